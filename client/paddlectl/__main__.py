@@ -1,0 +1,3 @@
+from paddlectl.cli import main
+
+main()

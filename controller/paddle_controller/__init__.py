@@ -1,0 +1,1 @@
+"""Turns accounts into namespaces and jobs into pods."""

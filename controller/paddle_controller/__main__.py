@@ -1,0 +1,3 @@
+from paddle_controller.cli import main
+
+main()

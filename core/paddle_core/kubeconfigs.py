@@ -1,0 +1,37 @@
+"""Kubeconfigs that point at the proxy."""
+
+import base64
+from typing import Any
+from urllib.parse import urlsplit
+
+import yaml
+
+# Marks a context as ours, so that paddlectl never sends another cluster's credentials anywhere.
+EXTENSION = "paddlepaddle.org/proxy"
+
+
+def build(server: str, ca: str | None, user: str, token: str) -> dict[str, Any]:
+    """One context for `user`, in their own namespace. `ca` is PEM text, or None for a public CA."""
+    cluster_name = "paddle-" + urlsplit(server).netloc.replace(":", "-")
+    name = f"{user}@{cluster_name}"
+    cluster = {"server": server}
+    if ca:
+        cluster["certificate-authority-data"] = base64.b64encode(ca.encode()).decode()
+    context = {
+        "cluster": cluster_name,
+        "user": name,
+        "namespace": user,
+        "extensions": [{"name": EXTENSION, "extension": {"format": 1}}],
+    }
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": cluster_name, "cluster": cluster}],
+        "users": [{"name": name, "user": {"token": token}}],
+        "contexts": [{"name": name, "context": context}],
+        "current-context": name,
+    }
+
+
+def render(server: str, ca: str | None, user: str, token: str) -> str:
+    return yaml.safe_dump(build(server, ca, user, token), sort_keys=False)

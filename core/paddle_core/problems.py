@@ -1,0 +1,60 @@
+"""What is wrong with a piece of input, and where."""
+
+import difflib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+FieldPath = tuple[str | int, ...]
+
+# Long enough to recognise a value, short enough that an error never echoes a whole body.
+QUOTED_LENGTH = 80
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One fault or warning. Line and column count from 1, and are 0 when unknown."""
+
+    path: FieldPath
+    message: str
+    line: int = 0
+    column: int = 0
+
+    @property
+    def field(self) -> str:
+        """The path as Kubernetes spells it: `spec.env[0].name`."""
+        text = ""
+        for step in self.path:
+            if isinstance(step, int):
+                text += f"[{step}]"
+            elif step.replace("-", "_").isidentifier() and len(step) <= QUOTED_LENGTH:
+                text += f".{step}"
+            else:
+                text += f"[{quote(step)}]"
+        return text.removeprefix(".")
+
+    def describe(self, file: str = "") -> str:
+        """`job.yaml:9:5: spec.port: message`, less the parts that are unknown."""
+        place = ":".join(str(part) for part in (file, self.line, self.column) if part)
+        return ": ".join(part for part in (place, self.field, self.message) if part)
+
+
+class InputError(Exception):
+    """Input that cannot be used, with every cause."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__("; ".join(problem.describe() for problem in problems))
+        self.problems = problems
+
+
+def quote(value: object) -> str:
+    """Someone's value as one short line of ASCII, safe in a header, a log or a terminal."""
+    text = json.dumps(value, default=str)
+    return text if len(text) <= QUOTED_LENGTH else text[: QUOTED_LENGTH - 3] + "..."
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """`; did you mean "x"?` for the closest choice, or nothing when none is close."""
+    folded = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(word[:QUOTED_LENGTH].lower(), folded, n=1, cutoff=0.7)
+    return f'; did you mean "{folded[close[0]]}"?' if close else ""

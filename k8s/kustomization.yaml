@@ -1,0 +1,8 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - namespaces.yaml
+  - crd.yaml
+  - rbac-tenants.yaml
+  - rbac-proxy.yaml
+  - rbac-controller.yaml

@@ -1,0 +1,58 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: paddle-controller
+  namespace: paddle-controller
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: paddle-controller
+rules:
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch, create, patch]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list, watch, create, patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings]
+    verbs: [list, watch, create, patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [paddle-tenant, paddle-impersonator]
+    verbs: [bind]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: paddle-controller
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: paddle-controller}
+subjects:
+  - {kind: ServiceAccount, name: paddle-controller, namespace: paddle-controller}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: paddle-controller
+  namespace: paddle-system
+rules:
+  # Reads accounts, reports on each in an annotation, and deletes one once its namespace is gone.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: paddle-controller
+  namespace: paddle-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: paddle-controller}
+subjects:
+  - {kind: ServiceAccount, name: paddle-controller, namespace: paddle-controller}

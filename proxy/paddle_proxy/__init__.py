@@ -1,0 +1,1 @@
+"""The filter between users and the Kubernetes API server."""

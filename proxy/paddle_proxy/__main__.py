@@ -1,0 +1,3 @@
+from paddle_proxy.cli import main
+
+main()

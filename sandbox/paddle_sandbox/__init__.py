@@ -1,0 +1,1 @@
+"""A whole cluster on one Linux machine, for trying and for tests."""

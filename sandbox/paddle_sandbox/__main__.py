@@ -1,0 +1,3 @@
+from paddle_sandbox.cli import main
+
+main()
