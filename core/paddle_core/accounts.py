@@ -1,0 +1,94 @@
+"""The account record, and how it is kept in a Secret."""
+
+import base64
+import json
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from paddle_core import names
+
+FORMAT = 1
+LABEL = f"{names.GROUP}/account"
+PATH = f"/api/v1/namespaces/{names.SYSTEM_NAMESPACE}/secrets"
+PREFIX = "account-"
+
+# The controller reports in this annotation: READY, or a sentence that says what stands in the way.
+REPORT = f"{names.GROUP}/namespace"
+READY = "ready"
+# Starts a report that waiting will not change.
+REFUSED = "refused: "
+
+
+@dataclass(frozen=True)
+class Token:
+    """Times are seconds since the epoch. A token is 256 random bits, so a plain SHA-256 is enough."""
+
+    sha256: str
+    created: int
+    expires: int
+    note: str
+
+    @property
+    def id(self) -> str:
+        return self.sha256[:10]
+
+
+@dataclass(frozen=True)
+class Account:
+    """A user or a team. `id` tells it from an earlier account of the same name."""
+
+    name: str
+    id: str
+    kind: Literal["user", "team"]
+    created: int
+    state: Literal["active", "disabled", "removing"] = "active"
+    password: str = ""
+    tokens: tuple[Token, ...] = ()
+
+
+def secret_path(name: str) -> str:
+    return f"{PATH}/{PREFIX}{name}"
+
+
+def to_secret(account: Account, metadata: dict[str, Any] | None = None) -> dict[str, Any]:
+    record = json.dumps({"format": FORMAT, **asdict(account)})
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "type": LABEL,
+        "metadata": metadata or {"name": PREFIX + account.name, "labels": {LABEL: account.kind}},
+        "data": {"account.json": base64.b64encode(record.encode()).decode()},
+    }
+
+
+def from_secret(secret: dict[str, Any]) -> Account:
+    """Trusts nothing in the Secret. The ValueError that it raises never quotes the record."""
+    try:
+        record = json.loads(base64.b64decode(secret["data"]["account.json"]))
+        version = record.pop("format")
+        if version == FORMAT:
+            account = Account(**record | {"tokens": tuple(Token(**token) for token in record["tokens"])})
+    except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
+        raise ValueError("it holds no account record") from None
+    if version != FORMAT:
+        raise ValueError(f"its format is not {FORMAT}; a later release may have written it")
+    texts = [account.name, account.id, account.password]
+    texts += [text for token in account.tokens for text in (token.sha256, token.note)]
+    times = [account.created, *(time for token in account.tokens for time in (token.created, token.expires))]
+    if not (
+        all(isinstance(text, str) and text.isprintable() for text in texts)
+        and all(isinstance(time, int) and 0 <= time < 2**37 for time in times)
+        and account.kind in ("user", "team")
+        and account.state in ("active", "disabled", "removing")
+        and names.is_dns_label(account.id)
+    ):
+        raise ValueError("a field of its record has an impossible value")
+    if fault := names.account_name_fault(account.name):
+        raise ValueError(fault)
+    if secret["metadata"]["name"] != PREFIX + account.name:
+        raise ValueError("its name differs from the name in its record")
+    return account
+
+
+def report(secret: dict[str, Any]) -> str:
+    return str(secret["metadata"].get("annotations", {}).get(REPORT, ""))

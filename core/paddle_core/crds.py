@@ -1,0 +1,75 @@
+"""Generates the CustomResourceDefinition from the TrainingJob schema. `make crd` runs this."""
+
+from typing import Any
+
+import yaml
+
+from paddle_core import names, schemas
+
+HEADER = "# Generated from schemas/trainingjob.json by `make crd`. Do not edit.\n"
+
+_COLUMNS = [
+    {"name": "Phase", "type": "string", "jsonPath": ".status.phase"},
+    {"name": "Trainers", "type": "integer", "jsonPath": ".status.trainers"},
+    {"name": "Min", "type": "integer", "jsonPath": ".spec.trainer.min-instance"},
+    {"name": "Max", "type": "integer", "jsonPath": ".spec.trainer.max-instance"},
+    {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+    {"name": "Message", "type": "string", "jsonPath": ".status.message"},
+    {"name": "Image", "type": "string", "jsonPath": ".spec.image", "priority": 1},
+]
+
+
+def render() -> str:
+    schema = _structural(schemas.load("trainingjob"))
+    # The API server owns the schema of metadata, and lets a CRD say nothing more of it.
+    schema["properties"]["metadata"] = {"type": "object"}
+    version = {
+        "name": "v1",
+        "served": True,
+        "storage": True,
+        "subresources": {"status": {}},
+        "additionalPrinterColumns": _COLUMNS,
+        "schema": {"openAPIV3Schema": schema},
+    }
+    definition = {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": names.JOBS},
+        "spec": {
+            "group": names.GROUP,
+            "scope": "Namespaced",
+            "names": {
+                "kind": names.KIND,
+                "plural": "trainingjobs",
+                "singular": "trainingjob",
+                "shortNames": ["tj"],
+                "categories": ["all"],
+            },
+            "versions": [version],
+        },
+    }
+    return HEADER + yaml.safe_dump(definition, sort_keys=False, width=100)
+
+
+def _structural(schema: schemas.Schema) -> schemas.Schema:
+    """The subset of JSON Schema that a CRD may hold."""
+    result: dict[str, Any] = {}
+    for key, value in schema.items():
+        if key == "properties":
+            result[key] = {name: _structural(child) for name, child in value.items()}
+        elif key in ("items", "additionalProperties"):
+            if value:
+                result[key] = _structural(value)
+        elif key == "type" and isinstance(value, list):
+            # x-kubernetes-int-or-string would refuse `cpu: 0.5`, which a Pod accepts.
+            result["x-kubernetes-preserve-unknown-fields"] = True
+        elif key not in ("$schema", "title", "default") and not key.startswith("x-"):
+            result[key] = list(value) if isinstance(value, list) else value
+    # A default in the CRD would be stored, and the stored job is to be what the user wrote.
+    if "default" in schema:
+        result["description"] += f" Default: {yaml.safe_dump([schema['default']])[2:].strip()}."
+    return result
+
+
+if __name__ == "__main__":
+    print(render(), end="")

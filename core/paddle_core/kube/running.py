@@ -1,0 +1,39 @@
+"""How a server runs: its log, its event loop and its end."""
+
+import asyncio
+import logging
+import signal
+import sys
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any
+
+import click
+import uvloop
+
+from paddle_core.kube.api import ApiError, UnreachableError
+from paddle_core.kube.credentials import CredentialsError
+
+kubeconfig_option = click.option(
+    "--kubeconfig",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Cluster credentials. Default: $KUBECONFIG, else the pod's ServiceAccount, else ~/.kube/config.",
+)
+
+
+def run(main: Coroutine[Any, Any, None]) -> None:
+    """Runs `main` to its end. SIGTERM and SIGINT cancel it."""
+    logging.basicConfig(stream=sys.stderr, level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+
+    async def until_stopped() -> None:
+        task = asyncio.ensure_future(main)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        await asyncio.wait([task])
+        if not task.cancelled():
+            task.result()
+
+    try:
+        uvloop.run(until_stopped())
+    except (ApiError, CredentialsError, UnreachableError) as error:
+        raise click.ClickException(str(error)) from None

@@ -1,0 +1,46 @@
+"""Names that the commands must agree on, and the rules for names that people choose."""
+
+import re
+
+from paddle_core.problems import quote
+
+GROUP = "paddlepaddle.org"
+API_VERSION = f"{GROUP}/v1"
+KIND = "TrainingJob"
+JOBS = f"trainingjobs.{GROUP}"
+
+SYSTEM_NAMESPACE = "paddle-system"
+# The identity that the proxy takes in a tenant's namespace, and the ClusterRole bound to it.
+TENANT_IDENTITY = "paddle-tenant"
+# On a tenant's namespace and on all that the controller puts in it.
+TENANT_LABEL = f"{GROUP}/tenant"
+
+_DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_DNS_NAME = re.compile(rf"(?=.{{1,253}}\Z){_DNS_LABEL.pattern}(\.{_DNS_LABEL.pattern})*")
+_LABEL_NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+
+
+def is_dns_label(text: str) -> bool:
+    return _DNS_LABEL.fullmatch(text) is not None
+
+
+def is_label_key(text: str) -> bool:
+    prefix, slash, name = text.rpartition("/")
+    return bool(_LABEL_NAME.fullmatch(name) and (not slash or _DNS_NAME.fullmatch(prefix)))
+
+
+def account_name_fault(name: str) -> str | None:
+    """Why `name` cannot be an account's, and so a namespace's; None if it can."""
+    if not is_dns_label(name):
+        return (
+            f"{quote(name)} is not a valid name: use at most 63 lower-case letters, digits and '-',"
+            " starting and ending with a letter or digit"
+        )
+    if name == "default" or name.startswith(("kube-", "paddle-")):
+        return f'"{name}" is reserved: "default", "kube-*" and "paddle-*" belong to the cluster'
+    return None
+
+
+def jobs_path(namespace: str = "", name: str = "") -> str:
+    scope = f"/namespaces/{namespace}" if namespace else ""
+    return f"/apis/{API_VERSION}{scope}/trainingjobs" + (f"/{name}" if name else "")

@@ -1,0 +1,89 @@
+"""Revisions of the policy and the limits, and how each is kept in a ConfigMap.
+
+The proxy records a revision only of files that it has checked, so the newest is the last good one.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from paddle_core import names
+
+FORMAT = 1
+PATH = f"/api/v1/namespaces/{names.SYSTEM_NAMESPACE}/configmaps"
+LIVE = "paddle-policy"
+POLICY = "policy.csv"
+LIMITS = "limits.yaml"
+FILES = (POLICY, LIMITS)
+
+_PREFIX = f"{LIVE}-"
+_CHANGE = f"{names.GROUP}/change"
+
+
+@dataclass(frozen=True)
+class Change:
+    """Who wrote the files, when and why. `removed` names an account whose lines the change dropped."""
+
+    author: str
+    time: int
+    note: str = ""
+    removed: str = ""
+
+
+@dataclass(frozen=True)
+class Revision:
+    number: int
+    files: Mapping[str, str]
+    change: Change
+
+    @property
+    def name(self) -> str:
+        return f"{_PREFIX}{self.number}"
+
+
+def digest(*texts: str) -> str:
+    return hashlib.sha256("\0".join(texts).encode()).hexdigest()[:12]
+
+
+def files_of(config_map: dict[str, Any]) -> dict[str, str]:
+    return {name: config_map.get("data", {}).get(name, "") for name in FILES}
+
+
+def to_config_map(metadata: dict[str, Any], files: Mapping[str, str], change: Change) -> dict[str, Any]:
+    record = {"format": FORMAT, "digest": digest(*(files[name] for name in FILES)), **asdict(change)}
+    annotations = metadata.get("annotations", {}) | {_CHANGE: json.dumps(record)}
+    return {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": metadata | {"annotations": annotations},
+        "data": dict(files),
+    }
+
+
+def change_of(config_map: dict[str, Any]) -> Change | None:
+    """None when the files are no longer the ones that the recorded change wrote."""
+    try:
+        record = json.loads(config_map["metadata"]["annotations"][_CHANGE])
+        if record["format"] == FORMAT and record["digest"] == digest(*files_of(config_map).values()):
+            return Change(str(record["author"]), int(record["time"]), str(record["note"]), str(record["removed"]))
+    except (KeyError, TypeError, ValueError):
+        pass
+    return None
+
+
+def history(config_maps: Iterable[dict[str, Any]]) -> list[Revision]:
+    """The revisions among these ConfigMaps, oldest first."""
+    found = [
+        Revision(number, files_of(config_map), change)
+        for config_map in config_maps
+        if (number := number_of(config_map["metadata"]["name"])) and (change := change_of(config_map))
+    ]
+    return sorted(found, key=lambda revision: revision.number)
+
+
+def number_of(name: str) -> int:
+    """0 for a ConfigMap that is not named as a revision."""
+    digits = name.removeprefix(_PREFIX)
+    return int(digits) if name.startswith(_PREFIX) and digits.isdigit() else 0

@@ -1,0 +1,443 @@
+# Generated from schemas/trainingjob.json by `make crd`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: trainingjobs.paddlepaddle.org
+spec:
+  group: paddlepaddle.org
+  scope: Namespaced
+  names:
+    kind: TrainingJob
+    plural: trainingjobs
+    singular: trainingjob
+    shortNames:
+    - tj
+    categories:
+    - all
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Trainers
+      type: integer
+      jsonPath: .status.trainers
+    - name: Min
+      type: integer
+      jsonPath: .spec.trainer.min-instance
+    - name: Max
+      type: integer
+      jsonPath: .spec.trainer.max-instance
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.message
+    - name: Image
+      type: string
+      jsonPath: .spec.image
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: 'A deep-learning training job: trainers, and parameter servers if it needs them.'
+        type: object
+        required:
+        - apiVersion
+        - kind
+        - metadata
+        - spec
+        properties:
+          apiVersion:
+            description: Always paddlepaddle.org/v1.
+            type: string
+            enum:
+            - paddlepaddle.org/v1
+          kind:
+            description: Always TrainingJob.
+            type: string
+            enum:
+            - TrainingJob
+          metadata:
+            type: object
+          spec:
+            description: What to run.
+            type: object
+            required:
+            - trainer
+            properties:
+              image:
+                description: 'The container image of every pod. It needs /bin/sh. Default: paddlepaddle/paddlecloud-job.'
+                type: string
+                maxLength: 512
+                pattern: ^[A-Za-z0-9][-A-Za-z0-9._/:@]*$
+              imagePullSecrets:
+                description: Registry credentials in this namespace to pull the image with.
+                type: array
+                maxItems: 16
+                items:
+                  description: One credential.
+                  type: object
+                  required:
+                  - name
+                  properties:
+                    name:
+                      description: The name of the credential.
+                      type: string
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+              framework:
+                description: 'Which framework''s environment variables tell the processes about each other.
+                  Default: paddle.'
+                type: string
+                enum:
+                - paddle
+                - pytorch
+                - tensorflow
+              port:
+                description: 'The first port that each pod listens on. Default: 7164.'
+                type: integer
+                minimum: 1024
+                maximum: 65535
+              ports_num:
+                description: 'How many ports a parameter server uses for dense updates. Default: 1.'
+                type: integer
+                minimum: 1
+                maximum: 1000
+              ports_num_for_sparse:
+                description: 'How many further ports a parameter server uses for sparse updates. Default:
+                  1.'
+                type: integer
+                minimum: 0
+                maximum: 1000
+              passes:
+                description: 'How many passes to make over the data. Your program reads it from PADDLE_INIT_NUM_PASSES.
+                  Default: 1.'
+                type: integer
+                minimum: 1
+                maximum: 2147483647
+              fault_tolerant:
+                description: 'Whether the job starts again after a failure. Default: true when trainer.max-instance
+                  is above min-instance or backoffLimit is set, else false.'
+                type: boolean
+              trainer:
+                description: The processes that train.
+                type: object
+                required:
+                - entrypoint
+                properties:
+                  entrypoint:
+                    description: The shell line that each trainer runs, such as "python train.py".
+                    type: string
+                    maxLength: 32768
+                    minLength: 1
+                    pattern: ^[^\x00]*$
+                  workspace:
+                    description: 'The working folder, which is also put on PYTHONPATH. Default: your home
+                      under /pfs.'
+                    type: string
+                    maxLength: 4096
+                    pattern: ^/[^\x00:]*$
+                  passes:
+                    description: The same as spec.passes.
+                    type: integer
+                    minimum: 1
+                    maximum: 2147483647
+                  min-instance:
+                    description: 'The fewest trainers that the job runs with. Default: 1.'
+                    type: integer
+                    minimum: 1
+                    maximum: 10000
+                  max-instance:
+                    description: 'The most trainers that the job may run with. Default: min-instance.'
+                    type: integer
+                    minimum: 1
+                    maximum: 10000
+                  resources:
+                    description: CPU, memory and GPUs for each trainer.
+                    type: object
+                    properties:
+                      requests:
+                        description: 'What each pod is promised, and what counts against the quota. Default:
+                          the limit, or else 1 CPU and 1Gi.'
+                        type: object
+                        properties:
+                          cpu:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: 'Cores: 2, 0.5 or "500m".'
+                          memory:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: 'Bytes of memory: "600Mi" or "4Gi".'
+                          nvidia.com/gpu:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: Whole GPUs.
+                          alpha.kubernetes.io/nvidia-gpu:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: The old spelling of nvidia.com/gpu.
+                      limits:
+                        description: 'The most that each pod may use. Default: the request.'
+                        type: object
+                        properties:
+                          cpu:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: 'Cores: 2, 0.5 or "500m".'
+                          memory:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: 'Bytes of memory: "600Mi" or "4Gi".'
+                          nvidia.com/gpu:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: Whole GPUs.
+                          alpha.kubernetes.io/nvidia-gpu:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: The old spelling of nvidia.com/gpu.
+              pserver:
+                description: The parameter servers. Leave this out for a collective or single-trainer
+                  job.
+                type: object
+                properties:
+                  entrypoint:
+                    description: 'The shell line that each parameter server runs. Default: the trainer''s.'
+                    type: string
+                    maxLength: 32768
+                    minLength: 1
+                    pattern: ^[^\x00]*$
+                  min-instance:
+                    description: 'How many parameter servers to run. Default: 1.'
+                    type: integer
+                    minimum: 0
+                    maximum: 10000
+                  max-instance:
+                    description: 'Parameter servers do not scale: if given, this should equal min-instance.'
+                    type: integer
+                    minimum: 0
+                    maximum: 10000
+                  resources:
+                    description: CPU, memory and GPUs for each parameter server.
+                    type: object
+                    properties:
+                      requests:
+                        description: 'What each pod is promised, and what counts against the quota. Default:
+                          the limit, or else 1 CPU and 1Gi.'
+                        type: object
+                        properties:
+                          cpu:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: 'Cores: 2, 0.5 or "500m".'
+                          memory:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: 'Bytes of memory: "600Mi" or "4Gi".'
+                          nvidia.com/gpu:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: Whole GPUs.
+                          alpha.kubernetes.io/nvidia-gpu:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: The old spelling of nvidia.com/gpu.
+                      limits:
+                        description: 'The most that each pod may use. Default: the request.'
+                        type: object
+                        properties:
+                          cpu:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: 'Cores: 2, 0.5 or "500m".'
+                          memory:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: 'Bytes of memory: "600Mi" or "4Gi".'
+                          nvidia.com/gpu:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: Whole GPUs.
+                          alpha.kubernetes.io/nvidia-gpu:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: The old spelling of nvidia.com/gpu.
+              master:
+                description: 'Accepted for old manifests and ignored: no master pod is needed.'
+                type: object
+                properties:
+                  etcd-endpoint:
+                    description: Ignored.
+                    type: string
+                    maxLength: 1024
+                  resources:
+                    description: Ignored.
+                    type: object
+                    properties:
+                      requests:
+                        description: 'What each pod is promised, and what counts against the quota. Default:
+                          the limit, or else 1 CPU and 1Gi.'
+                        type: object
+                        properties:
+                          cpu:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: 'Cores: 2, 0.5 or "500m".'
+                          memory:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: 'Bytes of memory: "600Mi" or "4Gi".'
+                          nvidia.com/gpu:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: Whole GPUs.
+                          alpha.kubernetes.io/nvidia-gpu:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: The old spelling of nvidia.com/gpu.
+                      limits:
+                        description: 'The most that each pod may use. Default: the request.'
+                        type: object
+                        properties:
+                          cpu:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: 'Cores: 2, 0.5 or "500m".'
+                          memory:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: 'Bytes of memory: "600Mi" or "4Gi".'
+                          nvidia.com/gpu:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: Whole GPUs.
+                          alpha.kubernetes.io/nvidia-gpu:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: The old spelling of nvidia.com/gpu.
+              env:
+                description: Environment variables for every pod.
+                type: array
+                maxItems: 200
+                items:
+                  description: One variable.
+                  type: object
+                  required:
+                  - name
+                  properties:
+                    name:
+                      description: The variable's name.
+                      type: string
+                      maxLength: 253
+                      pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                    value:
+                      description: The variable's value, taken literally.
+                      type: string
+                      maxLength: 32768
+                      pattern: ^[^\x00]*$
+                    valueFrom:
+                      description: Takes the value from somewhere else.
+                      type: object
+                      required:
+                      - secretKeyRef
+                      properties:
+                        secretKeyRef:
+                          description: A value in one of this namespace's job secrets. No other Secret
+                            can be named.
+                          type: object
+                          required:
+                          - name
+                          - key
+                          properties:
+                            name:
+                              description: The job secret's name.
+                              type: string
+                              maxLength: 200
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            key:
+                              description: The key within it.
+                              type: string
+                              maxLength: 253
+                              pattern: ^[-A-Za-z0-9_][-._A-Za-z0-9]*$
+              nodeSelector:
+                description: Labels that a node must have to run this job's pods. The admin lists the
+                  ones that you may use.
+                type: object
+                maxProperties: 32
+                additionalProperties:
+                  description: The label's value.
+                  type: string
+                  maxLength: 63
+                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+              tolerations:
+                description: Taints that this job's pods put up with. The admin lists the ones that you
+                  may use.
+                type: array
+                maxItems: 32
+                items:
+                  description: One toleration.
+                  type: object
+                  required:
+                  - key
+                  properties:
+                    key:
+                      description: The taint's key.
+                      type: string
+                      maxLength: 317
+                      minLength: 1
+                    operator:
+                      description: 'Equal matches one value of the taint, and Exists matches any. Default:
+                        Equal.'
+                      type: string
+                      enum:
+                      - Equal
+                      - Exists
+                    value:
+                      description: The taint's value, for the operator Equal.
+                      type: string
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                    effect:
+                      description: 'The taint''s effect. Default: any.'
+                      type: string
+                      enum:
+                      - NoSchedule
+                      - PreferNoSchedule
+                      - NoExecute
+              suspend:
+                description: 'True removes the job''s pods and keeps the job. False starts it again. Default:
+                  false.'
+                type: boolean
+              kill:
+                description: 'True ends the job for good and keeps it as history. It cannot be undone.
+                  Default: false.'
+                type: boolean
+              backoffLimit:
+                description: 'How many times the job starts again after its code fails. Default: 3 for
+                  a fault-tolerant job, else 0.'
+                type: integer
+                minimum: 0
+                maximum: 1000
+              startDeadlineSeconds:
+                description: 'The job fails if its code is not running this long after its pods were made,
+                  as with an image that cannot be pulled. Waiting for quota or nodes does not count. Default:
+                  1800.'
+                type: integer
+                minimum: 1
+                maximum: 31622400
+              activeDeadlineSeconds:
+                description: 'The job fails once it has run this long in all. Time spent waiting or suspended
+                  does not count. Default: the admin''s limit, if any.'
+                type: integer
+                minimum: 1
+                maximum: 31622400
+              ttlSecondsAfterFinished:
+                description: 'The job is deleted this long after it ends. Its kept logs stay. Default:
+                  never.'
+                type: integer
+                minimum: 0
+                maximum: 316224000
+          status:
+            description: What is happening. Only the controller writes this.
+            type: object
+            properties:
+              phase:
+                description: Where the job is in its life.
+                type: string
+                enum:
+                - Pending
+                - Running
+                - Restarting
+                - Suspended
+                - Succeeded
+                - Failed
+                - Killed
+              message:
+                description: Why the job is in this phase, in a sentence.
+                type: string
+              trainers:
+                description: How many trainers are running.
+                type: integer

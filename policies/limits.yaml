@@ -1,0 +1,27 @@
+format: 1
+
+default:
+  job:                  # what one job may ask for
+    images: ["*"]       # * stands for anything, as in registry.example.com/*
+    trainers: 64
+    pservers: 16
+    cpu: 32             # for one pod
+    memory: 256Gi
+    gpus: 8
+    runSeconds: 0       # 0 means no limit
+    nodeSelectors: []   # such as gpu-model=*
+    tolerations: []     # taint keys, such as nvidia.com/gpu
+  quota:                # what a namespace may hold at once
+    cpu: 64
+    memory: 512Gi
+    gpus: 8
+    pods: 200
+    jobs: 1000          # finished jobs count until they are deleted
+    secrets: 100
+
+# Values that replace the default in one namespace:
+#
+# namespaces:
+#   team-vision:
+#     quota:
+#       gpus: 32
