@@ -1,0 +1,72 @@
+"""Kubernetes quantities ("500m", "4Gi", "1e3") as exact fractions, so sums and limits never drift."""
+
+import math
+import re
+from fractions import Fraction
+
+from paddle_core.problems import quote
+
+# Kubernetes keeps 19 digits before the point and 9 after. Twice that leaves room for any padding,
+# and with the same bound on the exponent no input makes a number that is slow to work with.
+MAX_LENGTH = 64
+MAX_EXPONENT = 64
+
+_BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", start=1)}
+_DECIMAL = {letter: 1000**power for power, letter in enumerate("kMGTPE", start=1)}
+_SMALL = {letter: Fraction(1, 1000**power) for power, letter in enumerate("mun", start=1)}
+_UNITS: dict[str, int | Fraction] = {"": 1, **_BINARY, **_DECIMAL, **_SMALL}
+
+_NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
+_QUANTITY = re.compile(rf"({_NUMBER})(?:[eE]([-+]?[0-9]+)|({'|'.join(_UNITS)}))")
+_NEAR_MISS = re.compile(rf"\s*({_NUMBER})\s*([A-Za-z]*)\s*")
+# What people write for each unit, in lower case. "mb" means megabytes, never thousandths.
+_MEANT = {
+    **{unit.lower() + tail: unit for unit in (*_BINARY, *_DECIMAL) for tail in ("", "b")},
+    **dict.fromkeys(("b", "byte", "bytes", "core", "cores", "cpu", "cpus"), ""),
+}
+
+
+def parse(value: str | int | float) -> Fraction:
+    """The exact amount, or ValueError with a sentence for the person who wrote it."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise ValueError(_not_a_quantity(value))
+    too_long = abs(value) >= 10**MAX_LENGTH if isinstance(value, int) else len(str(value)) > MAX_LENGTH
+    if too_long:
+        raise ValueError(f"a quantity has at most {MAX_LENGTH} characters; shorten it with a unit such as Gi")
+    # A float goes by its shortest spelling, as it does in JSON, so 0.1 is exactly a tenth.
+    match = _QUANTITY.fullmatch(str(value))
+    if not match:
+        raise ValueError(_not_a_quantity(value))
+    number, exponent, unit = match.groups()
+    if exponent is None:
+        return Fraction(number) * _UNITS[unit]
+    if abs(int(exponent)) > MAX_EXPONENT:
+        raise ValueError(
+            f"{quote(value)} is out of range; keep the exponent between -{MAX_EXPONENT} and {MAX_EXPONENT}"
+        )
+    return Fraction(number) * Fraction(10) ** int(exponent)
+
+
+def format_cpu(cores: Fraction) -> str:
+    """Whole cores or millicores, rounded up as the scheduler does."""
+    millicores = math.ceil(cores * 1000)
+    return f"{millicores}m" if millicores % 1000 else str(millicores // 1000)
+
+
+def format_bytes(amount: Fraction) -> str:
+    """Whole bytes, rounded up, in the largest unit that loses nothing."""
+    count = math.ceil(amount)
+    exact = [(size, unit) for unit, size in (_BINARY | _DECIMAL).items() if count and count % size == 0]
+    size, unit = max(exact, default=(1, ""))
+    return f"{count // size}{unit}"
+
+
+def _not_a_quantity(value: object) -> str:
+    if isinstance(value, str) and (match := _NEAR_MISS.fullmatch(value)):
+        number, written = match.groups()
+        unit = written if written in _UNITS else _MEANT.get(written.lower())
+        if unit is not None:
+            # "4GB" is 4G to the letter, but of memory it is usually said to mean 4Gi.
+            binary = f" or {quote(number + unit.upper() + 'i')}" if unit in _DECIMAL else ""
+            return f"{quote(value)} is not a quantity; did you mean {quote(number + unit)}{binary}?"
+    return f'{quote(value)} is not a quantity; write a number and an optional unit, like "2", "500m" or "4Gi"'
