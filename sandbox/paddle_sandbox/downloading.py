@@ -47,7 +47,8 @@ async def download(prefix: Path, specs: list[str]) -> None:
         gateway=rattler.Gateway(cache_dir=scratch / "index", client=client),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
-    progress = Progress(sum(record.size or 0 for record in records))
+    # mypy takes the callbacks that do nothing by default for abstract ones.
+    progress = Progress(sum(record.size or 0 for record in records))  # type: ignore[abstract]
     progress.show(0)
     await rattler.install(records, prefix, cache_dir=scratch / "packages", client=client, reporter=progress)
     progress.show(progress.total)

@@ -59,6 +59,15 @@ def tied_to_parent(command: Sequence[str]) -> list[str]:
     return [sys.executable, "-I", "-S", str(tether), str(os.getpid()), *command]
 
 
+def environment() -> dict[str, str]:
+    """The user's environment, less what would steer a part or a client away from the sandbox."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("ETCD_", "KUBE")) and not name.lower().endswith("_proxy")
+    } | {"KUBERC": "off"}
+
+
 def spawn(command: Sequence[str], log: Path) -> subprocess.Popen[bytes]:
     """Starts `command` in a session of its own, out of reach of the terminal's Ctrl-C and hang-up."""
     with log.open("ab") as output:
@@ -68,6 +77,7 @@ def spawn(command: Sequence[str], log: Path) -> subprocess.Popen[bytes]:
             stdout=output,
             stderr=output,
             cwd="/",
+            env=environment(),
             umask=0o077,
             start_new_session=True,
         )

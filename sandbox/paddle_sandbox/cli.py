@@ -1,0 +1,114 @@
+"""The `paddle-sandbox` command.
+
+Most imports wait until the platform has been checked: elsewhere than on Linux they would fail.
+"""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import click
+
+from paddle_sandbox import hints, platforms
+from paddle_sandbox.errors import SandboxError
+from paddle_sandbox.folders import default_root
+
+folder_option = click.option(
+    "--dir",
+    "root",
+    type=click.Path(path_type=Path),
+    default=default_root,
+    show_default="$XDG_STATE_HOME/paddlecloud/sandbox",
+    help="The folder that holds the sandbox's state, kubeconfigs and logs.",
+)
+
+
+def report(line: str) -> None:
+    click.secho(line, err=True, dim=True)
+
+
+@contextmanager
+def plain_failures() -> Iterator[None]:
+    """Checks the platform, then turns every expected failure into a message and an exit status."""
+    try:
+        platforms.check()
+        from paddle_sandbox import interrupts
+
+        try:
+            interrupts.raise_on_signals()
+            yield
+        except interrupts.Interrupted as interrupt:
+            with suppress(OSError):  # The terminal may be gone.
+                click.echo(" ".join(["Interrupted", *getattr(interrupt, "__notes__", ())]), err=True)
+            sys.exit(128 + interrupt.number)
+    except BrokenPipeError:
+        raise  # click ends quietly on it.
+    except (SandboxError, OSError) as error:
+        raise click.ClickException(str(error)) from None
+
+
+@click.group()
+def main() -> None:
+    """A real Kubernetes control plane with PaddleCloud on it, on this machine, without root."""
+
+
+@main.command()
+@folder_option
+def up(root: Path) -> None:
+    """Start a sandbox, or mend a broken one, and return when it is ready."""
+    began = time.monotonic()
+    with plain_failures():
+        from paddle_sandbox.sandboxes import Sandbox
+
+        sandbox = Sandbox(root, tied=False, report=report)
+        sandbox.up()
+        url = sandbox.cluster.state.url("proxy")
+        click.secho(f"The sandbox is ready at {url} ({time.monotonic() - began:.1f} s).\n", bold=True)
+        click.echo(hints.next_steps(sandbox.folder))
+
+
+@main.command()
+@folder_option
+def down(root: Path) -> None:
+    """Stop a sandbox. Its state stays for the next `up`."""
+    with plain_failures():
+        from paddle_sandbox.sandboxes import Sandbox
+
+        sandbox = Sandbox(root, report=report)
+        if not sandbox.folder.lock.exists():
+            click.echo(f"There is no sandbox in {sandbox.folder.root}, so nothing to stop.")
+            return
+        sandbox.down()
+        click.echo(f"The sandbox is stopped. Its state stays in {sandbox.folder.root} until you delete it.")
+
+
+@main.command()
+@folder_option
+def status(root: Path) -> None:
+    """Show each part of a sandbox. Exits with 1 unless all are ready."""
+    with plain_failures():
+        from paddle_sandbox.sandboxes import Sandbox
+
+        sandbox = Sandbox(root)
+        root = sandbox.folder.root
+        start = hints.sandbox_command("up", root)
+        if not sandbox.folder.lock.exists():
+            raise SandboxError(f"there is no sandbox in {root}. Start one with: {start}")
+        parts = sandbox.status()
+        rows = [(part.name, part.condition, part.pid or "-", part.url or "-") for part in parts]
+        for name, condition, pid, url in [("PART", "STATE", "PID", "ADDRESS"), *rows]:
+            click.echo(f"{name:<25} {condition:<11} {pid:<9} {url}")
+        if any(part.condition != "ready" for part in parts):
+            click.echo(f"\nLogs are in {root / 'logs'}. Start what is missing with: {start}")
+            sys.exit(1)
+
+
+@main.command()
+def demo() -> None:
+    """Show the proxy at work with real kubectl, in a sandbox that is then thrown away."""
+    with plain_failures():
+        from paddle_sandbox import demos
+
+        demos.run_demo(report)

@@ -1,0 +1,38 @@
+"""Commands for the user to copy, spelled so that they work as printed."""
+
+import shlex
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+from paddle_sandbox.folders import Folder, default_root
+
+
+def program(name: str, module: str) -> str:
+    """The bare name if PATH leads to this installation, and else a full path, as under `make demo`."""
+    script = Path(sysconfig.get_path("scripts")) / name
+    if not script.exists():
+        return shlex.join([sys.executable, "-m", module])
+    found = shutil.which(name)
+    return name if found and script.samefile(found) else shlex.quote(str(script))
+
+
+def sandbox_command(verb: str, root: Path | None = None) -> str:
+    option = "" if root in (None, default_root()) else f" --dir {shlex.quote(str(root))}"
+    return f"{program('paddle-sandbox', 'paddle_sandbox')} {verb}{option}"
+
+
+def next_steps(folder: Folder) -> str:
+    def quoted(path: Path) -> str:
+        return shlex.quote(str(path))
+
+    return f"""\
+Work as alice (or bob):
+  export PATH={quoted(folder.kubectl.parent)}:"$PATH"
+  export KUBECONFIG={quoted(folder.kubeconfig("alice"))}
+  kubectl get trainingjobs
+Manage users and the policy:
+  {program("paddlectl", "paddlectl")} --kubeconfig {quoted(folder.kubeconfig("admin"))} admin user list
+Stop it, keeping its state:
+  {sandbox_command("down", folder.root)}"""

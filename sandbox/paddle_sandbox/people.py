@@ -1,0 +1,97 @@
+"""The sandbox's three accounts, and keeping their kubeconfigs in working order."""
+
+import hashlib
+import json
+import time
+
+import yaml
+
+from paddle_core import accounts, kubeconfigs
+from paddle_core.accounts import Account
+from paddle_sandbox.clusters import Cluster, output
+from paddle_sandbox.errors import SandboxError
+from paddle_sandbox.folders import write_private
+from paddle_sandbox.processes import Report, python_command
+
+# The admin comes first, and makes the others.
+PEOPLE = ("admin", "alice", "bob")
+
+# A token that would expire in the middle of the day's work counts as expired.
+MARGIN_SECONDS = 24 * 3600
+
+
+def set_up(cluster: Cluster, report: Report) -> None:
+    for name in PEOPLE:
+        token = _point_at_proxy(cluster, name)
+        if name not in cluster.state.accounts:
+            _add(cluster, name)
+            continue
+        try:
+            _renew(cluster, name, token, report)
+        except SandboxError as error:
+            # The cluster is sound, and it may be just as its admin wants it.
+            report(f"{name}.kubeconfig was not renewed: {error}")
+
+
+def _add(cluster: Cluster, name: str) -> None:
+    # The account exists already if an earlier start was cut short at this point.
+    _write_kubeconfig(cluster, name, is_new=_account(cluster, name) is None)
+    if account := _account(cluster, name):
+        cluster.state.accounts[name] = account.id
+        cluster.state.save(cluster.folder.state)
+
+
+def _renew(cluster: Cluster, name: str, token: str, report: Report) -> None:
+    account = _account(cluster, name)
+    if account is None or account.state == "removing":
+        raise SandboxError("the account was removed")
+    if account.state == "disabled":
+        raise SandboxError("the account is disabled")
+    digest = hashlib.sha256(token.encode()).hexdigest()
+    if any(each.sha256 == digest and each.expires > time.time() + MARGIN_SECONDS for each in account.tokens):
+        return
+    if account.id != cluster.state.accounts[name]:
+        raise SandboxError("the account was removed, and the present one of that name is not the sandbox's")
+    _write_kubeconfig(cluster, name, is_new=False)
+    report(f"{name}.kubeconfig has a new token")
+
+
+def _account(cluster: Cluster, name: str) -> Account | None:
+    reply = cluster.call("kube-apiserver", accounts.secret_path(name))
+    if reply.status == 404:
+        return None
+    try:
+        return accounts.from_secret(json.loads(reply.expect(200)))
+    except ValueError as error:
+        raise SandboxError(f"the Secret of the account {name} is unusable: {error}") from None
+
+
+def _write_kubeconfig(cluster: Cluster, name: str, *, is_new: bool) -> None:
+    if name == "admin":
+        command = [
+            *python_command("paddle_proxy"),
+            "bootstrap-admin",
+            name,
+            f"--kubeconfig={cluster.folder.kubeconfig('cluster')}",
+            f"--server={cluster.state.url('proxy')}",
+            f"--ca-file={cluster.folder.secret('ca.crt')}",
+        ]
+    elif is_new:
+        command = cluster.paddlectl("admin", "admin", "user", "add", name)
+    else:
+        command = cluster.paddlectl("admin", "admin", "token", "create", name, "--kubeconfig-out")
+    write_private(cluster.folder.kubeconfig(name), output(command))
+
+
+def _point_at_proxy(cluster: Cluster, name: str) -> str:
+    """Corrects the kubeconfig if the proxy has moved. Returns its token, or "" if there is none to read."""
+    path = cluster.folder.kubeconfig(name)
+    try:
+        config = yaml.safe_load(path.read_text())
+        server, token = config["clusters"][0]["cluster"]["server"], str(config["users"][0]["user"]["token"])
+    except (FileNotFoundError, ValueError, LookupError, TypeError, yaml.YAMLError):
+        return ""
+    url = cluster.state.url("proxy")
+    if server != url:
+        write_private(path, kubeconfigs.render(url, cluster.folder.secret("ca.crt").read_text(), name, token))
+    return token

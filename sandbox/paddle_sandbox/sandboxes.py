@@ -1,0 +1,139 @@
+"""A sandbox as a whole: what the commands and the tests hold."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+from paddle_sandbox import credentials, interrupts, packages, ports
+from paddle_sandbox.clusters import Cluster
+from paddle_sandbox.folders import Folder
+from paddle_sandbox.locking import locked
+from paddle_sandbox.parts import API_SERVER, ETCD, Part
+from paddle_sandbox.processes import GRACE_SECONDS, Report
+from paddle_sandbox.stages import PARTS, STAGES
+from paddle_sandbox.states import State
+from paddle_sandbox.supervising import Supervisor
+
+
+@dataclass(frozen=True)
+class PartStatus:
+    name: str
+    condition: Literal["ready", "not ready", "stopped"]
+    pid: int | None = None
+    url: str | None = None
+
+
+class Sandbox:
+    """`with Sandbox(root) as sandbox:` is `up` and then `down`.
+
+    `arguments` are added to the command line of the part that they are keyed by. With `tied`, the parts
+    die with the thread that started them; without it they outlive this process.
+    """
+
+    def __init__(
+        self,
+        root: Path,
+        *,
+        arguments: Mapping[str, Sequence[str]] | None = None,
+        tied: bool = True,
+        report: Report = lambda line: None,
+    ) -> None:
+        self.folder = Folder(root.resolve())
+        self._arguments = {PARTS[name].name: extra for name, extra in (arguments or {}).items()}
+        self._report = report
+        self._supervisor = Supervisor(self.folder, tied=tied)
+
+    def __enter__(self) -> Self:
+        self.up()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.down()
+
+    @property
+    def cluster(self) -> Cluster:
+        """As it is now: a start may change the ports."""
+        return Cluster(self.folder, State.load(self.folder.state), packages.CONTROL_PLANE.prefix / "bin")
+
+    def up(self) -> None:
+        """Starts whatever is not ready. If that fails, it stops everything."""
+        self.folder.claim()
+        with self._lock():
+            cluster = self.cluster
+            packages.fetch(packages.CONTROL_PLANE, self._report)
+            credentials.issue_certificates(self.folder)
+            needed = [PARTS[status.name] for status in self.status() if status.condition != "ready"]
+            if ETCD in needed or API_SERVER in needed:
+                needed = list(PARTS.values())  # The others would sit out a back-off, or hold an old port.
+            try:
+                self._stop(cluster.state, needed)
+                self._prepare(cluster, needed)
+                self._run_stages(cluster, needed)
+            except BaseException:
+                if needed:
+                    self._stop(cluster.state, list(PARTS.values()), grace=0)
+                raise
+
+    def down(self) -> None:
+        if self.folder.lock.exists():
+            with self._lock():
+                self._stop(self.cluster.state, list(PARTS.values()))
+
+    def status(self) -> list[PartStatus]:
+        cluster = self.cluster
+        return [_status(cluster, part) for part in PARTS.values()]
+
+    def stop(self, name: str, *, kill: bool = False) -> None:
+        """Stops one part: politely, or with `kill` as in a crash."""
+        with self._lock():
+            self._stop(self.cluster.state, [PARTS[name]], grace=0 if kill else GRACE_SECONDS)
+
+    def start(self, name: str, *arguments: str) -> None:
+        """Starts or restarts one part on its port and waits for it. `arguments` hold for this run only."""
+        with self._lock():
+            cluster = self.cluster
+            self._stop(cluster.state, [PARTS[name]])
+            try:
+                extra = {name: [*self._arguments.get(name, ()), *arguments]}
+                self._supervisor.start(cluster, [PARTS[name]], extra)
+            except BaseException:
+                self._stop(cluster.state, [PARTS[name]], grace=0)
+                raise
+
+    def _lock(self) -> AbstractContextManager[None]:
+        return locked(self.folder.lock, f"another paddle-sandbox command in {self.folder.root}", self._report)
+
+    def _prepare(self, cluster: Cluster, parts: Sequence[Part]) -> None:
+        chosen = cluster.state.ports
+        for name in (name for part in parts for name in part.ports):
+            chosen[name] = ports.choose(chosen.get(name), chosen.values())
+        credentials.write_kubeconfigs(cluster)
+        self.folder.kubectl.unlink(missing_ok=True)
+        self.folder.kubectl.symlink_to(cluster.programs / "kubectl")
+
+    def _run_stages(self, cluster: Cluster, needed: Sequence[Part]) -> None:
+        for stage in STAGES:
+            if parts := [part for part in stage.parts if part in needed]:
+                self._report("Starting " + ", ".join(part.name for part in parts))
+                self._supervisor.start(cluster, parts, self._arguments)
+            if task := stage.then:
+                with self._supervisor.explaining(task.doing, task.involves):
+                    self._report(task.doing[0].upper() + task.doing[1:])
+                    task.run(cluster, self._report)
+
+    def _stop(self, state: State, parts: Sequence[Part], grace: float = GRACE_SECONDS) -> None:
+        with interrupts.deferred():
+            for stage in reversed(STAGES):
+                self._supervisor.stop(state, [part.name for part in stage.parts if part in parts], grace)
+            state.save(self.folder.state)
+
+
+def _status(cluster: Cluster, part: Part) -> PartStatus:
+    state = cluster.state
+    if not state.runs(part.name):
+        return PartStatus(part.name, "stopped")
+    url = state.url(part.ports[0]) if part.ports else None
+    pid = state.processes[part.name].pid
+    return PartStatus(part.name, "ready" if part.ready(cluster) else "not ready", pid, url)
