@@ -1,13 +1,66 @@
 """Fixtures that every test folder shares."""
 
+import asyncio
+import inspect
+import itertools
+import os
+from collections.abc import AsyncIterator, Callable, Generator, Iterator
 from pathlib import Path
 
 import pytest
+import pytest_asyncio
+from hypothesis import settings
 
 from paddle_sandbox import packages
+from paddle_sandbox.sandboxes import Sandbox
+from tests.support import audits, jobs, waiting
+from tests.support.people import Person
 
 # Five minor versions behind the server; Kubernetes itself promises only one.
 OLD_KUBECTL = packages.PackageSet("old-kubectl", ("kubernetes-client ==1.29.4",))
+
+# The same examples on every run. `--hypothesis-profile=thorough` searches for new ones.
+settings.register_profile("quick", max_examples=100, derandomize=True, deadline=None, database=None)
+settings.register_profile("thorough", max_examples=5000, derandomize=False, deadline=None)
+settings.load_profile("quick")
+
+
+def _fail_a_skip_in_ci(report: pytest.TestReport | pytest.CollectReport) -> None:
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"Nothing may be skipped when CI is set: {report.longrepr}"
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    _fail_a_skip_in_ci(report)
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report() -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    report = yield
+    _fail_a_skip_in_ci(report)
+    return report
+
+
+@pytest.fixture(autouse=True)
+def _no_leaked_tasks(request: pytest.FixtureRequest) -> None:
+    if inspect.iscoroutinefunction(request.function):
+        request.getfixturevalue("_task_census")
+
+
+@pytest_asyncio.fixture
+async def _task_census() -> AsyncIterator[None]:
+    """Set up before the test's other fixtures, so torn down after their servers have stopped."""
+    before = asyncio.all_tasks()
+    yield
+    if leaked := asyncio.all_tasks() - before - {asyncio.current_task()}:
+        # One that was cancelled but not awaited is already on its way out.
+        _, leaked = await asyncio.wait(leaked, timeout=0.2)
+    if leaked:
+        pytest.fail(f"the test left tasks running: {leaked}")
 
 
 @pytest.fixture(scope="session")
@@ -18,3 +71,77 @@ def kubectl_binary() -> Path:
 @pytest.fixture(scope="session")
 def old_kubectl_binary() -> Path:
     return packages.fetch(OLD_KUBECTL, print) / "kubectl"
+
+
+@pytest.fixture(scope="session")
+def api_audit_log(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """Where the shared API server writes its own audit log."""
+    return tmp_path_factory.mktemp("audit") / "kube-apiserver.log"
+
+
+@pytest.fixture(scope="session")
+def sandbox(tmp_path_factory: pytest.TempPathFactory, api_audit_log: Path) -> Iterator[Sandbox]:
+    """The one cluster that all tests share. A test that stops a part or edits the policy puts it back."""
+    arguments = {"kube-apiserver": audits.api_server_arguments(api_audit_log), "proxy": ["--rate", "100000"]}
+    with Sandbox(tmp_path_factory.mktemp("sandbox"), arguments=arguments, report=print) as running:
+        yield running
+
+
+@pytest.fixture
+def api_audit(sandbox: Sandbox, api_audit_log: Path) -> audits.AuditLog:
+    """What reaches the API server during this test."""
+    return audits.AuditLog(api_audit_log)
+
+
+@pytest.fixture
+def proxy_audit(sandbox: Sandbox) -> audits.AuditLog:
+    """What the proxy audits during this test."""
+    return audits.AuditLog(sandbox.folder.audit_log)
+
+
+@pytest.fixture(scope="session")
+def admin(sandbox: Sandbox) -> Person:
+    return Person.of(sandbox, "admin")
+
+
+@pytest.fixture(scope="session")
+def alice(sandbox: Sandbox) -> Person:
+    return Person.of(sandbox, "alice")
+
+
+@pytest.fixture(scope="session")
+def bob(sandbox: Sandbox) -> Person:
+    return Person.of(sandbox, "bob")
+
+
+@pytest.fixture(scope="session")
+def cluster(sandbox: Sandbox) -> Person:
+    """Goes straight to the API server, with every right."""
+    return Person.of(sandbox, "cluster")
+
+
+@pytest.fixture(scope="session")
+def new_user(admin: Person, tmp_path_factory: pytest.TempPathFactory) -> Callable[..., Person]:
+    """`new_user()` or `new_user("carol")` makes an account with a unique name and an empty namespace."""
+    numbers = itertools.count(1)
+    folder = tmp_path_factory.mktemp("people")
+
+    def make(prefix: str = "user") -> Person:
+        name = f"{prefix}-{next(numbers):03}"  # Padded, so that no name is the start of another.
+        response = admin.request("POST", "/paddle/v1/users", {"name": name})
+        assert response.status == 201, response.body
+        return Person.with_token(admin.sandbox, name, response.json["token"], folder / f"{name}.kubeconfig")
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def eventually() -> Callable[..., object]:
+    """The same as importing it from `tests.support.waiting`."""
+    return waiting.eventually
+
+
+@pytest.fixture(scope="session")
+def job() -> Callable[..., object]:
+    """The same as importing it from `tests.support.jobs`."""
+    return jobs.job

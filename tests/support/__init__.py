@@ -1,0 +1,1 @@
+"""What the tests share, apart from the fixtures in conftest.py."""

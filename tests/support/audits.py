@@ -1,0 +1,44 @@
+"""The API server's own audit log, which shows how it read each request that reached it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+POLICY = {
+    "apiVersion": "audit.k8s.io/v1",
+    "kind": "Policy",
+    "omitStages": ["RequestReceived"],
+    "rules": [
+        {
+            "level": "None",
+            "users": ["system:apiserver", "system:kube-controller-manager", "system:kube-scheduler"],
+        },
+        {"level": "Metadata"},
+    ],
+}
+
+
+def api_server_arguments(log: Path) -> list[str]:
+    policy = log.with_name("audit-policy.json")
+    policy.write_text(json.dumps(POLICY))
+    # A size of 0 would mean 100 MB. The log must not rotate under a reader.
+    return [f"--audit-policy-file={policy}", f"--audit-log-path={log}", "--audit-log-maxsize=100000"]
+
+
+class AuditLog:
+    """Follows a file of JSON lines from where it ends now."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._offset = path.read_bytes().rfind(b"\n") + 1 if path.exists() else 0
+        self._events: list[dict[str, Any]] = []
+
+    def events(self) -> list[dict[str, Any]]:
+        """All since this reader was made. A line is written just after its reply, so use `eventually`."""
+        with self.path.open("rb") as file:
+            file.seek(self._offset)
+            whole_lines = file.read().rpartition(b"\n")[0]
+        if whole_lines:
+            self._offset += len(whole_lines) + 1
+            self._events += [json.loads(line) for line in whole_lines.splitlines()]
+        return list(self._events)
