@@ -104,5 +104,7 @@ def _build(*layers: dict[str, Any]) -> NamespaceLimits:
             node_selectors=tuple(job["nodeSelectors"]),
             tolerations=tuple(job["tolerations"]),
         ),
-        Quota(Amounts.read(quota, Amounts(gpus=quota["gpus"])), quota["pods"], quota["jobs"], quota["secrets"]),
+        Quota(
+            Amounts.read(quota, Amounts(gpus=quota["gpus"])), quota["pods"], quota["jobs"], quota["secrets"]
+        ),
     )

@@ -14,6 +14,8 @@ SYSTEM_NAMESPACE = "paddle-system"
 TENANT_IDENTITY = "paddle-tenant"
 # On a tenant's namespace and on all that the controller puts in it.
 TENANT_LABEL = f"{GROUP}/tenant"
+# Holds a deleted job until its pods are gone and their logs are kept.
+FINALIZER = f"{GROUP}/pods"
 
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _DNS_NAME = re.compile(rf"(?=.{{1,253}}\Z){_DNS_LABEL.pattern}(\.{_DNS_LABEL.pattern})*")

@@ -67,7 +67,9 @@ def change_of(config_map: dict[str, Any]) -> Change | None:
     try:
         record = json.loads(config_map["metadata"]["annotations"][_CHANGE])
         if record["format"] == FORMAT and record["digest"] == digest(*files_of(config_map).values()):
-            return Change(str(record["author"]), int(record["time"]), str(record["note"]), str(record["removed"]))
+            return Change(
+                str(record["author"]), int(record["time"]), str(record["note"]), str(record["removed"])
+            )
     except (KeyError, TypeError, ValueError):
         pass
     return None

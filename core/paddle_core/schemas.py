@@ -50,12 +50,12 @@ def without_nulls(value: Any) -> Any:
     return value
 
 
-def check(name: str, value: Any) -> list[Problem]:
+def check(name: str, value: Any, most: int = MAX_PROBLEMS) -> list[Problem]:
     found: dict[Problem, None] = {}
     for error in _validator(name).iter_errors(value):
         for problem in _explain(name, error):
             found[problem] = None
-            if len(found) >= MAX_PROBLEMS:
+            if len(found) >= most:
                 return list(found)
     return list(found)
 

@@ -15,12 +15,12 @@ _SPEC = schemas.load("trainingjob")["properties"]["spec"]["properties"]
 _ROLES = ("trainer", "pserver", "master")
 
 
-def check(job: Any, limits: JobLimits | None = None) -> list[Problem]:
+def check(job: Any, limits: JobLimits | None = None, most: int = schemas.MAX_PROBLEMS) -> list[Problem]:
     """Every fault of `job`, which may be any JSON value. Its status is not the user's, and is passed over."""
     if isinstance(job, dict):
         job = schemas.without_nulls({key: value for key, value in job.items() if key != "status"})
-    problems = schemas.check("trainingjob", job)
-    if len(problems) >= schemas.MAX_PROBLEMS or not isinstance(job, dict):
+    problems = schemas.check("trainingjob", job, most)
+    if len(problems) >= most or not isinstance(job, dict):
         return problems
     # The other rules read what the schema passed, so that all faults come at once.
     faulty = {problem.path for problem in problems}
@@ -38,7 +38,7 @@ def check(job: Any, limits: JobLimits | None = None) -> list[Problem]:
         if not any(problem.path[:length] in faulty for length in range(1, len(problem.path) + 1)):
             faulty.add(problem.path)
             problems.append(problem)
-    return problems[: schemas.MAX_PROBLEMS]
+    return problems[:most]
 
 
 def warnings(job: Fields) -> list[Problem]:
@@ -94,17 +94,25 @@ def _across_fields(spec: Fields) -> Iterator[Problem]:
     if "passes" in spec and trainer.get("passes", spec["passes"]) != spec["passes"]:
         message = f"is {trainer['passes']}, but spec.passes is {spec['passes']}; keep one of them"
         yield Problem(("spec", "trainer", "passes"), message)
-    last = sum(spec.get(key, _SPEC[key]["default"]) for key in ("port", "ports_num", "ports_num_for_sparse")) - 1
+    last = (
+        sum(spec.get(key, _SPEC[key]["default"]) for key in ("port", "ports_num", "ports_num_for_sparse")) - 1
+    )
     if last > 65535:
-        yield Problem(("spec", "port"), f"with ports_num and ports_num_for_sparse it ends at {last}, past 65535")
+        yield Problem(
+            ("spec", "port"), f"with ports_num and ports_num_for_sparse it ends at {last}, past 65535"
+        )
     if spec.get("framework") == "pytorch" and "pserver" in spec and spec["pserver"].get("min-instance", 1):
         yield Problem(("spec", "pserver"), "a PyTorch job has no parameter servers; remove this field")
     if spec.get("fault_tolerant") is False and spec.get("backoffLimit"):
-        yield Problem(("spec", "backoffLimit"), "has no effect with fault_tolerant: false; remove one of them")
+        yield Problem(
+            ("spec", "backoffLimit"), "has no effect with fault_tolerant: false; remove one of them"
+        )
     yield from _label_keys(("spec", "nodeSelector"), spec.get("nodeSelector", {}))
     for index, toleration in enumerate(spec.get("tolerations", [])):
         if not names.is_label_key(toleration.get("key", "")):
-            yield Problem(("spec", "tolerations", index, "key"), "is not a valid key: use NAME or domain/NAME")
+            yield Problem(
+                ("spec", "tolerations", index, "key"), "is not a valid key: use NAME or domain/NAME"
+            )
         if toleration.get("operator") == "Exists" and toleration.get("value"):
             yield Problem(("spec", "tolerations", index, "value"), "must be empty with the operator Exists")
 
@@ -169,7 +177,9 @@ def _against_limits(spec: Fields, limits: JobLimits) -> Iterator[Problem]:
                 resources = resources | {"requests": resources.get("requests", {}) | {key: default}}
         for (part, key), amount in _amounts(resources).items():
             if amount > quantities.parse(ceiling[key]):
-                yield over(("spec", role, "resources", part, key), resources[part][key], f"{ceiling[key]} a pod")
+                yield over(
+                    ("spec", role, "resources", part, key), resources[part][key], f"{ceiling[key]} a pod"
+                )
     if 0 < limits.run_seconds < spec.get("activeDeadlineSeconds", 0):
         yield over(("spec", "activeDeadlineSeconds"), spec["activeDeadlineSeconds"], limits.run_seconds)
     for key, value in spec.get("nodeSelector", {}).items():
@@ -177,4 +187,6 @@ def _against_limits(spec: Fields, limits: JobLimits) -> Iterator[Problem]:
             yield Problem(("spec", "nodeSelector", key), f"{quote(value)} {allowed(limits.node_selectors)}")
     for index, toleration in enumerate(spec.get("tolerations", [])):
         if not matches(key := toleration.get("key", ""), limits.tolerations):
-            yield Problem(("spec", "tolerations", index, "key"), f"{quote(key)} {allowed(limits.tolerations)}")
+            yield Problem(
+                ("spec", "tolerations", index, "key"), f"{quote(key)} {allowed(limits.tolerations)}"
+            )

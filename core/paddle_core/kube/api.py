@@ -96,7 +96,9 @@ class Api:
                 response = await send(await self._credentials.get(RETRY_SECONDS))
             async with response:
                 if response.status == 401:
-                    raise UnreachableError("the Kubernetes API server does not accept this server's credentials")
+                    raise UnreachableError(
+                        "the Kubernetes API server does not accept this server's credentials"
+                    )
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
             # Only the type: the text of some of aiohttp's errors holds the request's headers.
@@ -124,7 +126,9 @@ class Api:
     async def find(self, path: str, *, headers: Mapping[str, str] | None = None) -> Object | None:
         return await self.unless(404, "GET", path, headers=headers)
 
-    async def unless(self, code: int, method: str, path: str, body: object = None, **options: Any) -> Object | None:
+    async def unless(
+        self, code: int, method: str, path: str, body: object = None, **options: Any
+    ) -> Object | None:
         """As `call`, but None for the one failure that the caller expects."""
         try:
             return await self.call(method, path, body, **options)

@@ -1,0 +1,62 @@
+"""A file of manifests: its documents, and the items of a `kind: List`, each with its place in the text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from paddle_core import documents, names
+from paddle_core.documents import Document
+from paddle_core.problems import FieldPath, InputError, Problem, quote, suggest
+
+MAX_ITEMS = 200
+
+
+@dataclass(frozen=True)
+class Item:
+    value: Any
+    document: Document
+    prefix: FieldPath = ()
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        found = self.value.get("metadata") if isinstance(self.value, dict) else None
+        return found if isinstance(found, dict) else {}
+
+    @property
+    def is_job(self) -> bool:
+        """True also when it names no kind, or misspells ours: the schema has the better words for that."""
+        kind = self.value.get("kind") if isinstance(self.value, dict) else None
+        return not isinstance(kind, str) or bool(suggest(kind, [names.KIND]))
+
+    def locate(self, problem: Problem) -> Problem:
+        return self.document.locate(problem, self.prefix)
+
+    def wrong_kind(self) -> Problem:
+        message = f"users may not create a {quote(self.value['kind'])}; only a {names.KIND} can be submitted"
+        return self.locate(Problem(("kind",), message))
+
+
+def read(data: bytes) -> list[Item]:
+    items: list[Item] = []
+    for document in documents.read_yaml(data):
+        value = document.value
+        listed = isinstance(value, dict) and value.get("kind") in ("List", f"{names.KIND}List")
+        if listed and isinstance(value.get("items"), list):
+            items += (Item(one, document, ("items", index)) for index, one in enumerate(value["items"]))
+        else:
+            items.append(Item(value, document))
+    if not 0 < len(items) <= MAX_ITEMS:
+        raise InputError(
+            Problem((), f"a file holds 1 to {MAX_ITEMS} manifests, and this one holds {len(items)}")
+        )
+    return items
+
+
+def repeats(items: Sequence[Item], namespaces: Sequence[str]) -> list[Problem]:
+    seen, problems = set(), []
+    for item, namespace in zip(items, namespaces, strict=True):
+        if item.is_job and isinstance(name := item.metadata.get("name"), str):
+            if (namespace, name) in seen:
+                problems.append(item.locate(Problem(("metadata", "name"), f"{quote(name)} is used twice")))
+            seen.add((namespace, name))
+    return problems

@@ -1,0 +1,1 @@
+"""Accounts, and the tokens and passwords that prove them."""

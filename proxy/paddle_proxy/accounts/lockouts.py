@@ -1,0 +1,26 @@
+"""Refuses a change after which nobody could mend the policy or the accounts."""
+
+from collections.abc import Iterable
+
+from paddle_core.accounts import Account
+from paddle_proxy.accounts import tokens
+from paddle_proxy.calls import CLUSTER
+from paddle_proxy.policy.deciding import Policy
+from paddle_proxy.refusals import Refusal
+
+
+def is_admin(policy: Policy, name: str) -> bool:
+    """Whoever can read and change the policy can give themselves the rest."""
+    return all(policy.decide(name, CLUSTER, "policy", verb).allowed for verb in ("get", "update"))
+
+
+def require_an_admin(policy: Policy, accounts: Iterable[Account]) -> None:
+    for account in accounts:
+        can_sign_in = account.state == "active" and (account.password or tokens.live(account))
+        if can_sign_in and is_admin(policy, account.name):
+            return
+    raise Refusal(
+        409,
+        "this would lock out every admin: nobody who can sign in could read and change the policy;"
+        " first add another, with a line such as `g, NAME, role:admin, *`",
+    )

@@ -1,0 +1,83 @@
+"""One JSON line for each request. It never holds a header, a query or a body."""
+
+import json
+import logging
+import os
+import time
+import uuid
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from paddle_proxy.accounts import tokens
+from paddle_proxy.calls import Call
+
+logger = logging.getLogger(__name__)
+
+_MAX_TEXT = 512
+
+
+class AuditLog:
+    def __init__(self, path: Path | None) -> None:
+        """Standard output when there is no path. A file is appended to, so it can be rotated by truncation."""
+        self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600) if path else 1
+        # While this is set the gate serves nothing, so that nothing is done unrecorded.
+        self.failing = False
+
+    def write(self, fields: dict[str, object]) -> None:
+        line = tokens.redact(json.dumps(fields, separators=(",", ":"))).encode() + b"\n"
+        try:
+            while line:
+                line = line[os.write(self._file, line) :]
+        except OSError as error:
+            logger.error("cannot write the audit log (%s): %s", error.strerror, line.decode().strip())
+        self.failing = bool(line)
+
+
+@dataclass
+class Entry:
+    """Filled in by each stage that the request passes."""
+
+    log: AuditLog
+    source: str
+    method: str
+    path: str
+    user: str = ""
+    token: str = ""
+    call: Call | None = None
+    # For a call that names its object in the body.
+    name: str = ""
+    allowed: bool = False
+    rule: str = ""
+    reason: str = ""
+    id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    started: float = field(default_factory=time.monotonic)
+    written: bool = False
+
+    def write(self, status: int) -> None:
+        """The first call counts: a stream's line is written as it opens."""
+        if self.written:
+            return
+        self.written = True
+        call = self.call or Call("")
+        self.log.write(
+            {
+                "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
+                "id": self.id,
+                "source": self.source,
+                "user": self.user,
+                "token": self.token,
+                "method": self.method,
+                "path": self.path[:_MAX_TEXT],
+                "verb": call.verb,
+                "resource": str(call.resource or ""),
+                "namespace": call.namespace,
+                "name": (self.name or call.name)[:_MAX_TEXT],
+                "dryRun": "dryRun" in call.query,
+                "decision": "allow" if self.allowed else "deny",
+                "rule": self.rule,
+                "reason": self.reason[:_MAX_TEXT],
+                "status": status,
+                "ms": round((time.monotonic() - self.started) * 1000, 2),
+            }
+        )

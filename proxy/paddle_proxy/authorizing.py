@@ -1,0 +1,101 @@
+"""Decides whether a user may make a call. The gate, `auth can-i` and `policy check` all ask here.
+
+No answer depends on whether an object or another tenant's namespace exists, so no refusal tells.
+"""
+
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from paddle_core import names
+from paddle_proxy.calls import CLUSTER, JOBS, OWN_RESOURCES, READS, Call, Needs, Resource
+from paddle_proxy.parsing import TUNNELS
+from paddle_proxy.policy.deciding import Policy
+from paddle_proxy.refusals import Refusal
+from paddle_proxy.state import State
+
+CEILING = "the policy allows it, but the cluster's RBAC ceiling for tenants does not"
+NO_TENANT = (
+    "the policy allows it, but the cluster's RBAC keeps the proxy to the namespaces of users and teams"
+)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`rule` is for admins and the audit log; `reason` is for the user who was refused."""
+
+    allowed: bool
+    rule: str
+    reason: str = ""
+
+
+def judge(policy: Policy, user: str, call: Call) -> Verdict:
+    """The first wall."""
+    resource = call.resource
+    if resource is None or call.needs is Needs.SIGN_IN:
+        return Verdict(True, "any signed-in user")
+    if reason := never(resource, call.verb):
+        return Verdict(False, "built in", reason)
+    namespace = call.namespace or CLUSTER
+    if call.needs is Needs.RULE_SOMEWHERE:
+        reach = policy.reach(user, str(resource), call.verb)
+        if not reach:
+            return Verdict(False, "no rule allows it", _advice(policy, user, call))
+        namespace = "" if reach.everywhere else min(reach.named)
+    decision = policy.decide(user, namespace, str(resource), call.verb)
+    if decision.allowed:
+        return Verdict(True, str(decision.rule))
+    if decision.rule:
+        return Verdict(False, str(decision.rule), "a rule in the policy denies it; ask an admin")
+    return Verdict(False, "no rule allows it", _advice(policy, user, call))
+
+
+def foresee(state: State, user: str, call: Call) -> Verdict:
+    """Both walls: what would come of the call, without making it."""
+    verdict = judge(state.policy.current.policy, user, call)
+    if not verdict.allowed or call.resource is None or call.needs is Needs.SIGN_IN:
+        return verdict
+    if call.resource in OWN_RESOURCES:
+        return verdict
+    if not state.ceiling.current.allows(call.resource, call.verb):
+        return Verdict(False, verdict.rule, CEILING)
+    if call.needs is Needs.RULE and not state.accounts.is_tenant(call.namespace):
+        return Verdict(False, verdict.rule, NO_TENANT)
+    return verdict
+
+
+def never(resource: Resource, verb: str) -> str:
+    """Why no policy can allow this; empty if one can."""
+    if resource.subresource in TUNNELS:
+        return "the proxy opens no shell or tunnel into a pod; `kubectl logs` shows what a job prints"
+    if resource.subresource and verb not in READS:
+        return f"only the cluster's controllers write the subresource {resource.subresource}"
+    return ""
+
+
+def check_headers(request: web.BaseRequest) -> None:
+    """Other unknown headers are dropped. These would change the request's meaning, so silence would mislead."""
+    if any(name.lower().startswith("impersonate-") for name in request.headers):
+        raise Refusal(
+            403, "impersonation (--as) is not allowed; an admin can use `paddlectl admin policy check`"
+        )
+    if "Upgrade" in request.headers:
+        raise Refusal(403, "connection upgrades are not allowed; watches and logs stream over plain HTTPS")
+
+
+def forbidden(user: str, call: Call, reason: str) -> Refusal:
+    place = f' in the namespace "{call.namespace}"' if call.namespace not in ("", CLUSTER) else ""
+    return Refusal(403, f'user "{user}" may not {call.verb} {call.resource}{place}: {reason}')
+
+
+def _advice(policy: Policy, user: str, call: Call) -> str:
+    if call.resource in OWN_RESOURCES:
+        return "this is for admins"
+    if call.namespace and call.namespace != user:
+        if not policy.decide(user, call.namespace, names.JOBS, "list").allowed:
+            return f'you have no rights there; your own namespace is "{user}"'
+    elif call.resource == Resource("apiextensions.k8s.io", "customresourcedefinitions"):
+        return "kubectl asks for these when a file holds a kind that is not served here; submit a TrainingJob"
+    if call.verb not in READS and call.resource != JOBS:
+        return "users work through TrainingJobs here, which make and remove their own pods"
+    return "no rule allows it; `kubectl auth can-i --list` shows what you may do"

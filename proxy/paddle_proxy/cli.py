@@ -1,0 +1,85 @@
+"""The `paddle-proxy` command."""
+
+from pathlib import Path
+
+import click
+
+from paddle_core import __version__, kubeconfigs
+from paddle_core.kube import running
+from paddle_core.kube.api import Api
+from paddle_core.kube.credentials import Credentials
+from paddle_proxy import bootstrapping, serving
+from paddle_proxy.auditing import AuditLog
+from paddle_proxy.refusals import Refusal
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(__version__)
+def main() -> None:
+    """The PaddleCloud proxy, which stands between users and the Kubernetes API server."""
+
+
+@main.command()
+@running.kubeconfig_option
+@click.option("--host", default="127.0.0.1", help="The address to listen on.")
+@click.option("--port", type=click.IntRange(1, 65535), default=8443, help="The port to listen on.")
+@click.option("--tls-cert", type=_FILE, required=True, help="The certificate and its chain, as PEM.")
+@click.option("--tls-key", type=_FILE, required=True, help="Its key, as PEM.")
+@click.option(
+    "--audit-log", type=click.Path(dir_okay=False, path_type=Path), help="Default: standard output."
+)
+@click.option(
+    "--rate",
+    type=click.FloatRange(min=1),
+    default=100,
+    help="Requests a second for each user, with bursts of five times that.",
+)
+def serve(
+    kubeconfig: Path | None,
+    host: str,
+    port: int,
+    tls_cert: Path,
+    tls_key: Path,
+    audit_log: Path | None,
+    rate: float,
+) -> None:
+    """Run the proxy."""
+    tls = serving.tls_context(tls_cert, tls_key)
+    try:
+        log = AuditLog(audit_log)
+    except OSError as error:
+        raise click.ClickException(f"cannot open {audit_log}: {error.strerror}") from None
+    running.run(serving.serve(Credentials(kubeconfig), host, port, tls, log, rate))
+
+
+@main.command("bootstrap-admin")
+@click.argument("name")
+@running.kubeconfig_option
+@click.option("--server", required=True, metavar="URL", help="Where users reach the proxy.")
+@click.option("--ca-file", type=_FILE, help="The CA of the proxy's certificate, unless it is a public one.")
+def bootstrap_admin(name: str, kubeconfig: Path | None, server: str, ca_file: Path | None) -> None:
+    """Make or recover the admin NAME, and print a kubeconfig for them.
+
+    Run it with cluster credentials, while paddle-controller is running.
+    """
+    if not server.startswith("https://"):
+        raise click.BadParameter("must start with https://", param_hint="--server")
+    ca = ca_file.read_text(errors="replace") if ca_file else None
+    if ca is not None and ("BEGIN CERTIFICATE" not in ca or "PRIVATE KEY" in ca):
+        raise click.BadParameter("must hold PEM certificates and no key", param_hint="--ca-file")
+
+    async def work() -> None:
+        async with Api(Credentials(kubeconfig), "paddle-proxy") as api:
+            token = await bootstrapping.bootstrap(api, name)
+        click.echo(kubeconfigs.render(server.rstrip("/"), ca, name, token), nl=False)
+
+    try:
+        running.run(work())
+    except Refusal as refusal:
+        raise click.ClickException(refusal.message) from None
+    except TimeoutError:
+        raise click.ClickException(
+            "these credentials cannot read Secrets and ConfigMaps in paddle-system"
+        ) from None

@@ -1,0 +1,93 @@
+"""Every request's way: parse, authenticate, rate limit, authorize, answer, audit."""
+
+import asyncio
+import logging
+
+from aiohttp import web
+
+from paddle_core.kube.api import ApiError, UnreachableError
+from paddle_proxy import authenticating, authorizing, routing
+from paddle_proxy.auditing import AuditLog, Entry
+from paddle_proxy.calls import Needs
+from paddle_proxy.exchanges import Exchange, reply
+from paddle_proxy.refusals import Refusal
+from paddle_proxy.state import State
+from paddle_proxy.throttling import Throttle
+
+logger = logging.getLogger(__name__)
+
+# nginx's code for a client that left before the answer.
+_CLIENT_LEFT = 499
+
+
+class Gate:
+    def __init__(self, state: State, audit_log: AuditLog, rate: float) -> None:
+        self._state = state
+        self._audit_log = audit_log
+        # One kubectl command with a cold cache makes a few dozen requests at once.
+        self._requests = Throttle(rate, burst=rate * 5)
+        self._rereads = Throttle(5, burst=20)
+
+    async def __call__(self, request: web.BaseRequest) -> web.StreamResponse:
+        audit = self._entry(request)
+        try:
+            response = await self._stages(request, audit)
+        except asyncio.CancelledError:
+            audit.write(_CLIENT_LEFT)
+            raise
+        except Exception as error:
+            return self._refuse(audit, _as_refusal(error, audit.id))
+        audit.write(response.status)
+        return response
+
+    async def _stages(self, request: web.BaseRequest, audit: Entry) -> web.StreamResponse:
+        call, handler = routing.route(request.method, request.raw_path)
+        audit.call = call
+        if self._audit_log.failing:
+            raise Refusal(503, "the proxy cannot write its audit log, so it serves nothing", retry_after=1)
+        if call.needs is Needs.NOTHING:
+            audit.allowed, audit.rule = True, "anyone"
+            return await handler(Exchange(request, self._state, call, None, audit))
+        routing.require_ready(self._state)
+
+        caller = await authenticating.authenticate(request, self._state.accounts, self._rereads)
+        audit.user, audit.token = caller.name, caller.token.id
+        self._requests.admit(caller.name, "requests")
+
+        exchange = Exchange(request, self._state, call, caller, audit)
+        exchange.authorize()
+        authorizing.check_headers(request)
+        return await handler(exchange)
+
+    def malformed(self, request: web.BaseRequest) -> web.StreamResponse:
+        """For bytes that were not HTTP. They may hold a token, so they are neither logged nor sent back."""
+        audit = Entry(self._audit_log, request.remote or "", "", "")
+        return self._refuse(audit, Refusal(400, "the request is not valid HTTP, or a line is over 8 KiB"))
+
+    def _entry(self, request: web.BaseRequest) -> Entry:
+        path = request.raw_path.partition("?")[0]
+        return Entry(self._audit_log, request.remote or "", request.method, path)
+
+    def _refuse(self, audit: Entry, refusal: Refusal) -> web.StreamResponse:
+        # Only a refusal of the right to ask is a denial. An invalid job was still allowed to be sent.
+        audit.allowed &= refusal.code not in (401, 403, 429)
+        audit.reason = refusal.summary
+        audit.write(refusal.code)
+        response = reply(refusal.status(), refusal.code)
+        if refusal.retry_after:
+            response.headers["Retry-After"] = str(refusal.retry_after)
+        return response
+
+
+def _as_refusal(error: Exception, audit_id: str) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, UnreachableError):
+        return Refusal(503, f"{error}; try again shortly", retry_after=1)
+    if isinstance(error, ApiError):
+        logger.error("the API server refused the proxy in request %s: %s", audit_id, error)
+        return Refusal(
+            503, f"the API server refused the proxy itself ({error.code}); an admin can see why in its log"
+        )
+    logger.error("request %s failed", audit_id, exc_info=error)
+    return Refusal(500, f"the proxy failed; an admin can find request {audit_id} in its log")

@@ -1,0 +1,1 @@
+"""Answers on the paths of the Kubernetes API."""

@@ -1,0 +1,80 @@
+"""Whether a TrainingJob may be stored: what a write would add to what is wrong with it. No I/O."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from paddle_core import names, validation
+from paddle_core.limits import JobLimits
+from paddle_core.problems import FieldPath, Problem
+from paddle_core.schemas import MAX_PROBLEMS
+
+MAX_JOB_BYTES = 256 * 1024
+_SWITCHES = ("kill", "suspend")
+
+
+def violations(new: Any, old: dict[str, Any] | None, limits: JobLimits) -> list[Problem]:
+    """A fault that the stored job has already, with the same value, is let through.
+
+    Otherwise a tightened limit would make an old job impossible to stop.
+    """
+    problems = validation.check(new, limits)
+    if old and problems:
+        known = set(validation.check(old, limits, most=sys.maxsize))
+        # Old faults must not crowd a new one out of the list.
+        problems = validation.check(new, limits, most=len(known) + MAX_PROBLEMS)
+        problems = [one for one in problems if one not in known or _at(new, one.path) != _at(old, one.path)]
+    if isinstance(new, dict):
+        problems += _guarded(new, old or {})
+        if _size(new) > max(MAX_JOB_BYTES, _size(old or {})):
+            problems.append(Problem((), f"the job would be larger than {MAX_JOB_BYTES // 1024} KiB"))
+    return problems[:MAX_PROBLEMS]
+
+
+def new_warnings(new: dict[str, Any], old: dict[str, Any] | None) -> list[Problem]:
+    if old and _unswitched(new) == _unswitched(old):
+        return []
+    return validation.warnings(new)
+
+
+def _at(value: Any, path: FieldPath) -> Any:
+    for step in path:
+        try:
+            value = value[step]
+        except (KeyError, IndexError, TypeError):
+            return None
+    return value
+
+
+def _mapping(value: Any, *path: str) -> dict[str, Any]:
+    found = _at(value, path)
+    return found if isinstance(found, dict) else {}
+
+
+def _unswitched(job: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in _mapping(job, "spec").items() if key not in _SWITCHES}
+
+
+def _size(job: dict[str, Any]) -> int:
+    """Of the parts that a user writes, less the two switches, which must always fit."""
+    parts = (_unswitched(job), _mapping(job, "metadata", "labels"), _mapping(job, "metadata", "annotations"))
+    return len(orjson.dumps(parts))
+
+
+def _guarded(new: dict[str, Any], old: dict[str, Any]) -> Iterator[Problem]:
+    """Parts that the cluster acts on, and that only it may set."""
+    for key in ("ownerReferences", "finalizers"):
+        # A new job may be a copy of a stored one, as `kubectl get -o yaml` gives it.
+        harmless = [None, [], *([[names.FINALIZER]] if key == "finalizers" else [])]
+        before, after = _at(old, ("metadata", key)), _at(new, ("metadata", key))
+        if after != before and (before or after not in harmless):
+            yield Problem(("metadata", key), "is managed by the cluster, and cannot be set or changed")
+    for part in ("labels", "annotations"):
+        was, now = _mapping(old, "metadata", part), _mapping(new, "metadata", part)
+        for key in sorted(was.keys() | now.keys()):
+            if f".{key}".partition("/")[0].endswith(f".{names.GROUP}") and was.get(key) != now.get(key):
+                yield Problem(("metadata", part, key), f"keys under {names.GROUP}/ are reserved")
+    if _at(old, ("spec", "kill")) is True and _at(new, ("spec", "kill")) is not True:
+        yield Problem(("spec", "kill"), "a killed job cannot be revived; delete it and submit it again")

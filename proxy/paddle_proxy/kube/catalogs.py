@@ -1,0 +1,68 @@
+"""The API server's descriptions of itself, fetched once for all users."""
+
+import asyncio
+import hashlib
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+import orjson
+
+from paddle_core.kube.api import JSON, Api, ApiError, Object
+
+AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
+
+# They change only with an upgrade or a new CRD, and asking again costs a 304.
+_FRESH_SECONDS = 10
+# Users with the same rights share a filtered document, so a few dozen serve a whole installation.
+_KEPT_DERIVED = 128
+
+
+@dataclass(frozen=True)
+class Original:
+    body: bytes
+    digest: str
+    etag: str
+
+
+class Catalog:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._originals: dict[tuple[str, str], tuple[float, Original]] = {}
+        self._derived: OrderedDict[Hashable, bytes] = OrderedDict()
+        self._groups: tuple[tuple[str, ...], list[Object]] = ((), [])
+        self._deriving = asyncio.Lock()
+
+    async def original(self, path: str, form: str = JSON) -> Original:
+        """Callers pass only paths that the API server itself listed, which bounds what is kept."""
+        fetched, held = self._originals.get((path, form), (0.0, None))
+        if held and time.monotonic() - fetched < _FRESH_SECONDS:
+            return held
+        headers = {"Accept": form} | ({"If-None-Match": held.etag} if held and held.etag else {})
+        async with self._api.open("GET", path, headers=headers) as response:
+            body = await response.read()
+        if response.status == 200:
+            held = Original(body, hashlib.sha256(body).hexdigest(), response.headers.get("ETag", ""))
+        elif response.status != 304 or held is None:
+            raise ApiError(response.status, body)
+        self._originals[path, form] = (time.monotonic(), held)
+        return held
+
+    async def groups(self) -> list[Object]:
+        """Every API group in aggregated form, the core group first."""
+        originals = [await self.original(path, AGGREGATED) for path in ("/api", "/apis")]
+        if (digests := tuple(one.digest for one in originals)) != self._groups[0]:
+            self._groups = digests, [group for one in originals for group in orjson.loads(one.body)["items"]]
+        return self._groups[1]
+
+    async def derived(self, key: Hashable, make: Callable[[], bytes]) -> bytes:
+        """Makes a document in a thread, or finds the one made before under this key."""
+        if key not in self._derived:
+            async with self._deriving:
+                if key not in self._derived:
+                    self._derived[key] = await asyncio.to_thread(make)
+                if len(self._derived) > _KEPT_DERIVED:
+                    self._derived.popitem(last=False)
+        self._derived.move_to_end(key)
+        return self._derived[key]

@@ -1,0 +1,142 @@
+"""Sends a checked call upstream, as the tenant whose namespace it names, and relays the answer."""
+
+import contextlib
+import re
+from collections.abc import AsyncIterator, Callable, Iterable
+from dataclasses import dataclass
+
+import aiohttp
+import orjson
+from aiohttp import web
+from multidict import CIMultiDict
+
+from paddle_core import names
+from paddle_core.kube import api
+from paddle_core.kube.api import JSON, Object
+from paddle_core.problems import Problem
+from paddle_proxy import authorizing
+from paddle_proxy.calls import Call
+from paddle_proxy.exchanges import Exchange
+from paddle_proxy.kube import streaming
+
+_METHODS = {
+    "create": "POST",
+    "update": "PUT",
+    "patch": "PATCH",
+    "delete": "DELETE",
+    "deletecollection": "DELETE",
+}
+_RELAYED_HEADERS = ("Content-Type", "Content-Encoding", "Warning", "Retry-After", "Audit-Id")
+_JSON_FORM = re.compile(r"application/json(;[a-z]+=[A-Za-z0-9.]+)*")
+_USER_AGENT = re.compile(r"[ -~]{1,256}")
+# A longer answer is passed on as it comes, so that no list has to fit in memory.
+_BUFFERED_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int
+    headers: CIMultiDict[str]
+    body: bytes
+
+    @property
+    def ok(self) -> bool:
+        return self.status < 300
+
+    def json(self) -> Object:
+        return dict(orjson.loads(self.body))
+
+    def response(self, warnings: Iterable[Problem] = ()) -> web.Response:
+        response = web.Response(status=self.status, headers=self.headers, body=self.body)
+        for warning in warnings:
+            text = orjson.dumps(warning.describe().encode("ascii", "replace").decode()).decode()
+            response.headers.add("Warning", f"299 - {text}")
+        return response
+
+
+def accept(exchange: Exchange) -> str:
+    """The JSON forms, such as tables, that the client asked for. Every client reads JSON."""
+    asked = exchange.request.headers.get("Accept", "").replace(" ", "").split(",")
+    return ",".join([*(form for form in asked if _JSON_FORM.fullmatch(form)), JSON])
+
+
+@contextlib.asynccontextmanager
+async def upstream(
+    exchange: Exchange, call: Call, headers: dict[str, str], body: bytes | None = None
+) -> AsyncIterator[aiohttp.ClientResponse]:
+    """The one place where a user's call leaves the proxy. No header of theirs goes with it unchecked."""
+    identity = (
+        f"{call.namespace}:{names.TENANT_IDENTITY}"
+        if call.namespace
+        else f"{names.SYSTEM_NAMESPACE}:paddle-reader"
+    )
+    headers = headers | {
+        "Impersonate-User": f"system:serviceaccount:{identity}",
+        "Impersonate-Extra-Paddle-User": exchange.user,
+        "Audit-Id": exchange.audit.id,
+    }
+    # The API server names a write's field manager after the user agent, when the client names none.
+    if _USER_AGENT.fullmatch(agent := exchange.request.headers.get("User-Agent", "")):
+        headers["User-Agent"] = agent
+    method, path = _METHODS.get(call.verb, "GET"), call.upstream_path()
+    async with exchange.state.api.open(
+        method, path, query=call.query, headers=headers, body=body, stream=_streams(call)
+    ) as response:
+        if response.status == 403 and b'\\"system:serviceaccount:' in await response.read():
+            impersonating = b"cannot impersonate" in await response.read()
+            exchange.audit.rule = "the cluster's RBAC"
+            raise authorizing.forbidden(
+                exchange.user,
+                exchange.call if exchange.call.version else call,
+                authorizing.NO_TENANT if impersonating else authorizing.CEILING,
+            )
+        yield response
+
+
+async def send(
+    exchange: Exchange, call: Call, body: object = None, content_type: str = JSON, form: str = JSON
+) -> Answer:
+    """One whole call. `body` is the checked value, which is serialised anew."""
+    data = None if body is None else orjson.dumps(body)
+    async with upstream(exchange, call, {"Accept": form, "Content-Type": content_type}, data) as response:
+        return await whole(response)
+
+
+async def whole(response: aiohttp.ClientResponse) -> Answer:
+    return Answer(response.status, headers_of(response), await response.read())
+
+
+async def relay(
+    exchange: Exchange, call: Call, check: Callable[[], None] | None = None
+) -> web.StreamResponse:
+    """A read. `check` refuses once the caller may no longer have what a stream brings."""
+    headers = {"Accept": accept(exchange)}
+    if not _streams(call) and "gzip" in exchange.request.headers.get("Accept-Encoding", ""):
+        headers["Accept-Encoding"] = "gzip"
+    async with upstream(exchange, call, headers) as response:
+        if response.status != 200:
+            return (await whole(response)).response()
+        head = b""
+        if not _streams(call):
+            while len(head) < _BUFFERED_BYTES:
+                if not (chunk := await response.content.readany()):
+                    return Answer(200, headers_of(response), head).response()
+                head += chunk
+        source = api.lines(response) if call.verb == "watch" else _chunks(head, response)
+        return await streaming.stream(exchange, headers_of(response), [source], check or exchange.authorize)
+
+
+def headers_of(response: aiohttp.ClientResponse) -> CIMultiDict[str]:
+    return CIMultiDict(
+        (name, value) for name in _RELAYED_HEADERS for value in response.headers.getall(name, ())
+    )
+
+
+def _streams(call: Call) -> bool:
+    return call.verb == "watch" or (call.resource is not None and call.resource.subresource == "log")
+
+
+async def _chunks(head: bytes, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    yield head
+    async for chunk in response.content.iter_any():
+        yield chunk

@@ -1,0 +1,153 @@
+"""Lists and watches that name no namespace: `get -A` and `get namespaces` show what the user may see."""
+
+import asyncio
+import base64
+import contextlib
+import dataclasses
+from collections.abc import AsyncIterator, Callable
+
+import aiohttp
+import orjson
+from aiohttp import web
+
+from paddle_core import names
+from paddle_core.kube import api
+from paddle_core.kube.api import Object
+from paddle_proxy import authorizing, parsing
+from paddle_proxy.calls import JOBS, NAMESPACES, Call
+from paddle_proxy.exchanges import Exchange, reply
+from paddle_proxy.kube import forwarding, streaming
+from paddle_proxy.refusals import Refusal
+
+# Each costs a connection to the API server for as long as the watch lasts.
+MAX_WATCHED_NAMESPACES = 200
+_LISTS_AT_ONCE = 8
+
+
+async def read(exchange: Exchange) -> web.StreamResponse:
+    call, state = exchange.call, exchange.state
+    reach = state.policy.current.policy.reach(exchange.user, str(call.resource), call.verb)
+
+    def check() -> None:
+        exchange.authorize()
+        if not state.policy.current.policy.reach(exchange.user, str(call.resource), call.verb).covers(reach):
+            raise authorizing.forbidden(exchange.user, call, "your rights were narrowed; start again")
+
+    named = sorted(reach.named)
+    if call.resource == NAMESPACES:
+        operator = "notin" if reach.everywhere else "in"
+        terms = [f"kubernetes.io/metadata.name {operator} ({','.join(named)})"] if named else []
+        return await forwarding.relay(
+            exchange, _selecting(call, "labelSelector", names.TENANT_LABEL, *terms), check
+        )
+    if call.resource == JOBS and reach.everywhere:
+        terms = [f"metadata.namespace!={namespace}" for namespace in named]
+        return await forwarding.relay(exchange, _selecting(call, "fieldSelector", *terms), check)
+
+    candidates = sorted(state.accounts.all) if reach.everywhere else named
+    namespaces = [name for name in candidates if name in reach and state.accounts.is_tenant(name)]
+    if not namespaces:
+        raise authorizing.forbidden(exchange.user, call, "no namespace in which you may do that is ready")
+    if len(namespaces) == 1:
+        return await forwarding.relay(exchange, dataclasses.replace(call, namespace=namespaces[0]), check)
+    if call.verb == "watch":
+        return await _watch(exchange, namespaces, check)
+    return await _list(exchange, namespaces)
+
+
+def _selecting(call: Call, parameter: str, *terms: str) -> Call:
+    """Selectors only narrow, and ours come first, so nothing in the user's can undo them."""
+    selector = ",".join(filter(None, (*terms, call.query.get(parameter, "").strip())))
+    return dataclasses.replace(call, query={**call.query, parameter: selector})
+
+
+@dataclasses.dataclass(frozen=True)
+class _Cursor:
+    """Where a list over several namespaces goes on. Forging one reaches no namespace that is not allowed."""
+
+    version: str = ""
+    namespace: str = ""
+    upstream: str = ""
+
+    def token(self) -> str:
+        return base64.urlsafe_b64encode(orjson.dumps(dataclasses.astuple(self))).decode()
+
+    @classmethod
+    def read(cls, token: str) -> "_Cursor":
+        try:
+            return cls(*map(str, orjson.loads(base64.urlsafe_b64decode(token)))) if token else cls()
+        except (ValueError, TypeError):
+            raise Refusal(
+                410, "the continue token is not valid; list again without it", reason="Expired"
+            ) from None
+
+
+async def _list(exchange: Exchange, namespaces: list[str]) -> web.StreamResponse:
+    """Every namespace is read at the first one's version: the list is one moment, and a watch can follow it."""
+    query = dict(exchange.call.query)
+    cursor = _Cursor.read(query.pop("continue", ""))
+    limit_text = query.pop("limit", "0")
+    if not (limit_text.isascii() and limit_text.isdigit() and len(limit_text) < 19):
+        raise Refusal(400, "limit must be a whole number")
+    limit, version = int(limit_text), cursor.version
+    waiting = [name for name in namespaces if name >= cursor.namespace] or namespaces[-1:]
+    merged: Object = {}
+    found: list[Object] = []
+    resume = None
+
+    async def page(namespace: str) -> forwarding.Answer:
+        own = {
+            key: value for key, value in query.items() if not (version and key.startswith("resourceVersion"))
+        }
+        if namespace == cursor.namespace and cursor.upstream:
+            own["continue"] = cursor.upstream
+        elif version:
+            own |= {"resourceVersion": version, "resourceVersionMatch": "Exact"}
+        own |= {"limit": str(limit - len(found))} if limit else {}
+        call = dataclasses.replace(exchange.call, namespace=namespace, query=own)
+        return await forwarding.send(exchange, call, form=forwarding.accept(exchange))
+
+    while waiting and resume is None:
+        batch = waiting[: _LISTS_AT_ONCE if version else 1]
+        answers = await asyncio.gather(*map(page, batch), return_exceptions=True)
+        for namespace, answer in zip(batch, answers, strict=True):
+            if isinstance(answer, BaseException):
+                raise answer
+            if not answer.ok:
+                return answer.response()
+            part = answer.json()
+            merged, version = merged or part, version or part["metadata"]["resourceVersion"]
+            items = part.get("rows") or part.get("items") or []
+            if limit and len(found) + len(items) > limit:
+                resume = _Cursor(version, namespace)
+                break
+            found += items if namespace >= cursor.namespace else []
+            waiting.pop(0)
+            if more := part["metadata"].get("continue"):
+                resume = _Cursor(version, namespace, more)
+            elif waiting and limit and len(found) == limit:
+                resume = _Cursor(version, waiting[0])
+            if resume:
+                break
+    merged["rows" if merged["kind"] == "Table" else "items"] = found
+    merged["metadata"] = {"resourceVersion": version} | ({"continue": resume.token()} if resume else {})
+    return reply(merged)
+
+
+async def _watch(exchange: Exchange, namespaces: list[str], check: Callable[[], None]) -> web.StreamResponse:
+    if len(namespaces) > MAX_WATCHED_NAMESPACES:
+        raise Refusal(400, f"a watch spans at most {MAX_WATCHED_NAMESPACES} namespaces; name one with -n")
+    if parsing.is_true(exchange.call.query.get("sendInitialEvents")):
+        raise Refusal(400, "sendInitialEvents is not served across namespaces; list, and then watch")
+    # A bookmark from one namespace would speak for the others.
+    query = {**exchange.call.query, "allowWatchBookmarks": "false"}
+    async with contextlib.AsyncExitStack() as stack:
+        responses: list[aiohttp.ClientResponse] = []
+        for namespace in namespaces:
+            call = dataclasses.replace(exchange.call, namespace=namespace, query=query)
+            opened = forwarding.upstream(exchange, call, {"Accept": forwarding.accept(exchange)})
+            responses.append(await stack.enter_async_context(opened))
+            if responses[-1].status != 200:
+                return (await forwarding.whole(responses[-1])).response()
+        sources: list[AsyncIterator[bytes]] = [api.lines(response) for response in responses]
+        return await streaming.stream(exchange, forwarding.headers_of(responses[0]), sources, check)

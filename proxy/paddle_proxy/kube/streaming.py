@@ -1,0 +1,88 @@
+"""Passes a stream on as it comes, for as long as its reader may have it."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+
+import orjson
+from aiohttp import web
+
+from paddle_proxy.exchanges import Exchange
+from paddle_proxy.refusals import Refusal
+
+logger = logging.getLogger(__name__)
+
+# How long a client that reads nothing can put off the end of its stream.
+_LAST_WORDS_SECONDS = 0.3
+
+
+async def stream(
+    exchange: Exchange,
+    headers: Mapping[str, str],
+    sources: Sequence[AsyncIterator[bytes]],
+    check: Callable[[], None],
+) -> web.StreamResponse:
+    """Ends when any source does, or when `check` refuses. It is asked at each change of accounts or policy."""
+    assert exchange.caller
+    check()
+    state, loop = exchange.state, asyncio.get_running_loop()
+    response = web.StreamResponse(headers=headers)
+    # Tells an nginx in front not to hold events back.
+    response.headers["X-Accel-Buffering"] = "no"
+    stopped: asyncio.Future[Refusal | None] = loop.create_future()
+
+    def watchdog() -> None:
+        if stopped.done():
+            return
+        try:
+            check()
+        except Refusal as refusal:
+            stopped.set_result(refusal)
+        else:
+            if state.closing:
+                stopped.set_result(None)
+
+    async def pump(source: AsyncIterator[bytes]) -> None:
+        async for data in source:
+            if stopped.done():
+                return
+            await response.write(data)
+
+    exchange.audit.write(200)
+    state.watchdogs.add(watchdog)
+    expiry = loop.call_later(exchange.caller.token.expires - time.time() + 0.05, watchdog)
+    pumps: list[asyncio.Task[None]] = []
+    try:
+        await response.prepare(exchange.request)
+        pumps += (asyncio.create_task(pump(source)) for source in sources)
+        await asyncio.wait([stopped, *pumps], return_when=asyncio.FIRST_COMPLETED)
+    except ConnectionError:
+        pass
+    finally:
+        state.watchdogs.discard(watchdog)
+        expiry.cancel()
+        for task in pumps:
+            task.cancel()
+        outcomes = await asyncio.gather(*pumps, return_exceptions=True)
+
+    complete = not stopped.done() and not any(isinstance(outcome, Exception) for outcome in outcomes)
+    if stopped.done():
+        if refusal := stopped.result():
+            logger.info("ended the stream of request %s: %s", exchange.audit.id, refusal.message)
+        if exchange.call.verb == "watch":
+            complete = await _last_words(response, refusal)
+    # Cutting the connection is how HTTP says that an answer is not whole.
+    if not complete and exchange.request.transport:
+        exchange.request.transport.abort()
+    return response
+
+
+async def _last_words(response: web.StreamResponse, refusal: Refusal | None) -> bool:
+    event = orjson.dumps({"type": "ERROR", "object": refusal.status()}) + b"\n" if refusal else b""
+    with contextlib.suppress(TimeoutError, ConnectionError):
+        async with asyncio.timeout(_LAST_WORDS_SECONDS):
+            await response.write_eof(event)
+        return True
+    return False

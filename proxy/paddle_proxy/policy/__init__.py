@@ -1,0 +1,1 @@
+"""The Casbin policy: reading it, asking it and keeping it."""

@@ -1,0 +1,109 @@
+"""Asks Casbin, and remembers its answers for as long as one policy is in force."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import resources
+from typing import Any
+
+import casbin
+
+from paddle_proxy.calls import CLUSTER
+from paddle_proxy.policy.rules import Link, Rule
+
+MODEL = resources.files("paddle_policies").joinpath("model.conf").read_text()
+
+# Stand-ins for names that the policy never mentions, which Casbin cannot tell apart anyway. Casbin
+# keeps state for each name that it is asked about, so callers' own inventions must not reach it.
+_SOMEONE, _SOMEWHERE, _SOMETHING = "~someone", "~somewhere", "~something"
+_REMEMBERED = 65_536
+
+
+@dataclass(frozen=True)
+class Decision:
+    allowed: bool
+    rule: Rule | None
+
+
+@dataclass(frozen=True)
+class Reach:
+    """A set of namespaces: `named` alone, or with `everywhere` all but those."""
+
+    everywhere: bool
+    named: frozenset[str]
+
+    def __contains__(self, namespace: str) -> bool:
+        return self.everywhere != (namespace in self.named)
+
+    def __bool__(self) -> bool:
+        return self.everywhere or bool(self.named)
+
+    def covers(self, other: "Reach") -> bool:
+        if other.everywhere:
+            return self.everywhere and self.named <= other.named
+        return all(namespace in self for namespace in other.named)
+
+
+class Policy:
+    def __init__(self, entries: Sequence[Rule | Link]) -> None:
+        self.entries = entries
+        self._rules = {entry.fields: entry for entry in reversed(entries) if isinstance(entry, Rule)}
+        self._names = {name for entry in entries for name in (entry.subject, entry.namespace)}
+        self._resources = {rule.resource for rule in self._rules.values()}
+        self._by_subject: dict[str, list[Rule | Link]] = defaultdict(list)
+        for entry in entries:
+            self._by_subject[entry.subject].append(entry)
+        self._ask = functools.lru_cache(_REMEMBERED)(functools.partial(_ask, enforcer(entries), self._rules))
+
+    def decide(self, user: str, namespace: str, resource: str, verb: str) -> Decision:
+        subject = user if user in self._names else _SOMEONE
+        if namespace == user:
+            namespace = subject
+        elif namespace not in self._names:
+            namespace = _SOMEWHERE
+        return self._ask(subject, namespace, resource if resource in self._resources else _SOMETHING, verb)
+
+    def reach(self, user: str, resource: str, verb: str) -> Reach:
+        """The namespaces in which `user` may do this."""
+        everywhere = self.decide(user, _SOMEWHERE, resource, verb).allowed
+        differing = (
+            namespace
+            for namespace in self._notable(user)
+            if self.decide(user, namespace, resource, verb).allowed != everywhere
+        )
+        return Reach(everywhere, frozenset(differing))
+
+    def links_of(self, subject: str) -> list[Link]:
+        return [entry for entry in self._by_subject.get(subject, ()) if isinstance(entry, Link)]
+
+    def links_in(self, namespace: str) -> list[Link]:
+        return [entry for entry in self.entries if isinstance(entry, Link) and entry.namespace == namespace]
+
+    def _notable(self, user: str) -> set[str]:
+        """The user's own namespace, and those on any line that could bear on them. All others are alike."""
+        namespaces = {user}
+        subjects = [user, "*"]
+        for subject in subjects:
+            for entry in self._by_subject.get(subject, ()):
+                namespaces.add(entry.namespace)
+                if isinstance(entry, Link) and entry.role not in subjects:
+                    subjects.append(entry.role)
+        return namespaces - {"*", CLUSTER}
+
+
+def enforcer(entries: Sequence[Rule | Link]) -> Any:
+    model = casbin.Model()
+    model.load_model_from_text(MODEL)
+    made = casbin.Enforcer(model)
+    made.add_named_domain_matching_func("g", lambda asked, written: written in ("*", asked))
+    # Set whole: add_policy searches the list for each rule that it adds.
+    model["p"]["p"].policy = [list(entry.fields) for entry in entries if isinstance(entry, Rule)]
+    model["g"]["g"].policy = [list(entry.fields) for entry in entries if isinstance(entry, Link)]
+    made.build_role_links()
+    return made
+
+
+def _ask(made: Any, rules: dict[tuple[str, ...], Rule], *request: str) -> Decision:
+    allowed, fields = made.enforce_ex(*request)
+    return Decision(allowed, rules.get(tuple(fields)))

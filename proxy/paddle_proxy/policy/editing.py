@@ -1,0 +1,132 @@
+"""The policy's two files: checking them, advising on them, and taking an account out of them."""
+
+import functools
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass
+
+import yaml
+
+from paddle_core import documents, limits, revisions
+from paddle_core.problems import InputError, Problem, suggest
+from paddle_core.revisions import LIMITS, POLICY
+from paddle_proxy import refusals
+from paddle_proxy.calls import CLUSTER, OWN_RESOURCES, VERBS, Resource
+from paddle_proxy.parsing import TUNNELS
+from paddle_proxy.policy import rules
+from paddle_proxy.policy.ceilings import Ceiling
+from paddle_proxy.policy.deciding import Policy
+from paddle_proxy.policy.rules import Link, Rule
+
+# Both files go into one ConfigMap, which holds 1 MiB.
+MAX_BYTES = {POLICY: 700 * 1024, LIMITS: 300 * 1024}
+
+
+@dataclass(frozen=True)
+class Compiled:
+    files: Mapping[str, str]
+    policy: Policy
+    limits: limits.Limits
+
+
+def compile_files(files: Mapping[str, str]) -> Compiled:
+    """Raises a Refusal with the file and line of every fault."""
+    return _compile(files[POLICY], files[LIMITS])
+
+
+# One edit is compiled to be checked, again to be advised on, and again when the watch brings it back.
+@functools.lru_cache(maxsize=2)
+def _compile(policy_text: str, limits_text: str) -> Compiled:
+    files = {POLICY: policy_text, LIMITS: limits_text}
+    faults: list[tuple[str, Problem]] = []
+    for name in revisions.FILES:
+        try:
+            if len(data := files[name].encode()) > MAX_BYTES[name]:
+                raise InputError(Problem((), f"is larger than {MAX_BYTES[name] // 1024} KiB"))
+            text = documents.decode(data)
+            if name == POLICY:
+                entries = rules.parse(text)
+            else:
+                parsed_limits = limits.parse(text)
+        except InputError as error:
+            faults += [(name, problem) for problem in error.problems]
+    if faults:
+        message = "; ".join(problem.describe(name) for name, problem in faults)
+        causes = [refusals.cause(problem, name) for name, problem in faults]
+        raise refusals.Refusal(422, f"the policy is not valid: {message}", details={"causes": causes})
+    return Compiled(files, Policy(entries), parsed_limits)
+
+
+def advise(policy: Policy, ceiling: Ceiling, accounts: Container[str]) -> Iterator[Problem]:
+    """Lines that are valid but will not do what their author hopes."""
+    roles = {entry.subject for entry in policy.entries if ":" in entry.subject}
+    held = {entry.role for entry in policy.entries if isinstance(entry, Link)}
+    held |= {"role:member", "role:viewer", "role:admin"}
+    for entry in policy.entries:
+        notes = [
+            f'there is no user or team "{name}"; one made later under that name gets this line'
+            for name in dict.fromkeys((entry.subject, entry.namespace))
+            if name not in ("*", CLUSTER) and ":" not in name and name not in accounts
+        ]
+        if isinstance(entry, Link):
+            if entry.role not in roles:
+                notes.append(f'no rule is about "{entry.role}"{suggest(entry.role, roles)}')
+        else:
+            if entry.subject.startswith("role:") and entry.subject not in held:
+                notes.append(f'nobody has "{entry.subject}"{suggest(entry.subject, held)}')
+            notes += _futility(entry, ceiling)
+        yield from (Problem((), note, entry.line, 1) for note in notes)
+
+
+def _futility(rule: Rule, ceiling: Ceiling) -> Iterator[str]:
+    resource = Resource.read(rule.resource)
+    verbs = VERBS if rule.verb == "*" else (rule.verb,)
+    if resource in OWN_RESOURCES:
+        if rule.namespace not in ("*", CLUSTER):
+            yield f"this rule has no effect: {resource} is checked in the namespace {CLUSTER}"
+    elif rule.resource == "*":
+        if rule.effect == "allow" and rule.namespace != CLUSTER:
+            yield "* grants no more than the cluster's RBAC ceiling, the ClusterRole paddle-tenant"
+    elif rule.effect == "deny":
+        if not any(ceiling.allows(resource, verb) for verb in VERBS):
+            yield f'this rule has no effect: nobody can use "{resource}"{rules.usual_resource_like(rule.resource)}'
+    elif resource.subresource in TUNNELS:
+        yield "this rule has no effect: the proxy opens no tunnels"
+    elif not any(ceiling.allows(resource, verb) for verb in verbs):
+        known = any(ceiling.allows(resource, verb) for verb in VERBS)
+        yield (
+            "this rule has no effect: the cluster's RBAC ceiling, the ClusterRole paddle-tenant, does not"
+            f' allow {rule.verb} on "{resource}"{"" if known else rules.usual_resource_like(rule.resource)}'
+        )
+
+
+def without_account(files: Mapping[str, str], name: str) -> dict[str, str]:
+    """The files less all that they say of one account. Comments and layout stay."""
+    policy, limits_text = (documents.decode(files[file].encode()) for file in (POLICY, LIMITS))
+    return {
+        POLICY: _without_lines(policy, rules.lines_naming(policy, name)),
+        LIMITS: _without_namespace(limits_text, name),
+    }
+
+
+def _without_lines(text: str, numbers: Container[int]) -> str:
+    return "\n".join(line for number, line in enumerate(text.split("\n"), 1) if number not in numbers)
+
+
+def _without_namespace(text: str, name: str) -> str:
+    before = limits.parse(text)
+    if name not in before.namespaces:
+        return text
+    wanted = limits.Limits(
+        before.default, {key: one for key, one in before.namespaces.items() if key != name}
+    )
+    document = documents.read_yaml(text.encode())[0]
+    lines = [line for path, (line, _) in document.positions.items() if path[:2] == ("namespaces", name)]
+    try:
+        cut = _without_lines(text, range(min(lines), max(lines) + 1))
+        if limits.parse(cut) == wanted:
+            return cut
+    except (InputError, ValueError):
+        pass
+    # The entry shares a line or an anchor with another. Its meaning matters more than the comments.
+    del document.value["namespaces"][name]
+    return yaml.safe_dump(document.value, sort_keys=False)

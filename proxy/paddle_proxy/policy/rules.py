@@ -1,0 +1,146 @@
+"""Reads policy.csv into rules that remember their lines."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from paddle_core import names
+from paddle_core.problems import InputError, Problem, quote, suggest
+from paddle_proxy.calls import CLUSTER, OWN_RESOURCES, VERBS
+
+MAX_RULES = 10_000
+_MAX_PROBLEMS = 100
+
+_SUBJECT = re.compile(r"(role|group):[A-Za-z0-9][-A-Za-z0-9_.:@/]{0,199}")
+_RESOURCE = re.compile(r"[a-z][a-z0-9]*(\.[a-z0-9][-a-z0-9]*)*(/[a-z]+)?")
+_USUAL_RESOURCES = (
+    names.JOBS, f"{names.JOBS}/status", "pods", "pods/log", "pods/exec", "pods/portforward", "events",
+    "resourcequotas", "limitranges", "namespaces", *map(str, OWN_RESOURCES),
+)  # fmt: skip
+# A rule that names one of these would match nothing, and a deny rule would fail without a sound.
+MISNOMERS = {
+    **dict.fromkeys(("tj", "trainingjob", "trainingjobs", "jobs", "job"), names.JOBS),
+    "pod": "pods", "po": "pods", "logs": "pods/log", "ns": "namespaces", "quota": "resourcequotas",
+}
+_FORMS = {"p": "p, SUBJECT, NAMESPACE, RESOURCE, VERB, allow|deny", "g": "g, SUBJECT, ROLE, NAMESPACE"}
+
+
+@dataclass(frozen=True)
+class Rule:
+    line: int
+    subject: str
+    namespace: str
+    resource: str
+    verb: str
+    effect: str
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return self.subject, self.namespace, self.resource, self.verb, self.effect
+
+    def __str__(self) -> str:
+        return f"line {self.line}: p, {', '.join(self.fields)}"
+
+
+@dataclass(frozen=True)
+class Link:
+    line: int
+    subject: str
+    role: str
+    namespace: str
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return self.subject, self.role, self.namespace
+
+
+def parse(text: str) -> list[Rule | Link]:
+    """Raises InputError with every broken line."""
+    found: list[Rule | Link] = []
+    problems: list[Problem] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            fields = _fields(line)
+        except csv.Error:
+            problems.append(Problem((), "this line cannot be read as comma-separated values", number, 1))
+            continue
+        if not fields:
+            continue
+        faults = list(_faults(fields))
+        for index, message in faults:
+            problems.append(Problem((), message, number, _column(line, index)))
+        if not faults:
+            found.append((Rule if fields[0] == "p" else Link)(number, *fields[1:]))
+        if len(found) > MAX_RULES:
+            problems.append(Problem((), f"a policy holds at most {MAX_RULES} rules", number, 1))
+        if len(found) > MAX_RULES or len(problems) >= _MAX_PROBLEMS:
+            break
+    if problems:
+        raise InputError(*problems)
+    return found
+
+
+def lines_naming(text: str, account: str) -> list[int]:
+    return [entry.line for entry in parse(text) if account in (entry.subject, entry.namespace)]
+
+
+def resource_fault(resource: str) -> str | None:
+    if resource in _USUAL_RESOURCES or resource == "*":
+        return None
+    whole, slash, subresource = resource.lower().partition("/")
+    if whole in MISNOMERS:
+        return f'{quote(resource)} is not a resource; did you mean "{MISNOMERS[whole]}{slash}{subresource}"?'
+    if not _RESOURCE.fullmatch(resource):
+        hint = suggest(resource, _USUAL_RESOURCES) or "; write PLURAL.GROUP/SUBRESOURCE, or * alone for all"
+        return f"{quote(resource)} is not a resource{hint}"
+    return None
+
+
+def verb_fault(verb: str) -> str | None:
+    hint = suggest(verb, VERBS) or f"; the verbs are {', '.join(VERBS)}"
+    return None if verb in VERBS else f"{quote(verb)} is not a verb{hint}"
+
+
+def usual_resource_like(resource: str) -> str:
+    return suggest(resource, _USUAL_RESOURCES)
+
+
+def _fields(line: str) -> list[str]:
+    """Comments, and the quotes and empty cells that a spreadsheet adds, are dropped."""
+    content = line.partition("#")[0].strip().replace("\t", " ")
+    fields = [field.strip() for field in next(csv.reader([content], skipinitialspace=True), [])]
+    while fields and not fields[-1]:
+        fields.pop()
+    return fields
+
+
+def _column(line: str, index: int) -> int:
+    rest = line.split(",", index)[-1]
+    return len(line) - len(rest.lstrip()) + 1
+
+
+def _faults(fields: list[str]) -> Iterator[tuple[int, str]]:
+    kind = fields[0]
+    if kind not in _FORMS:
+        yield 0, f"a line is `{_FORMS['p']}` or `{_FORMS['g']}`, with commas, and not {quote(kind)}"
+        return
+    if len(fields) != (wanted := _FORMS[kind].count(",") + 1):
+        yield 0, f"this line has {len(fields)} fields, and needs {wanted}: {_FORMS[kind]}"
+        return
+    subject = fields[1]
+    if not (names.is_dns_label(subject) or _SUBJECT.fullmatch(subject) or (kind, subject) == ("p", "*")):
+        yield 1, f"{quote(subject)} is not a subject; use a user's name, group:NAME or role:NAME"
+    place = 2 if kind == "p" else 3
+    if not (names.is_dns_label(fields[place]) or fields[place] in ("*", CLUSTER)):
+        yield place, f"{quote(fields[place])} is not a namespace; use its name, {CLUSTER}, or * alone for all"
+    if kind == "g":
+        if not _SUBJECT.fullmatch(fields[2]):
+            yield 2, f"{quote(fields[2])} is not a role; write it as role:NAME or group:NAME"
+        return
+    if fault := resource_fault(fields[3]):
+        yield 3, fault
+    if fields[4] != "*" and (fault := verb_fault(fields[4])):
+        yield 4, fault
+    if fields[5] not in ("allow", "deny"):
+        yield 5, f'the effect must be "allow" or "deny", not {quote(fields[5])}'

@@ -1,0 +1,154 @@
+"""Keeps the policy in force in step with the live ConfigMap, and records each good one as a revision.
+
+Writing the live ConfigMap is what changes the policy. Whichever replica first sees good files there that
+differ from the newest revision records the next; its name is its number, so only one can succeed.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Mapping
+from importlib import resources
+
+from paddle_core import revisions
+from paddle_core.kube.api import Api, ApiError, Object, UnreachableError
+from paddle_core.kube.mirrors import Mirror
+from paddle_core.revisions import LIVE, PATH, Change, Revision
+from paddle_proxy.policy.editing import Compiled, compile_files
+from paddle_proxy.refusals import Refusal
+
+logger = logging.getLogger(__name__)
+
+KEPT_REVISIONS = 20
+SHIPPED = "(shipped)"
+BOOTSTRAP = "(bootstrap)"
+IN_CLUSTER = "(edited in the cluster)"
+_ATTEMPTS = 10
+
+
+def shipped_files() -> dict[str, str]:
+    return {name: resources.files("paddle_policies").joinpath(name).read_text() for name in revisions.FILES}
+
+
+def no_policy() -> Refusal:
+    return Refusal(503, "no valid policy is loaded, so all is refused; see the proxy's log", retry_after=2)
+
+
+class PolicyStore:
+    def __init__(self, api: Api, on_change: Callable[[], None]) -> None:
+        self.mirror = Mirror(api, PATH, self._changed)
+        self.in_force: Compiled | None = None
+        self.history: list[Revision] = []
+        # Why the live ConfigMap is not the policy in force, when it is not.
+        self.fault = ""
+        self._api = api
+        self._on_change = on_change
+        self._unrecorded: tuple[Mapping[str, str], Change] | None = None
+        self._stirred = asyncio.Event()
+        self._writing = asyncio.Lock()
+
+    @property
+    def current(self) -> Compiled:
+        if self.in_force is None:
+            raise no_policy()
+        return self.in_force
+
+    async def run(self) -> None:
+        await self.mirror.synced.wait()
+        while True:
+            self._stirred.clear()
+            try:
+                async with self._writing:
+                    await self._settle()
+            except (ApiError, UnreachableError) as error:
+                logger.warning("cannot record the policy: %s", error)
+                await asyncio.sleep(1)
+            else:
+                await self._stirred.wait()
+
+    async def refresh(self) -> None:
+        """Catches up with the API server, so that `current` and `history` hold every write so far."""
+        async with self._writing:
+            await self._read()
+            await self._settle()
+
+    async def write(self, edit: Callable[[], Mapping[str, str]], change: Change) -> Revision:
+        """Stores what `edit` returns. It is called again if the policy changes meanwhile, and may refuse."""
+        async with self._writing:
+            for _ in range(_ATTEMPTS):
+                await self._read()
+                await self._settle()
+                live, files = self._live(), edit()
+                if live and files != revisions.files_of(live):
+                    body = revisions.to_config_map(live["metadata"], files, change)
+                    if not (written := await self._api.unless(409, "PUT", f"{PATH}/{LIVE}", body)):
+                        continue
+                    self.mirror.offer(written)
+                    await self._settle()
+                for revision in reversed(self.history):
+                    if revision.files == files:
+                        return revision
+        raise Refusal(409, "the policy keeps changing; try again")
+
+    def _live(self) -> Object | None:
+        return next((item for key, item in self.mirror.objects.items() if key[1] == LIVE), None)
+
+    async def _read(self) -> None:
+        for item in (await self._api.call("GET", PATH))["items"]:
+            self.mirror.offer(item)
+
+    def _changed(self, old: Object | None, new: Object | None) -> None:
+        name = (new or old or {})["metadata"]["name"]
+        if revisions.number_of(name):
+            self.history = revisions.history(self.mirror.objects.values())
+            self._unrecorded = None
+        elif name != LIVE:
+            return
+        # While the first list is read in, the history is not whole. `_settle` loads after it.
+        if self.mirror.synced.is_set():
+            self._load()
+        self._stirred.set()
+
+    def _load(self) -> None:
+        live, fault = self._live(), f"the ConfigMap {LIVE} is missing"
+        if live and not (fault := self._enforce(files := revisions.files_of(live))):
+            change = revisions.change_of(live) or Change(IN_CLUSTER, int(time.time()))
+            self._unrecorded = None if self.history and self.history[-1].files == files else (files, change)
+        elif not self._unrecorded:
+            for revision in reversed(self.history):
+                if not self._enforce(revision.files):
+                    break
+        if live and fault and fault != self.fault:
+            logger.error("the ConfigMap %s is not in force, and the last good one is: %s", LIVE, fault)
+        self.fault = fault
+
+    def _enforce(self, files: Mapping[str, str]) -> str:
+        """Puts the files in force, or says why not."""
+        if self.in_force is None or files != self.in_force.files:
+            try:
+                self.in_force = compile_files(files)
+            except Refusal as refusal:
+                return refusal.message
+            self._on_change()
+        return ""
+
+    async def _settle(self) -> None:
+        """Makes the live ConfigMap if it is missing, records it if it is new, and drops the oldest revisions."""
+        for _ in range(_ATTEMPTS):
+            self._load()
+            if self._unrecorded:
+                taken = [revisions.number_of(name) for _, name in self.mirror.objects]
+                revision = Revision(max(taken, default=0) + 1, *self._unrecorded)
+                body = revisions.to_config_map({"name": revision.name}, revision.files, revision.change)
+                body["immutable"] = True
+            elif not self._live():
+                files = self.in_force.files if self.in_force else shipped_files()
+                body = revisions.to_config_map({"name": LIVE}, files, Change(SHIPPED, int(time.time())))
+            else:
+                break
+            if created := await self._api.unless(409, "POST", PATH, body):
+                self.mirror.offer(created)
+            else:
+                await self._read()
+        for revision in self.history[:-KEPT_REVISIONS]:
+            await self._api.unless(404, "DELETE", f"{PATH}/{revision.name}")

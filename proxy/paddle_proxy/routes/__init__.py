@@ -1,0 +1,1 @@
+"""Answers on our own paths, under /paddle/v1/."""

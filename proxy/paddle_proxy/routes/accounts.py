@@ -1,0 +1,182 @@
+"""Users, teams and tokens, for admins."""
+
+import asyncio
+import dataclasses
+import time
+from collections.abc import Callable
+
+from aiohttp import web
+
+from paddle_core.accounts import Account
+from paddle_core.kube.api import Object
+from paddle_core.problems import quote
+from paddle_core.revisions import Change
+from paddle_proxy.accounts import lockouts, tokens
+from paddle_proxy.exchanges import Exchange, reply
+from paddle_proxy.policy import editing
+from paddle_proxy.refusals import Refusal
+
+MAX_NOTE = 200
+
+
+async def list_users(exchange: Exchange) -> web.StreamResponse:
+    return _listing(exchange, "user")
+
+
+async def list_teams(exchange: Exchange) -> web.StreamResponse:
+    return _listing(exchange, "team")
+
+
+async def add_user(exchange: Exchange) -> web.StreamResponse:
+    given = await exchange.fields(name=str, password="", seconds=tokens.DEFAULT_SECONDS)
+    name = exchange.audit.name = given["name"]
+    _check_lifetime(given["seconds"])
+    password = await exchange.state.passwords.hash(given["password"]) if given["password"] else ""
+    await exchange.state.accounts.create(name, "user", password)
+    issued = await _issue(exchange, name, given["seconds"], "first")
+    return reply(issued | {"warnings": _inherited(exchange, name)}, 201)
+
+
+async def add_team(exchange: Exchange) -> web.StreamResponse:
+    name = exchange.audit.name = (await exchange.fields(name=str))["name"]
+    await exchange.state.accounts.create(name, "team")
+    return reply({"name": name, "warnings": _inherited(exchange, name)}, 201)
+
+
+async def change_user(exchange: Exchange) -> web.StreamResponse:
+    given = await exchange.fields(state="", password="")
+    if given["state"] not in ("", "active", "disabled"):
+        raise Refusal(422, 'state must be "active" or "disabled"')
+    if given["password"]:
+        given["password"] = await exchange.state.passwords.hash(given["password"])
+
+    def edit(account: Account) -> Account:
+        _expect(account, "user")
+        if account.state == "removing":
+            raise Refusal(409, f'"{account.name}" is being removed')
+        return dataclasses.replace(account, **{key: value for key, value in given.items() if value})
+
+    return reply(_describe(exchange, await _update(exchange, edit)))
+
+
+async def remove_user(exchange: Exchange) -> web.StreamResponse:
+    return await _remove(exchange, "user")
+
+
+async def remove_team(exchange: Exchange) -> web.StreamResponse:
+    return await _remove(exchange, "team")
+
+
+async def list_tokens(exchange: Exchange) -> web.StreamResponse:
+    account = _expect(await exchange.state.accounts.get(exchange.call.name), "user")
+    items = [
+        {"id": token.id, "created": token.created, "expires": token.expires, "note": token.note}
+        for token in account.tokens
+    ]
+    return reply({"items": items})
+
+
+async def create_token(exchange: Exchange) -> web.StreamResponse:
+    given = await exchange.fields(seconds=tokens.DEFAULT_SECONDS, note="")
+    _check_lifetime(given["seconds"])
+    check_note(given["note"])
+    return reply(await _issue(exchange, exchange.call.name, given["seconds"], given["note"]), 201)
+
+
+async def revoke_token(exchange: Exchange) -> web.StreamResponse:
+    wanted = exchange.call.parts["id"]
+
+    def edit(account: Account) -> Account:
+        kept = tuple(token for token in account.tokens if token.id != wanted)
+        if kept == account.tokens:
+            raise Refusal(404, f'"{account.name}" has no token with that id; `token list` shows the ids')
+        return dataclasses.replace(account, tokens=kept)
+
+    await _update(exchange, edit)
+    return reply({"id": wanted})
+
+
+def check_note(note: str) -> None:
+    if len(note) > MAX_NOTE or not note.isprintable():
+        raise Refusal(422, f"a note is one line of at most {MAX_NOTE} characters")
+
+
+def _check_lifetime(seconds: int) -> None:
+    if not 0 < seconds <= tokens.MAX_SECONDS:
+        raise Refusal(422, f"a token lasts from 1 second to {tokens.MAX_SECONDS // tokens.DAY} days")
+
+
+def _expect(account: Account, kind: str) -> Account:
+    if account.kind != kind:
+        raise Refusal(409, f"{quote(account.name)} is a {account.kind}, not a {kind}")
+    return account
+
+
+async def _issue(exchange: Exchange, name: str, seconds: int, note: str) -> Object:
+    text, token = tokens.mint(name, seconds, note)
+    await exchange.state.accounts.update(name, lambda account: tokens.added(account, token))
+    return {"name": name, "token": text, "id": token.id, "expires": token.expires}
+
+
+async def _update(exchange: Exchange, edit: Callable[[Account], Account]) -> Account:
+    state = exchange.state
+
+    def guarded(before: Account) -> Account:
+        after, policy = edit(before), state.policy.current.policy
+        if lockouts.is_admin(policy, after.name):
+            lockouts.require_an_admin(policy, (state.accounts.all | {after.name: after}).values())
+        return after
+
+    async with state.administering:
+        return await state.accounts.update(exchange.call.name, guarded)
+
+
+async def _remove(exchange: Exchange, kind: str) -> web.StreamResponse:
+    """The policy forgets the name before the controller may free it, so its next holder inherits nothing."""
+    name, state = exchange.call.name, exchange.state
+
+    def disable(account: Account) -> Account:
+        _expect(account, kind)
+        return account if account.state == "removing" else dataclasses.replace(account, state="disabled")
+
+    async def steps() -> Account:
+        await _update(exchange, disable)
+        change = Change(exchange.user, int(time.time()), f"remove the {kind} {name}", removed=name)
+        await state.policy.write(lambda: editing.without_account(state.policy.current.files, name), change)
+        return await state.accounts.update(
+            name, lambda account: dataclasses.replace(account, state="removing", tokens=(), password="")
+        )
+
+    # A client that hangs up must not leave the removal half done.
+    return reply(_describe(exchange, await asyncio.shield(steps())), 202)
+
+
+def _inherited(exchange: Exchange, name: str) -> list[str]:
+    entries = exchange.state.policy.current.policy.entries
+    lines = [str(entry.line) for entry in entries if name in (entry.subject, entry.namespace)]
+    return [f'the policy already names "{name}", on line {", ".join(lines)}'] if lines else []
+
+
+def _listing(exchange: Exchange, kind: str) -> web.Response:
+    found = (account for _, account in sorted(exchange.state.accounts.all.items()) if account.kind == kind)
+    return reply({"items": [_describe(exchange, account) for account in found]})
+
+
+def _describe(exchange: Exchange, account: Account) -> Object:
+    policy = exchange.state.policy.current.policy
+    described: Object = {
+        "name": account.name,
+        "state": account.state,
+        "namespace": exchange.state.accounts.reports.get(account.name) or "waiting for the controller",
+        "created": account.created,
+    }
+    if account.kind == "team":
+        return described | {
+            "members": [{"name": one.subject, "role": one.role} for one in policy.links_in(account.name)]
+        }
+    roles = [{"role": one.role, "namespace": one.namespace} for one in policy.links_of(account.name)]
+    return described | {
+        "roles": roles,
+        "tokens": len(tokens.live(account)),
+        "password": bool(account.password),
+    }

@@ -1,0 +1,171 @@
+"""Reading, changing and questioning the policy, for admins."""
+
+import dataclasses
+import itertools
+import time
+from collections.abc import Callable, Mapping
+
+from aiohttp import web
+
+from paddle_core import names, revisions
+from paddle_core.kube.api import Object
+from paddle_core.problems import quote
+from paddle_core.revisions import Change, Revision
+from paddle_proxy import authorizing, refusals
+from paddle_proxy.accounts import lockouts
+from paddle_proxy.calls import CLUSTER, Resource
+from paddle_proxy.exchanges import Exchange, reply
+from paddle_proxy.kube import reviewing
+from paddle_proxy.policy import editing, rules, storing
+from paddle_proxy.refusals import Refusal
+from paddle_proxy.routes.accounts import check_note
+
+# Both files at their largest, with room for JSON's escapes.
+_MAX_BODY = 3 * 2**20
+_MAX_WARNINGS = 100
+
+
+async def get(exchange: Exchange) -> web.StreamResponse:
+    store = exchange.state.policy
+    await store.refresh()
+    revision = _revision(exchange, exchange.call.query.get("revision", ""))
+    digests = {name: revisions.digest(text) for name, text in revision.files.items()}
+    return reply(_describe(revision) | {"files": revision.files, "digests": digests, "fault": store.fault})
+
+
+async def history(exchange: Exchange) -> web.StreamResponse:
+    await exchange.state.policy.refresh()
+    return reply({"items": [_describe(revision) for revision in exchange.state.policy.history]})
+
+
+async def put(exchange: Exchange) -> web.StreamResponse:
+    """`bases` holds, for each file, the digest of the text that its author started from."""
+    given = await exchange.fields(_MAX_BODY, files=dict, bases={}, force=False, note="")
+    check_note(given["note"])
+    sent = given["files"]
+    if not sent or not all(name in revisions.FILES and isinstance(text, str) for name, text in sent.items()):
+        raise Refusal(400, f"files must hold the text of {' or '.join(revisions.FILES)}")
+    store = exchange.state.policy
+
+    def edit() -> dict[str, str]:
+        files = {**store.current.files, **sent}
+        # A broken file is the first thing that its author wants to hear of.
+        editing.compile_files(files)
+        for name in sent:
+            if not given["force"] and sent[name] != store.current.files[name]:
+                _check_base(exchange, name, given["bases"].get(name))
+        return files
+
+    return await _write(exchange, edit, given["note"])
+
+
+async def rollback(exchange: Exchange) -> web.StreamResponse:
+    number = (await exchange.fields(revision=0))["revision"]
+    store = exchange.state.policy
+    await store.refresh()
+    if not number and len(store.history) < 2:
+        raise Refusal(409, "there is no earlier revision")
+    target = _revision(exchange, str(number)) if number else store.history[-2]
+    newest = store.history[-1].number
+
+    def edit() -> Mapping[str, str]:
+        if store.history[-1].number != newest:
+            raise Refusal(409, "the policy changed just now; look at `policy history` and try again")
+        files = target.files
+        # The lines of a removed account stay gone: someone else may have its name by now.
+        for later in store.history:
+            if later.number > target.number and later.change.removed:
+                files = editing.without_account(files, later.change.removed)
+        return files
+
+    return await _write(exchange, edit, f"roll back to revision {target.number}")
+
+
+async def check(exchange: Exchange) -> web.StreamResponse:
+    query, state = exchange.call.query, exchange.state
+    user, verb, namespace = query.get("user", ""), query.get("verb", ""), query.get("namespace", "")
+    whole, slash, subresource = query.get("resource", "").partition("/")
+    resource = rules.MISNOMERS.get(whole, whole) + slash + subresource
+    if fault := rules.verb_fault(verb) or rules.resource_fault(resource):
+        raise Refusal(422, fault)
+    if resource == "*" or (namespace not in ("", CLUSTER) and not names.is_dns_label(namespace)):
+        raise Refusal(422, "name one resource and one namespace")
+    account = await state.accounts.get(user)
+    call = reviewing.question(verb, Resource.read(resource), namespace or user)
+    verdict = authorizing.foresee(state, user, call)
+    # The other reasons are advice for the user who was refused, and add nothing to the rule.
+    beyond_rule = verdict.rule == "built in" or verdict.reason in (authorizing.CEILING, authorizing.NO_TENANT)
+    allowed, reason = verdict.allowed, verdict.reason if beyond_rule else ""
+    if account.state != "active" or account.kind != "user":
+        allowed, reason = False, "the account is disabled or is a team, and cannot sign in"
+    asked = {"user": user, "verb": verb, "resource": resource, "namespace": call.namespace}
+    return reply(asked | {"allowed": allowed, "rule": verdict.rule, "reason": reason})
+
+
+async def _write(exchange: Exchange, edit: Callable[[], Mapping[str, str]], note: str) -> web.Response:
+    state, store = exchange.state, exchange.state.policy
+    before: Mapping[str, str] = {}
+
+    def guarded() -> Mapping[str, str]:
+        nonlocal before
+        before, files = store.current.files, edit()
+        lockouts.require_an_admin(editing.compile_files(files).policy, state.accounts.all.values())
+        return files
+
+    if "dryRun" in exchange.call.query:
+        await store.refresh()
+        revision = dataclasses.replace(_revision(exchange, ""), files=guarded())
+    else:
+        async with state.administering:
+            revision = await store.write(guarded, Change(exchange.user, int(time.time()), note))
+    advice = editing.advise(
+        editing.compile_files(revision.files).policy, state.ceiling.current, state.accounts.all
+    )
+    return reply(
+        {
+            "revision": revision.number,
+            "before": before,
+            "files": revision.files,
+            "digests": {name: revisions.digest(text) for name, text in revision.files.items()},
+            "warnings": [
+                refusals.cause(one, revisions.POLICY) for one in itertools.islice(advice, _MAX_WARNINGS)
+            ],
+        }
+    )
+
+
+def _check_base(exchange: Exchange, name: str, base: object) -> None:
+    """Refuses to overwrite a change that the author of the new text may never have seen."""
+    store = exchange.state.policy
+    last = store.history[-1]
+    for earlier in reversed(store.history):
+        if earlier.files[name] != last.files[name]:
+            break
+        last = earlier
+    if base is None:
+        # With no word of where the text came from, it may replace only the author's own or the first one.
+        if last.change.author in (exchange.user, storing.SHIPPED, storing.BOOTSTRAP):
+            return
+        why = "and your file does not say that it started from that"
+    elif base == revisions.digest(store.current.files[name]):
+        return
+    else:
+        why = "after your copy was taken"
+    raise Refusal(
+        409,
+        f"{name} was changed by {last.change.author} in revision {last.number}, {why};"
+        " see `policy diff`, then start again from `policy get`, or overwrite it with --force",
+    )
+
+
+def _revision(exchange: Exchange, number: str) -> Revision:
+    store = exchange.state.policy
+    for revision in reversed(store.history):
+        if number == str(revision.number) or (not number and revision.files == store.current.files):
+            return revision
+    raise Refusal(404, f"revision {quote(number)} is not kept; `policy history` lists the ones that are")
+
+
+def _describe(revision: Revision) -> Object:
+    change = revision.change
+    return {"revision": revision.number, "author": change.author, "time": change.time, "note": change.note}

@@ -1,0 +1,96 @@
+"""Takes a manifest as the user wrote it, so that each fault can be given its line and column."""
+
+import dataclasses
+
+from aiohttp import web
+
+from paddle_core import manifests, names
+from paddle_core.kube.api import ApiError, Object
+from paddle_core.manifests import Item
+from paddle_core.problems import Problem, quote
+from paddle_core.schemas import MAX_PROBLEMS
+from paddle_proxy import authorizing, refusals
+from paddle_proxy.calls import JOBS, Call
+from paddle_proxy.exchanges import JSON, Exchange, parse, reply
+from paddle_proxy.kube import admitting, forwarding
+from paddle_proxy.kube.writing import YAML
+
+MAX_FILE_BYTES = 2**20
+
+
+async def submit(exchange: Exchange) -> web.StreamResponse:
+    """Every job in the file is checked, and tried upstream, before any is created."""
+    items = await parse(manifests.read, await exchange.body(MAX_FILE_BYTES, YAML, JSON))
+    calls = [_call(exchange, item) for item in items]
+    refused = [
+        problem
+        for item, call in zip(items, calls, strict=True)
+        for problem in _forbidden(exchange, item, call)
+    ]
+    problems = refused + manifests.repeats(items, [call.namespace for call in calls])
+    for item, call in zip(items, calls, strict=True):
+        if item.is_job:
+            # Another tenant's limits are not this user's to learn.
+            allowed = authorizing.foresee(exchange.state, exchange.user, call).allowed
+            limits = exchange.state.policy.current.limits.of(call.namespace if allowed else exchange.user).job
+            problems += map(item.locate, admitting.violations(item.value, None, limits))
+    if problems:
+        problems.sort(key=lambda problem: (problem.line, problem.column))
+        raise refusals.listing(403 if refused else 422, "nothing was submitted", problems[:MAX_PROBLEMS])
+
+    namespaces = sorted({call.namespace for call in calls})
+    exchange.audit.call = dataclasses.replace(exchange.call, namespace=",".join(namespaces))
+    exchange.audit.name = ",".join(item.metadata.get("name") or "" for item in items)
+    dry_run = "dryRun" in exchange.call.query
+    if dry_run or len(items) > 1:
+        created = await _create_all(exchange, items, calls, dry_run=True)
+    if not dry_run:
+        created = await _create_all(exchange, items, calls, dry_run=False)
+    warnings = [item.locate(one) for item in items for one in admitting.new_warnings(item.value, None)]
+    return reply({"items": created, "warnings": [refusals.cause(one) for one in warnings]}, 201)
+
+
+def _call(exchange: Exchange, item: Item) -> Call:
+    namespace = item.metadata.get("namespace") or exchange.call.query.get("namespace") or exchange.user
+    return Call("create", JOBS, str(namespace), version="v1", query={"fieldManager": "paddlectl"})
+
+
+def _forbidden(exchange: Exchange, item: Item, call: Call) -> list[Problem]:
+    if not item.is_job:
+        return [item.wrong_kind()]
+    if not names.is_dns_label(call.namespace):
+        message = f"{quote(call.namespace)} is not a valid name for a namespace"
+    elif not (verdict := authorizing.foresee(exchange.state, exchange.user, call)).allowed:
+        exchange.audit.rule = verdict.rule
+        message = authorizing.forbidden(exchange.user, call, verdict.reason).message
+    else:
+        return []
+    return [item.locate(Problem(("metadata", "namespace"), message))]
+
+
+async def _create_all(
+    exchange: Exchange, items: list[Item], calls: list[Call], *, dry_run: bool
+) -> list[Object]:
+    created: list[Object] = []
+    problems, code = [], 0
+    for item, call in zip(items, calls, strict=True):
+        exchange.authorize(call)
+        query = {**call.query, **({"dryRun": "All"} if dry_run else {})}
+        # A manifest saved with `kubectl get -o yaml` names the version that it was read at.
+        job = item.value | {"metadata": {k: v for k, v in item.metadata.items() if k != "resourceVersion"}}
+        answer = await forwarding.send(exchange, dataclasses.replace(call, query=query), job)
+        if answer.ok:
+            created.append(answer.json())
+            continue
+        code, message = answer.status, ApiError(answer.status, answer.body).message
+        if code == 409 and "already exists" in message:
+            message = f"a job named {quote(item.metadata.get('name'))} already exists; delete it or choose another name"
+        problems.append(item.locate(Problem(("metadata", "name"), message)))
+        if not dry_run:
+            break
+    if problems:
+        made = "" if dry_run else ", ".join(job["metadata"]["name"] for job in created)
+        raise refusals.listing(
+            code, f"only {made} was submitted" if made else "nothing was submitted", problems
+        )
+    return created

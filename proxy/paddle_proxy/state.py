@@ -1,0 +1,54 @@
+"""What one replica holds between requests. All of it can be rebuilt from the cluster."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+
+from paddle_core.kube.api import Api
+from paddle_proxy.accounts.passwords import Passwords
+from paddle_proxy.accounts.storing import AccountStore
+from paddle_proxy.kube.catalogs import Catalog
+from paddle_proxy.policy.ceilings import CeilingWatcher
+from paddle_proxy.policy.storing import PolicyStore
+from paddle_proxy.throttling import Throttle
+
+
+class State:
+    def __init__(self, api: Api) -> None:
+        self.api = api
+        self.accounts = AccountStore(api, self._changed)
+        self.policy = PolicyStore(api, self._changed)
+        self.ceiling = CeilingWatcher(api)
+        self.catalog = Catalog(api)
+        self.passwords = Passwords()
+        # Ten wrong passwords from one address, then one every six seconds.
+        self.sign_ins = Throttle(1 / 6, 10)
+        # Each open stream's check of its own right to go on.
+        self.watchdogs: set[Callable[[], None]] = set()
+        # Held while a change is checked against locking out every admin, and made.
+        self.administering = asyncio.Lock()
+        self.closing = False
+        self._mirrors = (self.accounts.mirror, self.policy.mirror, self.ceiling.mirror)
+
+    @property
+    def synced(self) -> bool:
+        return all(mirror.synced.is_set() for mirror in self._mirrors)
+
+    @contextlib.asynccontextmanager
+    async def watching(self) -> AsyncIterator[list[asyncio.Task[None]]]:
+        """The tasks never end by themselves. If one does, this replica no longer knows the truth."""
+        tasks = [asyncio.create_task(part.run()) for part in (*self._mirrors, self.policy)]
+        try:
+            yield tasks
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    def close_streams(self) -> None:
+        self.closing = True
+        self._changed()
+
+    def _changed(self) -> None:
+        for watchdog in list(self.watchdogs):
+            watchdog()

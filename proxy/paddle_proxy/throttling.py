@@ -1,0 +1,30 @@
+"""Rate limits: a bucket of requests for each user or source, refilled at a steady rate."""
+
+import time
+from collections import OrderedDict
+
+from paddle_proxy.refusals import Refusal
+
+# The buckets idle longest are forgotten past this many, which bounds the memory at about 20 MB.
+_MAX_KEYS = 100_000
+
+
+class Throttle:
+    def __init__(self, per_second: float, burst: float) -> None:
+        self._per_second = per_second
+        self._burst = burst
+        self._buckets: OrderedDict[str, tuple[float, float]] = OrderedDict()
+
+    def take(self, key: str, count: float = 1) -> float:
+        """0 when the bucket held enough; else the seconds until it will. A negative count gives back."""
+        now = time.monotonic()
+        level, then = self._buckets.pop(key, (self._burst, now))
+        level = min(self._burst, level + (now - then) * self._per_second)
+        self._buckets[key] = (level - count if level >= count else level, now)
+        if len(self._buckets) > _MAX_KEYS:
+            self._buckets.popitem(last=False)
+        return max(0, count - level) / self._per_second
+
+    def admit(self, key: str, what: str) -> None:
+        if wait := self.take(key):
+            raise Refusal(429, f"too many {what}; slow down and try again", retry_after=wait)
