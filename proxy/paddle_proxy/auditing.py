@@ -19,7 +19,7 @@ _MAX_TEXT = 512
 
 class AuditLog:
     def __init__(self, path: Path | None) -> None:
-        """Standard output when there is no path. A file is appended to, so it can be rotated by truncation."""
+        """Standard output when there is no path. A file is appended to, so truncation can rotate it."""
         self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600) if path else 1
         # While this is set the gate serves nothing, so that nothing is done unrecorded.
         self.failing = False

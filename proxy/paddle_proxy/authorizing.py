@@ -74,7 +74,7 @@ def never(resource: Resource, verb: str) -> str:
 
 
 def check_headers(request: web.BaseRequest) -> None:
-    """Other unknown headers are dropped. These would change the request's meaning, so silence would mislead."""
+    """Other unknown headers are dropped. These change a request's meaning, so silence would mislead."""
     if any(name.lower().startswith("impersonate-") for name in request.headers):
         raise Refusal(
             403, "impersonation (--as) is not allowed; an admin can use `paddlectl admin policy check`"

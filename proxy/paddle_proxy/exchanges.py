@@ -84,7 +84,7 @@ class Exchange:
         return bytes(data)
 
     async def fields(self, limit: int = SMALL_BODY, /, **defaults: Any) -> dict[str, Any]:
-        """A JSON object with these fields only. Each default gives its field's type; a type means required."""
+        """A JSON object with these fields only. A default gives its field's type; a type means required."""
         given = (await parse(documents.read_json, await self.body(limit, JSON) or b"{}")).value
         if not isinstance(given, dict):
             raise Refusal(400, "the body must be a JSON object")

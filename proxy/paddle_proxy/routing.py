@@ -60,6 +60,13 @@ def _admin(
     return Route(method, f"/paddle/v1{path}", handler, Needs.RULE, resource, verb, parameters)
 
 
+def _review(resource: Resource, handler: Handler) -> Route:
+    path = f"/apis/{resource.group}/v1/{resource.plural}"
+    return Route(
+        "POST", path, handler, Needs.SIGN_IN, resource, "create", ("fieldManager", "fieldValidation")
+    )
+
+
 ROUTES = (
     Route("GET", "/livez", _live, Needs.NOTHING),
     Route("GET", "/healthz", _live, Needs.NOTHING),
@@ -74,12 +81,17 @@ ROUTES = (
     Route("GET", "/openapi/v3", openapi.index),
     Route("GET", "/openapi/v3/api/{version}", openapi.v3, parameters=("hash",)),
     Route("GET", "/openapi/v3/apis/{group}/{version}", openapi.v3, parameters=("hash",)),
-    *(
-        Route("POST", f"/apis/{one.group}/v1/{one.plural}", handler, Needs.SIGN_IN, one, "create", ("fieldManager", "fieldValidation"))
-        for one, handler in reviewing.HANDLERS.items()
-    ),
+    *(_review(resource, handler) for resource, handler in reviewing.HANDLERS.items()),
     Route("POST", "/paddle/v1/login", sessions.login, Needs.NOTHING, verb="login"),
-    Route("POST", "/paddle/v1/jobs", submitting.submit, Needs.RULE_SOMEWHERE, JOBS, "create", ("namespace", "dryRun")),
+    Route(
+        "POST",
+        "/paddle/v1/jobs",
+        submitting.submit,
+        Needs.RULE_SOMEWHERE,
+        JOBS,
+        "create",
+        ("namespace", "dryRun"),
+    ),
     _admin("GET", "/users", accounts.list_users, USERS, "list"),
     _admin("POST", "/users", accounts.add_user, USERS, "create"),
     _admin("PATCH", "/users/{name}", accounts.change_user, USERS, "update"),
@@ -95,7 +107,7 @@ ROUTES = (
     _admin("GET", "/policy/revisions", policy.history, POLICY, "get"),
     _admin("POST", "/policy/rollback", policy.rollback, POLICY, "update"),
     _admin("GET", "/policy/check", policy.check, POLICY, "get", "user", "verb", "resource", "namespace"),
-)  # fmt: skip
+)
 
 _BY_LENGTH = {
     length: [route for route in ROUTES if route.path.count("/") == length]

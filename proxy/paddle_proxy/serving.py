@@ -22,7 +22,12 @@ _SHUTDOWN_SECONDS = 2
 
 class _Connection(web.RequestHandler):
     def __init__(self, server: web.Server, gate: Gate) -> None:
-        super().__init__(server, loop=asyncio.get_running_loop(), access_log=None, auto_decompress=False)
+        super().__init__(
+            server,
+            loop=asyncio.get_running_loop(),
+            access_log=None,  # type: ignore[arg-type]
+            auto_decompress=False,
+        )
         self._gate = gate
 
     def handle_error(

@@ -83,7 +83,7 @@ class _Cursor:
 
 
 async def _list(exchange: Exchange, namespaces: list[str]) -> web.StreamResponse:
-    """Every namespace is read at the first one's version: the list is one moment, and a watch can follow it."""
+    """All namespaces are read at the first one's version: the list is one moment that a watch can follow."""
     query = dict(exchange.call.query)
     cursor = _Cursor.read(query.pop("continue", ""))
     limit_text = query.pop("limit", "0")

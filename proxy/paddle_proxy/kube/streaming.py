@@ -5,6 +5,7 @@ import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from typing import Any
 
 import orjson
 from aiohttp import web
@@ -24,7 +25,7 @@ async def stream(
     sources: Sequence[AsyncIterator[bytes]],
     check: Callable[[], None],
 ) -> web.StreamResponse:
-    """Ends when any source does, or when `check` refuses. It is asked at each change of accounts or policy."""
+    """Ends when any source does, or when `check` refuses. It is asked when accounts or policy change."""
     assert exchange.caller
     check()
     state, loop = exchange.state, asyncio.get_running_loop()
@@ -57,7 +58,8 @@ async def stream(
     try:
         await response.prepare(exchange.request)
         pumps += (asyncio.create_task(pump(source)) for source in sources)
-        await asyncio.wait([stopped, *pumps], return_when=asyncio.FIRST_COMPLETED)
+        endings: list[asyncio.Future[Any]] = [stopped, *pumps]
+        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
     except ConnectionError:
         pass
     finally:

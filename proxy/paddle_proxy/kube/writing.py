@@ -51,7 +51,7 @@ async def update(exchange: Exchange) -> web.StreamResponse:
 
 
 async def patch(exchange: Exchange) -> web.StreamResponse:
-    """The API server says what the patch would give; that is checked; the write is pinned to the same version."""
+    """A dry run says what the patch would give; that is checked; the write is pinned to the same version."""
     call, kind = exchange.call, exchange.request.content_type
     if kind == _STRATEGIC_PATCH:
         raise Refusal(415, "a TrainingJob takes no strategic merge patch; use `kubectl patch --type merge`")
@@ -141,6 +141,7 @@ def _admit(exchange: Exchange, job: Any, old: Object | None, document: Document)
 def _conflict(exchange: Exchange) -> Refusal:
     return Refusal(
         409,
-        f'the job "{exchange.call.name}" has been modified; apply your changes to the latest version and try again',
+        f'the job "{exchange.call.name}" has been modified;'
+        " apply your changes to the latest version and try again",
         details={"name": exchange.call.name, "group": names.GROUP, "kind": "trainingjobs"},
     )

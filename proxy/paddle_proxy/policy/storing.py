@@ -133,7 +133,7 @@ class PolicyStore:
         return ""
 
     async def _settle(self) -> None:
-        """Makes the live ConfigMap if it is missing, records it if it is new, and drops the oldest revisions."""
+        """Makes the live ConfigMap if it is missing, records it if it is new, and drops old revisions."""
         for _ in range(_ATTEMPTS):
             self._load()
             if self._unrecorded:

@@ -84,7 +84,8 @@ async def _create_all(
             continue
         code, message = answer.status, ApiError(answer.status, answer.body).message
         if code == 409 and "already exists" in message:
-            message = f"a job named {quote(item.metadata.get('name'))} already exists; delete it or choose another name"
+            name = quote(item.metadata.get("name"))
+            message = f"a job named {name} already exists; delete it or choose another name"
         problems.append(item.locate(Problem(("metadata", "name"), message)))
         if not dry_run:
             break
