@@ -1,3 +1,3 @@
 from paddlectl.cli import main
 
-main()
+main(prog_name="paddlectl")

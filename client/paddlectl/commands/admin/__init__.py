@@ -1,0 +1,11 @@
+"""`paddlectl admin`."""
+
+import click
+
+from paddlectl import options
+from paddlectl.commands.admin import accounts, policies, tokens
+
+
+@click.group(cls=options.Group, commands=[accounts.user, accounts.team, tokens.token, policies.policy])
+def admin() -> None:
+    """Manage users, teams, tokens and the policy."""

@@ -1,0 +1,175 @@
+"""`paddlectl admin user` and `paddlectl admin team`."""
+
+import sys
+import time
+
+import click
+
+from paddle_core.problems import quote, suggest
+from paddlectl import options, printing
+from paddlectl.commands.admin import tokens
+from paddlectl.connecting import Connection, Object, path
+from paddlectl.errors import Failure
+
+_REMOVAL_SECONDS = 300
+
+_password_stdin = click.option("--password-stdin", is_flag=True, help="Read a password from standard input.")
+_yes = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+_wait = click.option("--wait/--no-wait", default=True, help="Wait until the namespace is gone (the default).")
+
+
+@click.group(cls=options.Group)
+def user() -> None:
+    """Manage users. Each has a namespace of their own name."""
+
+
+@click.group(cls=options.Group)
+def team() -> None:
+    """Manage teams. A team is a namespace that the policy shares among users."""
+
+
+@user.command("add")
+@click.argument("name")
+@_password_stdin
+@tokens.lifetime
+def add_user(name: str, password_stdin: bool, seconds: int) -> None:
+    """Add a user, wait for their namespace, and print their kubeconfig."""
+    connection = options.connect()
+    body = {"name": name, "password": _read_password() if password_stdin else "", "seconds": seconds}
+    added = connection.call("POST", path("users"), body)
+    tokens.print_kubeconfig(connection, added)
+    printing.note(f"Added {name}. This kubeconfig works until {printing.moment(added['expires'])}.")
+    for warning in added["warnings"]:
+        printing.warn(warning)
+
+
+@user.command("list")
+@options.output
+def list_users(output: str | None) -> None:
+    """List users."""
+    found = options.connect().call("GET", path("users"))["items"]
+    if output:
+        printing.data(found, output)
+        return
+
+    def row(one: Object) -> tuple[object, ...]:
+        roles = ", ".join(f"{_bare(link['role'])} in {link['namespace']}" for link in one["roles"])
+        return one["name"], one["state"], one["tokens"], roles, one["namespace"]
+
+    printing.table(("NAME", "STATE", "TOKENS", "ROLES", "NAMESPACE"), map(row, found))
+
+
+@user.command()
+@click.argument("name")
+def disable(name: str) -> None:
+    """Shut a user out at once. Their jobs keep running."""
+    options.connect().call("PATCH", path("users", name), {"state": "disabled"})
+    click.echo(f"user {name} disabled")
+
+
+@user.command()
+@click.argument("name")
+def enable(name: str) -> None:
+    """Let a disabled user in again, with the tokens that they had."""
+    options.connect().call("PATCH", path("users", name), {"state": "active"})
+    click.echo(f"user {name} enabled")
+
+
+@user.command()
+@click.argument("name")
+@_password_stdin
+def password(name: str, password_stdin: bool) -> None:
+    """Set a user's password."""
+    connection = options.connect()
+    if password_stdin or not sys.stdin.isatty():
+        text = _read_password()
+    else:
+        text = click.prompt("New password", hide_input=True, confirmation_prompt=True, err=True)
+    connection.call("PATCH", path("users", name), {"password": text})
+    click.echo(f"password of {name} set")
+
+
+@user.command("remove")
+@click.argument("name")
+@_yes
+@_wait
+def remove_user(name: str, yes: bool, wait: bool) -> None:
+    """Remove a user, with their namespace, jobs and policy lines."""
+    _remove("user", name, yes, wait)
+
+
+@team.command("add")
+@click.argument("name")
+def add_team(name: str) -> None:
+    """Add a team, and wait for its namespace."""
+    added = options.connect().call("POST", path("teams"), {"name": name})
+    click.echo(f"team {name} added")
+    printing.note(
+        f"To let someone in, add `g, USER, role:member, {name}` with `paddlectl admin policy edit`."
+    )
+    for warning in added["warnings"]:
+        printing.warn(warning)
+
+
+@team.command("list")
+@options.output
+def list_teams(output: str | None) -> None:
+    """List teams."""
+    found = options.connect().call("GET", path("teams"))["items"]
+    if output:
+        printing.data(found, output)
+        return
+
+    def row(one: Object) -> tuple[object, ...]:
+        members = ", ".join(f"{link['name']} ({_bare(link['role'])})" for link in one["members"])
+        return one["name"], one["state"], members, one["namespace"]
+
+    printing.table(("NAME", "STATE", "MEMBERS", "NAMESPACE"), map(row, found))
+
+
+@team.command("remove")
+@click.argument("name")
+@_yes
+@_wait
+def remove_team(name: str, yes: bool, wait: bool) -> None:
+    """Remove a team, with its namespace, jobs and policy lines."""
+    _remove("team", name, yes, wait)
+
+
+def _bare(role: str) -> str:
+    return role.removeprefix("role:")
+
+
+def _read_password() -> str:
+    try:
+        text = sys.stdin.buffer.readline(8192).decode("utf-8-sig").rstrip("\r\n")
+    except UnicodeDecodeError:
+        raise Failure("the password on standard input is not UTF-8") from None
+    if not text:
+        raise Failure("standard input holds no password")
+    return text
+
+
+def _names(connection: Connection, kind: str) -> list[str]:
+    return [one["name"] for one in connection.call("GET", path(f"{kind}s"))["items"]]
+
+
+def _remove(kind: str, name: str, yes: bool, wait: bool) -> None:
+    connection = options.connect()
+    if name not in (known := _names(connection, kind)):
+        raise Failure(f"there is no {kind} {quote(name)}{suggest(name, known)}")
+    if not yes:
+        printing.note(f"This deletes the namespace {name} with all its jobs, and the {kind}'s policy lines.")
+        printing.note(f"Type the {kind}'s name to go on (--yes skips this):")
+        if sys.stdin.buffer.readline(256).strip() != name.encode():
+            raise Failure("nothing was removed")
+    connection.call("DELETE", path(f"{kind}s", name))
+    if not wait:
+        click.echo(f"{kind} {name} is being removed")
+        return
+    deadline = time.monotonic() + _REMOVAL_SECONDS
+    while name in _names(connection, kind):
+        if time.monotonic() > deadline:
+            raise Failure(f"{name} is shut out, but the namespace is still being deleted; see `{kind} list`")
+        time.sleep(0.3)
+    click.echo(f"{kind} {name} removed")

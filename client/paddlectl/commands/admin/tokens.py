@@ -1,0 +1,81 @@
+"""`paddlectl admin token`."""
+
+import re
+
+import click
+
+from paddle_core import kubeconfigs
+from paddlectl import options, printing
+from paddlectl.connecting import Connection, Object, path
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+def _seconds(_: click.Context, __: click.Parameter, text: str) -> int:
+    if not (match := re.fullmatch(r"([0-9]{1,9})([smhd])", text)):
+        raise click.BadParameter("give a number and a unit, such as 12h or 30d")
+    return int(match[1]) * _UNITS[match[2]]
+
+
+lifetime = click.option(
+    "--expires",
+    "seconds",
+    default="90d",
+    show_default=True,
+    metavar="TIME",
+    callback=_seconds,
+    help="How long the token lasts, such as 12h; at most 366d.",
+)
+
+
+def print_kubeconfig(connection: Connection, issued: Object) -> None:
+    settings = connection.settings
+    click.echo(kubeconfigs.render(settings.server, settings.ca, issued["name"], issued["token"]), nl=False)
+
+
+@click.group(cls=options.Group)
+def token() -> None:
+    """Manage a user's tokens."""
+
+
+@token.command()
+@click.argument("user")
+@lifetime
+@click.option("--note", default="", help="What it is for.")
+@click.option("--kubeconfig-out", is_flag=True, help="Print a kubeconfig that holds the token.")
+def create(user: str, seconds: int, note: str, kubeconfig_out: bool) -> None:
+    """Print a new token for USER. It is shown only once."""
+    connection = options.connect()
+    issued = connection.call("POST", path("users", user, "tokens"), {"seconds": seconds, "note": note})
+    if kubeconfig_out:
+        print_kubeconfig(connection, issued)
+    else:
+        click.echo(issued["token"])
+    printing.note(f"Token {issued['id']} of {user} expires at {printing.moment(issued['expires'])}.")
+
+
+@token.command("list")
+@click.argument("user")
+@options.output
+def list_tokens(user: str, output: str | None) -> None:
+    """List the tokens of USER."""
+    found = options.connect().call("GET", path("users", user, "tokens"))["items"]
+    if output:
+        printing.data(found, output)
+        return
+    rows = (
+        (one["id"], *map(printing.moment, (one["created"], one["expires"])), one["note"]) for one in found
+    )
+    printing.table(("ID", "CREATED", "EXPIRES", "NOTE"), rows)
+
+
+@token.command()
+@click.argument("user")
+@click.argument("token_id", metavar="ID")
+def revoke(user: str, token_id: str) -> None:
+    """Revoke one token, and end the streams that it opened."""
+    # Anything else may be the token itself, which must not go into a URL.
+    if not re.fullmatch(r"[0-9a-f]{10}", token_id):
+        raise click.BadParameter("give the ten characters that `token list` shows", param_hint="ID")
+    options.connect().call("DELETE", path("users", user, "tokens", token_id))
+    click.echo(f"token {token_id} revoked")

@@ -1,0 +1,59 @@
+"""What all commands share: the common options, and the connection that they lead to."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from paddle_core import names
+from paddlectl import settings
+from paddlectl.connecting import Connection
+
+_KUBECONFIG = "paddlectl.kubeconfig"
+
+
+def _remember(context: click.Context, _: click.Parameter, value: Path | None) -> None:
+    if value:
+        context.meta[_KUBECONFIG] = value
+
+
+def _kubeconfig(*, hidden: bool) -> click.Option:
+    return click.Option(
+        ["--kubeconfig"],
+        type=click.Path(dir_okay=False, path_type=Path),
+        callback=_remember,
+        expose_value=False,
+        hidden=hidden,
+        help="The kubeconfig that your admin gave you. Default: ours in $KUBECONFIG or ~/.kube/config.",
+    )
+
+
+class Command(click.Command):
+    """Takes --kubeconfig too, so that it may stand anywhere on the line, as in kubectl."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.params.append(_kubeconfig(hidden=True))
+
+
+class Group(click.Group):
+    command_class = Command
+    group_class = type
+
+    def __init__(self, *args: Any, root: bool = False, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.params.append(_kubeconfig(hidden=not root))
+
+
+def connect() -> Connection:
+    return Connection(settings.load(click.get_current_context().meta.get(_KUBECONFIG)))
+
+
+def _dns_label(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
+    if value is not None and not names.is_dns_label(value):
+        raise click.BadParameter("a namespace's name has only lower-case letters, digits and '-'")
+    return value
+
+
+namespace = click.option("-n", "--namespace", callback=_dns_label, help="Default: your own.")
+output = click.option("-o", "--output", type=click.Choice(["json", "yaml"]), help="Default: a table.")
