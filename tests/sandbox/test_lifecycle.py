@@ -1,0 +1,123 @@
+"""`up`, `status` and `down` on a sandbox of their own, which each test leaves running."""
+
+import json
+import socket
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from paddle_core import accounts
+from paddle_sandbox.sandboxes import Sandbox
+from tests.support.jobs import job
+from tests.support.machines import paddle_sandbox, processes_in, stopped_afterwards
+from tests.support.people import Person
+from tests.support.waiting import eventually
+
+
+def up(sandbox):
+    result = paddle_sandbox("up", "--dir", sandbox.folder.root)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def pids(sandbox):
+    return {part.name: part.pid for part in sandbox.status()}
+
+
+def signs_in(sandbox, name):
+    return Person.of(sandbox, name).request("GET", "/api").status == 200
+
+
+def expire_tokens(sandbox, name):
+    cluster = Person.of(sandbox, "cluster")
+    secret = cluster.request("GET", accounts.secret_path(name)).json
+    account = accounts.from_secret(secret)
+    expired = replace(account, tokens=tuple(replace(token, expires=1) for token in account.tokens))
+    reply = cluster.request(
+        "PUT", accounts.secret_path(name), accounts.to_secret(expired, secret["metadata"])
+    )
+    assert reply.status == 200
+    eventually(lambda: not signs_in(sandbox, name))
+
+
+@pytest.fixture(scope="module")
+def own(tmp_path_factory):
+    sandbox = Sandbox(tmp_path_factory.mktemp("lifecycle") / "a folder")
+    with stopped_afterwards(sandbox.folder.root):
+        up(sandbox)
+        yield sandbox
+
+
+def test_two_sandboxes_run_at_once_and_share_nothing(own, sandbox, alice):
+    other_alice = Person.of(own, "alice")
+    other_alice.kubectl("create", "-f", "-", input=job("only-here"))
+    assert "NotFound" in alice.kubectl("get", "tj", "only-here", check=False).stderr
+    assert (
+        other_alice.request("GET", "/api", headers={"Authorization": f"Bearer {alice.token}"}).status == 401
+    )
+
+
+def test_up_on_a_running_sandbox_restarts_nothing_and_prints_commands_that_work(own, tmp_path):
+    before, alice = pids(own), Person.of(own, "alice")
+    proxy_token = own.folder.secret("paddle-proxy.token").read_text()
+    printed = up(own).stdout
+    assert pids(own) == before
+    assert Person.of(own, "alice").token == alice.token
+    assert own.folder.secret("paddle-proxy.token").read_text() != proxy_token
+
+    *commands, last = [line for line in printed.splitlines() if line.startswith("  ")]
+    env = {"PATH": "/usr/bin:/bin", "HOME": str(tmp_path)}
+    assert "bob" in subprocess.check_output(["sh", "-ec", "\n".join(commands)], env=env, text=True)
+    assert last.endswith(f" down --dir '{own.folder.root}'")
+
+
+def test_status_shows_a_crashed_part_and_up_starts_only_that(own):
+    before = pids(own)
+    own.stop("controller", kill=True)
+    status = paddle_sandbox("status", "--dir", own.folder.root)
+    assert status.returncode == 1
+    assert ["controller", "stopped", "-", "-"] in map(str.split, status.stdout.splitlines())
+    up(own)
+    assert [name for name, pid in pids(own).items() if pid != before[name]] == ["controller"]
+    assert paddle_sandbox("status", "--dir", own.folder.root).returncode == 0
+
+
+def test_a_test_can_restart_one_part_with_more_arguments(own):
+    own.start("kube-scheduler", "--v=1")
+    assert "--v=1" in processes_in(own.folder.root)[pids(own)["kube-scheduler"]]
+
+
+def test_state_survives_down_and_up_even_when_ports_are_taken_meanwhile(own):
+    alice, ports = Person.of(own, "alice"), own.cluster.state.ports
+    created = json.loads(alice.kubectl("create", "-f", "-", "-o", "json", input=job("kept")).stdout)
+    assert paddle_sandbox("down", "--dir", own.folder.root).returncode == 0
+    assert processes_in(own.folder.root) == {}
+
+    taken = {"proxy", "kube-apiserver", "etcd-peer"}
+    squatters = [socket.create_server(("127.0.0.1", ports[name])) for name in taken]
+    try:
+        up(own)
+    finally:
+        for squatter in squatters:
+            squatter.close()
+
+    assert {name for name, port in own.cluster.state.ports.items() if port != ports[name]} == taken
+    assert Person.of(own, "alice").token == alice.token
+    for person in (alice, Person.of(own, "cluster")):
+        uid = person.kubectl("get", "tj", "kept", "-n", "alice", "-o", "jsonpath={.metadata.uid}").stdout
+        assert uid == created["metadata"]["uid"]
+
+
+def test_up_renews_expired_tokens_but_brings_nobody_back(own):
+    admin = Person.of(own, "admin")
+    expire_tokens(own, "bob")
+    admin.paddlectl("admin", "user", "disable", "bob")
+    expire_tokens(own, "alice")
+    expire_tokens(own, "admin")
+    assert "bob.kubeconfig was not renewed: the account is disabled" in up(own).stderr
+    assert [signs_in(own, name) for name in ("admin", "alice", "bob")] == [True, True, False]
+
+    admin.paddlectl("admin", "user", "remove", "bob", "--yes")
+    assert "bob.kubeconfig was not renewed: the account was removed" in up(own).stderr
+    assert not signs_in(own, "bob")
