@@ -16,6 +16,14 @@ TENANT_IDENTITY = "paddle-tenant"
 TENANT_LABEL = f"{GROUP}/tenant"
 # Holds a deleted job until its pods are gone and their logs are kept.
 FINALIZER = f"{GROUP}/pods"
+JOB_LABEL = f"{GROUP}/job"
+ROLE_LABEL = f"{GROUP}/role"
+RANK_LABEL = f"{GROUP}/rank"
+ATTEMPT_LABEL = f"{GROUP}/attempt"
+# A job's env can name only the Secrets that carry this prefix.
+JOB_SECRET_PREFIX = "job-secret-"
+# The phases that a job never leaves.
+FINISHED = ("Succeeded", "Failed", "Killed")
 
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _DNS_NAME = re.compile(rf"(?=.{{1,253}}\Z){_DNS_LABEL.pattern}(\.{_DNS_LABEL.pattern})*")
@@ -46,3 +54,12 @@ def account_name_fault(name: str) -> str | None:
 def jobs_path(namespace: str = "", name: str = "") -> str:
     scope = f"/namespaces/{namespace}" if namespace else ""
     return f"/apis/{API_VERSION}{scope}/trainingjobs" + (f"/{name}" if name else "")
+
+
+def home_path(datacenter: str, namespace: str) -> str:
+    """As pods and users see it, wherever the servers have the volume mounted."""
+    return f"/pfs/{datacenter}/home/{namespace}"
+
+
+def public_path(datacenter: str) -> str:
+    return f"/pfs/{datacenter}/public"

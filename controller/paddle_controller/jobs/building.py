@@ -1,0 +1,107 @@
+"""A job's pods and its Service. Only what is written here can be in a pod. No I/O."""
+
+import dataclasses
+from importlib import resources
+
+from paddle_controller.jobs import environments
+from paddle_controller.jobs.members import PSERVER, Member, Roster
+from paddle_controller.jobs.pods import PEERS
+from paddle_controller.settings import Settings
+from paddle_controller.tenants.volumes import HOME_CLAIM, PUBLIC_CLAIM
+from paddle_core import names
+from paddle_core.jobs import Job, Variable
+from paddle_core.kube.api import Object
+
+CONTAINER = "main"
+
+_SCRIPT = "\n".join(
+    line
+    for line in resources.files("paddle_controller.jobs").joinpath("start.sh").read_text().splitlines()
+    if line and not line.startswith("#")
+)
+
+
+def service(job: Job) -> Object:
+    """Gives each pod a DNS name, ready or not."""
+    spec = {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": {names.JOB_LABEL: job.name}}
+    return {"apiVersion": "v1", "kind": "Service", "metadata": _metadata(job, job.name), "spec": spec}
+
+
+def pod(job: Job, roster: Roster, member: Member, attempt: int, settings: Settings) -> Object:
+    role = job.pserver if member.role == PSERVER else job.trainer
+    name, home = member.pod_name(job.name), names.home_path(settings.datacenter, job.namespace)
+    metadata = _metadata(job, name)
+    metadata["labels"] |= {
+        names.ROLE_LABEL: member.role,
+        names.RANK_LABEL: str(member.rank),
+        names.ATTEMPT_LABEL: str(attempt),
+    }
+    ours = environments.build(job, roster, member, attempt, settings.datacenter)
+    variables = {key: Variable(key, value) for key, value in ours.items()} | {one.name: one for one in job.env}
+    container = {
+        "name": CONTAINER,
+        "image": job.image,
+        "command": list(map(_literal, ("/bin/sh", "-c", _SCRIPT, "sh", job.workspace or home, role.entrypoint))),
+        "env": list(map(_variable, variables.values())),
+        "resources": {"requests": role.requests.write(), "limits": role.limits.write()},
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "volumeMounts": [
+            {"name": "home", "mountPath": home},
+            {"name": "public", "mountPath": names.public_path(settings.datacenter), "readOnly": True},
+            {"name": "shm", "mountPath": "/dev/shm"},
+            {"name": "start", "mountPath": "/run/paddle", "readOnly": True},
+        ],
+    }
+    if member.role == PSERVER:
+        # Tells the controller when the trainers may start. The job's start deadline is its only limit.
+        probe = {"tcpSocket": {"port": job.port}, "periodSeconds": 1, "failureThreshold": 2**31 - 1}
+        container["startupProbe"] = probe
+    peers = {"path": "peers", "fieldRef": {"fieldPath": f"metadata.annotations['{PEERS}']"}}
+    spec = {
+        "hostname": name,
+        "subdomain": job.name,
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": settings.uid,
+            "runAsGroup": settings.uid,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "imagePullSecrets": [{"name": secret} for secret in job.pull_secrets],
+        "nodeSelector": dict(job.placement.selector),
+        "tolerations": [dataclasses.asdict(toleration) for toleration in job.placement.tolerations],
+        "containers": [container],
+        "volumes": [
+            {"name": "home", "persistentVolumeClaim": {"claimName": HOME_CLAIM}},
+            {"name": "public", "persistentVolumeClaim": {"claimName": PUBLIC_CLAIM, "readOnly": True}},
+            # Data loaders pass batches through it. What it holds counts against the pod's memory.
+            {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": role.limits.write()["memory"]}},
+            {"name": "start", "downwardAPI": {"items": [peers]}},
+        ],
+    }
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def _metadata(job: Job, name: str) -> Object:
+    owner = {"apiVersion": names.API_VERSION, "kind": names.KIND, "name": job.name, "uid": job.uid}
+    return {
+        "name": name,
+        "namespace": job.namespace,
+        "labels": {names.JOB_LABEL: job.name},
+        "ownerReferences": [owner | {"controller": True}],
+    }
+
+
+def _variable(variable: Variable) -> Object:
+    if variable.secret:
+        reference = {"name": names.JOB_SECRET_PREFIX + variable.secret, "key": variable.key}
+        return {"name": variable.name, "valueFrom": {"secretKeyRef": reference}}
+    return {"name": variable.name, "value": _literal(variable.value)}
+
+
+def _literal(text: str) -> str:
+    """The kubelet would replace $(NAME), and read $$ as $."""
+    return text.replace("$", "$$")

@@ -1,0 +1,127 @@
+"""Whether an attempt is over, and why. No I/O."""
+
+import signal
+from dataclasses import replace
+
+from paddle_controller.jobs import times
+from paddle_controller.jobs.members import PSERVER, TRAINER
+from paddle_controller.jobs.pods import Exit, Pod
+from paddle_controller.jobs.sights import Sight
+from paddle_controller.jobs.statuses import (
+    FAILED,
+    KILLED,
+    PENDING,
+    RESTARTING,
+    SUCCEEDED,
+    SUSPENDED,
+    Ending,
+    Failure,
+    Status,
+)
+from paddle_core.jobs import Job
+
+# A node reports a pod's end up to a second or two late, so the first failure seen may not be the first.
+SETTLE_SECONDS = 3
+_MAX_BACKOFF_SECONDS = 300
+_MESSAGE_LINE = 200
+
+
+def ordered(sight: Sight) -> Ending | None:
+    """An ending that the job's own object demands, whatever its pods do."""
+    if sight.deleting:
+        return Ending(KILLED, "Deleted", "The job was deleted.")
+    if sight.job is None:
+        return Ending(FAILED, "Invalid", f"The job is not valid: {sight.faults}")
+    if sight.job.kill:
+        return Ending(KILLED, "Killed", "The job was killed.")
+    if sight.job.suspend:
+        return Ending(SUSPENDED, "Suspended", "Suspended; set spec.suspend to false to go on.")
+    return None
+
+
+def success(sight: Sight) -> Ending | None:
+    attempt = sight.attempt
+    if not attempt.started or len(attempt.succeeded) < attempt.trainers:
+        return None
+    who = "The trainer" if attempt.trainers == 1 else f"All {attempt.trainers} trainers"
+    return Ending(SUCCEEDED, "Succeeded", f"{who} succeeded, after {times.span(run_seconds(sight))}.")
+
+
+def run_seconds(sight: Sight) -> int:
+    started = sight.attempt.started
+    return sight.status.run_seconds + (max(0, int(sight.now) - started) if started else 0)
+
+
+def run_limit(status: Status, job: Job) -> int:
+    """The user's own deadline was checked against the admin's limit when they set it."""
+    return job.run_seconds or status.run_limit
+
+
+def overtime(sight: Sight, job: Job) -> Ending | None:
+    if not 0 < (limit := run_limit(sight.status, job)) < run_seconds(sight):
+        return None
+    whose = "its activeDeadlineSeconds" if job.run_seconds else "the admin's limit"
+    return Ending(FAILED, "DeadlineExceeded", f"Stopped after running for {times.span(limit)}, {whose}.")
+
+
+def loss(sight: Sight, job: Job) -> Ending | None:
+    """Comes before any crash, since the peers of a lost pod crash too. It costs no retry."""
+    for member in sight.roster.members():
+        pod = sight.own.get(member)
+        if member.role == TRAINER and member.rank in sight.attempt.succeeded:
+            continue
+        if not sight.attempt.started:
+            # No code has run. A pod that is merely gone is made again.
+            if pod and pod.lost and not pod.deadline:
+                return requeue(sight, "PodLost", f"{member} {pod.lost}")
+        elif how := pod.lost if pod else "was deleted":
+            if job.fault_tolerant:
+                return Ending(RESTARTING, "PodLost", f"{member} {how}.")
+            return Ending(FAILED, "PodLost", f"{member} {how}, and the job is not fault_tolerant.")
+    return None
+
+
+def requeue(sight: Sight, reason: str, cause: str) -> Ending:
+    """Gives back all that the job holds, and for long enough that others can use it."""
+    return Ending(PENDING, reason, f"Back to waiting, because {cause}.", pause=sight.bind_seconds // 2)
+
+
+def crashed(sight: Sight) -> list[Pod]:
+    """The first to fail comes first. A pserver may exit, but not before the trainers have begun."""
+
+    def order(pod: Pod) -> tuple[object, ...]:
+        assert pod.exit
+        # A pod that the kernel killed could not print the time, and was no victim of a peer.
+        return pod.exit.time[:19], pod.exit.reason != "OOMKilled", pod.exit.time, pod.member
+
+    early = not sight.attempt.started
+    found = (pod for pod in sight.own.values() if pod.failed or (early and pod.succeeded))
+    return sorted((pod for pod in found if not pod.lost), key=order)
+
+
+def crash(sight: Sight, job: Job, pod: Pod) -> tuple[Ending, Status]:
+    assert pod.exit
+    status, text = sight.status, f"{pod.member} {_how(job, pod, pod.exit)}"
+    if pod.exit.last_lines and pod.exit.reason != "OOMKilled":
+        text += ": " + pod.exit.last_lines.rpartition("\n")[2].strip()[:_MESSAGE_LINE]
+    status = replace(status, failure=Failure(pod.name, pod.exit.code, pod.exit.reason, pod.exit.last_lines))
+    reason = "OutOfMemory" if pod.exit.reason == "OOMKilled" else "PodFailed"
+    if status.retries >= job.retries:
+        spent = f"After {status.retries + 1} tries, " if status.retries else ""
+        return Ending(FAILED, reason, spent + text), status
+    retry = status.retries + 1
+    pause = min(2**retry, _MAX_BACKOFF_SECONDS)
+    ending = Ending(RESTARTING, reason, f"Retry {retry} of {job.retries}, because {text}", pause)
+    return ending, replace(status, retries=retry)
+
+
+def _how(job: Job, pod: Pod, ending: Exit) -> str:
+    if ending.reason == "OOMKilled":
+        role = job.pserver if pod.member.role == PSERVER else job.trainer
+        return f"ran out of memory, and was killed at its limit of {role.limits.write()['memory']}"
+    if ending.reason in ("StartError", "ContainerCannotRun"):
+        return "could not be started; its image needs /bin/sh"
+    if ending.code == 0:
+        return f"exited before the trainers began; a pserver must listen on port {job.port} and stay"
+    named = {128 + number: number.name for number in signal.Signals}.get(ending.code)
+    return f"exited with code {ending.code}" + (f" ({named})" if named else "")

@@ -1,0 +1,44 @@
+"""The places in one attempt of a job, and the names by which its pods find each other."""
+
+from dataclasses import dataclass
+
+TRAINER = "trainer"
+PSERVER = "pserver"
+
+
+@dataclass(frozen=True, order=True)
+class Member:
+    role: str
+    rank: int
+
+    def __str__(self) -> str:
+        return f"{self.role}-{self.rank}"
+
+    def pod_name(self, job: str) -> str:
+        """The same in every attempt, so the API server itself refuses a second copy."""
+        return f"{job}-{self}"
+
+
+@dataclass(frozen=True)
+class Roster:
+    job: str
+    trainers: int
+    pservers: int
+
+    @property
+    def alone(self) -> bool:
+        return self.trainers + self.pservers == 1
+
+    def of(self, role: str) -> list[Member]:
+        return [Member(role, rank) for rank in range(self.trainers if role == TRAINER else self.pservers)]
+
+    def members(self) -> list[Member]:
+        return self.of(PSERVER) + self.of(TRAINER)
+
+    def host(self, member: Member) -> str:
+        """A lone pod needs no DNS: its own name is in its hosts file."""
+        name = member.pod_name(self.job)
+        return name if self.alone else f"{name}.{self.job}"
+
+    def endpoints(self, role: str, port: int) -> list[str]:
+        return [f"{self.host(member)}:{port}" for member in self.of(role)]

@@ -1,0 +1,132 @@
+"""What a job's pod is doing, read from its object. No I/O."""
+
+import re
+from dataclasses import dataclass
+
+from paddle_controller.jobs import times
+from paddle_controller.jobs.members import Member
+from paddle_controller.planning import nodes
+from paddle_controller.planning.demands import Room
+from paddle_core import names
+from paddle_core.kube.api import Object
+
+# The annotation that start.sh waits for.
+PEERS = f"{names.GROUP}/peers"
+
+_LAST_LINES = 20
+_STAMP = re.compile(r"\[paddlecloud\] exit code \d+ at (?:(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)\.(\d{9})?)?[^\n]*\s*\Z")
+_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+@dataclass(frozen=True)
+class Exit:
+    code: int
+    # The container runtime's word: Completed, Error, OOMKilled, StartError.
+    reason: str = ""
+    # To the nanosecond where the pod's own last line says so.
+    time: str = ""
+    last_lines: str = ""
+
+
+@dataclass(frozen=True)
+class Pod:
+    name: str
+    member: Member
+    uid: str = ""
+    job_uid: str = ""
+    attempt: int = 0
+    created: int = 0
+    room: Room = Room()  # noqa: RUF009
+    node: str = ""
+    address: str = ""
+    running: bool = False
+    # It has passed its startup probe, if it has one.
+    listening: bool = False
+    peers: str = ""
+    # When its grace period ends, once it is being deleted.
+    deadline: int = 0
+    # It holds nothing any more.
+    ended: bool = False
+    exit: Exit | None = None
+    # How the cluster took it away, if it did. That is no fault of the user's code.
+    lost: str = ""
+    # What keeps it from running.
+    obstacle: str = ""
+
+    @property
+    def succeeded(self) -> bool:
+        return self.exit is not None and self.exit.code == 0
+
+    @property
+    def failed(self) -> bool:
+        return self.exit is not None and self.exit.code != 0
+
+
+def read(item: Object) -> Pod:
+    metadata, status = item["metadata"], item.get("status", {})
+    labels = metadata["labels"]
+    container = next(iter(status.get("containerStatuses", ())), {})
+    state = container.get("state", {})
+    conditions = {condition["type"]: condition for condition in status.get("conditions", ())}
+    ending = _exit(state["terminated"]) if "terminated" in state else None
+    return Pod(
+        name=metadata["name"],
+        member=Member(labels.get(names.ROLE_LABEL, ""), _number(labels.get(names.RANK_LABEL, ""))),
+        uid=metadata["uid"],
+        job_uid=next((owner["uid"] for owner in metadata.get("ownerReferences", ())), ""),
+        attempt=_number(labels.get(names.ATTEMPT_LABEL, "")),
+        created=times.read(metadata["creationTimestamp"]),
+        room=nodes.requests_of(item["spec"]),
+        node=item["spec"].get("nodeName", ""),
+        address=status.get("podIP", ""),
+        running="running" in state,
+        listening=bool(container.get("started")),
+        peers=metadata.get("annotations", {}).get(PEERS, ""),
+        deadline=times.read(metadata.get("deletionTimestamp")),
+        ended=status.get("phase") in ("Succeeded", "Failed"),
+        exit=ending,
+        lost="" if ending and ending.code == 0 else _loss(item, conditions, ending),
+        obstacle=_obstacle(state.get("waiting", {}), conditions.get("PodScheduled", {})),
+    )
+
+
+def _number(text: str) -> int:
+    return int(text) if text.isdigit() else -1
+
+
+def _exit(terminated: Object) -> Exit:
+    text, time = terminated.get("message", ""), terminated.get("finishedAt") or ""
+    if stamp := _STAMP.search(text):
+        text = text[: stamp.start()]
+        time = f"{stamp[1]}.{stamp[2]}" if stamp[2] else time
+    # A progress bar rewrites its line, and only the last state of it was ever seen.
+    lines = (line.rstrip().rpartition("\r")[2].expandtabs() for line in _ESCAPE.sub("", text).split("\n"))
+    kept = ["".join(filter(str.isprintable, line)) for line in lines if line.strip()][-_LAST_LINES:]
+    return Exit(terminated["exitCode"], terminated.get("reason", ""), time.removesuffix("Z"), "\n".join(kept))
+
+
+def _loss(item: Object, conditions: dict[str, Object], ending: Exit | None) -> str:
+    status, disruption = item.get("status", {}), conditions.get("DisruptionTarget", {})
+    deleted = "deletionTimestamp" in item["metadata"]
+    if status.get("phase") == "Failed" and (status.get("reason") or not ending):
+        return f"was stopped by its node ({_said(status)})"
+    if disruption.get("status") == "True" and (deleted or status.get("phase") == "Failed"):
+        return f"was evicted ({_said(disruption)})"
+    if ending and ending.reason in ("ContainerStatusUnknown", "Unknown"):
+        return "was lost by its node"
+    return "was deleted" if deleted else ""
+
+
+def _obstacle(waiting: Object, scheduled: Object) -> str:
+    if scheduled.get("status") == "False":
+        return f"has no node ({_said(scheduled)})"
+    if "Image" in waiting.get("reason", ""):
+        return f"cannot get its image ({_said(waiting)})"
+    if waiting.get("reason", "ContainerCreating") != "ContainerCreating":
+        return f"cannot start ({_said(waiting)})"
+    return ""
+
+
+def _said(fields: Object) -> str:
+    text = ": ".join(filter(None, (fields.get("reason"), fields.get("message")))) or "no reason was given"
+    return " ".join(text.split())[:400].rstrip(".")

@@ -1,0 +1,173 @@
+"""Carries out each job's next step."""
+
+import asyncio
+import dataclasses
+import time
+from collections.abc import Callable
+
+from paddle_controller.jobs import announcing, building, keeping, statuses, stepping
+from paddle_controller.jobs.members import Roster
+from paddle_controller.jobs.pods import PEERS, Pod
+from paddle_controller.jobs.sights import Step
+from paddle_controller.jobs.statuses import Status
+from paddle_controller.jobs.watching import JobWatcher
+from paddle_controller.planning.surveying import Planner
+from paddle_controller.queues import Queue
+from paddle_controller.settings import Settings
+from paddle_core import names
+from paddle_core.jobs import Job
+from paddle_core.kube.api import APPLY_PATCH, MERGE_PATCH, Api, ApiError, Object
+from paddle_core.kube.mirrors import Key
+
+# Most of a worker's time is spent waiting, and copying logs may take it for 20 s.
+_WORKERS = 32
+# The figures in a waiting job's message change with every pod in the cluster.
+_REWORDING_SECONDS = 5
+_APPLY = {"fieldManager": "paddle-controller", "force": "true"}
+
+
+class Runner:
+    def __init__(
+        self,
+        api: Api,
+        watcher: JobWatcher,
+        planner: Planner,
+        settings: Settings,
+        is_tenant: Callable[[str], bool],
+    ) -> None:
+        self.queue = Queue(self._reconcile, _WORKERS)
+        self._api = api
+        self._watcher = watcher
+        self._planner = planner
+        self._settings = settings
+        self._is_tenant = is_tenant
+        self._refusals: dict[Key, str] = {}
+        self._written: dict[Key, float] = {}
+        watcher.listeners.append(self.queue.add)
+        planner.listeners.append(self.queue.add)
+
+    async def _reconcile(self, key: Key) -> None:
+        if (record := self._watcher.records.get(key)) is None:
+            # Kubernetes deletes what a job owned.
+            self._refusals.pop(key, None)
+            self._written.pop(key, None)
+            return
+        sight = dataclasses.replace(
+            self._watcher.sight(key),
+            verdict=self._planner.verdict(key),
+            refusal=self._refusals.get(key, ""),
+            bind_seconds=self._settings.bind_seconds,
+        )
+        step = stepping.step(sight)
+        status, item = await self._keep_logs(key, record.item, step), record.item
+        if pause := self._pause(key, record.status, status):
+            self.queue.add_after(key, pause)
+            return
+        if status.current and not sight.deleting:
+            item = await self._set_finalizer(item, True)
+        item = await self._write_status(item, status)
+
+        await asyncio.gather(*(self._remove(key[0], pod) for pod in step.remove))
+        await self._set_service(key, sight.job, status)
+        if sight.job and step.create:
+            await self._create(key, sight.job, status, step)
+        await asyncio.gather(*(self._release(key[0], pod, step.peers) for pod in step.release))
+        await self._announce(item, record.status, status)
+        if not status.current:
+            self._refusals.pop(key, None)
+            item = await self._set_finalizer(item, False)
+        if step.expire:
+            await self._delete(names.jobs_path(*key), sight.uid)
+        if step.wake:
+            self.queue.add_after(key, step.wake - time.time() + 0.01)
+        self._planner.stir(key)
+
+    def _pause(self, key: Key, old: Status, new: Status) -> float:
+        if new.current or new == old or dataclasses.replace(new, message=old.message) != old:
+            return 0
+        return max(0, self._written.get(key, 0) + _REWORDING_SECONDS - time.monotonic())
+
+    async def _keep_logs(self, key: Key, item: Object, step: Step) -> Status:
+        if not step.keep_logs or not self._is_tenant(key[0]):
+            return step.status
+        folder = keeping.folder_of(key[1], item["metadata"]["uid"])
+        outcome = await keeping.keep(self._api, self._settings.storage_dir, key[0], folder, step.keep_logs)
+        if outcome.fault:
+            message = f"Kept {outcome.kept} of {len(step.keep_logs)} logs: {outcome.fault}."
+            await announcing.announce(self._api, item, "LogsNotKept", message)
+        path = "/".join((names.home_path(self._settings.datacenter, key[0]), *folder))
+        return dataclasses.replace(step.status, logs=path) if outcome.kept else step.status
+
+    async def _set_finalizer(self, item: Object, wanted: bool) -> Object:
+        metadata = item["metadata"]
+        held = metadata.get("finalizers", [])
+        if (names.FINALIZER in held) == wanted:
+            return item
+        finalizers = [*held, names.FINALIZER] if wanted else [one for one in held if one != names.FINALIZER]
+        patch = {"metadata": {"resourceVersion": metadata["resourceVersion"], "finalizers": finalizers}}
+        path = names.jobs_path(metadata["namespace"], metadata["name"])
+        item = await self._api.call("PATCH", path, patch, content_type=MERGE_PATCH)
+        # The answer to the write that ends a job's life looks like a living job.
+        if "deletionTimestamp" not in metadata:
+            self._watcher.job_mirror.offer(item)
+        return item
+
+    async def _write_status(self, item: Object, new: Status) -> Object:
+        """Fails with a conflict if the job has changed since it was seen, and then nothing more is done."""
+        fields, metadata = statuses.write(new, item, time.time()), item["metadata"]
+        # A new job's first status is the planner's answer, which is moments away.
+        if fields == item.get("status") or new == Status():
+            return item
+        path = names.jobs_path(metadata["namespace"], metadata["name"])
+        item = await self._api.call("PUT", f"{path}/status", item | {"status": fields})
+        self._watcher.job_mirror.offer(item)
+        self._written[metadata["namespace"], metadata["name"]] = time.monotonic()
+        return item
+
+    async def _announce(self, item: Object, old: Status, new: Status) -> None:
+        if new.reason not in (old.reason, "Stopping"):
+            await announcing.announce(self._api, item, new.reason, new.message)
+
+    async def _set_service(self, key: Key, job: Job | None, status: Status) -> None:
+        found, current = self._watcher.services.objects.get(key), status.current
+        path = f"/api/v1/namespaces/{key[0]}/services/{key[1]}"
+        if current is None:
+            if found:
+                await self._delete(path, found["metadata"]["uid"])
+        elif job and not current.ending and not Roster(job.name, current.trainers, current.pservers).alone:
+            wanted = building.service(job)
+            if not found or found["metadata"].get("ownerReferences") != wanted["metadata"]["ownerReferences"]:
+                made = await self._api.call("PATCH", path, wanted, query=_APPLY, content_type=APPLY_PATCH)
+                self._watcher.services.offer(made)
+
+    async def _create(self, key: Key, job: Job, status: Status, step: Step) -> None:
+        assert status.current
+        roster = Roster(job.name, status.current.trainers, status.current.pservers)
+        for member in step.create:
+            pod = building.pod(job, roster, member, status.attempt, self._settings)
+            try:
+                made = await self._api.call("POST", f"/api/v1/namespaces/{job.namespace}/pods", pod)
+            except ApiError as error:
+                if error.code >= 500 or error.code == 429:
+                    raise
+                # The next step puts this in the status, where the job's owner will look.
+                self._refusals[key] = " ".join(error.message.split())[:500]
+                return
+            self._watcher.pod_mirror.offer(made)
+        self._refusals.pop(key, None)
+
+    async def _release(self, namespace: str, pod: Pod, peers: str) -> None:
+        patch = {"metadata": {"uid": pod.uid, "annotations": {PEERS: peers}}}
+        path = f"/api/v1/namespaces/{namespace}/pods/{pod.name}"
+        if written := await self._api.unless(404, "PATCH", path, patch, content_type=MERGE_PATCH):
+            self._watcher.pod_mirror.offer(written)
+
+    async def _remove(self, namespace: str, pod: Pod) -> None:
+        """A pod that is asked for a second time has outstayed its grace period."""
+        force = {"gracePeriodSeconds": 0} if pod.deadline else {}
+        gone = await self._delete(f"/api/v1/namespaces/{namespace}/pods/{pod.name}", pod.uid, **force)
+        if gone and gone["metadata"].get("deletionGracePeriodSeconds"):
+            self._watcher.pod_mirror.offer(gone)
+
+    async def _delete(self, path: str, uid: str, **options: int) -> Object | None:
+        return await self._api.unless(404, "DELETE", path, {"preconditions": {"uid": uid}, **options})

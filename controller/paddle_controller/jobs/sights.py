@@ -1,0 +1,64 @@
+"""What the controller sees of one job, and the step that it takes in answer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from paddle_controller.jobs.members import Member, Roster
+from paddle_controller.jobs.pods import Pod
+from paddle_controller.jobs.statuses import Attempt, Status
+from paddle_controller.planning.demands import Verdict
+from paddle_core.jobs import Job
+
+
+@dataclass(frozen=True)
+class Sight:
+    now: float
+    uid: str
+    status: Status
+    # None when the stored job is not valid, and then `faults` says why.
+    job: Job | None
+    faults: str = ""
+    # What the admin's present limits have against it.
+    excesses: str = ""
+    run_limit: int = 0
+    deleting: bool = False
+    # All that carry the job's name: some may be left from an earlier attempt, or an earlier job.
+    pods: tuple[Pod, ...] = ()
+    verdict: Verdict | None = None
+    # Why the API server would not make a pod, the last time that it was asked.
+    refusal: str = ""
+    bind_seconds: int = 60
+
+    @property
+    def attempt(self) -> Attempt:
+        assert self.status.current
+        return self.status.current
+
+    @property
+    def roster(self) -> Roster:
+        return Roster(self.job.name if self.job else "", self.attempt.trainers, self.attempt.pservers)
+
+    @cached_property
+    def own(self) -> Mapping[Member, Pod]:
+        """The pods of the latest attempt."""
+        return {
+            pod.member: pod for pod in self.pods if (pod.job_uid, pod.attempt) == (self.uid, self.status.attempt)
+        }
+
+
+@dataclass(frozen=True)
+class Step:
+    """Carried out in the order of its fields."""
+
+    keep_logs: tuple[Pod, ...] = field(default=(), kw_only=True)
+    status: Status
+    remove: tuple[Pod, ...] = ()
+    create: tuple[Member, ...] = ()
+    # Pods whose start script is to be given `peers`.
+    release: tuple[Pod, ...] = ()
+    peers: str = ""
+    # The job's time to live is over.
+    expire: bool = False
+    # When to look again even if nothing changes; 0 for never.
+    wake: float = 0

@@ -1,0 +1,179 @@
+"""A job's status. It is all that the controller remembers, and is written before it is acted on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from paddle_controller.jobs import times
+from paddle_core import names
+from paddle_core.kube.api import Object
+
+PENDING, RUNNING, RESTARTING, SUSPENDED = "Pending", "Running", "Restarting", "Suspended"
+SUCCEEDED, FAILED, KILLED = names.FINISHED
+
+_CONDITIONS = (RUNNING, RESTARTING, SUSPENDED, *names.FINISHED, "Finished")
+
+
+@dataclass(frozen=True)
+class Ending:
+    """What the job becomes once its pods have stopped."""
+
+    phase: str
+    reason: str
+    message: str
+    pause: int = 0
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One set of pods. A job holds resources exactly while it has one."""
+
+    trainers: int
+    pservers: int
+    admitted: int
+    # When the trainers were told to begin.
+    started: int = 0
+    # Ranks that succeeded. Their pods may be gone since.
+    succeeded: tuple[int, ...] = ()
+    # When a failed pod was first seen.
+    failing: int = 0
+    ending: Ending | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    pod: str
+    exit_code: int
+    reason: str
+    last_lines: str
+
+
+@dataclass(frozen=True)
+class Status:
+    phase: str = PENDING
+    reason: str = ""
+    message: str = ""
+    trainers: int = 0
+    attempt: int = 0
+    retries: int = 0
+    current: Attempt | None = None
+    failure: Failure | None = None
+    started: int = 0
+    finished: int = 0
+    # In the attempts that have ended.
+    run_seconds: int = 0
+    # The admin's limit when the job was let in, so that a tightened one does not stop it.
+    run_limit: int = 0
+    waiting_since: int = 0
+    not_before: int = 0
+    logs: str = ""
+
+    @property
+    def is_finished(self) -> bool:
+        return self.phase in names.FINISHED
+
+
+def read(job: Object) -> Status:
+    """The CRD's schema has checked the types. Any field may be missing."""
+    fields = job.get("status", {})
+    failure = fields.get("lastFailure")
+    return Status(
+        phase=fields.get("phase", PENDING),
+        reason=fields.get("reason", ""),
+        message=fields.get("message", ""),
+        trainers=fields.get("trainers", 0),
+        attempt=fields.get("attempt", 0),
+        retries=fields.get("retries", 0),
+        current=_read_attempt(fields["current"]) if "current" in fields else None,
+        failure=failure
+        and Failure(
+            failure.get("pod", ""),
+            failure.get("exitCode", 0),
+            failure.get("reason", ""),
+            failure.get("lastLines", ""),
+        ),
+        started=times.read(fields.get("startTime")),
+        finished=times.read(fields.get("completionTime")),
+        run_seconds=fields.get("runSeconds", 0),
+        run_limit=fields.get("runLimitSeconds", 0),
+        waiting_since=times.read(fields.get("waitingSince")),
+        not_before=times.read(fields.get("notBefore")),
+        logs=fields.get("logs", ""),
+    )
+
+
+def write(status: Status, job: Object, now: float) -> Object:
+    """Equal to the job's stored status when nothing has changed."""
+    failure = status.failure and {
+        "pod": status.failure.pod,
+        "exitCode": status.failure.exit_code,
+        "reason": status.failure.reason,
+        "lastLines": status.failure.last_lines,
+    }
+    return {"phase": status.phase, "trainers": status.trainers} | _present(
+        reason=status.reason,
+        message=status.message,
+        attempt=status.attempt,
+        retries=status.retries,
+        current=status.current and _write_attempt(status.current),
+        lastFailure=failure,
+        startTime=times.write(status.started),
+        completionTime=times.write(status.finished),
+        runSeconds=status.run_seconds,
+        runLimitSeconds=status.run_limit,
+        waitingSince=times.write(status.waiting_since),
+        notBefore=times.write(status.not_before),
+        logs=status.logs,
+        observedGeneration=job["metadata"]["generation"],
+        conditions=_conditions(status, job.get("status", {}).get("conditions", []), now),
+    )
+
+
+def _present(**fields: Any) -> Object:
+    return {key: value for key, value in fields.items() if value}
+
+
+def _read_attempt(fields: Object) -> Attempt:
+    ending = fields.get("ending")
+    return Attempt(
+        trainers=fields.get("trainers", 0),
+        pservers=fields.get("pservers", 0),
+        admitted=times.read(fields.get("admitTime")),
+        started=times.read(fields.get("startTime")),
+        succeeded=tuple(fields.get("succeeded", ())),
+        failing=times.read(fields.get("failTime")),
+        ending=ending
+        and Ending(
+            ending.get("phase", FAILED),
+            ending.get("reason", ""),
+            ending.get("message", ""),
+            ending.get("pauseSeconds", 0),
+        ),
+    )
+
+
+def _write_attempt(attempt: Attempt) -> Object:
+    ending = attempt.ending
+    return _present(
+        trainers=attempt.trainers,
+        pservers=attempt.pservers,
+        admitTime=times.write(attempt.admitted),
+        startTime=times.write(attempt.started),
+        succeeded=list(attempt.succeeded),
+        failTime=times.write(attempt.failing),
+        ending=ending
+        and _present(phase=ending.phase, reason=ending.reason, message=ending.message, pauseSeconds=ending.pause),
+    )
+
+
+def _conditions(status: Status, stored: list[Object], now: float) -> list[Object]:
+    """One for each phase that the job is in or has been in, and Finished for any of the last three."""
+    earlier = {condition.get("type"): condition for condition in stored}
+    conditions = []
+    for kind in _CONDITIONS:
+        holds = kind == status.phase or (kind == "Finished" and status.is_finished)
+        if earlier.get(kind, {}).get("status") == str(holds):
+            conditions.append(earlier[kind])
+        elif holds or kind in earlier:
+            said = {"reason": status.reason, "message": status.message} if holds else {"reason": status.phase}
+            conditions.append({"type": kind, "status": str(holds), "lastTransitionTime": times.write(now), **said})
+    return conditions

@@ -1,0 +1,121 @@
+"""Every job and its pods, read once for each change and kept ready for the steps and the planner."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from paddle_controller.jobs import pods, statuses, times
+from paddle_controller.jobs.pods import Pod
+from paddle_controller.jobs.sights import Sight
+from paddle_controller.jobs.statuses import Status
+from paddle_controller.limiting import LimitsWatcher
+from paddle_core import jobs, names, validation
+from paddle_core.jobs import Job
+from paddle_core.kube.api import Api, Object
+from paddle_core.kube.mirrors import Key, Mirror, key_of
+from paddle_core.limits import JobLimits
+
+logger = logging.getLogger(__name__)
+
+_SHOWN_FAULTS = 3
+
+
+@dataclass(frozen=True)
+class Record:
+    item: Object
+    status: Status
+    job: Job | None
+    faults: str
+    excesses: str
+
+    @property
+    def created(self) -> int:
+        return times.read(self.item["metadata"]["creationTimestamp"])
+
+
+class JobWatcher:
+    def __init__(self, api: Api, limits: LimitsWatcher) -> None:
+        self.records: dict[Key, Record] = {}
+        self.pods: defaultdict[Key, dict[str, Pod]] = defaultdict(dict)
+        # Each is told the key of a job that has changed, or whose pod or Service has.
+        self.listeners: list[Callable[[Key], None]] = []
+        self.job_mirror = Mirror(api, names.jobs_path(), self._job_changed)
+        self.pod_mirror = Mirror(api, "/api/v1/pods", self._pod_changed, labelSelector=names.JOB_LABEL)
+        self.services = Mirror(api, "/api/v1/services", self._service_changed, labelSelector=names.JOB_LABEL)
+        self.mirrors = [self.job_mirror, self.pod_mirror, self.services]
+        self._limits = limits
+        limits.listeners.append(self._limits_changed)
+
+    def sight(self, key: Key) -> Sight:
+        record = self.records[key]
+        metadata = record.item["metadata"]
+        return Sight(
+            now=time.time(),
+            uid=metadata["uid"],
+            status=record.status,
+            job=record.job,
+            faults=record.faults,
+            excesses=record.excesses,
+            run_limit=self._limits.current.of(key[0]).job.run_seconds,
+            deleting="deletionTimestamp" in metadata,
+            pods=tuple(self.pods.get(key, {}).values()),
+        )
+
+    def _tell(self, key: Key) -> None:
+        for listener in self.listeners:
+            listener(key)
+
+    def _limits_changed(self) -> None:
+        for record in list(self.records.values()):
+            if not record.status.is_finished:
+                self._job_changed(None, record.item)
+
+    def _job_changed(self, old: Object | None, new: Object | None) -> None:
+        key = key_of(new or old or {})
+        held = self.records.pop(key, None)
+        try:
+            if new and old and held and _same_spec(old, new):
+                self.records[key] = Record(new, statuses.read(new), held.job, held.faults, held.excesses)
+            elif new:
+                self.records[key] = _check(new, self._limits.current.of(key[0]).job)
+        except Exception:
+            # One job, however it was written, must not stop the others.
+            logger.exception("passing over the job %s/%s, which cannot be read", *key)
+        self._tell(key)
+
+    def _pod_changed(self, old: Object | None, new: Object | None) -> None:
+        for item in filter(None, (old, new)):
+            key = key_of(item)[0], item["metadata"]["labels"][names.JOB_LABEL]
+            if item is new:
+                self.pods[key][key_of(item)[1]] = pods.read(item)
+                # All that matters of it has been read, and a pod is large.
+                item["spec"] = item["status"] = {}
+            else:
+                self.pods[key].pop(key_of(item)[1], None)
+                if not self.pods[key]:
+                    del self.pods[key]
+            self._tell(key)
+
+    def _service_changed(self, old: Object | None, new: Object | None) -> None:
+        self._tell(key_of(new or old or {}))
+
+
+def _same_spec(old: Object, new: Object) -> bool:
+    return all(old["metadata"][field] == new["metadata"][field] for field in ("uid", "generation"))
+
+
+def _check(item: Object, limits: JobLimits) -> Record:
+    """The proxy has checked it already, unless it was written past the proxy."""
+    metadata = {field: item["metadata"][field] for field in ("namespace", "name", "uid")}
+    manifest = {"apiVersion": names.API_VERSION, "kind": names.KIND, "metadata": metadata}
+    manifest |= {"spec": item["spec"]} if "spec" in item else {}
+
+    def faults(limits: JobLimits | None) -> str:
+        return "; ".join(problem.describe() for problem in validation.check(manifest, limits)[:_SHOWN_FAULTS])
+
+    excesses = faults(limits)
+    if invalid := excesses and faults(None):
+        return Record(item, statuses.read(item), None, invalid, "")
+    return Record(item, statuses.read(item), jobs.read(manifest), "", excesses)

@@ -1,0 +1,1 @@
+"""Which jobs run, and with how many trainers. The kube-scheduler decides where."""

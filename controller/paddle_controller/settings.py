@@ -1,0 +1,20 @@
+"""What the admin chose on the controller's command line."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from paddle_controller.tenants.networks import Network
+from paddle_controller.tenants.volumes import Volume
+
+
+@dataclass(frozen=True)
+class Settings:
+    datacenter: str
+    # The shared volume as this process sees it, and as the nodes reach it.
+    storage_dir: Path
+    volume: Volume
+    uid: int
+    egress: tuple[Network, ...]
+    closed: tuple[Network, ...]
+    bind_seconds: int
+    patience_seconds: int

@@ -1,0 +1,44 @@
+"""Makes and archives homes on the shared volume. Blocking: call these through `disks.run`."""
+
+import contextlib
+import os
+import time
+from pathlib import Path
+
+from paddle_core import homes
+from paddle_core.accounts import Account
+
+# Both are outside every home, where no pod can reach them.
+_ARCHIVE = "archive"
+_OWNERS = "owners"
+
+
+def make(root: Path, account: Account) -> None:
+    """A home that an earlier account left is archived. One that no account ever had is taken as it is."""
+    owner = _owner(root, account.name)
+    if owner not in ("", account.id):
+        _archive(root, account.name, owner)
+    for steps in ((homes.PUBLIC,), (homes.HOMES, account.name)):
+        with homes.folder(root, steps, create=True):
+            pass
+    if owner != account.id:
+        with homes.folder(root, (_OWNERS,), create=True) as owners:
+            homes.write(owners, account.name, account.id.encode())
+
+
+def archive(root: Path, account: Account) -> None:
+    if _owner(root, account.name) == account.id:
+        _archive(root, account.name, account.id)
+        (root / _OWNERS / account.name).unlink()
+
+
+def _owner(root: Path, name: str) -> str:
+    with contextlib.suppress(FileNotFoundError):
+        return (root / _OWNERS / name).read_text().strip()
+    return ""
+
+
+def _archive(root: Path, name: str, owner: str) -> None:
+    target = f"{name}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{owner[:8]}"
+    with homes.folder(root, (_ARCHIVE,), create=True) as archived, contextlib.suppress(FileNotFoundError):
+        os.rename(root / homes.HOMES / name, target, dst_dir_fd=archived)
