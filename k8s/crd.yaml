@@ -90,7 +90,7 @@ spec:
                       description: The name of the credential.
                       type: string
                       maxLength: 253
-                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
               framework:
                 description: 'Which framework''s environment variables tell the processes about each other.
                   Default: paddle.'
@@ -336,7 +336,7 @@ spec:
                               description: The job secret's name.
                               type: string
                               maxLength: 200
-                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             key:
                               description: The key within it.
                               type: string

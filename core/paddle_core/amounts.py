@@ -79,6 +79,7 @@ def fault(resource: str, value: str | int | float) -> str | None:
         return f'{shown} is thousandths of a byte; did you mean "{text[:-1]}Mi"?'
     if amount < MIN_MEMORY:
         unit = "Gi" if amount <= 128 else "Mi"
-        hint = f'did you mean "{text}{unit}"?' if text[-1].isdigit() else 'the least is "4Mi"'
+        bare = text.replace(".", "").isdigit()
+        hint = f'did you mean "{text}{unit}"?' if bare else 'the least is "4Mi"'
         return f"{shown} is only {math.ceil(amount)} bytes; {hint}"
     return None

@@ -1,13 +1,12 @@
 """The admin's limits file: what a job may ask for, and each namespace's quota."""
 
 import functools
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
-from paddle_core import amounts, documents, names, schemas
+from paddle_core import amounts, documents, names, quantities, schemas
 from paddle_core.amounts import Amounts
 from paddle_core.problems import FieldPath, InputError, Problem
 
@@ -48,7 +47,7 @@ class Limits:
 
 @functools.cache
 def shipped_text() -> str:
-    return resources.files("paddle_policies").joinpath("limits.yaml").read_text()
+    return resources.files("paddle_policies").joinpath("limits.yaml").read_text("utf-8")
 
 
 def parse(text: str) -> Limits:
@@ -57,8 +56,12 @@ def parse(text: str) -> Limits:
     if len(found) != 1:
         raise InputError(Problem((), f"must hold one YAML document, not {len(found)}", 1, 1))
     value = schemas.without_nulls(found[0].value)
-    if problems := schemas.check("limits", value) or list(_faults(value)):
-        raise InputError(*map(found[0].locate, problems))
+    problems = schemas.check("limits", value)
+    if isinstance(value, dict) and len(problems) < schemas.MAX_PROBLEMS:
+        problems += _faults(schemas.pruned(value, {problem.path for problem in problems}))
+    if problems:
+        located = map(found[0].locate, problems[: schemas.MAX_PROBLEMS])
+        raise InputError(*sorted(located, key=lambda problem: (problem.line, problem.column)))
     shipped = documents.read_yaml(shipped_text().encode())[0].value["default"]
     default = value.get("default", {})
     return Limits(
@@ -69,7 +72,27 @@ def parse(text: str) -> Limits:
 
 def matches(text: str, patterns: Iterable[str]) -> bool:
     """Whether one of the admin's patterns, in which only * is special, is the whole of `text`."""
-    return any(re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), text) for pattern in patterns)
+    return any(_match(text, *pattern.split("*")) for pattern in patterns)
+
+
+def _match(text: str, first: str, *others: str) -> bool:
+    """One pass. A regular expression would backtrack for minutes on `*/*/*/*:*` and a long name."""
+    if not others:
+        return text == first
+    *middle, last = others
+    at = len(first)
+    for piece in middle:
+        if (at := text.find(piece, at)) < 0:
+            return False
+        at += len(piece)
+    return text.startswith(first) and text[at:].endswith(last)
+
+
+def _is_zero(value: str | float) -> bool:
+    try:
+        return quantities.parse(value) == 0
+    except ValueError:
+        return False
 
 
 def _faults(value: dict[str, Any]) -> Iterable[Problem]:
@@ -82,10 +105,10 @@ def _faults(value: dict[str, Any]) -> Iterable[Problem]:
         for part, values in section.items():
             for key in ("cpu", "memory"):
                 # 0 is how an admin stops a namespace from starting anything.
-                if values.get(key, 0) not in (0, "0") and (fault := amounts.fault(key, values[key])):
+                if not _is_zero(values.get(key, 0)) and (fault := amounts.fault(key, values[key])):
                     yield Problem((*path, part, key), fault)
         for index, selector in enumerate(section.get("job", {}).get("nodeSelectors", [])):
-            if selector != "*" and "=" not in selector:
+            if isinstance(selector, str) and selector != "*" and "=" not in selector:
                 yield Problem((*path, "job", "nodeSelectors", index), "must be KEY=VALUE or KEY=*")
 
 

@@ -27,7 +27,7 @@ class Problem:
         for step in self.path:
             if isinstance(step, int):
                 text += f"[{step}]"
-            elif step.replace("-", "_").isidentifier() and len(step) <= QUOTED_LENGTH:
+            elif step.isascii() and step.replace("-", "_").isidentifier() and len(step) <= QUOTED_LENGTH:
                 text += f".{step}"
             else:
                 text += f"[{quote(step)}]"

@@ -3,7 +3,7 @@
 import functools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from importlib import resources
 from typing import Any
 
@@ -50,6 +50,19 @@ def without_nulls(value: Any) -> Any:
     return value
 
 
+def pruned(value: Any, faulty: Container[FieldPath], path: FieldPath = ()) -> Any:
+    """`value` less its faulty parts, so that other rules can trust its types. Lists keep their indexes."""
+    if isinstance(value, dict):
+        kept = (key for key in value if (*path, key) not in faulty)
+        return {key: pruned(value[key], faulty, (*path, key)) for key in kept}
+    if isinstance(value, list):
+        return [
+            {} if (*path, index) in faulty else pruned(item, faulty, (*path, index))
+            for index, item in enumerate(value)
+        ]
+    return value
+
+
 def check(name: str, value: Any, most: int = MAX_PROBLEMS) -> list[Problem]:
     found: dict[Problem, None] = {}
     for error in _validator(name).iter_errors(value):
@@ -88,6 +101,8 @@ def _explain(name: str, error: Any) -> Iterator[Problem]:
         case "type":
             yield Problem(path, _wrong_type(rule, value))
         case "enum":
+            if not _validator(name).is_type(value, schema["type"]):
+                return
             hint = suggest(value, map(str, rule)) if isinstance(value, str) else ""
             yield Problem(path, f"must be {' or '.join(map(quote, rule))}, not {quote(value)}{hint}")
         case "pattern":

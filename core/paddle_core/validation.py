@@ -24,7 +24,7 @@ def check(job: Any, limits: JobLimits | None = None, most: int = schemas.MAX_PRO
         return problems
     # The other rules read what the schema passed, so that all faults come at once.
     faulty = {problem.path for problem in problems}
-    sound = _pruned(job, (), faulty)
+    sound = schemas.pruned(job, faulty)
     spec = sound.get("spec", {})
     more = [*_metadata(sound.get("metadata", {})), *_across_fields(spec), *_environment(spec)]
     for role in _ROLES:
@@ -34,41 +34,37 @@ def check(job: Any, limits: JobLimits | None = None, most: int = schemas.MAX_PRO
     metadata = job.get("metadata")
     if isinstance(metadata, dict) and not metadata.keys() & {"name", "generateName"}:
         more.append(Problem(("metadata", "name"), "is required: the job's name"))
+    reported = set(faulty)
     for problem in more:
-        if not any(problem.path[:length] in faulty for length in range(1, len(problem.path) + 1)):
-            faulty.add(problem.path)
+        unread = any(problem.path[:length] in faulty for length in range(1, len(problem.path)))
+        if not unread and problem.path not in reported:
+            reported.add(problem.path)
             problems.append(problem)
     return problems[:most]
 
 
-def warnings(job: Fields) -> list[Problem]:
-    """Old spellings and fields with no effect, in a job that is stored or about to be."""
-    spec = schemas.without_nulls(job.get("spec", {}))
+def warnings(job: Any) -> list[Problem]:
+    """Old spellings and fields with no effect. A stored job may have faults, so any JSON value will do."""
+    job = schemas.without_nulls(job)
     found = [
         Problem(("spec", role, "resources", part, OLD_GPU), f'is an old spelling, read as "{GPU}"')
         for role in ("trainer", "pserver")
-        for part, values in spec.get(role, {}).get("resources", {}).items()
-        if OLD_GPU in values
+        for part in ("requests", "limits")
+        if OLD_GPU in _fields_at(job, "spec", role, "resources", part)
     ]
-    if "master" in spec:
+    if "master" in _fields_at(job, "spec"):
         found.append(Problem(("spec", "master"), "is not needed and is ignored; you can remove it"))
-    pserver = spec.get("pserver", {})
+    pserver = _fields_at(job, "spec", "pserver")
     count = pserver.get("min-instance", 1)
     if pserver.get("max-instance", count) != count:
-        found.append(Problem(("spec", "pserver", "max-instance"), f"is ignored; the job runs {count}"))
+        found.append(Problem(("spec", "pserver", "max-instance"), f"is ignored; the job runs {quote(count)}"))
     return found
 
 
-def _pruned(value: Any, path: FieldPath, faulty: set[FieldPath]) -> Any:
-    if isinstance(value, dict):
-        kept = (key for key in value if (*path, key) not in faulty)
-        return {key: _pruned(value[key], (*path, key), faulty) for key in kept}
-    if isinstance(value, list):
-        return [
-            {} if (*path, index) in faulty else _pruned(item, (*path, index), faulty)
-            for index, item in enumerate(value)
-        ]
-    return value
+def _fields_at(value: Any, *path: str) -> Fields:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
 
 
 def _label_keys(path: FieldPath, mapping: Fields) -> Iterator[Problem]:
