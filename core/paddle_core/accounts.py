@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
@@ -11,6 +12,8 @@ FORMAT = 1
 LABEL = f"{names.GROUP}/account"
 PATH = f"/api/v1/namespaces/{names.SYSTEM_NAMESPACE}/secrets"
 PREFIX = "account-"
+# Some time in the year 6325, so that every stored time can be shown as a date.
+LAST_TIME = 2**37
 
 # The controller reports in this annotation: READY, or a sentence that says what stands in the way.
 REPORT = f"{names.GROUP}/namespace"
@@ -62,7 +65,7 @@ def to_secret(account: Account, metadata: dict[str, Any] | None = None) -> dict[
 
 
 def from_secret(secret: dict[str, Any]) -> Account:
-    """Trusts nothing in the Secret. The ValueError that it raises never quotes the record."""
+    """Trusts nothing in the Secret. The ValueError that it raises quotes nothing but its name."""
     try:
         record = json.loads(base64.b64decode(secret["data"]["account.json"]))
         version = record.pop("format")
@@ -77,16 +80,17 @@ def from_secret(secret: dict[str, Any]) -> Account:
     times = [account.created, *(time for token in account.tokens for time in (token.created, token.expires))]
     if not (
         all(isinstance(text, str) and text.isprintable() for text in texts)
-        and all(isinstance(time, int) and 0 <= time < 2**37 for time in times)
+        and all(type(time) is int and 0 <= time < LAST_TIME for time in times)
+        and all(re.fullmatch("[0-9a-f]{64}", token.sha256) for token in account.tokens)
         and account.kind in ("user", "team")
         and account.state in ("active", "disabled", "removing")
         and names.is_dns_label(account.id)
     ):
         raise ValueError("a field of its record has an impossible value")
-    if fault := names.account_name_fault(account.name):
-        raise ValueError(fault)
     if secret["metadata"]["name"] != PREFIX + account.name:
         raise ValueError("its name differs from the name in its record")
+    if fault := names.account_name_fault(account.name):
+        raise ValueError(fault)
     return account
 
 

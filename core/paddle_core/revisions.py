@@ -5,11 +5,13 @@ The proxy records a revision only of files that it has checked, so the newest is
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from paddle_core import names
+from paddle_core.accounts import LAST_TIME
 
 FORMAT = 1
 PATH = f"/api/v1/namespaces/{names.SYSTEM_NAMESPACE}/configmaps"
@@ -66,13 +68,14 @@ def change_of(config_map: dict[str, Any]) -> Change | None:
     """None when the files are no longer the ones that the recorded change wrote."""
     try:
         record = json.loads(config_map["metadata"]["annotations"][_CHANGE])
-        if record["format"] == FORMAT and record["digest"] == digest(*files_of(config_map).values()):
-            return Change(
-                str(record["author"]), int(record["time"]), str(record["note"]), str(record["removed"])
-            )
-    except (KeyError, TypeError, ValueError):
-        pass
-    return None
+        if record["format"] != FORMAT or record["digest"] != digest(*files_of(config_map).values()):
+            return None
+        change = Change(record["author"], record["time"], record["note"], record["removed"])
+    except (KeyError, TypeError, ValueError, RecursionError):
+        return None
+    texts = (change.author, change.note, change.removed)
+    readable = all(isinstance(text, str) and text.isprintable() for text in texts)
+    return change if readable and type(change.time) is int and 0 <= change.time < LAST_TIME else None
 
 
 def history(config_maps: Iterable[dict[str, Any]]) -> list[Revision]:
@@ -87,5 +90,5 @@ def history(config_maps: Iterable[dict[str, Any]]) -> list[Revision]:
 
 def number_of(name: str) -> int:
     """0 for a ConfigMap that is not named as a revision."""
-    digits = name.removeprefix(_PREFIX)
-    return int(digits) if name.startswith(_PREFIX) and digits.isdigit() else 0
+    match = re.fullmatch(f"{_PREFIX}([1-9][0-9]*)", name)
+    return int(match[1]) if match else 0
