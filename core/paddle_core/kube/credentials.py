@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import re
 import ssl
 import time
 from dataclasses import dataclass, field
@@ -39,6 +40,7 @@ class Credentials:
             self._kubeconfig = str(Path.home() / ".kube" / "config")
         self._access: Access | None = None
         self._tls_inputs: object = None
+        self._identified = False
         self._read_at = 0.0
         self._lock = asyncio.Lock()
 
@@ -59,21 +61,36 @@ class Credentials:
 
     async def _read(self) -> Access:
         settings = Configuration()
+        # Its default is http://localhost, where a kubeconfig with no server would send the token.
+        settings.host = ""
         source = self._kubeconfig or "the pod's ServiceAccount"
         try:
             if self._kubeconfig:
+                if not any(Path(one).expanduser().is_file() for one in self._kubeconfig.split(os.pathsep)):
+                    raise FileNotFoundError("there is no such file")
                 await config.load_kube_config(
                     self._kubeconfig, client_configuration=settings, persist_config=False
                 )
             else:
                 config.load_incluster_config(settings, try_refresh_token=False)
+            authorization = settings.api_key.get("BearerToken", "").strip()
+            identified = bool(authorization or settings.cert_file)
+            if not settings.host.startswith(("https://", "http://")):
+                raise config.ConfigException("it names no server that starts with https://")
+            if authorization and not re.fullmatch(r"[!-~]+ [!-~]+", authorization):
+                raise config.ConfigException("the token is empty or is not one word")
+            # Without one the answers would be 403, and only a 401 has the file read again.
+            if self._identified and not identified:
+                raise config.ConfigException("it no longer gives a token or a certificate")
             tls = self._tls(settings)
         except (config.ConfigException, OSError) as error:
-            raise CredentialsError(f"cannot read cluster credentials from {source}: {error}") from None
+            # The loader names an entry of the file by printing all of it, token included.
+            reason = re.sub(r" in [^{]*\{.*", "", str(error), flags=re.DOTALL).partition("{")[0]
+            raise CredentialsError(f"cannot read cluster credentials from {source}: {reason}") from None
         except Exception as error:
             # The text of a parser's error would quote the file, and so perhaps the token.
             raise CredentialsError(f"{source} is not a valid kubeconfig ({type(error).__name__})") from None
-        authorization = settings.api_key.get("BearerToken", "").strip()
+        self._identified = identified
         return Access(settings.host, tls, settings.tls_server_name, authorization)
 
     def _tls(self, settings: Configuration) -> ssl.SSLContext:

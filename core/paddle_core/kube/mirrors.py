@@ -58,8 +58,9 @@ class Mirror:
                 await self._watch()
                 pause = 0.1
             except (ApiError, UnreachableError, ValueError) as error:
-                # Any refusal, 410 among them, may mean that events were missed.
-                listed = listed and isinstance(error, UnreachableError)
+                # After a 410 events were missed. After an outage the cluster may be a restored backup,
+                # on which a watch from a version that is yet to come would wait in silence.
+                listed = False
                 if pause < _MAX_PAUSE_SECONDS:
                     logger.warning("watching %s: %s", self._path, error)
                 pause = min(pause * 2, _MAX_PAUSE_SECONDS)
@@ -78,10 +79,10 @@ class Mirror:
         # A cluster restored from a backup goes back in time, and then the list is right.
         rewound, self._version = version < self._version, version
         for key, item in list(self.objects.items()):
-            if rewound or (key not in items and version_of(item) <= version):
+            if key not in items and (rewound or version_of(item) <= version):
                 self._listener(self.objects.pop(key), None)
         for item in items.values():
-            self._keep(item)
+            self._keep(item, even_older=rewound)
         self.synced.set()
 
     async def _watch(self) -> None:
@@ -115,9 +116,9 @@ class Mirror:
         elif event["type"] != "BOOKMARK":
             self._keep(item)
 
-    def _keep(self, item: Object) -> None:
+    def _keep(self, item: Object, *, even_older: bool = False) -> None:
         old = self.objects.get(key_of(item))
-        if old is None or version_of(old) < version_of(item):
+        if old is None or even_older or version_of(old) < version_of(item):
             item["metadata"].pop("managedFields", None)
             self.objects[key_of(item)] = item
             self._listener(old, item)
