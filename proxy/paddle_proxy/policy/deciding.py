@@ -9,10 +9,10 @@ from typing import Any
 
 import casbin
 
-from paddle_proxy.calls import CLUSTER
+from paddle_proxy.calls import CLUSTER, VERBS
 from paddle_proxy.policy.rules import Link, Rule
 
-MODEL = resources.files("paddle_policies").joinpath("model.conf").read_text()
+MODEL = resources.files("paddle_policies").joinpath("model.conf").read_text("utf-8")
 
 # Stand-ins for names that the policy never mentions, which Casbin cannot tell apart anyway. Casbin
 # keeps state for each name that it is asked about, so callers' own inventions must not reach it.
@@ -62,7 +62,8 @@ class Policy:
             namespace = subject
         elif namespace not in self._names:
             namespace = _SOMEWHERE
-        return self._ask(subject, namespace, resource if resource in self._resources else _SOMETHING, verb)
+        resource = resource if resource in self._resources else _SOMETHING
+        return self._ask(subject, namespace, resource, verb if verb in VERBS else _SOMETHING)
 
     def reach(self, user: str, resource: str, verb: str) -> Reach:
         """The namespaces in which `user` may do this."""
@@ -97,6 +98,8 @@ def enforcer(entries: Sequence[Rule | Link]) -> Any:
     model.load_model_from_text(MODEL)
     made = casbin.Enforcer(model)
     made.add_named_domain_matching_func("g", lambda asked, written: written in ("*", asked))
+    # Names are never patterns. By default each link is compared with every name, in every namespace.
+    made.add_named_matching_func("g", None)
     # Set whole: add_policy searches the list for each rule that it adds.
     model["p"]["p"].policy = [list(entry.fields) for entry in entries if isinstance(entry, Rule)]
     model["g"]["g"].policy = [list(entry.fields) for entry in entries if isinstance(entry, Link)]

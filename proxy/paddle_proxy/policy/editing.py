@@ -1,6 +1,8 @@
 """The policy's two files: checking them, advising on them, and taking an account out of them."""
 
+import contextlib
 import functools
+import json
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -71,7 +73,8 @@ def advise(policy: Policy, ceiling: Ceiling, accounts: Container[str]) -> Iterat
             if entry.role not in roles:
                 notes.append(f'no rule is about "{entry.role}"{suggest(entry.role, roles)}')
         else:
-            if entry.subject.startswith("role:") and entry.subject not in held:
+            # A second colon marks an outside group, whose members no line lists.
+            if entry.subject.count(":") == 1 and entry.subject not in held:
                 notes.append(f'nobody has "{entry.subject}"{suggest(entry.subject, held)}')
             notes += _futility(entry, ceiling)
         yield from (Problem((), note, entry.line, 1) for note in notes)
@@ -86,9 +89,13 @@ def _futility(rule: Rule, ceiling: Ceiling) -> Iterator[str]:
     elif rule.resource == "*":
         if rule.effect == "allow" and rule.namespace != CLUSTER:
             yield "* grants no more than the cluster's RBAC ceiling, the ClusterRole paddle-tenant"
+    elif rule.namespace == CLUSTER:
+        own = " and ".join(map(str, OWN_RESOURCES))
+        yield f"this rule has no effect: only {own} are checked in {CLUSTER}; * means every namespace"
     elif rule.effect == "deny":
         if not any(ceiling.allows(resource, verb) for verb in VERBS):
-            yield f'this rule has no effect: nobody can use "{resource}"{rules.usual_resource_like(rule.resource)}'
+            hint = rules.usual_resource_like(rule.resource)
+            yield f'this rule has no effect: nobody can use "{resource}"{hint}'
     elif resource.subresource in TUNNELS:
         yield "this rule has no effect: the proxy opens no tunnels"
     elif not any(ceiling.allows(resource, verb) for verb in verbs):
@@ -103,13 +110,13 @@ def without_account(files: Mapping[str, str], name: str) -> dict[str, str]:
     """The files less all that they say of one account. Comments and layout stay."""
     policy, limits_text = (documents.decode(files[file].encode()) for file in (POLICY, LIMITS))
     return {
-        POLICY: _without_lines(policy, rules.lines_naming(policy, name)),
+        POLICY: _without_lines(policy, set(rules.lines_naming(policy, name))),
         LIMITS: _without_namespace(limits_text, name),
     }
 
 
 def _without_lines(text: str, numbers: Container[int]) -> str:
-    return "\n".join(line for number, line in enumerate(text.split("\n"), 1) if number not in numbers)
+    return "\n".join(line for number, line in enumerate(rules.split_lines(text), 1) if number not in numbers)
 
 
 def _without_namespace(text: str, name: str) -> str:
@@ -121,12 +128,12 @@ def _without_namespace(text: str, name: str) -> str:
     )
     document = documents.read_yaml(text.encode())[0]
     lines = [line for path, (line, _) in document.positions.items() if path[:2] == ("namespaces", name)]
-    try:
-        cut = _without_lines(text, range(min(lines), max(lines) + 1))
-        if limits.parse(cut) == wanted:
-            return cut
-    except (InputError, ValueError):
-        pass
-    # The entry shares a line or an anchor with another. Its meaning matters more than the comments.
+    cut = _without_lines(text, range(document.positions["namespaces", name][0], max(lines) + 1))
     del document.value["namespaces"][name]
-    return yaml.safe_dump(document.value, sort_keys=False)
+    # Where the entry shares a line or an anchor with another, its meaning matters more than the comments.
+    # PyYAML leaves names such as `y` and `1e3` unquoted, which Kubernetes' YAML does not read as text.
+    for candidate in (cut, yaml.safe_dump(document.value, sort_keys=False)):
+        with contextlib.suppress(InputError):
+            if limits.parse(candidate) == wanted:
+                return candidate
+    return json.dumps(document.value, indent=2) + "\n"

@@ -21,7 +21,11 @@ _USUAL_RESOURCES = (
 # A rule that names one of these would match nothing, and a deny rule would fail without a sound.
 MISNOMERS = {
     **dict.fromkeys(("tj", "trainingjob", "trainingjobs", "jobs", "job"), names.JOBS),
-    "pod": "pods", "po": "pods", "logs": "pods/log", "ns": "namespaces", "quota": "resourcequotas",
+    "pod": "pods",
+    "po": "pods",
+    "logs": "pods/log",
+    "ns": "namespaces",
+    "quota": "resourcequotas",
 }
 _FORMS = {"p": "p, SUBJECT, NAMESPACE, RESOURCE, VERB, allow|deny", "g": "g, SUBJECT, ROLE, NAMESPACE"}
 
@@ -59,7 +63,7 @@ def parse(text: str) -> list[Rule | Link]:
     """Raises InputError with every broken line."""
     found: list[Rule | Link] = []
     problems: list[Problem] = []
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(split_lines(text), 1):
         try:
             fields = _fields(line)
         except csv.Error:
@@ -81,6 +85,11 @@ def parse(text: str) -> list[Rule | Link]:
     return found
 
 
+def split_lines(text: str) -> list[str]:
+    """A lone CR ends a line too. Otherwise a first comment would swallow every rule of such a file."""
+    return re.split(r"\r\n?|\n", text)
+
+
 def lines_naming(text: str, account: str) -> list[int]:
     return [entry.line for entry in parse(text) if account in (entry.subject, entry.namespace)]
 
@@ -98,25 +107,44 @@ def resource_fault(resource: str) -> str | None:
 
 
 def verb_fault(verb: str) -> str | None:
+    if verb in VERBS:
+        return None
     hint = suggest(verb, VERBS) or f"; the verbs are {', '.join(VERBS)}"
-    return None if verb in VERBS else f"{quote(verb)} is not a verb{hint}"
+    return f"{quote(verb)} is not a verb{hint}"
 
 
 def usual_resource_like(resource: str) -> str:
     return suggest(resource, _USUAL_RESOURCES)
 
 
+def _separator(line: str) -> str:
+    """Spreadsheets also save with semicolons or tabs. No field can hold either, so nothing is guessed."""
+    content = line.partition("#")[0]
+    return next((mark for mark in ",;\t" if mark in content), ",")
+
+
 def _fields(line: str) -> list[str]:
     """Comments, and the quotes and empty cells that a spreadsheet adds, are dropped."""
-    content = line.partition("#")[0].strip().replace("\t", " ")
-    fields = [field.strip() for field in next(csv.reader([content], skipinitialspace=True), [])]
-    while fields and not fields[-1]:
-        fields.pop()
-    return fields
+    # Files joined with `cat` have a byte order mark in the middle.
+    content = line.partition("#")[0].removeprefix("\ufeff").strip().rstrip(";")
+    fields = [] if re.fullmatch("sep=,?", content) else _cells(content)
+    # A whole line in one cell, as when a spreadsheet that expects semicolons has opened the file.
+    return _cells(fields[0]) if len(fields) == 1 else fields
+
+
+def _cells(content: str) -> list[str]:
+    separator = _separator(re.sub(r'"[^"]*"', "", content))
+    if separator != "\t":
+        content = content.replace("\t", " ")
+    row = next(csv.reader([content.strip()], delimiter=separator, skipinitialspace=True), [])
+    cells = [cell.strip() for cell in row]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
 
 
 def _column(line: str, index: int) -> int:
-    rest = line.split(",", index)[-1]
+    rest = line.split(_separator(line), index)[-1]
     return len(line) - len(rest.lstrip()) + 1
 
 

@@ -1,0 +1,135 @@
+"""What a policy allows, and that the shortcuts around Casbin change none of its answers."""
+
+import itertools
+
+import casbin
+import pytest
+from casbin.persist.adapters import StringAdapter
+from hypothesis import given
+from hypothesis import strategies as st
+
+from paddle_core.names import JOBS
+from paddle_proxy.calls import CLUSTER
+from paddle_proxy.policy import deciding, rules, storing
+from paddle_proxy.policy.deciding import Policy, Reach
+
+SHIPPED = storing.shipped_files()["policy.csv"]
+
+
+def policy(*lines):
+    """The shipped policy with these lines first, so that their numbers are easy to name."""
+    return Policy(rules.parse("\n".join([*lines, SHIPPED])))
+
+
+def only(*namespaces):
+    return Reach(False, frozenset(namespaces))
+
+
+def all_but(*namespaces):
+    return Reach(True, frozenset(namespaces))
+
+
+@pytest.mark.parametrize(
+    ("line", "namespace", "resource", "verb", "allowed"),
+    [
+        ("", "bob", JOBS, "create", True),
+        ("", "bob", "pods/log", "get", True),
+        ("", "bob", "pods", "create", False),
+        ("", "bob", "pods/exec", "create", False),
+        ("", "bob", "secrets", "get", False),
+        ("", "bob", f"{JOBS}/status", "update", False),
+        ("", "bob", JOBS, "*", False),
+        ("", "alice", JOBS, "get", False),
+        ("", "*", JOBS, "get", False),
+        ("", CLUSTER, "users", "list", False),
+        ("g, bob, role:viewer, vision", "vision", JOBS, "list", True),
+        ("g, bob, role:viewer, vision", "vision", JOBS, "delete", False),
+        ("g, bob, role:viewer, vision", "speech", JOBS, "list", False),
+        ("g, bob, role:viewer, *", "never-named", JOBS, "list", True),
+        ("g, bob, role:viewer, *", CLUSTER, "policy", "get", False),
+        ("g, bob, role:admin, *", CLUSTER, "policy", "update", True),
+        ("g, bob, group:a, *\ng, group:a, role:member, vision", "vision", JOBS, "create", True),
+        ("g, bob, group:a, *\ng, group:a, role:member, vision", "speech", JOBS, "create", False),
+        ("g, bob, role:a, *\ng, role:a, role:b, *\ng, role:b, role:a, *", "vision", JOBS, "get", False),
+        ("p, *, public, pods, get, allow", "public", "pods", "get", True),
+        ("p, bob, bob, pods, *, allow", "bob", "pods/exec", "create", False),
+    ],
+)
+def test_a_user_may_do_what_their_roles_allow_and_no_more(line, namespace, resource, verb, allowed):
+    assert policy(line).decide("bob", namespace, resource, verb).allowed is allowed
+
+
+@pytest.mark.parametrize("team", ["vision", "bob"])
+@pytest.mark.parametrize("resource", ["users", "policy"])
+def test_the_admin_of_a_team_is_no_admin_of_the_cluster(team, resource):
+    made = policy(f"g, bob, role:admin, {team}")
+    assert made.decide("bob", team, JOBS, "delete").allowed
+    assert not made.decide("bob", CLUSTER, resource, "get").allowed
+
+
+@pytest.mark.parametrize("subject", ["bob", "*", "role:member", "role:admin"])
+@pytest.mark.parametrize("line", [2, 4])
+def test_a_deny_wins_wherever_it_stands_and_is_named(subject, line):
+    lines = ["g, bob, role:admin, *", "", "p, bob, bob, *, *, allow", ""]
+    lines[line - 1] = f"p, {subject}, *, {JOBS}, delete, deny"
+    decision = policy(*lines).decide("bob", "bob", JOBS, "delete")
+    assert (decision.allowed, str(decision.rule)) == (False, f"line {line}: {lines[line - 1]}")
+
+
+@pytest.mark.parametrize("text", ["", "g, bob, role:admin, *"])
+def test_with_no_rule_all_is_refused_and_none_is_named(text):
+    assert Policy(rules.parse(text)).decide("bob", "bob", JOBS, "get") == deciding.Decision(False, None)
+
+
+@pytest.mark.parametrize(
+    ("lines", "reach"),
+    [
+        ([], only("bob")),
+        (["g, bob, role:viewer, vision"], only("bob", "vision")),
+        (["g, bob, role:admin, *", "p, *, secret, *, *, deny"], all_but("secret")),
+        (["p, bob, *, *, *, deny"], only()),
+    ],
+)
+def test_reach_is_the_namespaces_in_which_a_user_may_act(lines, reach):
+    assert policy(*lines).reach("bob", JOBS, "list") == reach
+
+
+def test_one_reach_covers_another_when_it_holds_each_of_its_namespaces():
+    reaches = [make(*names) for make in (only, all_but) for names in ("", "a", "b", "ab")]
+    for one, other in itertools.product(reaches, repeat=2):
+        assert one.covers(other) == all(name in one for name in "abc" if name in other), (one, other)
+
+
+def test_the_largest_policy_of_links_is_decided_in_many_namespaces():
+    made = policy(*(f"g, user-{number}, role:viewer, *" for number in range(rules.MAX_RULES - 100)))
+    assert all(made.decide("user-7", f"user-{number}", "pods", "get").allowed for number in range(5))
+
+
+ROLES = ["role:member", "role:a", "group:b"]
+PLACES = st.sampled_from(["*", "*", "alice", "bob", "team", CLUSTER])
+RULE = st.tuples(
+    st.just("p"),
+    st.sampled_from([*ROLES, "alice", "bob", "*"]),
+    PLACES,
+    st.sampled_from(["*", "pods"]),
+    st.sampled_from(["*", "get"]),
+    st.sampled_from(["allow", "allow", "deny"]),
+)
+LINK = st.tuples(st.just("g"), st.sampled_from(["alice", "bob", *ROLES]), st.sampled_from(ROLES), PLACES)
+
+
+@given(st.lists(RULE, min_size=1, max_size=5), st.lists(LINK, max_size=5))
+def test_decide_and_reach_agree_with_a_plain_casbin_enforcer(rule_lines, link_lines):
+    text = "\n".join(", ".join(fields) for fields in rule_lines + link_lines)
+    model = casbin.Model()
+    model.load_model_from_text(deciding.MODEL)
+    plain = casbin.Enforcer(model, StringAdapter(text))
+    plain.add_named_domain_matching_func("g", casbin.util.key_match)
+    ours = Policy(rules.parse(text))
+    for user in ("alice", "carol"):
+        for resource, verb in (("pods", "get"), ("events", "get"), ("pods", "bind")):
+            reach = ours.reach(user, resource, verb)
+            for namespace in ("alice", "bob", "carol", "team", "other", CLUSTER):
+                expected = plain.enforce(user, namespace, resource, verb)
+                assert ours.decide(user, namespace, resource, verb).allowed == expected
+                assert namespace == CLUSTER or (namespace in reach) == expected
