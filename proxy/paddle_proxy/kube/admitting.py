@@ -74,7 +74,9 @@ def _guarded(new: dict[str, Any], old: dict[str, Any]) -> Iterator[Problem]:
     for part in ("labels", "annotations"):
         was, now = _mapping(old, "metadata", part), _mapping(new, "metadata", part)
         for key in sorted(was.keys() | now.keys()):
-            if f".{key}".partition("/")[0].endswith(f".{names.GROUP}") and was.get(key) != now.get(key):
+            # The API server stores a null here as "", so a key with no value is a key that is set.
+            changed = (key in was, was.get(key)) != (key in now, now.get(key))
+            if changed and f".{key}".partition("/")[0].endswith(f".{names.GROUP}"):
                 yield Problem(("metadata", part, key), f"keys under {names.GROUP}/ are reserved")
     if _at(old, ("spec", "kill")) is True and _at(new, ("spec", "kill")) is not True:
         yield Problem(("spec", "kill"), "a killed job cannot be revived; delete it and submit it again")
