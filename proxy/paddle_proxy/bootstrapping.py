@@ -4,13 +4,13 @@ import asyncio
 import dataclasses
 import time
 
-from paddle_core import names
+from paddle_core import documents, names
 from paddle_core.accounts import Account
 from paddle_core.kube.api import Api
 from paddle_core.revisions import POLICY, Change
 from paddle_proxy.accounts import tokens
 from paddle_proxy.calls import CLUSTER, VERBS
-from paddle_proxy.policy import editing, storing
+from paddle_proxy.policy import editing, rules, storing
 from paddle_proxy.refusals import Refusal
 from paddle_proxy.state import State
 
@@ -55,7 +55,7 @@ def _with_admin(current: editing.Compiled | None, name: str) -> dict[str, str]:
         refused = next((decision for decision in decisions if not decision.allowed), None)
         if refused is None:
             return files
-        lines = files[POLICY].rstrip("\n").split("\n")
+        lines = rules.split_lines(documents.decode(files[POLICY].encode()).rstrip("\r\n"))
         if refused.rule:
             lines[refused.rule.line - 1] = f"# Turned off by bootstrap-admin: {lines[refused.rule.line - 1]}"
         elif (line := additions.pop(0)) not in lines:

@@ -79,7 +79,7 @@ class PolicyStore:
                 await self._read()
                 await self._settle()
                 live, files = self._live(), edit()
-                if live and files != revisions.files_of(live):
+                if live and (files != revisions.files_of(live) or self._must_mark(change)):
                     body = revisions.to_config_map(live["metadata"], files, change)
                     if not (written := await self._api.unless(409, "PUT", f"{PATH}/{LIVE}", body)):
                         continue
@@ -89,6 +89,11 @@ class PolicyStore:
                     if revision.files == files:
                         return revision
         raise Refusal(409, "the policy keeps changing; try again")
+
+    def _must_mark(self, change: Change) -> bool:
+        """A removal that drops no line is a revision all the same, if a rollback could bring one back."""
+        name, texts = change.removed, (text for one in self.history for text in one.files.values())
+        return bool(name) and any(name in text for text in texts) and self.history[-1].change != change
 
     def _live(self) -> Object | None:
         return next((item for key, item in self.mirror.objects.items() if key[1] == LIVE), None)
@@ -113,7 +118,9 @@ class PolicyStore:
         live, fault = self._live(), f"the ConfigMap {LIVE} is missing"
         if live and not (fault := self._enforce(files := revisions.files_of(live))):
             change = revisions.change_of(live) or Change(IN_CLUSTER, int(time.time()))
-            self._unrecorded = None if self.history and self.history[-1].files == files else (files, change)
+            last = self.history[-1] if self.history else None
+            recorded = last and last.files == files and (not change.removed or last.change == change)
+            self._unrecorded = None if recorded else (files, change)
         elif not self._unrecorded:
             for revision in reversed(self.history):
                 if not self._enforce(revision.files):

@@ -137,23 +137,26 @@ async def _write(exchange: Exchange, edit: Callable[[], Mapping[str, str]], note
 def _check_base(exchange: Exchange, name: str, base: object) -> None:
     """Refuses to overwrite a change that the author of the new text may never have seen."""
     store = exchange.state.policy
-    last = store.history[-1]
-    for earlier in reversed(store.history):
-        if earlier.files[name] != last.files[name]:
-            break
-        last = earlier
+    edits = [next(run) for _, run in itertools.groupby(store.history, lambda one: one.files[name])]
+    last = edits[-1]
     if base is None:
         # With no word of where the text came from, it may replace only the author's own or the first one.
-        if last.change.author in (exchange.user, storing.SHIPPED, storing.BOOTSTRAP):
+        # A recovery or a removal changes a few lines, and shows nobody the rest.
+        last = next((one for one in reversed(edits) if one.change.author != storing.BOOTSTRAP), last)
+        if (
+            last.change.author in (exchange.user, storing.SHIPPED, storing.BOOTSTRAP)
+            and not last.change.removed
+        ):
             return
         why = "and your file does not say that it started from that"
     elif base == revisions.digest(store.current.files[name]):
         return
     else:
         why = "after your copy was taken"
+    note = f" ({last.change.note})" if last.change.note else ""
     raise Refusal(
         409,
-        f"{name} was changed by {last.change.author} in revision {last.number}, {why};"
+        f"{name} was changed by {last.change.author} in revision {last.number}{note}, {why};"
         " see `policy diff`, then start again from `policy get`, or overwrite it with --force",
     )
 
