@@ -49,11 +49,7 @@ class AccountStore:
         account = Account(name, uuid.uuid4().hex, kind, int(time.time()), password=password)
         secret = await self._api.unless(409, "POST", accounts.PATH, accounts.to_secret(account))
         if secret is None:
-            other = await self.fresh(name)
-            what = "is still being removed" if other and other.state == "removing" else "already exists"
-            raise Refusal(
-                409, f'the {other.kind if other else "account"} "{name}" {what}', reason="AlreadyExists"
-            )
+            raise Refusal(409, _why_taken(name, await self.fresh(name)), reason="AlreadyExists")
         self.mirror.offer(secret)
         if (report := await self.provisioned(name)) != accounts.READY:
             await self._api.unless(404, "DELETE", accounts.secret_path(name))
@@ -117,3 +113,13 @@ class AccountStore:
         self._stirred.set()
         self._stirred.clear()
         self._on_change()
+
+
+def _why_taken(name: str, holder: Account | None) -> str:
+    if holder is None:
+        return (
+            f"the Secret {accounts.PREFIX}{name} in {names.SYSTEM_NAMESPACE} holds that name but no readable"
+            " account; mend or delete it with cluster credentials, or choose another name"
+        )
+    what = "is still being removed" if holder.state == "removing" else "already exists"
+    return f'the {holder.kind} "{name}" {what}'

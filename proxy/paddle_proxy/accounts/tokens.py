@@ -16,6 +16,8 @@ MAX_TOKENS = 50
 LOGIN_NOTE = "login"
 
 _FORM = re.compile(r"paddle\.([-a-z0-9]{1,63})\.[-_A-Za-z0-9]{43}")
+# Messages and log lines cut long texts short. What is left of a shorter secret than this gives little away.
+_WHOLE_OR_CUT = re.compile(r"paddle\.([-a-z0-9]{1,63})\.[-_A-Za-z0-9]{12,}")
 
 
 def digest(text: str) -> str:
@@ -29,7 +31,7 @@ def owner(text: str) -> str | None:
 
 def redact(text: str) -> str:
     """For text that goes to a log or an error: a token pasted into the wrong place must not."""
-    return _FORM.sub(r"paddle.\1.(hidden)", text)
+    return _WHOLE_OR_CUT.sub(r"paddle.\1.(hidden)", text)
 
 
 def mint(name: str, seconds: int, note: str) -> tuple[str, Token]:
