@@ -63,8 +63,8 @@ class Connection:
             value = json.loads(answer)
         except ValueError:
             value = None
-        if not isinstance(value, dict):
-            raise Unreachable(f"{self.settings.server} answered {code}, and not as PaddleCloud's proxy does")
+        if not isinstance(value, dict) or (code >= 300 and value.get("kind") != "Status"):
+            raise self._stranger(code)
         if code < 300:
             return value
         refusal = Refused(code, value)
@@ -75,10 +75,15 @@ class Connection:
         query = {"limit": _PAGE}
         while True:
             page = self.call("GET", target, query=query)
+            if not {"items", "metadata"} <= page.keys():
+                raise self._stranger(200)
             yield from page["items"]
             if not page["metadata"].get("continue"):
                 return
             query["continue"] = page["metadata"]["continue"]
+
+    def _stranger(self, code: int) -> Unreachable:
+        return Unreachable(f"{self.settings.server} answered {code}, and not as PaddleCloud's proxy does")
 
     def _exchange(self, method: str, target: str, data: bytes | None, kind: str) -> tuple[int, str, bytes]:
         headers = {"Authorization": f"Bearer {self.settings.token}", "User-Agent": f"paddlectl/{__version__}"}

@@ -1,6 +1,8 @@
 """The user's own text files, and showing a fault at its place in one."""
 
+import re
 import sys
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,12 +55,18 @@ def show(
         said = plain(": ".join(filter(None, (cause.get("field"), cause.get("message")))))
         label = click.style("warning: ", fg="yellow") if warning else ""
         click.echo(f"{click.style(plain(place) + ':', bold=True)} {label}{said}", err=True)
-        lines = source.text.split("\n")
+        lines = re.split(r"\r\n?|\n", source.text)
         if source.text and 0 < line <= len(lines):
             start = max(0, column - 1 - _AROUND)
             text = lines[line - 1].replace("\t", " ")[start : start + 2 * _AROUND]
-            indent = " " * len(plain(text[: max(0, column - 1 - start)]))
+            indent = " " * _width(plain(text[: max(0, column - 1 - start)]))
             click.echo(f"{line:>5} | {plain(text)}\n{'':>5} | {indent}{click.style('^', fg='red')}", err=True)
+
+
+def _width(text: str) -> int:
+    """In a terminal's cells: a Chinese character takes two, and a combining accent none."""
+    spacing = (one for one in text if not unicodedata.combining(one))
+    return sum(2 if unicodedata.east_asian_width(one) in ("W", "F") else 1 for one in spacing)
 
 
 def explained(refusal: Refused, sources: Mapping[str, Source]) -> Failure:

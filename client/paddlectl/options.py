@@ -1,15 +1,19 @@
 """What all commands share: the common options, and the connection that they lead to."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from paddle_core import names
 from paddlectl import settings
 from paddlectl.connecting import Connection
+from paddlectl.errors import Failure
 
 _KUBECONFIG = "paddlectl.kubeconfig"
+
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def _remember(context: click.Context, _: click.Parameter, value: Path | None) -> None:
@@ -53,6 +57,17 @@ def _dns_label(_: click.Context, __: click.Parameter, value: str | None) -> str 
     if value is not None and not names.is_dns_label(value):
         raise click.BadParameter("a namespace's name has only lower-case letters, digits and '-'")
     return value
+
+
+def account(argument: str) -> Callable[[_F], _F]:
+    """An argument that names a user or a team. It goes into a URL, so it is checked before it is sent."""
+
+    def check(_: click.Context, __: click.Parameter, name: str) -> str:
+        if fault := names.account_name_fault(name):
+            raise Failure(fault)
+        return name
+
+    return click.argument(argument, callback=check)
 
 
 namespace = click.option("-n", "--namespace", callback=_dns_label, help="Default: your own.")

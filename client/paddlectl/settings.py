@@ -8,7 +8,8 @@ from typing import Any
 
 import yaml
 
-from paddle_core import kubeconfigs
+from paddle_core import kubeconfigs, names
+from paddle_core.problems import quote
 from paddlectl.errors import Failure, NotSignedIn
 
 
@@ -38,8 +39,18 @@ def load(kubeconfig: Path | None) -> Settings:
 
 
 def _from_kubeconfigs(paths: list[Path], *, named: bool) -> Settings | None:
-    """As in kubectl, the first file to define a name wins."""
-    entries: dict[tuple[str, str], tuple[dict[str, Any], Path]] = {}
+    """As in kubectl, the first file to define a context wins.
+
+    Unlike in kubectl, that file's own cluster and user come first, so that a namesake in another file neither
+    gets our token nor gives us its own.
+    """
+    entries: dict[tuple[str, str], dict[Path, dict[str, Any]]] = {}
+
+    def find(kind: str, name: str, preferred: Path | None = None) -> tuple[dict[str, Any], Path]:
+        found = entries[kind, name]
+        path = preferred if preferred and preferred in found else next(iter(found))
+        return found[path], path
+
     current, source = "", ", ".join(map(str, paths))
     try:
         for path in paths:
@@ -47,15 +58,14 @@ def _from_kubeconfigs(paths: list[Path], *, named: bool) -> Settings | None:
             current = current or config.get("current-context", "")
             for kind in ("cluster", "user", "context"):
                 for entry in config.get(f"{kind}s") or ():
-                    entries.setdefault((kind, entry["name"]), (entry[kind], path.parent))
-        contexts = {name: entry for (kind, name), (entry, _) in entries.items() if kind == "context"}
-        ours = [name for name, context in contexts.items() if _is_ours(context)]
+                    entries.setdefault((kind, entry["name"]), {}).setdefault(path, entry[kind])
+        ours = [name for kind, name in entries if kind == "context" and _is_ours(find(kind, name)[0])]
         if current not in ours and len(ours) > 1:
             raise Failure(f"choose one of {', '.join(ours)} with `kubectl config use-context`")
         if not ours and not named:
             return None
-        context = contexts[current if current in ours or not ours else ours[0]]
-        return _build(context, entries["cluster", context["cluster"]], entries["user", context["user"]])
+        context, path = find("context", current if current in ours or not ours else ours[0])
+        return _build(context, find("cluster", context["cluster"], path), find("user", context["user"], path))
     except OSError as error:
         raise Failure(f"cannot read {error.filename}: {error.strerror}") from None
     except (yaml.YAMLError, LookupError, TypeError, AttributeError, ValueError, RecursionError):
@@ -74,10 +84,12 @@ def _build(
     if encoded := cluster[0].get("certificate-authority-data"):
         ca = base64.b64decode(encoded).decode()
     elif file := cluster[0].get("certificate-authority"):
-        ca = (cluster[1] / file).read_text()
+        ca = (cluster[1].parent / file).read_text()
     token = user[0].get("token") or (
-        user[0].get("tokenFile") and (user[1] / user[0]["tokenFile"]).read_text()
+        user[0].get("tokenFile") and (user[1].parent / user[0]["tokenFile"]).read_text()
     )
     if not token or not (token := token.strip()).isascii() or not token.isprintable():
         raise NotSignedIn("the kubeconfig holds no token; paddlectl needs one that points at the proxy")
-    return Settings(cluster[0]["server"].rstrip("/"), ca, str(context.get("namespace") or ""), token)
+    if (namespace := str(context.get("namespace") or "")) and not names.is_dns_label(namespace):
+        raise Failure(f"the kubeconfig's namespace, {quote(namespace)}, is not a valid name")
+    return Settings(cluster[0]["server"].rstrip("/"), ca, namespace, token)

@@ -4,18 +4,21 @@ import dataclasses
 
 from aiohttp import web
 
-from paddle_core import manifests, names
+from paddle_core import manifests, names, quantities
 from paddle_core.kube.api import ApiError, Object
 from paddle_core.manifests import Item
 from paddle_core.problems import Problem, quote
 from paddle_core.schemas import MAX_PROBLEMS
 from paddle_proxy import authorizing, refusals
-from paddle_proxy.calls import JOBS, Call
+from paddle_proxy.calls import JOBS, Call, Resource
 from paddle_proxy.exchanges import JSON, Exchange, parse, reply
 from paddle_proxy.kube import admitting, forwarding
 from paddle_proxy.kube.writing import YAML
 
 MAX_FILE_BYTES = 2**20
+
+_QUOTAS = Resource.read("resourcequotas")
+_JOB_COUNT = f"count/{names.JOBS}"
 
 
 async def submit(exchange: Exchange) -> web.StreamResponse:
@@ -44,6 +47,9 @@ async def submit(exchange: Exchange) -> web.StreamResponse:
     dry_run = "dryRun" in exchange.call.query
     if dry_run or len(items) > 1:
         created = await _create_all(exchange, items, calls, dry_run=True)
+        for namespace in namespaces:
+            bound = [item for item, call in zip(items, calls, strict=True) if call.namespace == namespace]
+            await _require_room(exchange, namespace, bound)
     if not dry_run:
         created = await _create_all(exchange, items, calls, dry_run=False)
     warnings = [item.locate(one) for item in items for one in admitting.new_warnings(item.value, None)]
@@ -66,6 +72,25 @@ def _forbidden(exchange: Exchange, item: Item, call: Call) -> list[Problem]:
     else:
         return []
     return [item.locate(Problem(("metadata", "namespace"), message))]
+
+
+async def _require_room(exchange: Exchange, namespace: str, items: list[Item]) -> None:
+    """A dry run tries each job against the quota alone, and so does not show whether all of them fit."""
+    if len(items) < 2:
+        return
+    answer = await forwarding.send(exchange, Call("list", _QUOTAS, namespace, version="v1"))
+    for quota in answer.json()["items"] if answer.ok else ():
+        hard, used = (quota.get("status", {}).get(part, {}).get(_JOB_COUNT) for part in ("hard", "used"))
+        if (
+            hard
+            and used
+            and (room := max(0, int(quantities.parse(hard) - quantities.parse(used)))) < len(items)
+        ):
+            message = (
+                f'the quota of "{namespace}" has room for {room} of these {len(items)} jobs; delete old ones'
+            )
+            problem = items[room].locate(Problem(("metadata", "name"), message))
+            raise refusals.listing(403, "nothing was submitted", [problem])
 
 
 async def _create_all(
@@ -91,7 +116,5 @@ async def _create_all(
             break
     if problems:
         made = "" if dry_run else ", ".join(job["metadata"]["name"] for job in created)
-        raise refusals.listing(
-            code, f"only {made} was submitted" if made else "nothing was submitted", problems
-        )
+        raise refusals.listing(code, f"submitted only {made}" if made else "nothing was submitted", problems)
     return created

@@ -29,7 +29,7 @@ def team() -> None:
 
 
 @user.command("add")
-@click.argument("name")
+@options.account("name")
 @_password_stdin
 @tokens.lifetime
 def add_user(name: str, password_stdin: bool, seconds: int) -> None:
@@ -60,7 +60,7 @@ def list_users(output: str | None) -> None:
 
 
 @user.command()
-@click.argument("name")
+@options.account("name")
 def disable(name: str) -> None:
     """Shut a user out at once. Their jobs keep running."""
     options.connect().call("PATCH", path("users", name), {"state": "disabled"})
@@ -68,7 +68,7 @@ def disable(name: str) -> None:
 
 
 @user.command()
-@click.argument("name")
+@options.account("name")
 def enable(name: str) -> None:
     """Let a disabled user in again, with the tokens that they had."""
     options.connect().call("PATCH", path("users", name), {"state": "active"})
@@ -76,7 +76,7 @@ def enable(name: str) -> None:
 
 
 @user.command()
-@click.argument("name")
+@options.account("name")
 @_password_stdin
 def password(name: str, password_stdin: bool) -> None:
     """Set a user's password."""
@@ -90,7 +90,7 @@ def password(name: str, password_stdin: bool) -> None:
 
 
 @user.command("remove")
-@click.argument("name")
+@options.account("name")
 @_yes
 @_wait
 def remove_user(name: str, yes: bool, wait: bool) -> None:
@@ -99,7 +99,7 @@ def remove_user(name: str, yes: bool, wait: bool) -> None:
 
 
 @team.command("add")
-@click.argument("name")
+@options.account("name")
 def add_team(name: str) -> None:
     """Add a team, and wait for its namespace."""
     added = options.connect().call("POST", path("teams"), {"name": name})
@@ -128,7 +128,7 @@ def list_teams(output: str | None) -> None:
 
 
 @team.command("remove")
-@click.argument("name")
+@options.account("name")
 @_yes
 @_wait
 def remove_team(name: str, yes: bool, wait: bool) -> None:

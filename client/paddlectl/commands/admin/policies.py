@@ -121,7 +121,7 @@ def rollback(revision: int | None) -> None:
 
 
 @policy.command()
-@click.argument("user")
+@options.account("user")
 @click.argument("verb")
 @click.argument("resource")
 @click.option("-n", "--namespace", default="", help="Default: the user's own.")

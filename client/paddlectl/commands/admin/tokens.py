@@ -39,7 +39,7 @@ def token() -> None:
 
 
 @token.command()
-@click.argument("user")
+@options.account("user")
 @lifetime
 @click.option("--note", default="", help="What it is for.")
 @click.option("--kubeconfig-out", is_flag=True, help="Print a kubeconfig that holds the token.")
@@ -55,7 +55,7 @@ def create(user: str, seconds: int, note: str, kubeconfig_out: bool) -> None:
 
 
 @token.command("list")
-@click.argument("user")
+@options.account("user")
 @options.output
 def list_tokens(user: str, output: str | None) -> None:
     """List the tokens of USER."""
@@ -70,7 +70,7 @@ def list_tokens(user: str, output: str | None) -> None:
 
 
 @token.command()
-@click.argument("user")
+@options.account("user")
 @click.argument("token_id", metavar="ID")
 def revoke(user: str, token_id: str) -> None:
     """Revoke one token, and end the streams that it opened."""
