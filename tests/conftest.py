@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import itertools
 import os
 from collections.abc import AsyncIterator, Callable, Generator, Iterator
 from pathlib import Path
@@ -12,8 +11,10 @@ import pytest_asyncio
 from hypothesis import settings
 
 from paddle_sandbox import packages
+from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.sandboxes import Sandbox
 from tests.support import audits, jobs, waiting
+from tests.support.farms import Farm, user_maker
 from tests.support.people import Person
 
 # Five minor versions behind the server; Kubernetes itself promises only one.
@@ -79,11 +80,15 @@ def api_audit_log(tmp_path_factory: pytest.TempPathFactory) -> Path:
     return tmp_path_factory.mktemp("audit") / "kube-apiserver.log"
 
 
+def _sandbox(root: Path, audit_log: Path, nodes: NodeSettings) -> Sandbox:
+    arguments = {"kube-apiserver": audits.api_server_arguments(audit_log), "proxy": ["--rate", "100000"]}
+    return Sandbox(root, nodes=nodes, arguments=arguments, report=print)
+
+
 @pytest.fixture(scope="session")
 def sandbox(tmp_path_factory: pytest.TempPathFactory, api_audit_log: Path) -> Iterator[Sandbox]:
-    """The one cluster that all tests share. A test that stops a part or edits the policy puts it back."""
-    arguments = {"kube-apiserver": audits.api_server_arguments(api_audit_log), "proxy": ["--rate", "100000"]}
-    with Sandbox(tmp_path_factory.mktemp("sandbox"), arguments=arguments, report=print) as running:
+    """The shared cluster, with no nodes. A test that stops a part or edits the policy puts it back."""
+    with _sandbox(tmp_path_factory.mktemp("sandbox"), api_audit_log, NodeSettings(count=0)) as running:
         yield running
 
 
@@ -123,16 +128,20 @@ def cluster(sandbox: Sandbox) -> Person:
 @pytest.fixture(scope="session")
 def new_user(admin: Person, tmp_path_factory: pytest.TempPathFactory) -> Callable[..., Person]:
     """`new_user()` or `new_user("carol")` makes an account with a unique name and an empty namespace."""
-    numbers = itertools.count(1)
-    folder = tmp_path_factory.mktemp("people")
+    return user_maker(admin, tmp_path_factory.mktemp("people"))
 
-    def make(prefix: str = "user") -> Person:
-        name = f"{prefix}-{next(numbers):03}"  # Padded, so that no name is the start of another.
-        response = admin.request("POST", "/paddle/v1/users", {"name": name})
-        assert response.status == 201, response.body
-        return Person.with_token(admin.sandbox, name, response.json["token"], folder / f"{name}.kubeconfig")
 
-    return make
+@pytest.fixture(scope="session")
+def farm(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Farm]:
+    """A second cluster, in which pods run: 2 nodes, each with 4 CPUs and 2 GPUs."""
+    log = tmp_path_factory.mktemp("farm-audit") / "kube-apiserver.log"
+    nodes = NodeSettings(count=2, cpus=4, gpus=2)
+    with _sandbox(tmp_path_factory.mktemp("farm"), log, nodes) as running:
+        if reason := running.no_nodes_reason:
+            pytest.skip(reason)
+        admin = Person.of(running, "admin")
+        new_user = user_maker(admin, tmp_path_factory.mktemp("farm-people"))
+        yield Farm(running, admin, Person.of(running, "cluster"), new_user, log)
 
 
 @pytest.fixture(scope="session")

@@ -3,17 +3,21 @@
 Most imports wait until the platform has been checked: elsewhere than on Linux they would fail.
 """
 
+import shutil
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
 from paddle_sandbox import hints, platforms
 from paddle_sandbox.errors import SandboxError
 from paddle_sandbox.folders import default_root
+from paddle_sandbox.nodes.settings import NodeSettings
 
 folder_option = click.option(
     "--dir",
@@ -56,13 +60,32 @@ def main() -> None:
 
 @main.command()
 @folder_option
-def up(root: Path) -> None:
-    """Start a sandbox, or mend a broken one, and return when it is ready."""
+@click.option("--nodes", "count", type=click.IntRange(0, 100), help="How many nodes to run.  [default: 2]")
+@click.option(
+    "--cpus", type=click.IntRange(1, 4096), help="The CPUs that each node advertises.  [default: 8]"
+)
+@click.option(
+    "--gpus", type=click.IntRange(0, 4096), help="The GPUs that each node advertises.  [default: 0]"
+)
+@click.option(
+    "--python",
+    type=lambda name: Path(shutil.which(name) or name),
+    metavar="PATH",
+    help="What `python` is in a pod.  [default: the sandbox's own]",
+)
+def up(root: Path, **nodes: Any) -> None:
+    """Start a sandbox, or mend a broken one, and return when it is ready.
+
+    The options for the nodes are remembered for the next `up`. Changing one restarts the nodes, which fails
+    the pods that are running.
+    """
     began = time.monotonic()
     with plain_failures():
         from paddle_sandbox.sandboxes import Sandbox
 
-        sandbox = Sandbox(root, tied=False, report=report)
+        given = {name: value for name, value in nodes.items() if value is not None}
+        remembered = Sandbox(root).cluster.state.nodes if root.is_dir() else NodeSettings()
+        sandbox = Sandbox(root, nodes=replace(remembered, **given), tied=False, report=report)
         sandbox.up()
         url = sandbox.cluster.state.url("proxy")
         click.secho(f"The sandbox is ready at {url} ({time.monotonic() - began:.1f} s).\n", bold=True)

@@ -17,12 +17,18 @@ SUBJECTS = {
         "etcd": Subject("etcd", server=True, client=True),
         "etcd-client": Subject("kube-apiserver", client=True),
     },
+    # So do the nodes, which serve every pod's log.
+    "nodes-ca": {
+        "kubelet": Subject("kubelet", server=True),
+        "kubelet-client": Subject("kube-apiserver", client=True),
+    },
     "ca": {
         "kube-apiserver": Subject("kube-apiserver", server=True),
         "paddle-proxy": Subject("paddle-proxy", server=True),
         "cluster": Subject("sandbox-admin", "system:masters", client=True),
         # One identity for all of its controllers spares a token request for each at every start.
         "kube-controller-manager": Subject("system:kube-controller-manager", "system:masters", client=True),
+        "nodes": Subject("sandbox-nodes", "system:masters", client=True),
         "kube-scheduler": Subject("system:kube-scheduler", server=True, client=True),
     },
 }
@@ -51,7 +57,7 @@ def write_kubeconfigs(cluster: Cluster) -> None:
     """Writes all that point at the API server, whose port may have changed."""
     folder = cluster.folder
     _write_kubeconfig(cluster, folder.kubeconfig("cluster"), _inline(_read(folder, "cluster")))
-    for name in ("kube-controller-manager", "kube-scheduler"):
+    for name in ("kube-controller-manager", "kube-scheduler", "nodes"):
         _write_kubeconfig(cluster, folder.secret(f"{name}.kubeconfig"), _inline(_read(folder, name)))
     for name in SERVICE_ACCOUNTS:
         user = {"tokenFile": str(folder.secret(f"{name}.token"))}

@@ -33,6 +33,16 @@ class Folder:
     def audit_log(self) -> Path:
         return self.root / "audit.log"
 
+    @property
+    def storage(self) -> Path:
+        """The shared volume."""
+        return self.root / "pfs"
+
+    @property
+    def pods(self) -> Path:
+        """The nodes' own files: a folder for each pod, named by its UID."""
+        return self.root / "pods"
+
     def kubeconfig(self, person: str) -> Path:
         return self.root / f"{person}.kubeconfig"
 
@@ -57,7 +67,7 @@ class Folder:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.root.chmod(0o700)
         self.lock.touch(0o600)
-        for name in ("bin", "logs", "secrets"):
+        for name in ("bin", "logs", "pfs", "secrets"):
             (self.root / name).mkdir(mode=0o700, exist_ok=True)
 
 

@@ -82,6 +82,10 @@ def _api_server(cluster: Cluster) -> list[str]:
         f"--etcd-cafile={secret('etcd-ca.crt')}",
         f"--etcd-certfile={secret('etcd-client.crt')}",
         f"--etcd-keyfile={secret('etcd-client.key')}",
+        f"--kubelet-certificate-authority={secret('nodes-ca.crt')}",
+        f"--kubelet-client-certificate={secret('kubelet-client.crt')}",
+        f"--kubelet-client-key={secret('kubelet-client.key')}",
+        "--kubelet-preferred-address-types=InternalIP",
         "--service-account-issuer=https://kubernetes.default.svc",
         f"--service-account-key-file={secret('service-accounts.key')}",
         f"--service-account-signing-key-file={secret('service-accounts.key')}",
@@ -137,6 +141,14 @@ def _proxy(cluster: Cluster) -> list[str]:
     ]
 
 
+def _nodes(cluster: Cluster) -> list[str]:
+    return [
+        *python_command("paddle_sandbox.nodes"),
+        str(cluster.folder.state),
+        str(cluster.programs / "bwrap"),
+    ]
+
+
 ETCD = Part("etcd", _etcd, _answers("etcd", "/health"), ("etcd", "etcd-peer"))
 API_SERVER = Part("kube-apiserver", _api_server, _answers("kube-apiserver", "/readyz"), ("kube-apiserver",))
 CONTROLLER_MANAGER = Part(
@@ -147,4 +159,5 @@ CONTROLLER_MANAGER = Part(
 )
 SCHEDULER = Part("kube-scheduler", _scheduler, _answers("kube-scheduler", "/readyz"), ("kube-scheduler",))
 CONTROLLER = Part("controller", _controller, _logs("controller", r"(^|\s)ready$"))
+NODES = Part("nodes", _nodes, _logs("nodes", r"INFO ready$"), ("nodes",))
 PROXY = Part("proxy", _proxy, _answers("proxy", "/readyz"), ("proxy",))

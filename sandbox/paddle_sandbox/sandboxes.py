@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -10,7 +10,9 @@ from paddle_sandbox import credentials, interrupts, packages, ports
 from paddle_sandbox.clusters import Cluster
 from paddle_sandbox.folders import Folder
 from paddle_sandbox.locking import locked
-from paddle_sandbox.parts import API_SERVER, ETCD, Part
+from paddle_sandbox.nodes import checking, images, retiring
+from paddle_sandbox.nodes.settings import NodeSettings
+from paddle_sandbox.parts import API_SERVER, ETCD, NODES, Part
 from paddle_sandbox.processes import GRACE_SECONDS, Report
 from paddle_sandbox.stages import PARTS, STAGES
 from paddle_sandbox.states import State
@@ -29,19 +31,22 @@ class Sandbox:
     """`with Sandbox(root) as sandbox:` is `up` and then `down`.
 
     `arguments` are added to the command line of the part that they are keyed by. With `tied`, the parts
-    die with the thread that started them; without it they outlive this process.
+    die with the thread that started them; without it they outlive this process. Without `nodes`, the
+    choice of the last `up` holds.
     """
 
     def __init__(
         self,
         root: Path,
         *,
+        nodes: NodeSettings | None = None,
         arguments: Mapping[str, Sequence[str]] | None = None,
         tied: bool = True,
         report: Report = lambda line: None,
     ) -> None:
         self.folder = Folder(root.resolve())
         self._arguments = {PARTS[name].name: extra for name, extra in (arguments or {}).items()}
+        self._nodes = nodes
         self._report = report
         self._supervisor = Supervisor(self.folder, tied=tied)
 
@@ -57,6 +62,12 @@ class Sandbox:
         """As it is now: a start may change the ports."""
         return Cluster(self.folder, State.load(self.folder.state), packages.CONTROL_PLANE.prefix / "bin")
 
+    @property
+    def no_nodes_reason(self) -> str | None:
+        """After `up`: why no pod can run in this sandbox, or None if it has nodes."""
+        state = self.cluster.state
+        return None if state.has_nodes else state.nodes_obstacle or "it was started with --nodes 0"
+
     def up(self) -> None:
         """Starts whatever is not ready. If that fails, it stops everything."""
         self.folder.claim()
@@ -64,13 +75,15 @@ class Sandbox:
             cluster = self.cluster
             packages.fetch(packages.CONTROL_PLANE, self._report)
             credentials.issue_certificates(self.folder)
+            self._choose_nodes(cluster)
             needed = [PARTS[status.name] for status in self.status() if status.condition != "ready"]
             if ETCD in needed or API_SERVER in needed:
-                needed = list(PARTS.values())  # The others would sit out a back-off, or hold an old port.
+                needed = _parts(cluster.state)  # The others would sit out a back-off, or hold an old port.
             try:
                 self._stop(cluster.state, needed)
                 self._prepare(cluster, needed)
                 self._run_stages(cluster, needed)
+                retiring.retire_surplus(cluster)
             except BaseException:
                 if needed:
                     self._stop(cluster.state, list(PARTS.values()), grace=0)
@@ -83,7 +96,7 @@ class Sandbox:
 
     def status(self) -> list[PartStatus]:
         cluster = self.cluster
-        return [_status(cluster, part) for part in PARTS.values()]
+        return [_status(cluster, part) for part in _parts(cluster.state)]
 
     def stop(self, name: str, *, kill: bool = False) -> None:
         """Stops one part: politely, or with `kill` as in a crash."""
@@ -104,6 +117,23 @@ class Sandbox:
 
     def _lock(self) -> AbstractContextManager[None]:
         return locked(self.folder.lock, f"another paddle-sandbox command in {self.folder.root}", self._report)
+
+    def _choose_nodes(self, cluster: Cluster) -> None:
+        """Records the choice, and stops nodes that run under another."""
+        state = cluster.state
+        chosen = self._nodes or state.nodes
+        if chosen.python:
+            # Not resolved: a venv's Python is a link, and its place is what makes it the venv's.
+            chosen = replace(chosen, python=chosen.python.absolute())
+        if chosen == state.nodes and state.runs(NODES.name):
+            return
+        if chosen.count and chosen.python:
+            images.assemble(chosen.python, self.folder.root)  # Refuses a bad one before anything stops.
+        state.nodes = chosen
+        state.nodes_obstacle = checking.obstacle(cluster.programs) if chosen.count else None
+        self._stop(state, [NODES])
+        if state.nodes_obstacle:
+            self._report(f"Going on with no nodes, so jobs will wait: {state.nodes_obstacle}")
 
     def _prepare(self, cluster: Cluster, parts: Sequence[Part]) -> None:
         chosen = cluster.state.ports
@@ -128,6 +158,10 @@ class Sandbox:
             for stage in reversed(STAGES):
                 self._supervisor.stop(state, [part.name for part in stage.parts if part in parts], grace)
             state.save(self.folder.state)
+
+
+def _parts(state: State) -> list[Part]:
+    return [part for part in PARTS.values() if part is not NODES or state.has_nodes]
 
 
 def _status(cluster: Cluster, part: Part) -> PartStatus:

@@ -5,7 +5,16 @@ from dataclasses import dataclass
 
 from paddle_sandbox import installing, people
 from paddle_sandbox.clusters import Cluster
-from paddle_sandbox.parts import API_SERVER, CONTROLLER, CONTROLLER_MANAGER, ETCD, PROXY, SCHEDULER, Part
+from paddle_sandbox.parts import (
+    API_SERVER,
+    CONTROLLER,
+    CONTROLLER_MANAGER,
+    ETCD,
+    NODES,
+    PROXY,
+    SCHEDULER,
+    Part,
+)
 from paddle_sandbox.processes import Report
 
 
@@ -33,7 +42,7 @@ STAGES = (
     # Until it did, a quota on count/trainingjobs would refuse every job.
     Stage((API_SERVER,), Task("installing the CRD and RBAC", installing.install, (API_SERVER,))),
     Stage(
-        (CONTROLLER_MANAGER, SCHEDULER, CONTROLLER, PROXY),
+        (CONTROLLER_MANAGER, SCHEDULER, CONTROLLER, PROXY, NODES),
         Task("setting up the accounts", people.set_up, (CONTROLLER, PROXY)),
     ),
 )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from paddle_sandbox.errors import SandboxError
 from paddle_sandbox.folders import write_private
+from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.processes import Process
 
 FORMAT = 1
@@ -17,6 +18,9 @@ class State:
     processes: dict[str, Process] = field(default_factory=dict)
     # The id of each account that the sandbox made. It makes each once, so a removed one stays removed.
     accounts: dict[str, str] = field(default_factory=dict)
+    nodes: NodeSettings = field(default_factory=NodeSettings)
+    # Why the last `up` could not start the nodes that were asked for.
+    nodes_obstacle: str | None = None
 
     @classmethod
     def load(cls, path: Path) -> "State":
@@ -27,10 +31,14 @@ class State:
                     f"{path} has format {stored['format']}, and this version reads format {FORMAT}. "
                     "Use the version of PaddleCloud that wrote it, or choose another folder with --dir."
                 )
+            nodes = stored.get("nodes", {})
+            python = nodes.pop("python", None)
             return cls(
                 ports={name: int(port) for name, port in stored["ports"].items()},
                 processes={name: Process(**fields) for name, fields in stored["processes"].items()},
                 accounts=dict(stored["accounts"]),
+                nodes=NodeSettings(**nodes, python=Path(python) if python else None),
+                nodes_obstacle=stored.get("nodes_obstacle"),
             )
         except FileNotFoundError:
             return cls()
@@ -41,7 +49,11 @@ class State:
             ) from None
 
     def save(self, path: Path) -> None:
-        write_private(path, json.dumps({"format": FORMAT, **asdict(self)}, indent=2) + "\n")
+        write_private(path, json.dumps({"format": FORMAT, **asdict(self)}, indent=2, default=str) + "\n")
+
+    @property
+    def has_nodes(self) -> bool:
+        return self.nodes.count > 0 and not self.nodes_obstacle
 
     def runs(self, part: str) -> bool:
         return part in self.processes and self.processes[part].alive

@@ -1,0 +1,1 @@
+"""Stand-ins for kubelets: they run each pod's command as a local process under bubblewrap."""

@@ -1,0 +1,15 @@
+"""`python -m paddle_sandbox.nodes STATE BWRAP`: the sandbox's part "nodes". STATE is its state file."""
+
+import sys
+from pathlib import Path
+
+from paddle_sandbox.folders import Folder
+from paddle_sandbox.nodes import isolating
+
+if __name__ == "__main__":
+    isolating.become_init()
+    # Only now, as an import may start a thread.
+    from paddle_core.kube import running
+    from paddle_sandbox.nodes import agents
+
+    running.run(agents.serve(Folder(Path(sys.argv[1]).parent), Path(sys.argv[2])))
