@@ -441,3 +441,125 @@ spec:
               trainers:
                 description: How many trainers are running.
                 type: integer
+              reason:
+                description: The message in one word, for programs.
+                type: string
+              attempt:
+                description: How many times the job has been given a set of pods.
+                type: integer
+              retries:
+                description: How many of its backoffLimit the job has used.
+                type: integer
+              startTime:
+                description: When its code first began.
+                type: string
+                format: date-time
+              completionTime:
+                description: When it ended.
+                type: string
+                format: date-time
+              logs:
+                description: The folder in which its pods' logs are kept.
+                type: string
+              lastFailure:
+                description: The first pod to fail, in the last attempt that failed.
+                type: object
+                properties:
+                  pod:
+                    description: Its name.
+                    type: string
+                  exitCode:
+                    description: Its exit code.
+                    type: integer
+                  reason:
+                    description: The container runtime's word for it, such as Error or OOMKilled.
+                    type: string
+                  lastLines:
+                    description: The end of its log.
+                    type: string
+              conditions:
+                description: One for each phase that the job has been in, other than Pending, and Finished
+                  for any ending.
+                type: array
+                items:
+                  description: A condition.
+                  type: object
+                  properties:
+                    type:
+                      description: Running, Restarting, Suspended, Succeeded, Failed, Killed or Finished.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    message:
+                      description: Why, in a sentence.
+                      type: string
+                    lastTransitionTime:
+                      description: When its status last changed.
+                      type: string
+                      format: date-time
+              observedGeneration:
+                description: The version of the spec that this status is about.
+                type: integer
+              runSeconds:
+                description: How long it ran in the attempts that have ended.
+                type: integer
+              runLimitSeconds:
+                description: The admin's limit on its run time when it was let in.
+                type: integer
+              waitingSince:
+                description: When it last joined the queue, if that was after its creation.
+                type: string
+                format: date-time
+              notBefore:
+                description: It will not start again before this time.
+                type: string
+                format: date-time
+              current:
+                description: The controller's record of the attempt under way. A job holds resources only
+                  while it has one.
+                type: object
+                properties:
+                  trainers:
+                    description: How many trainers the attempt has.
+                    type: integer
+                  pservers:
+                    description: How many parameter servers it has.
+                    type: integer
+                  admitTime:
+                    description: When it was let in.
+                    type: string
+                    format: date-time
+                  startTime:
+                    description: When its trainers were told to begin.
+                    type: string
+                    format: date-time
+                  succeeded:
+                    description: The ranks of the trainers that have succeeded.
+                    type: array
+                    items:
+                      description: A rank.
+                      type: integer
+                  failTime:
+                    description: When a failed pod was first seen.
+                    type: string
+                    format: date-time
+                  ending:
+                    description: What the job becomes once its pods have stopped.
+                    type: object
+                    properties:
+                      phase:
+                        description: The phase.
+                        type: string
+                      reason:
+                        description: The reason.
+                        type: string
+                      message:
+                        description: The message.
+                        type: string
+                      pauseSeconds:
+                        description: How long it then waits.
+                        type: integer

@@ -16,7 +16,7 @@ rules:
     resources: [nodes]
     verbs: [list, watch]
   - apiGroups: [""]
-    resources: [resourcequotas]
+    resources: [resourcequotas, persistentvolumes, persistentvolumeclaims]
     verbs: [list, watch, create, patch]
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
@@ -28,6 +28,21 @@ rules:
     resources: [clusterroles]
     resourceNames: [paddle-tenant, paddle-impersonator]
     verbs: [bind]
+  - apiGroups: [paddlepaddle.org]
+    resources: [trainingjobs]
+    verbs: [list, watch, patch, delete]
+  - apiGroups: [paddlepaddle.org]
+    resources: [trainingjobs/status]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [pods, services]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -56,6 +71,25 @@ kind: RoleBinding
 metadata:
   name: paddle-controller
   namespace: paddle-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: paddle-controller}
+subjects:
+  - {kind: ServiceAccount, name: paddle-controller, namespace: paddle-controller}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: paddle-controller
+  namespace: paddle-controller
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: paddle-controller
+  namespace: paddle-controller
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: paddle-controller}
 subjects:
   - {kind: ServiceAccount, name: paddle-controller, namespace: paddle-controller}

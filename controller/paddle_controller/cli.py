@@ -1,12 +1,17 @@
 """The `paddle-controller` command."""
 
 import ipaddress
+import secrets
+import socket
 from pathlib import Path
 
 import click
 
 from paddle_controller import controlling
+from paddle_controller.settings import Settings
+from paddle_controller.tenants import volumes
 from paddle_controller.tenants.networks import Network
+from paddle_controller.tenants.volumes import Volume
 from paddle_core import __version__
 from paddle_core.kube import running
 from paddle_core.kube.credentials import Credentials
@@ -15,6 +20,16 @@ from paddle_core.kube.credentials import Credentials
 @click.command(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(__version__)
 @running.kubeconfig_option
+@running.datacenter_option
+@running.storage_option
+@click.option(
+    "--volume",
+    type=Volume.read,
+    metavar="URL",
+    required=True,
+    help=f"How the nodes reach the shared volume: {volumes.FORMS}.",
+)
+@click.option("--uid", type=click.IntRange(1, 2**31 - 1), default=10000, help="The user that jobs run as.")
 @click.option(
     "--egress",
     type=ipaddress.ip_network,
@@ -29,6 +44,35 @@ from paddle_core.kube.credentials import Credentials
     multiple=True,
     help="A range to keep closed inside those, such as the storage servers'. Repeatable.",
 )
-def main(kubeconfig: Path | None, egress: tuple[Network, ...], egress_except: tuple[Network, ...]) -> None:
-    """The PaddleCloud controller, which turns accounts into namespaces."""
-    running.run(controlling.control(Credentials(kubeconfig), egress, egress_except))
+@click.option(
+    "--bind-seconds",
+    type=click.IntRange(min=2),
+    default=60,
+    help="A job whose pods do not all have a node by then goes back to waiting.",
+)
+@click.option(
+    "--patience-seconds",
+    type=click.IntRange(min=0),
+    default=300,
+    help="How long a waiting job may be passed by younger ones.",
+)
+@click.option(
+    "--identity", help="This process's name in the leader election. No two that run at once may share one."
+)
+def main(
+    kubeconfig: Path | None,
+    datacenter: str,
+    storage_dir: Path,
+    volume: Volume,
+    uid: int,
+    egress: tuple[Network, ...],
+    egress_except: tuple[Network, ...],
+    bind_seconds: int,
+    patience_seconds: int,
+    identity: str | None,
+) -> None:
+    """The PaddleCloud controller, which turns accounts into namespaces and jobs into pods."""
+    closed = (*egress_except, *volume.addresses)
+    settings = Settings(datacenter, storage_dir, volume, uid, egress, closed, bind_seconds, patience_seconds)
+    identity = identity or f"{socket.gethostname()}-{secrets.token_hex(4)}"
+    running.run(controlling.control(Credentials(kubeconfig), identity, settings))

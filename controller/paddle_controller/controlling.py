@@ -2,10 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
 
+from paddle_controller.electing import Election
+from paddle_controller.jobs.running import Runner
+from paddle_controller.jobs.watching import JobWatcher
 from paddle_controller.limiting import LimitsWatcher
-from paddle_controller.tenants.networks import Network
+from paddle_controller.planning.nodes import NodeWatcher
+from paddle_controller.planning.surveying import Planner
+from paddle_controller.settings import Settings
 from paddle_controller.tenants.provisioning import Provisioner
 from paddle_core.kube.api import Api
 from paddle_core.kube.credentials import Credentials
@@ -13,16 +17,27 @@ from paddle_core.kube.credentials import Credentials
 logger = logging.getLogger(__name__)
 
 
-async def control(credentials: Credentials, egress: Sequence[Network], closed: Sequence[Network]) -> None:
+async def control(credentials: Credentials, identity: str, settings: Settings) -> None:
     await credentials.get()
-    async with Api(credentials, "paddle-controller") as api, asyncio.TaskGroup() as tasks:
-        limits = LimitsWatcher(api)
-        provisioner = Provisioner(api, limits, egress, closed)
-        mirrors = [limits.mirror, *provisioner.mirrors]
+    async with Api(credentials, "paddle-controller") as api:
+        await Election(api, identity).lead(lambda: _work(api, settings))
+
+
+async def _work(api: Api, settings: Settings) -> None:
+    """Everything is read afresh, after the last leader's last write."""
+    limits, nodes = LimitsWatcher(api), NodeWatcher(api)
+    tenants = Provisioner(api, limits, nodes, settings)
+    jobs = JobWatcher(api, limits)
+    planner = Planner(jobs, nodes, limits, tenants.is_tenant, settings.patience_seconds)
+    tenants.listeners.append(planner.stir)
+    runner = Runner(api, jobs, planner, settings, tenants.is_tenant)
+    mirrors = [limits.mirror, *nodes.mirrors, *tenants.mirrors, *jobs.mirrors]
+    async with asyncio.TaskGroup() as tasks:
         for mirror in mirrors:
             tasks.create_task(mirror.run())
         # Acting on half a picture would make again what already exists.
         for mirror in mirrors:
             await mirror.synced.wait()
-        tasks.create_task(provisioner.queue.run())
+        for part in (tenants.queue, planner, runner.queue):
+            tasks.create_task(part.run())
         logger.info("ready")

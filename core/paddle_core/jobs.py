@@ -124,4 +124,6 @@ def _role(fields: dict[str, Any], entrypoint: str) -> Role:
 
 def _variable(fields: dict[str, Any]) -> Variable:
     reference = fields.get("valueFrom", {}).get("secretKeyRef", {})
-    return Variable(fields["name"], fields.get("value", ""), reference.get("name", ""), reference.get("key", ""))
+    return Variable(
+        fields["name"], fields.get("value", ""), reference.get("name", ""), reference.get("key", "")
+    )

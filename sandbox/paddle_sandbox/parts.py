@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from urllib.parse import quote
 
 from paddle_sandbox.clusters import Cluster
 from paddle_sandbox.processes import python_command
@@ -124,7 +125,14 @@ def _scheduler(cluster: Cluster) -> list[str]:
 
 def _controller(cluster: Cluster) -> list[str]:
     kubeconfig = cluster.folder.secret("paddle-controller.kubeconfig")
-    return [*python_command("paddle_controller"), f"--kubeconfig={kubeconfig}"]
+    return [
+        *python_command("paddle_controller"),
+        f"--kubeconfig={kubeconfig}",
+        f"--storage-dir={cluster.folder.storage}",
+        f"--volume=hostpath://{quote(str(cluster.folder.storage))}",
+        # There is only ever one, so after a crash it need not wait out its own lease.
+        "--identity=sandbox",
+    ]
 
 
 def _proxy(cluster: Cluster) -> list[str]:

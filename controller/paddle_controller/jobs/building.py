@@ -37,11 +37,15 @@ def pod(job: Job, roster: Roster, member: Member, attempt: int, settings: Settin
         names.ATTEMPT_LABEL: str(attempt),
     }
     ours = environments.build(job, roster, member, attempt, settings.datacenter)
-    variables = {key: Variable(key, value) for key, value in ours.items()} | {one.name: one for one in job.env}
+    variables = {key: Variable(key, value) for key, value in ours.items()} | {
+        one.name: one for one in job.env
+    }
     container = {
         "name": CONTAINER,
         "image": job.image,
-        "command": list(map(_literal, ("/bin/sh", "-c", _SCRIPT, "sh", job.workspace or home, role.entrypoint))),
+        "command": list(
+            map(_literal, ("/bin/sh", "-c", _SCRIPT, "sh", job.workspace or home, role.entrypoint))
+        ),
         "env": list(map(_variable, variables.values())),
         "resources": {"requests": role.requests.write(), "limits": role.limits.write()},
         "terminationMessagePolicy": "FallbackToLogsOnError",

@@ -14,7 +14,9 @@ from paddle_core.kube.api import Object
 PEERS = f"{names.GROUP}/peers"
 
 _LAST_LINES = 20
-_STAMP = re.compile(r"\[paddlecloud\] exit code \d+ at (?:(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)\.(\d{9})?)?[^\n]*\s*\Z")
+_STAMP = re.compile(
+    r"\[paddlecloud\] exit code \d+ at (?:(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)\.(\d{9})?)?[^\n]*\s*\Z"
+)
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
@@ -36,7 +38,7 @@ class Pod:
     job_uid: str = ""
     attempt: int = 0
     created: int = 0
-    room: Room = Room()  # noqa: RUF009
+    room: Room = Room()
     node: str = ""
     address: str = ""
     running: bool = False
@@ -65,7 +67,7 @@ class Pod:
 def read(item: Object) -> Pod:
     metadata, status = item["metadata"], item.get("status", {})
     labels = metadata["labels"]
-    container = next(iter(status.get("containerStatuses", ())), {})
+    container: Object = next(iter(status.get("containerStatuses", ())), {})
     state = container.get("state", {})
     conditions = {condition["type"]: condition for condition in status.get("conditions", ())}
     ending = _exit(state["terminated"]) if "terminated" in state else None

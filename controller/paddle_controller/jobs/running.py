@@ -14,6 +14,7 @@ from paddle_controller.jobs.watching import JobWatcher
 from paddle_controller.planning.surveying import Planner
 from paddle_controller.queues import Queue
 from paddle_controller.settings import Settings
+from paddle_controller.tenants.furnishing import APPLY
 from paddle_core import names
 from paddle_core.jobs import Job
 from paddle_core.kube.api import APPLY_PATCH, MERGE_PATCH, Api, ApiError, Object
@@ -23,7 +24,6 @@ from paddle_core.kube.mirrors import Key
 _WORKERS = 32
 # The figures in a waiting job's message change with every pod in the cluster.
 _REWORDING_SECONDS = 5
-_APPLY = {"fieldManager": "paddle-controller", "force": "true"}
 
 
 class Runner:
@@ -137,7 +137,7 @@ class Runner:
         elif job and not current.ending and not Roster(job.name, current.trainers, current.pservers).alone:
             wanted = building.service(job)
             if not found or found["metadata"].get("ownerReferences") != wanted["metadata"]["ownerReferences"]:
-                made = await self._api.call("PATCH", path, wanted, query=_APPLY, content_type=APPLY_PATCH)
+                made = await self._api.call("PATCH", path, wanted, query=APPLY, content_type=APPLY_PATCH)
                 self._watcher.services.offer(made)
 
     async def _create(self, key: Key, job: Job, status: Status, step: Step) -> None:

@@ -43,7 +43,9 @@ class Sight:
     def own(self) -> Mapping[Member, Pod]:
         """The pods of the latest attempt."""
         return {
-            pod.member: pod for pod in self.pods if (pod.job_uid, pod.attempt) == (self.uid, self.status.attempt)
+            pod.member: pod
+            for pod in self.pods
+            if (pod.job_uid, pod.attempt) == (self.uid, self.status.attempt)
         }
 
 

@@ -25,7 +25,9 @@ def advance(sight: Sight, job: Job) -> Step | Ending:
     if up and all(pod.listening for pod in pservers):
         started = int(sight.now)
         current = replace(sight.attempt, started=started)
-        return Step(replace(sight.status, phase=RUNNING, current=current, started=sight.status.started or started))
+        return Step(
+            replace(sight.status, phase=RUNNING, current=current, started=sight.status.started or started)
+        )
 
     obstacle = _obstacle(sight, job, missing, pods, up)
     unbound = [pod.created for pod in pods if not pod.node]
@@ -40,7 +42,9 @@ def advance(sight: Sight, job: Job) -> Step | Ending:
         return Ending(FAILED, "StartDeadlineExceeded", message)
 
     stuck = bool(missing and sight.refusal) or any(pod.obstacle for pod in pods)
-    status = replace(sight.status, reason="Stalled" if stuck else "Starting", message=f"Starting: {obstacle}.")
+    status = replace(
+        sight.status, reason="Stalled" if stuck else "Starting", message=f"Starting: {obstacle}."
+    )
     # A name that a pod of an earlier attempt or job still holds is taken.
     taken = {pod.member for pod in sight.pods}
     peers = peers_of(sight, pods) if up else ""

@@ -161,7 +161,9 @@ def _write_attempt(attempt: Attempt) -> Object:
         succeeded=list(attempt.succeeded),
         failTime=times.write(attempt.failing),
         ending=ending
-        and _present(phase=ending.phase, reason=ending.reason, message=ending.message, pauseSeconds=ending.pause),
+        and _present(
+            phase=ending.phase, reason=ending.reason, message=ending.message, pauseSeconds=ending.pause
+        ),
     )
 
 
@@ -175,5 +177,7 @@ def _conditions(status: Status, stored: list[Object], now: float) -> list[Object
             conditions.append(earlier[kind])
         elif holds or kind in earlier:
             said = {"reason": status.reason, "message": status.message} if holds else {"reason": status.phase}
-            conditions.append({"type": kind, "status": str(holds), "lastTransitionTime": times.write(now), **said})
+            conditions.append(
+                {"type": kind, "status": str(holds), "lastTransitionTime": times.write(now), **said}
+            )
     return conditions

@@ -99,7 +99,11 @@ def _active(sight: Sight) -> Step:
             return Step(replace(sight.status, current=replace(attempt, failing=failing)), wake=settled)
         over, status = ending.crash(sight, job, crashed[0])
         return _end(replace(sight, status=status), over)
-    taken = (ending.overtime(sight, job) or _running(sight, job)) if attempt.started else starting.advance(sight, job)
+    taken = (
+        (ending.overtime(sight, job) or _running(sight, job))
+        if attempt.started
+        else starting.advance(sight, job)
+    )
     if isinstance(taken, Ending):
         return _end(sight, taken)
     if not attempt.started and taken.status.current and taken.status.current.started:
@@ -144,7 +148,8 @@ def _end(sight: Sight, over: Ending) -> Step:
         run_seconds=ending.run_seconds(sight),
     )
     worth = sorted(
-        (pod for pod in sight.own.values() if pod.peers or pod.exit), key=lambda pod: (not pod.failed, pod.member)
+        (pod for pod in sight.own.values() if pod.peers or pod.exit),
+        key=lambda pod: (not pod.failed, pod.member),
     )
     return replace(_stopping(replace(sight, status=status), over), keep_logs=tuple(worth))
 
@@ -154,7 +159,9 @@ def _stopping(sight: Sight, over: Ending) -> Step:
     final = over.phase in names.FINISHED and not sight.deleting
     left = tuple(pod for pod in sight.own.values() if not (final and pod.exit and not pod.deadline))
     if left:
-        running = sum(pod.running for pod in left if pod.member.role == TRAINER) if sight.attempt.started else 0
+        running = (
+            sum(pod.running for pod in left if pod.member.role == TRAINER) if sight.attempt.started else 0
+        )
         return Step(replace(sight.status, trainers=min(running, sight.status.trainers)), remove=left)
     return Step(_become(replace(sight.status, current=None, trainers=0), over, sight.now))
 
@@ -181,4 +188,6 @@ def _tidied(sight: Sight, taken: Step) -> Step:
     going = [*taken.remove, *(pod for pod in sight.pods if pod.deadline or not belongs(pod))]
     due = {pod: pod.deadline and pod.deadline + ABANDON_SECONDS for pod in going}
     wakes = [time for time in (taken.wake, *due.values()) if time > sight.now]
-    return replace(taken, remove=tuple(pod for pod in due if due[pod] <= sight.now), wake=min(wakes, default=0))
+    return replace(
+        taken, remove=tuple(pod for pod in due if due[pod] <= sight.now), wake=min(wakes, default=0)
+    )

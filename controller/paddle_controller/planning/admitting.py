@@ -24,7 +24,9 @@ class Cluster:
     holdings: Sequence[Holding] = ()
 
 
-def plan(cluster: Cluster, demands: Iterable[Demand], overdue: Callable[[Demand], bool]) -> dict[Key, Verdict]:
+def plan(
+    cluster: Cluster, demands: Iterable[Demand], overdue: Callable[[Demand], bool]
+) -> dict[Key, Verdict]:
     ledger = _Ledger(cluster)
     ordered = sorted(demands, key=lambda demand: (demand.since, demand.key))
     return {demand.key: ledger.judge(demand, overdue(demand)) for demand in ordered}

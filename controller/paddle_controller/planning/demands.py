@@ -68,7 +68,7 @@ class Demand:
     since: int
     trainer: Room
     trainers: int
-    pserver: Room = Room()  # noqa: RUF009
+    pserver: Room = Room()
     pservers: int = 0
     placement: Placement = Placement()
 

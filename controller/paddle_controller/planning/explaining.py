@@ -15,7 +15,9 @@ NO_TENANT = Verdict(0, "NeverFits", "Waiting: this namespace belongs to no Paddl
 
 def over_quota(need: Room, quota: Room) -> Verdict:
     index = _first(quota.lacks(need))
-    return Verdict(0, "NeverFits", f"Waiting: needs {_amount(need, index)}; quota is {_figure(quota, index)}.")
+    return Verdict(
+        0, "NeverFits", f"Waiting: needs {_amount(need, index)}; quota is {_figure(quota, index)}."
+    )
 
 
 def quota_in_use(need: Room, quota: Room, left: Room) -> Verdict:

@@ -26,7 +26,13 @@ class NodeWatcher:
         alive = "status.phase!=Succeeded,status.phase!=Failed"
         self.mirrors = [
             Mirror(api, "/api/v1/nodes", self._node_changed),
-            Mirror(api, "/api/v1/pods", self._pod_changed, labelSelector=f"!{names.JOB_LABEL}", fieldSelector=alive),
+            Mirror(
+                api,
+                "/api/v1/pods",
+                self._pod_changed,
+                labelSelector=f"!{names.JOB_LABEL}",
+                fieldSelector=alive,
+            ),
         ]
 
     def nodes(self) -> list[Node]:
@@ -54,7 +60,9 @@ class NodeWatcher:
         if new:
             self._others[key] = new["spec"].get("nodeName", ""), requests_of(new["spec"])
             # A cluster may have a great many pods, and the mirror needs only their versions.
-            new["metadata"] = {field: new["metadata"][field] for field in ("namespace", "name", "resourceVersion")}
+            new["metadata"] = {
+                field: new["metadata"][field] for field in ("namespace", "name", "resourceVersion")
+            }
             new["spec"] = new["status"] = {}
         if before == (after := self._others.get(key)):
             return

@@ -1,4 +1,4 @@
-"""Gathers the cluster's state whenever it changes, asks for a plan, and tells each job whose answer changed."""
+"""Gathers the cluster's state whenever it changes, asks for a plan, and tells each job of a new answer."""
 
 import asyncio
 import time
@@ -74,7 +74,9 @@ class Planner:
         quotas = {name: self._quota(name) for name in namespaces if self._is_tenant(name)}
         cluster = Cluster(self._nodes.nodes(), quotas, list(self._holdings.values()))
         overdue = time.time() - self._patience_seconds - 1
-        for key, verdict in admitting.plan(cluster, self._demands.values(), lambda one: one.since < overdue).items():
+        for key, verdict in admitting.plan(
+            cluster, self._demands.values(), lambda one: one.since < overdue
+        ).items():
             if verdict != self.verdict(key):
                 self._verdicts[key] = _version(self._jobs.records[key]), verdict
                 self._changed.add(key)
@@ -89,7 +91,7 @@ class Planner:
         self._demands.pop(key, None)
         self._holdings.pop(key, None)
         record, verdict = self._jobs.records.get(key), self.verdict(key)
-        sight = record and self._jobs.sight(key)
+        sight = self._jobs.sight(key) if record else None
         if record and sight and sight.job and stepping.wants_room(sight):
             demand = _demand(key, sight.job, record.status.waiting_since or record.created)
             if verdict and verdict.trainers:

@@ -4,47 +4,50 @@ Account records come from the proxy's namespace, so they are untrusted: whatever
 touches no namespace but the one that it made for that very account.
 """
 
+import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable
 
+from paddle_controller import disks
 from paddle_controller.limiting import LimitsWatcher
+from paddle_controller.planning.nodes import NodeWatcher
 from paddle_controller.queues import Queue
-from paddle_controller.tenants import building, networks
-from paddle_controller.tenants.networks import Network
+from paddle_controller.settings import Settings
+from paddle_controller.tenants import building, housing, networks, volumes
+from paddle_controller.tenants.furnishing import Furnisher
 from paddle_core import accounts, names
 from paddle_core.accounts import READY, REFUSED, Account
-from paddle_core.kube.api import APPLY_PATCH, MERGE_PATCH, Api, ApiError, Object
+from paddle_core.kube.api import MERGE_PATCH, Api, ApiError, Object
 from paddle_core.kube.mirrors import Mirror, key_of
 
 logger = logging.getLogger(__name__)
 
 _NAMESPACES = "/api/v1/namespaces"
-_KINDS = {
-    "NetworkPolicy": ("/apis/networking.k8s.io/v1", "networkpolicies"),
-    "ResourceQuota": ("/api/v1", "resourcequotas"),
-    "RoleBinding": ("/apis/rbac.authorization.k8s.io/v1", "rolebindings"),
-}
-_APPLY = {"fieldManager": "paddle-controller", "force": "true"}
+_STORAGE_RETRY_SECONDS = 5
 
 
 class Provisioner:
-    def __init__(
-        self, api: Api, limits: LimitsWatcher, egress: Sequence[Network], closed: Sequence[Network]
-    ) -> None:
+    def __init__(self, api: Api, limits: LimitsWatcher, nodes: NodeWatcher, settings: Settings) -> None:
         self.queue = Queue(self._reconcile, workers=4)
+        # Told when a tenant's namespace comes or goes.
+        self.listeners: list[Callable[[], None]] = []
         self._api = api
         self._limits = limits
-        self._listed, self._closed = egress, closed
+        self._nodes = nodes
+        self._settings = settings
         self._egress: list[Object] | None = None
+        # The ids of the accounts whose homes this process has seen to.
+        self._housed: set[str] = set()
         self._secrets = Mirror(api, accounts.PATH, self._account_changed, labelSelector=accounts.LABEL)
-        self._namespaces = Mirror(api, _NAMESPACES, self._part_changed, labelSelector=names.TENANT_LABEL)
-        self._parts = {
-            kind: Mirror(api, f"{root}/{plural}", self._part_changed, labelSelector=names.TENANT_LABEL)
-            for kind, (root, plural) in _KINDS.items()
-        }
-        self._nodes = Mirror(api, "/api/v1/nodes", self._node_changed)
-        self.mirrors = [self._secrets, self._namespaces, self._nodes, *self._parts.values()]
+        self._namespaces = Mirror(api, _NAMESPACES, self._namespace_changed, labelSelector=names.TENANT_LABEL)
+        self._furnisher = Furnisher(api, self._part_changed)
+        self.mirrors = [self._secrets, self._namespaces, *self._furnisher.mirrors.values()]
         limits.listeners.append(self._review_all)
+        nodes.address_listeners.append(self._addresses_changed)
+
+    def is_tenant(self, name: str) -> bool:
+        found = self._namespaces.objects.get(("", name))
+        return bool(found and building.owner_id(found))
 
     def _review_all(self) -> None:
         for secret in self._secrets.objects.values():
@@ -55,20 +58,24 @@ class Provisioner:
         if new:
             self.queue.add(new["metadata"]["name"].removeprefix(accounts.PREFIX))
 
-    def _part_changed(self, old: Object | None, new: Object | None) -> None:
-        namespace, name = key_of(new or old or {})
-        self.queue.add(namespace or name)
+    def _namespace_changed(self, old: Object | None, new: Object | None) -> None:
+        self.queue.add(key_of(new or old or {})[1])
+        for listener in self.listeners:
+            listener()
 
-    def _node_changed(self, old: Object | None, new: Object | None) -> None:
-        if self._listed and set(networks.addresses_of(old or {})) != set(networks.addresses_of(new or {})):
-            if self._egress is not None:
-                self._review_all()
+    def _part_changed(self, old: Object | None, new: Object | None) -> None:
+        item = new or old or {}
+        self.queue.add(key_of(item)[0] or item["spec"].get("claimRef", {}).get("namespace", ""))
+
+    def _addresses_changed(self) -> None:
+        if self._settings.egress and self._egress is not None:
             self._egress = None
+            self._review_all()
 
     def _egress_blocks(self) -> list[Object]:
         if self._egress is None:
-            nodes = (one for node in self._nodes.objects.values() for one in networks.addresses_of(node))
-            self._egress = networks.ip_blocks(self._listed, [*self._closed, *nodes])
+            nodes = (one for addresses in self._nodes.addresses.values() for one in addresses)
+            self._egress = networks.ip_blocks(self._settings.egress, [*self._settings.closed, *nodes])
         return self._egress
 
     async def _reconcile(self, name: str) -> None:
@@ -89,6 +96,13 @@ class Provisioner:
             if error.code != 409 and accounts.report(secret) != READY:
                 await self._report(secret, f"the API server refused the controller: {error.message}")
             raise
+        except OSError as error:
+            logger.error("cannot make or archive the home of %s: %s", name, error)
+            if accounts.report(secret) != READY or account.state == "removing":
+                await self._report(
+                    secret, f"the controller cannot write the shared storage: {error.strerror}"
+                )
+            self.queue.add_after(name, _STORAGE_RETRY_SECONDS)
 
     async def _namespace(self, name: str) -> Object | None:
         return self._namespaces.objects.get(("", name)) or await self._api.find(f"{_NAMESPACES}/{name}")
@@ -113,23 +127,26 @@ class Provisioner:
             patch = {"metadata": {"uid": found["metadata"]["uid"], "labels": wanted["metadata"]["labels"]}}
             path = f"{_NAMESPACES}/{name}"
             self._namespaces.offer(await self._api.call("PATCH", path, patch, content_type=MERGE_PATCH))
-        for part in building.contents(account, self._limits.current.of(name).quota, self._egress_blocks()):
-            await self._ensure(part)
-        quota = self._parts["ResourceQuota"].objects.get((name, building.QUOTA))
-        return READY if quota and building.is_counted(quota) else "waiting for Kubernetes to count its quota"
+        quota = self._limits.current.of(name).quota
+        parts = [
+            await self._furnisher.ensure(one)
+            for one in building.contents(account, quota, self._egress_blocks())
+        ]
+        if not await self._house(account, found["metadata"]["uid"]):
+            return "waiting for Kubernetes to bind its volumes"
+        counted = any("hard" in part.get("spec", {}) and building.is_counted(part) for part in parts)
+        return READY if counted else "waiting for Kubernetes to count its quota"
 
-    async def _ensure(self, wanted: Object) -> None:
-        mirror, (root, plural) = self._parts[wanted["kind"]], _KINDS[wanted["kind"]]
-        found = mirror.objects.get(key_of(wanted))
-        if found and building.is_as_wanted(wanted, found):
-            return
-        namespace, name = key_of(wanted)
-        path = f"{root}/namespaces/{namespace}/{plural}/{name}"
-        if found and wanted["kind"] == "NetworkPolicy":
-            # An apply would keep what someone else put into the spec.
-            patch = [{"op": "add", "path": "/spec", "value": wanted["spec"]}]
-            await self._api.call("PATCH", path, patch, content_type="application/json-patch+json")
-        mirror.offer(await self._api.call("PATCH", path, wanted, query=_APPLY, content_type=APPLY_PATCH))
+    async def _house(self, account: Account, namespace_uid: str) -> bool:
+        if account.id not in self._housed:
+            await disks.run(functools.partial(housing.make, self._settings.storage_dir, account))
+            self._housed.add(account.id)
+        bound = True
+        for volume, claim in volumes.pairs(account, namespace_uid, self._settings.volume):
+            # A claim that Kubernetes sees before its volume waits 15 s for a second look.
+            seen = _phase(await self._furnisher.ensure(volume)) != "Pending"
+            bound &= seen and _phase(await self._furnisher.ensure(claim)) == "Bound"
+        return bound
 
     async def _remove(self, account: Account, secret: Object) -> None:
         """The record goes last, and so holds the name until nothing is left to inherit."""
@@ -139,6 +156,8 @@ class Provisioner:
                 await self._delete(f"{_NAMESPACES}/{account.name}", found)
             await self._report(secret, "being deleted")
             return
+        await disks.run(functools.partial(housing.archive, self._settings.storage_dir, account))
+        self._housed.discard(account.id)
         await self._delete(accounts.secret_path(account.name), secret)
         logger.info("removed the %s %s", account.kind, account.name)
 
@@ -152,3 +171,7 @@ class Provisioner:
             path = f"{accounts.PATH}/{metadata['name']}"
             if written := await self._api.unless(404, "PATCH", path, patch, content_type=MERGE_PATCH):
                 self._secrets.offer(written)
+
+
+def _phase(item: Object) -> str:
+    return str(item.get("status", {}).get("phase", "Pending"))

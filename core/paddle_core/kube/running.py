@@ -11,6 +11,7 @@ from typing import Any
 import click
 import uvloop
 
+from paddle_core import names
 from paddle_core.kube.api import ApiError, UnreachableError
 from paddle_core.kube.credentials import CredentialsError
 
@@ -18,6 +19,24 @@ kubeconfig_option = click.option(
     "--kubeconfig",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Cluster credentials. Default: $KUBECONFIG, else the pod's ServiceAccount, else ~/.kube/config.",
+)
+
+storage_option = click.option(
+    "--storage-dir",
+    type=click.Path(exists=True, file_okay=False, writable=True, resolve_path=True, path_type=Path),
+    required=True,
+    help="Where the shared volume is mounted for this process.",
+)
+
+
+def _datacenter(_: click.Context, __: click.Parameter, value: str) -> str:
+    if not names.is_dns_label(value):
+        raise click.BadParameter("use lower-case letters, digits and '-'")
+    return value
+
+
+datacenter_option = click.option(
+    "--datacenter", default="main", callback=_datacenter, help="Users see the volume at /pfs/DATACENTER."
 )
 
 

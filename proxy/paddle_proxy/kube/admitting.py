@@ -13,6 +13,12 @@ from paddle_core.schemas import MAX_PROBLEMS
 
 MAX_JOB_BYTES = 256 * 1024
 _SWITCHES = ("kill", "suspend")
+# The fields that no pod is built from.
+_ADJUSTABLE = (
+    *_SWITCHES, "activeDeadlineSeconds", "backoffLimit", "fault_tolerant", "startDeadlineSeconds",
+    "ttlSecondsAfterFinished",
+)  # fmt: skip
+_BOUNDS = ("min-instance", "max-instance")
 
 
 def violations(new: Any, old: dict[str, Any] | None, limits: JobLimits) -> list[Problem]:
@@ -28,6 +34,7 @@ def violations(new: Any, old: dict[str, Any] | None, limits: JobLimits) -> list[
         problems = [one for one in problems if one not in known or _at(new, one.path) != _at(old, one.path)]
     if isinstance(new, dict):
         problems += _guarded(new, old or {})
+        problems += _fixed(new, old or {})
         if _size(new) > max(MAX_JOB_BYTES, _size(old or {})):
             problems.append(Problem((), f"the job would be larger than {MAX_JOB_BYTES // 1024} KiB"))
     return problems[:MAX_PROBLEMS]
@@ -80,3 +87,27 @@ def _guarded(new: dict[str, Any], old: dict[str, Any]) -> Iterator[Problem]:
                 yield Problem(("metadata", part, key), f"keys under {names.GROUP}/ are reserved")
     if _at(old, ("spec", "kill")) is True and _at(new, ("spec", "kill")) is not True:
         yield Problem(("spec", "kill"), "a killed job cannot be revived; delete it and submit it again")
+
+
+def _fixed(new: dict[str, Any], old: dict[str, Any]) -> Iterator[Problem]:
+    """Changes that the job's pods could not follow."""
+    status, before, after = _mapping(old, "status"), _mapping(old, "spec"), _mapping(new, "spec")
+    if status.get("phase") in names.FINISHED:
+        why = "cannot change, because the job has ended; delete it and submit it again"
+        free = {*_SWITCHES, "ttlSecondsAfterFinished"}
+    elif "current" in status or status.get("phase") == "Restarting":
+        why = "cannot change while the job is running; suspend it first, or delete it and submit it again"
+        free = {*_ADJUSTABLE, *(f"trainer.{bound}" for bound in _BOUNDS)}
+    else:
+        return
+    for path in _differences(before, after, ()):
+        if ".".join(map(str, path)) not in free:
+            yield Problem(("spec", *path), why)
+
+
+def _differences(before: Any, after: Any, path: FieldPath) -> Iterator[FieldPath]:
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in sorted(before.keys() | after.keys()):
+            yield from _differences(before.get(key), after.get(key), (*path, key))
+    elif before != after:
+        yield path

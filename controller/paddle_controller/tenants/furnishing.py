@@ -1,0 +1,40 @@
+"""Puts a tenant's objects in place, and back in place when someone changes them."""
+
+from paddle_controller.tenants import building
+from paddle_core import names
+from paddle_core.kube.api import APPLY_PATCH, Api, Object
+from paddle_core.kube.mirrors import Listener, Mirror, key_of
+
+_KINDS = {
+    "NetworkPolicy": ("/apis/networking.k8s.io/v1", "networkpolicies"),
+    "PersistentVolume": ("/api/v1", "persistentvolumes"),
+    "PersistentVolumeClaim": ("/api/v1", "persistentvolumeclaims"),
+    "ResourceQuota": ("/api/v1", "resourcequotas"),
+    "RoleBinding": ("/apis/rbac.authorization.k8s.io/v1", "rolebindings"),
+}
+APPLY = {"fieldManager": "paddle-controller", "force": "true"}
+
+
+class Furnisher:
+    def __init__(self, api: Api, listener: Listener) -> None:
+        self._api = api
+        self.mirrors = {
+            kind: Mirror(api, f"{root}/{plural}", listener, labelSelector=names.TENANT_LABEL)
+            for kind, (root, plural) in _KINDS.items()
+        }
+
+    async def ensure(self, wanted: Object) -> Object:
+        """Returns the object as it now is."""
+        mirror, (root, plural) = self.mirrors[wanted["kind"]], _KINDS[wanted["kind"]]
+        found = mirror.objects.get(key_of(wanted))
+        if found and building.is_as_wanted(wanted, found):
+            return found
+        namespace, name = key_of(wanted)
+        path = f"{root}{f'/namespaces/{namespace}' if namespace else ''}/{plural}/{name}"
+        if found and wanted["kind"] == "NetworkPolicy":
+            # An apply would keep what someone else put into the spec.
+            patch = [{"op": "add", "path": "/spec", "value": wanted["spec"]}]
+            await self._api.call("PATCH", path, patch, content_type="application/json-patch+json")
+        written = await self._api.call("PATCH", path, wanted, query=APPLY, content_type=APPLY_PATCH)
+        mirror.offer(written)
+        return written
