@@ -57,8 +57,14 @@ def write_kubeconfigs(cluster: Cluster) -> None:
     """Writes all that point at the API server, whose port may have changed."""
     folder = cluster.folder
     _write_kubeconfig(cluster, folder.kubeconfig("cluster"), _inline(_read(folder, "cluster")))
-    for name in ("kube-controller-manager", "kube-scheduler", "nodes"):
+    for name in ("kube-controller-manager", "kube-scheduler"):
         _write_kubeconfig(cluster, folder.secret(f"{name}.kubeconfig"), _inline(_read(folder, name)))
+    # By name: the Python client copies inline keys to temporary files, which a killed process leaves behind.
+    files = {
+        "client-certificate": str(folder.secret("nodes.crt")),
+        "client-key": str(folder.secret("nodes.key")),
+    }
+    _write_kubeconfig(cluster, folder.secret("nodes.kubeconfig"), files, inline_ca=False)
     for name in SERVICE_ACCOUNTS:
         user = {"tokenFile": str(folder.secret(f"{name}.token"))}
         _write_kubeconfig(cluster, folder.secret(f"{name}.kubeconfig"), user)
@@ -90,12 +96,13 @@ def _inline(pair: Pair) -> dict[str, str]:
     return {"client-certificate-data": _base64(pair.certificate), "client-key-data": _base64(pair.key)}
 
 
-def _write_kubeconfig(cluster: Cluster, path: Path, user: dict[str, str]) -> None:
+def _write_kubeconfig(cluster: Cluster, path: Path, user: dict[str, str], *, inline_ca: bool = True) -> None:
     name = "paddle-sandbox"
-    server = {
-        "server": cluster.state.url("kube-apiserver"),
-        "certificate-authority-data": _base64(cluster.folder.secret("ca.crt").read_text()),
-    }
+    server, ca = {"server": cluster.state.url("kube-apiserver")}, cluster.folder.secret("ca.crt")
+    if inline_ca:
+        server["certificate-authority-data"] = _base64(ca.read_text())
+    else:
+        server["certificate-authority"] = str(ca)
     config = {
         "apiVersion": "v1",
         "kind": "Config",

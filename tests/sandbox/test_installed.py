@@ -11,7 +11,11 @@ from pathlib import Path
 import pytest
 
 from paddle_sandbox.processes import tied_to_parent
-from tests.support.machines import processes_in
+from paddle_sandbox.sandboxes import Sandbox
+from tests.support.machines import processes_in, stopped_afterwards
+from tests.support.people import Person
+from tests.support.pods import Pods
+from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(900)]
 
@@ -67,8 +71,9 @@ def test_the_demo_runs_from_a_git_url(repository, tmp_path):
     demo(tied_to_parent([install(f"git+{repository.as_uri()}", tmp_path)]), tmp_path, os.environ)
 
 
-def test_the_demo_runs_without_root_from_an_empty_cache(wheel):
-    """Root runs it as `nobody`; anyone else as themselves."""
+@pytest.fixture
+def unprivileged(wheel):
+    """An installation in a new home. For root it is that of `nobody`; for anyone else, their own."""
     user = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
     identity = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []} if os.geteuid() == 0 else {}
     # Not tmp_path, whose parents only their owner can enter.
@@ -77,8 +82,32 @@ def test_the_demo_runs_without_root_from_an_empty_cache(wheel):
         os.chown(home, user.pw_uid, -1)
         script = install(wheel, home, python_open_to(identity))
         env = {name: value for name, value in os.environ.items() if not name.startswith("XDG_")}
-        result = demo([script], home, env | {"HOME": str(home)}, **identity)
-        assert f"from conda-forge into {home}/.cache/paddlecloud" in result.stderr
+        yield script, home, env | {"HOME": str(home)}, identity
+
+
+def test_the_demo_runs_without_root_from_an_empty_cache(unprivileged):
+    script, home, env, identity = unprivileged
+    result = demo([script], home, env, **identity)
+    assert f"from conda-forge into {home}/.cache/paddlecloud" in result.stderr
+
+
+def test_pods_run_and_reach_each_other_without_root(unprivileged):
+    script, home, env, identity = unprivileged
+    sandbox = Sandbox(home / "sandbox")
+    with stopped_afterwards(sandbox.folder.root):
+        run(script, "up", "--dir", sandbox.folder.root, cwd=home, env=env, **identity)
+        if sandbox.no_nodes_reason:
+            pytest.skip(sandbox.no_nodes_reason)
+        pods = Pods.in_new_namespace(Person.of(sandbox, "cluster"))
+        probe = {"tcpSocket": {"port": 7164}}
+        pods.start("server", "exec python -m http.server 7164", startupProbe=probe)
+        eventually(lambda: pods.container("server").get("ready"))
+        code = "import socket, sys, yaml; socket.create_connection((sys.argv[1], 7164))"
+        spec = {"securityContext": {"runAsUser": 1234}}
+        arguments = [code, pods.status("server")["podIP"]]
+        pods.start("client", f'python -c "$0" $1 && id -u && ls -A {home}', spec, args=arguments)
+        assert pods.output("client") == ["1234", "venv"]
+    assert processes_in(home) == {}
 
 
 def python_open_to(identity):

@@ -3,20 +3,23 @@
 import json
 import socket
 import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
 
 from paddle_core import accounts
+from paddle_sandbox.nodes import checking
 from paddle_sandbox.sandboxes import Sandbox
 from tests.support.jobs import job
-from tests.support.machines import paddle_sandbox, processes_in, stopped_afterwards
+from tests.support.machines import SANDBOX, paddle_sandbox, processes_in, stopped_afterwards
 from tests.support.people import Person
+from tests.support.pods import Pods
 from tests.support.waiting import eventually
 
 
-def up(sandbox):
-    result = paddle_sandbox("up", "--dir", sandbox.folder.root)
+def up(sandbox, *options):
+    result = paddle_sandbox("up", "--dir", sandbox.folder.root, *options)
     assert result.returncode == 0, result.stderr
     return result
 
@@ -121,3 +124,55 @@ def test_up_renews_expired_tokens_but_brings_nobody_back(own):
     admin.paddlectl("admin", "user", "remove", "bob", "--yes")
     assert "bob.kubeconfig was not renewed: the account was removed" in up(own).stderr
     assert not signs_in(own, "bob")
+
+
+def capacities(sandbox):
+    nodes = Person.of(sandbox, "cluster").request("GET", "/api/v1/nodes").json["items"]
+    return [
+        tuple(node["status"]["capacity"][name] for name in ("cpu", "memory", "nvidia.com/gpu"))
+        for node in nodes
+    ]
+
+
+def test_the_choice_of_nodes_is_remembered_and_can_be_changed(own, tmp_path):
+    if own.no_nodes_reason:
+        pytest.skip(own.no_nodes_reason)
+    assert capacities(own) == [("8", "64Gi", "0")] * 2
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
+    up(own, "--nodes", "1", "--cpus", "2", "--python", tmp_path / "venv" / "bin" / "python")
+    own.stop("nodes")
+    up(own, "--gpus", "3")
+    assert capacities(own) == [("2", "32Gi", "3")]
+    pods = Pods.in_new_namespace(Person.of(own, "cluster"))
+    pods.start("a", "python3 -c 'import sys; print(sys.prefix)'")
+    assert pods.output("a") == [str(tmp_path / "venv")]
+
+    before = pids(own)
+    refused = paddle_sandbox("up", "--dir", own.folder.root, "--python", tmp_path / "missing")
+    assert "missing is not a working Python" in refused.stderr
+    assert pids(own) == before
+
+    up(own, "--nodes", "0")
+    assert capacities(own) == []
+    assert "nodes" not in pids(own)
+
+
+def test_where_user_namespaces_are_forbidden_up_goes_on_without_nodes_and_says_why(own):
+    if reason := checking.obstacle(own.cluster.programs):
+        pytest.skip(reason)
+    own.stop("nodes")
+    forbidding = [
+        own.cluster.programs / "bwrap",
+        "--unshare-user",
+        "--disable-userns",
+        "--dev-bind",
+        "/",
+        "/",
+    ]
+    command = [*forbidding, *SANDBOX, "up", "--dir", own.folder.root, "--nodes", "1"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr
+    assert "user namespaces" in own.no_nodes_reason
+    assert own.no_nodes_reason in result.stderr
+    assert capacities(own) == []
+    assert paddle_sandbox("status", "--dir", own.folder.root).returncode == 0
