@@ -57,9 +57,6 @@ def test_volumes_are_mounted_and_read_only_is_honoured(pods, farm):
     source = {"hostPath": {"path": str(home), "type": "DirectoryOrCreate"}}
     volume = {"metadata": {"name": pods.namespace}, "spec": {"capacity": size, **common, **source}}
     assert farm.cluster.request("POST", "/api/v1/persistentvolumes", volume).status == 201
-    # A claim that comes before its volume is known waits for the next round of binding, 15 s later.
-    path = f"/api/v1/persistentvolumes/{pods.namespace}"
-    eventually(lambda: farm.cluster.request("GET", path).json["status"]["phase"] == "Available")
     claim = {"volumeName": pods.namespace, "resources": {"requests": size}, **common}
     pods.create("persistentvolumeclaims", "home", spec=claim)
     pods.create("configmaps", "config", data={"greeting": "hello\n"})
