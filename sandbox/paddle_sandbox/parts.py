@@ -109,8 +109,6 @@ def _controller_manager(cluster: Cluster) -> list[str]:
         # At the default 20 a second, its first listing of every resource takes seconds.
         "--kube-api-qps=200",
         "--kube-api-burst=400",
-        # A claim whose first binding loses a race waits for the next round: 15 s by default.
-        "--pvclaimbinder-sync-period=1s",
         # Streamed lists need a newer etcd, and each attempt at one logs an error.
         "--feature-gates=WatchListClient=false",
     ]

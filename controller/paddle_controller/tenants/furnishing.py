@@ -2,7 +2,7 @@
 
 from paddle_controller.tenants import building
 from paddle_core import names
-from paddle_core.kube.api import APPLY_PATCH, Api, Object
+from paddle_core.kube.api import APPLY_PATCH, MERGE_PATCH, Api, Object
 from paddle_core.kube.mirrors import Listener, Mirror, key_of
 
 _KINDS = {
@@ -12,6 +12,7 @@ _KINDS = {
     "ResourceQuota": ("/api/v1", "resourcequotas"),
     "RoleBinding": ("/apis/rbac.authorization.k8s.io/v1", "rolebindings"),
 }
+_NUDGE = f"{names.GROUP}/volume"
 APPLY = {"fieldManager": "paddle-controller", "force": "true"}
 
 
@@ -38,3 +39,25 @@ class Furnisher:
         written = await self._api.call("PATCH", path, wanted, query=APPLY, content_type=APPLY_PATCH)
         mirror.offer(written)
         return written
+
+    async def bind(self, volume: Object, claim: Object) -> bool:
+        """Whether the claim is bound. Whatever Kubernetes' binder misses waits 15 s for its next round."""
+        if (phase := _phase(await self.ensure(volume))) == "Pending":
+            return False
+        found = await self.ensure(claim)
+        if (
+            phase == "Bound"
+            and _phase(found) == "Pending"
+            and _NUDGE not in found["metadata"].get("annotations", {})
+        ):
+            # The binder often loses a race with itself at this point. Any change makes it look again.
+            namespace, name = key_of(claim)
+            path = f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}"
+            patch = {"metadata": {"annotations": {_NUDGE: "bound"}}}
+            written = await self._api.call("PATCH", path, patch, content_type=MERGE_PATCH)
+            self.mirrors[claim["kind"]].offer(written)
+        return _phase(found) == "Bound"
+
+
+def _phase(item: Object) -> str:
+    return str(item.get("status", {}).get("phase", "Pending"))

@@ -141,12 +141,8 @@ class Provisioner:
         if account.id not in self._housed:
             await disks.run(functools.partial(housing.make, self._settings.storage_dir, account))
             self._housed.add(account.id)
-        bound = True
-        for volume, claim in volumes.pairs(account, namespace_uid, self._settings.volume):
-            # A claim that Kubernetes sees before its volume waits 15 s for a second look.
-            seen = _phase(await self._furnisher.ensure(volume)) != "Pending"
-            bound &= seen and _phase(await self._furnisher.ensure(claim)) == "Bound"
-        return bound
+        pairs = volumes.pairs(account, namespace_uid, self._settings.volume)
+        return all([await self._furnisher.bind(volume, claim) for volume, claim in pairs])
 
     async def _remove(self, account: Account, secret: Object) -> None:
         """The record goes last, and so holds the name until nothing is left to inherit."""
@@ -171,7 +167,3 @@ class Provisioner:
             path = f"{accounts.PATH}/{metadata['name']}"
             if written := await self._api.unless(404, "PATCH", path, patch, content_type=MERGE_PATCH):
                 self._secrets.offer(written)
-
-
-def _phase(item: Object) -> str:
-    return str(item.get("status", {}).get("phase", "Pending"))

@@ -78,7 +78,7 @@ def pairs(account: Account, namespace_uid: str, volume: Volume) -> list[tuple[Ob
     found = []
     for claim, folder in ((HOME_CLAIM, f"{homes.HOMES}/{account.name}"), (PUBLIC_CLAIM, homes.PUBLIC)):
         name, read_only = f"{claim}-{account.name}-{namespace_uid[:8]}", claim == PUBLIC_CLAIM
-        common = {"accessModes": ["ReadOnlyMany" if read_only else "ReadWriteMany"], "storageClassName": ""}
+        common = {"accessModes": ["ReadOnlyMany" if read_only else "ReadWriteMany"]}
         persistent = {
             "apiVersion": "v1",
             "kind": "PersistentVolume",
@@ -95,7 +95,8 @@ def pairs(account: Account, namespace_uid: str, volume: Volume) -> list[tuple[Ob
             "apiVersion": "v1",
             "kind": "PersistentVolumeClaim",
             "metadata": {"name": claim, "namespace": account.name, "labels": labels},
-            "spec": {**common, "volumeName": name, "resources": {"requests": _SIZE}},
+            # With no class named, the cluster's default one would be filled in.
+            "spec": {**common, "storageClassName": "", "volumeName": name, "resources": {"requests": _SIZE}},
         }
         found.append((persistent, claimed))
     return found
