@@ -91,6 +91,7 @@ def test_one_bad_document_stops_the_whole_file(user, second, place, message):
     assert (result.returncode, result.stdout) == (1, "")
     assert result.stderr.startswith(f"stdin:{place}")
     assert message in result.stderr.splitlines()[0]
+    assert result.stderr.endswith("Error: nothing was submitted\n")
     assert "good" not in stored(user)
 
 

@@ -7,7 +7,7 @@ from aiohttp import web
 from paddle_core import manifests, names, quantities
 from paddle_core.kube.api import ApiError, Object
 from paddle_core.manifests import Item
-from paddle_core.problems import Problem, quote
+from paddle_core.problems import InputError, Problem, quote
 from paddle_core.schemas import MAX_PROBLEMS
 from paddle_proxy import authorizing, refusals
 from paddle_proxy.calls import JOBS, Call, Resource
@@ -23,7 +23,7 @@ _JOB_COUNT = f"count/{names.JOBS}"
 
 async def submit(exchange: Exchange) -> web.StreamResponse:
     """Every job in the file is checked, and tried upstream, before any is created."""
-    items = await parse(manifests.read, await exchange.body(MAX_FILE_BYTES, YAML, JSON))
+    items = await parse(_read, await exchange.body(MAX_FILE_BYTES, YAML, JSON))
     calls = [_call(exchange, item) for item in items]
     refused = [
         problem
@@ -54,6 +54,13 @@ async def submit(exchange: Exchange) -> web.StreamResponse:
         created = await _create_all(exchange, items, calls, dry_run=False)
     warnings = [item.locate(one) for item in items for one in admitting.new_warnings(item.value, None)]
     return reply({"items": created, "warnings": [refusals.cause(one) for one in warnings]}, 201)
+
+
+def _read(data: bytes) -> list[Item]:
+    try:
+        return manifests.read(data)
+    except InputError as error:
+        raise refusals.listing(400, "nothing was submitted", error.problems) from None
 
 
 def _call(exchange: Exchange, item: Item) -> Call:
