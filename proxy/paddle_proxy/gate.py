@@ -10,7 +10,7 @@ from paddle_proxy import authenticating, authorizing, routing
 from paddle_proxy.auditing import AuditLog, Entry
 from paddle_proxy.calls import Needs
 from paddle_proxy.exchanges import Exchange, reply
-from paddle_proxy.refusals import Refusal
+from paddle_proxy.refusals import Refusal, warning
 from paddle_proxy.state import State
 from paddle_proxy.throttling import Throttle
 
@@ -76,6 +76,14 @@ class Gate:
         response = reply(refusal.status(), refusal.code)
         if refusal.retry_after:
             response.headers["Retry-After"] = str(refusal.retry_after)
+        # kubectl reads no Status during discovery, and would give the reason as "unknown".
+        if (
+            audit.call
+            and audit.call.needs is Needs.SIGN_IN
+            and not audit.call.resource
+            and refusal.code != 404
+        ):
+            response.headers["Warning"] = warning(refusal.message)
         return response
 
 

@@ -93,7 +93,8 @@ def resource_call(method: str, target: Target) -> Call:
         raise Refusal(400, f"{quote(namespace)} is not a valid name for a namespace")
     verb = _verb(method, name, target.query)
     if subresource not in TUNNELS:
-        check_parameters(target.query, _LOG_PARAMETERS if subresource == "log" else _PARAMETERS[verb])
+        reads_log = (verb, subresource) == ("get", "log")
+        check_parameters(target.query, _LOG_PARAMETERS if reads_log else _PARAMETERS[verb])
     # Nothing but a watch goes upstream with this parameter, so its spelling there cannot matter.
     query = {key: value for key, value in target.query.items() if key != "watch"}
     query |= {"watch": "true"} if verb == "watch" else {}

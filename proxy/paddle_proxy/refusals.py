@@ -1,5 +1,6 @@
 """A refusal, in the form that Kubernetes clients can show."""
 
+import json
 import math
 from collections.abc import Sequence
 from http import HTTPStatus
@@ -44,6 +45,12 @@ class Refusal(Exception):
             "message": self.message,
             **({"details": details} if details else {}),
         }
+
+
+def warning(text: str) -> str:
+    """The value of a Warning header, which kubectl prints."""
+    printable = "".join(letter if " " <= letter <= "~" else "?" for letter in text)
+    return f"299 - {json.dumps(printable)}"
 
 
 def cause(problem: Problem, file: str = "") -> dict[str, Any]:

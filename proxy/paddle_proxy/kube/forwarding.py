@@ -14,10 +14,11 @@ from paddle_core import names
 from paddle_core.kube import api
 from paddle_core.kube.api import JSON, Object
 from paddle_core.problems import Problem
-from paddle_proxy import authorizing
+from paddle_proxy import authorizing, refusals
 from paddle_proxy.calls import Call
 from paddle_proxy.exchanges import Exchange
 from paddle_proxy.kube import streaming
+from paddle_proxy.refusals import Refusal
 
 _METHODS = {
     "create": "POST",
@@ -49,8 +50,7 @@ class Answer:
     def response(self, warnings: Iterable[Problem] = ()) -> web.Response:
         response = web.Response(status=self.status, headers=self.headers, body=self.body)
         for warning in warnings:
-            text = orjson.dumps(warning.describe().encode("ascii", "replace").decode()).decode()
-            response.headers.add("Warning", f"299 - {text}")
+            response.headers.add("Warning", refusals.warning(warning.describe()))
         return response
 
 
@@ -103,7 +103,20 @@ async def send(
 
 
 async def whole(response: aiohttp.ClientResponse) -> Answer:
-    return Answer(response.status, headers_of(response), await response.read())
+    body = await response.read()
+    if response.status >= 300 and response.content_type != JSON:
+        raise _plain_failure(response.status, response.headers.get("Retry-After", ""))
+    return Answer(response.status, headers_of(response), body)
+
+
+def _plain_failure(code: int, retry_after: str) -> Refusal:
+    """The API server, or a load balancer in front of it, words some failures as text or HTML."""
+    if code == 404:
+        return Refusal(404, "there is no such resource; `kubectl api-resources` lists what is served")
+    seconds = int(retry_after) if re.fullmatch(r"[0-9]{1,4}", retry_after) else 0
+    if code in (429, 503):
+        return Refusal(code, "the Kubernetes API server is busy; try again shortly", retry_after=seconds or 1)
+    return Refusal(502, f"the Kubernetes API server answered {code} and gave no reason", retry_after=seconds)
 
 
 async def relay(
