@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from paddle_core import names
-from paddle_proxy.calls import CLUSTER, JOBS, OWN_RESOURCES, READS, Call, Needs, Resource
+from paddle_proxy.calls import CLUSTER, JOBS, NAMESPACES, OWN_RESOURCES, READS, Call, Needs, Resource
 from paddle_proxy.parsing import TUNNELS
 from paddle_proxy.policy.deciding import Policy
 from paddle_proxy.refusals import Refusal
@@ -59,7 +59,13 @@ def foresee(state: State, user: str, call: Call) -> Verdict:
         return verdict
     if not state.ceiling.current.allows(call.resource, call.verb):
         return Verdict(False, verdict.rule, CEILING)
-    if call.needs is Needs.RULE and not state.accounts.is_tenant(call.namespace):
+    namespaces = frozenset([call.namespace])
+    if call.needs is Needs.RULE_SOMEWHERE:
+        reach = state.policy.current.policy.reach(user, str(call.resource), call.verb)
+        if reach.everywhere or call.resource == NAMESPACES:
+            return verdict
+        namespaces = reach.named
+    if not any(map(state.accounts.is_tenant, namespaces)):
         return Verdict(False, verdict.rule, NO_TENANT)
     return verdict
 

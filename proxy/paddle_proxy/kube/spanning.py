@@ -86,6 +86,9 @@ async def _list(exchange: Exchange, namespaces: list[str]) -> web.StreamResponse
     """All namespaces are read at the first one's version: the list is one moment that a watch can follow."""
     query = dict(exchange.call.query)
     cursor = _Cursor.read(query.pop("continue", ""))
+    if query.get("resourceVersion") == "0":
+        # "Any version" is answered from a cache, which ignores the limit and may be too old to match.
+        query = {key: value for key, value in query.items() if not key.startswith("resourceVersion")}
     limit_text = query.pop("limit", "0")
     if not (limit_text.isascii() and limit_text.isdigit() and len(limit_text) < 19):
         raise Refusal(400, "limit must be a whole number")
