@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import random
 from typing import Any
+from weakref import WeakValueDictionary
 
 from aiohttp import web
 
@@ -20,6 +21,8 @@ YAML = "application/yaml"
 _STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 # The controller's status writes conflict with a pinned patch. Each retry starts from the newer job.
 _ATTEMPTS = 30
+# A lock for each job, by namespace and name, for as long as a patch waits for it.
+_turns: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
 
 async def create(exchange: Exchange) -> web.StreamResponse:
@@ -57,30 +60,42 @@ async def patch(exchange: Exchange) -> web.StreamResponse:
         raise Refusal(415, "a TrainingJob takes no strategic merge patch; use `kubectl patch --type merge`")
     document = await _document(exchange, *patches.TYPES)
     patches.check_shape(kind, document.value)
+    if (response := await _try_patch(exchange, kind, document)) is not None:
+        return response
+    # Those that lost a race take turns, or a crowd of them would keep each other out.
+    async with _turns.setdefault((call.namespace, call.name), asyncio.Lock()):
+        for attempt in range(_ATTEMPTS):
+            exchange.authorize()
+            if (response := await _try_patch(exchange, kind, document)) is not None:
+                return response
+            await asyncio.sleep(random.uniform(0, 0.01 * attempt))
+    raise _conflict(exchange)
+
+
+async def _try_patch(exchange: Exchange, kind: str, document: Document) -> web.Response | None:
+    """None if another write came in between."""
+    call = exchange.call
+    stored = await _stored(exchange)
+    if stored.status == 404 and kind == APPLY_PATCH:
+        exchange.authorize(dataclasses.replace(call, verb="create"))
+    elif not stored.ok:
+        return stored.response()
+    old = stored.json() if stored.ok else None
     # Strict, since the API server would otherwise drop a misspelt field before we saw it.
     rehearsal = dataclasses.replace(call, query={**call.query, "dryRun": "All", "fieldValidation": "Strict"})
-    for attempt in range(_ATTEMPTS):
-        stored = await _stored(exchange)
-        if stored.status == 404 and kind == APPLY_PATCH:
-            exchange.authorize(dataclasses.replace(call, verb="create"))
-        elif not stored.ok:
-            return stored.response()
-        old = stored.json() if stored.ok else None
-        trial = await forwarding.send(exchange, rehearsal, document.value, kind)
-        if not trial.ok:
-            # The API server stops at the first kind of fault, and suggests nothing.
-            if trial.status in (400, 422, 500) and (guess := patches.preview(kind, document.value, old)):
-                _admit(exchange, guess, old, document)
-            return trial.response()
-        result = trial.json()
-        if _based_on(result, trial.status, old):
-            _admit(exchange, result, old, document)
-            body = patches.pinned(kind, document.value, old)
-            answer = await forwarding.send(exchange, call, body, kind, forwarding.accept(exchange))
-            if answer.status != 409:
-                return answer.response(admitting.new_warnings(result, old))
-        await asyncio.sleep(random.uniform(0, 0.01 * attempt))
-    raise _conflict(exchange)
+    trial = await forwarding.send(exchange, rehearsal, document.value, kind)
+    if not trial.ok:
+        # The API server stops at the first kind of fault, and suggests nothing.
+        if trial.status in (400, 422, 500) and (guess := patches.preview(kind, document.value, old)):
+            _admit(exchange, guess, old, document)
+        return trial.response()
+    result = trial.json()
+    if not _based_on(result, trial.status, old):
+        return None
+    _admit(exchange, result, old, document)
+    body = patches.pinned(kind, document.value, old)
+    answer = await forwarding.send(exchange, call, body, kind, forwarding.accept(exchange))
+    return None if answer.status == 409 else answer.response(admitting.new_warnings(result, old))
 
 
 async def other_kind(exchange: Exchange) -> web.StreamResponse:
