@@ -86,6 +86,8 @@ def _api_server(cluster: Cluster) -> list[str]:
         f"--service-account-key-file={secret('service-accounts.key')}",
         f"--service-account-signing-key-file={secret('service-accounts.key')}",
         "--service-cluster-ip-range=10.96.0.0/16",
+        # It needs progress reports, which this etcd cannot give. A watch that names no version would fail.
+        "--feature-gates=WatchList=false",
         "--shutdown-watch-termination-grace-period=1s",  # Or an open watch delays its exit by a minute.
     ]
 

@@ -1,6 +1,7 @@
 """Asks Casbin, and remembers its answers for as long as one policy is in force."""
 
 import functools
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +14,9 @@ from paddle_proxy.calls import CLUSTER, VERBS
 from paddle_proxy.policy.rules import Link, Rule
 
 MODEL = resources.files("paddle_policies").joinpath("model.conf").read_text("utf-8")
+
+# Casbin would log its whole model each time that it reads it.
+logging.getLogger("casbin").setLevel(logging.ERROR)
 
 # Stand-ins for names that the policy never mentions, which Casbin cannot tell apart anyway. Casbin
 # keeps state for each name that it is asked about, so callers' own inventions must not reach it.

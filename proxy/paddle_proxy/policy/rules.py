@@ -10,6 +10,8 @@ from paddle_core.problems import InputError, Problem, quote, suggest
 from paddle_proxy.calls import CLUSTER, OWN_RESOURCES, VERBS
 
 MAX_RULES = 10_000
+# Casbin follows nine links and no more, and the first may be from a user. A deny past that would be missed.
+MAX_NESTING = 8
 _MAX_PROBLEMS = 100
 
 _SUBJECT = re.compile(r"(role|group):[A-Za-z0-9][-A-Za-z0-9_.:@/]{0,199}")
@@ -80,9 +82,21 @@ def parse(text: str) -> list[Rule | Link]:
             problems.append(Problem((), f"a policy holds at most {MAX_RULES} rules", number, 1))
         if len(found) > MAX_RULES or len(problems) >= _MAX_PROBLEMS:
             break
-    if problems:
+    if problems := problems or _too_deep([entry for entry in found if isinstance(entry, Link)]):
         raise InputError(*problems)
     return found
+
+
+def _too_deep(links: list[Link]) -> list[Problem]:
+    """Each round keeps the links that come after one kept in the last. A circle never runs out."""
+    nested = [link for link in links if ":" in link.subject]
+    if len({link.subject for link in nested}) <= MAX_NESTING:
+        return []
+    for _ in range(MAX_NESTING):
+        reached = {link.role for link in nested}
+        nested = [link for link in nested if link.subject in reached]
+    message = f"roles and groups nest more than {MAX_NESTING} deep here, or go round in a circle"
+    return [Problem((), message, link.line, 1) for link in nested[:1]]
 
 
 def split_lines(text: str) -> list[str]:

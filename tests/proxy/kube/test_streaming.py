@@ -35,9 +35,6 @@ def test_a_quiet_watch_opens_at_once_and_brings_an_event_of_any_size(user, name,
         assert len(next_event(watch, "ADDED")["metadata"]["annotations"]["note"]) == size
 
 
-@pytest.mark.xfail(
-    reason="the sandbox's etcd cannot report its progress, which the API server's WatchList needs",
-)
 def test_a_watch_that_names_no_version_starts_with_what_is_there(user, name):
     # A write to another kind leaves the API server's cache of namespaces behind etcd.
     create(user, name)

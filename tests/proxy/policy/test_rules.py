@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from paddle_core.problems import InputError
 from paddle_proxy.policy import rules
+from paddle_proxy.policy.deciding import Policy
 from paddle_proxy.policy.rules import Link, Rule
 
 CLEAN = "# Rules, and roles\np, alice, *, pods/log, get, deny\n\ng, bob, role:viewer, vision\n"
@@ -101,3 +102,18 @@ def test_a_line_with_a_word_on_it_is_never_dropped_in_silence(text):
         assert lines
     else:
         assert lines == {number for number, line in enumerate(text.splitlines(), 1) if line.strip(',;"\t ')}
+
+
+def chain(length):
+    return "".join(f"g, role:r{step}, role:r{step + 1}, *\n" for step in range(length))
+
+
+def test_a_deny_holds_at_the_deepest_nesting_that_is_accepted():
+    text = chain(rules.MAX_NESTING) + "g, bob, role:r0, *\np, bob, *, pods, get, allow\n"
+    policy = Policy(rules.parse(f"{text}p, role:r{rules.MAX_NESTING}, *, pods, get, deny\n"))
+    assert policy.decide("bob", "vision", "pods", "get").rule.effect == "deny"
+
+
+@pytest.mark.parametrize("closing", ["", "g, role:r9, role:r0, *"])
+def test_roles_that_nest_deeper_than_casbin_follows_are_refused(closing):
+    assert "nest more than 8 deep" in faults(chain(rules.MAX_NESTING + 1) + closing)[0].message
