@@ -15,9 +15,7 @@ from paddle_proxy.refusals import Refusal
 from paddle_proxy.state import State
 
 CEILING = "the policy allows it, but the cluster's RBAC ceiling for tenants does not"
-NO_TENANT = (
-    "the policy allows it, but the cluster's RBAC keeps the proxy to the namespaces of users and teams"
-)
+NO_TENANT = "the policy allows it, but the cluster's RBAC does not: no user or team has that namespace"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The TLS listener in front of the gate."""
 
 import asyncio
+import contextlib
 import logging
 import ssl
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import click
 from aiohttp import web
 
-from paddle_core.kube.api import Api
+from paddle_core.kube.api import Api, ApiError, UnreachableError
 from paddle_core.kube.credentials import Credentials
 from paddle_proxy.auditing import AuditLog
 from paddle_proxy.gate import Gate
@@ -64,6 +65,19 @@ def tls_context(certificate: Path, key: Path) -> ssl.SSLContext:
     return context
 
 
+async def _warn_of_excess_rights(api: Api) -> None:
+    review = {
+        "spec": {"resourceAttributes": {"namespace": "kube-system", "verb": "create", "resource": "pods"}}
+    }
+    with contextlib.suppress(ApiError, UnreachableError):
+        answer = await api.call("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)
+        if answer["status"]["allowed"]:
+            logger.warning(
+                "these credentials can create pods in kube-system, so RBAC is no second wall;"
+                " run the proxy as the ServiceAccount paddle-proxy"
+            )
+
+
 async def serve(
     credentials: Credentials, host: str, port: int, tls: ssl.SSLContext, audit_log: AuditLog, rate: float
 ) -> None:
@@ -77,6 +91,7 @@ async def serve(
             except OSError as error:
                 raise click.ClickException(f"cannot listen on {host}:{port}: {error.strerror}") from None
             logger.info("listening on https://%s:%d", host, port)
+            await _warn_of_excess_rights(api)
             for ended in (await asyncio.wait(watches, return_when=asyncio.FIRST_COMPLETED))[0]:
                 ended.result()
         finally:
