@@ -9,21 +9,26 @@ import click
 from paddle_core import __version__
 from paddlectl import options
 
-# Each module is imported only when its command is run.
-_MODULES = {"admin": "admin", "get": "getting", "submit": "submitting"}
+# Where each command is, under paddlectl.commands. A module is imported only when its command is run.
+_COMMANDS = {
+    "admin": "admin:admin",
+    "get": "getting:get",
+    "submit": "submitting:submit",
+}
+# Other spellings, which help leaves out.
+_ALIASES: dict[str, str] = {}
 _INTERRUPTED = 130
 
 
 class _Root(options.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(_MODULES)
+        return sorted(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
+        if not (place := _COMMANDS.get(cmd_name) or _ALIASES.get(cmd_name)):
             return None
-        command: click.Command = getattr(
-            importlib.import_module(f"paddlectl.commands.{_MODULES[cmd_name]}"), cmd_name
-        )
+        module, _, name = place.partition(":")
+        command: click.Command = getattr(importlib.import_module(f"paddlectl.commands.{module}"), name)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -1,7 +1,10 @@
 """HTTPS calls to the proxy, with the standard library alone: importing more would double a command's time."""
 
+import contextlib
+import functools
 import http.client
 import json
+import select
 import ssl
 import time
 from collections.abc import Iterator, Mapping
@@ -18,6 +21,7 @@ _CONNECT_SECONDS = 10
 # Above the proxy's own longest wait, so that its explanation arrives.
 _ANSWER_SECONDS = 90
 _RETRIES = 3
+_IDLE_SECONDS = 5
 _PAGE = "500"
 
 
@@ -29,6 +33,7 @@ def path(*steps: str) -> str:
 class Connection:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self._idle: list[tuple[float, http.client.HTTPSConnection]] = []
         try:
             url = urlsplit(settings.server)
             if url.scheme != "https" or not url.hostname or url.username:
@@ -42,6 +47,11 @@ class Connection:
             raise Failure("the CA in your settings is not a PEM certificate") from None
         self._tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
 
+    @functools.cached_property
+    def me(self) -> Object:
+        """The caller's name and roles, and the datacenter's name."""
+        return self.call("GET", path("me"))
+
     def call(
         self,
         method: str,
@@ -52,27 +62,60 @@ class Connection:
         content_type: str = "application/json",
     ) -> Object:
         data = json.dumps(body).encode() if isinstance(body, dict) else body
-        target += f"?{urlencode(query, errors='replace')}" if query else ""
-        for _ in range(_RETRIES + 1):
-            code, pause, answer = self._exchange(method, target, data, content_type)
-            # The proxy says 429 before it does anything, so even a write is safe to repeat.
-            if code != 429 or not pause.isdigit() or int(pause) > 2:
-                break
-            time.sleep(int(pause))
-        try:
-            value = json.loads(answer)
-        except ValueError:
-            value = None
-        if not isinstance(value, dict) or (code >= 300 and value.get("kind") != "Status"):
-            raise self._stranger(code)
-        if code < 300:
-            return value
-        refusal = Refused(code, value)
-        raise {401: NotSignedIn(refusal.message), 503: Unreachable(refusal.message)}.get(code, refusal)
+        headers = {} if data is None else {"Content-Type": content_type}
+        with self.open(method, target, data, query=query, headers=headers) as reply:
+            value = _json(reply.read())
+        if value is None:
+            raise self._stranger(reply.status)
+        return value
 
-    def items(self, target: str) -> Iterator[Object]:
+    @contextlib.contextmanager
+    def open(
+        self,
+        method: str,
+        target: str,
+        body: bytes | None = None,
+        *,
+        query: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        patient: bool = False,
+    ) -> Iterator["Reply"]:
+        """A successful answer, with its body unread. `patient` is for a stream that may be silent for long.
+
+        Any number of threads may call this. A connection whose answer was read to its end is used again.
+        """
+        target = self._prefix + target + (f"?{urlencode(query, errors='replace')}" if query else "")
+        sent = {"User-Agent": f"paddlectl/{__version__}", **(headers or {})}
+        sent |= {"Authorization": f"Bearer {self.settings.token}"} if self.settings.token else {}
+        for retries in reversed(range(_RETRIES + 1)):
+            with _failures(self.settings.server):
+                connection = self._take()
+            try:
+                with _failures(self.settings.server):
+                    connection.sock.settimeout(None if patient else _ANSWER_SECONDS)
+                    # A server that refuses a large body may close before it is all sent, and says why.
+                    with contextlib.suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
+                        connection.request(method, target, body, sent)
+                    response = connection.getresponse()
+                reply = Reply(response, self.settings.server)
+                if reply.status < 300:
+                    yield reply
+                    if response.isclosed() and connection.sock:
+                        self._idle.append((time.monotonic(), connection))
+                        connection = None
+                    return
+                status, pause = _json(reply.read(2**22)), reply.headers.get("Retry-After", "")
+            finally:
+                if connection:
+                    connection.close()
+            # The proxy says 429 before it does anything, so even a write is safe to repeat.
+            if not (retries and reply.status == 429 and pause.isdigit() and int(pause) <= 2):
+                raise self._refusal(reply.status, status)
+            time.sleep(int(pause))
+
+    def items(self, target: str, **selectors: str) -> Iterator[Object]:
         """Every page of a Kubernetes list."""
-        query = {"limit": _PAGE}
+        query = {**selectors, "limit": _PAGE}
         while True:
             page = self.call("GET", target, query=query)
             if not {"items", "metadata"} <= page.keys():
@@ -85,24 +128,78 @@ class Connection:
     def _stranger(self, code: int) -> Unreachable:
         return Unreachable(f"{self.settings.server} answered {code}, and not as PaddleCloud's proxy does")
 
-    def _exchange(self, method: str, target: str, data: bytes | None, kind: str) -> tuple[int, str, bytes]:
-        headers = {"Authorization": f"Bearer {self.settings.token}", "User-Agent": f"paddlectl/{__version__}"}
-        headers |= {} if data is None else {"Content-Type": kind}
+    def _refusal(self, code: int, status: Object | None) -> Failure:
+        if status is None or status.get("kind") != "Status":
+            return self._stranger(code)
+        refusal = Refused(code, status)
+        return {401: NotSignedIn(refusal.message), 503: Unreachable(refusal.message)}.get(code, refusal)
+
+    def _take(self) -> Any:
+        with contextlib.suppress(IndexError):
+            while True:
+                since, connection = self._idle.pop()
+                # One that is readable while idle has been closed by the other end.
+                if (
+                    time.monotonic() - since < _IDLE_SECONDS
+                    and not select.select([connection.sock], [], [], 0)[0]
+                ):
+                    return connection
+                connection.close()
         connection = http.client.HTTPSConnection(
             self._host, self._port, context=self._tls, timeout=_CONNECT_SECONDS
         )
-        try:
-            connection.connect()
-            connection.sock.settimeout(_ANSWER_SECONDS)
-            connection.request(method, self._prefix + target, data, headers)
-            response = connection.getresponse()
-            return response.status, response.headers.get("Retry-After", ""), response.read()
-        except ssl.SSLCertVerificationError as error:
-            raise Unreachable(
-                f"the certificate of {self.settings.server} is not trusted: {error.verify_message}"
-            ) from None
-        except (OSError, http.client.HTTPException, UnicodeError) as error:
-            cause = getattr(error, "strerror", None) or type(error).__name__
-            raise Unreachable(f"cannot reach {self.settings.server}: {cause}") from None
-        finally:
-            connection.close()
+        connection.connect()
+        return connection
+
+
+class Reply:
+    """Reading fails with Unreachable when the connection breaks or the body is cut short."""
+
+    def __init__(self, response: http.client.HTTPResponse, server: str) -> None:
+        self.status = response.status
+        self.headers = response.headers
+        self._response = response
+        self._server = server
+
+    def read(self, most: int | None = None) -> bytes:
+        with _failures(self._server):
+            data = self._response.read(most)
+            if most and not data and self._response.length:
+                raise http.client.IncompleteRead(b"")
+            return data
+
+    def chunks(self) -> Iterator[bytes]:
+        """Each piece as soon as it arrives."""
+        with _failures(self._server):
+            while chunk := self._response.read1(2**16):
+                yield chunk
+        self.read(1)
+
+    def lines(self) -> Iterator[bytes]:
+        """Each line as soon as it is whole, without its ending."""
+        pending = b""
+        for chunk in self.chunks():
+            *whole, pending = (pending + chunk).split(b"\n")
+            yield from whole
+        if pending:
+            yield pending
+
+
+@contextlib.contextmanager
+def _failures(server: str) -> Iterator[None]:
+    try:
+        yield
+    except ssl.SSLCertVerificationError as error:
+        raise Unreachable(f"the certificate of {server} is not trusted: {error.verify_message}") from None
+    except (OSError, http.client.HTTPException, UnicodeError) as error:
+        raise Unreachable(
+            f"cannot reach {server}: {getattr(error, 'strerror', None) or type(error).__name__}"
+        ) from None
+
+
+def _json(data: bytes) -> Object | None:
+    try:
+        value = json.loads(data)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None

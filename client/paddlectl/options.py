@@ -49,6 +49,21 @@ class Group(click.Group):
         self.params.append(_kubeconfig(hidden=not root))
 
 
+class Option(click.Option):
+    """Also answers to `old` spellings, such as the 2017 client's -jobname. Help shows none of those."""
+
+    def __init__(self, *args: Any, old: tuple[str, ...] = (), **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._old = old
+
+    def add_to_parser(self, parser: Any, ctx: click.Context) -> None:
+        shown, self.opts = self.opts, [*self.opts, *self._old]
+        try:
+            super().add_to_parser(parser, ctx)
+        finally:
+            self.opts = shown
+
+
 def connect() -> Connection:
     return Connection(settings.load(click.get_current_context().meta.get(_KUBECONFIG)))
 

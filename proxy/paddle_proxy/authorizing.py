@@ -8,13 +8,24 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from paddle_core import names
-from paddle_proxy.calls import CLUSTER, JOBS, NAMESPACES, OWN_RESOURCES, READS, Call, Needs, Resource
+from paddle_proxy.calls import (
+    CLUSTER,
+    CLUSTER_RESOURCES,
+    JOBS,
+    NAMESPACES,
+    OWN_RESOURCES,
+    READS,
+    Call,
+    Needs,
+    Resource,
+)
 from paddle_proxy.parsing import TUNNELS
 from paddle_proxy.policy.deciding import Policy
 from paddle_proxy.refusals import Refusal
 from paddle_proxy.state import State
 
 CEILING = "the policy allows it, but the cluster's RBAC ceiling for tenants does not"
+NO_HOME = "no user or team has that namespace"
 NO_TENANT = "the policy allows it, but the cluster's RBAC does not: no user or team has that namespace"
 
 
@@ -54,7 +65,8 @@ def foresee(state: State, user: str, call: Call) -> Verdict:
     if not verdict.allowed or call.resource is None or call.needs is Needs.SIGN_IN:
         return verdict
     if call.resource in OWN_RESOURCES:
-        return verdict
+        homeless = call.namespace != CLUSTER and not state.accounts.is_tenant(call.namespace)
+        return Verdict(False, verdict.rule, NO_HOME) if homeless else verdict
     if not state.ceiling.current.allows(call.resource, call.verb):
         return Verdict(False, verdict.rule, CEILING)
     namespaces = frozenset([call.namespace])
@@ -93,13 +105,13 @@ def forbidden(user: str, call: Call, reason: str) -> Refusal:
 
 
 def _advice(policy: Policy, user: str, call: Call) -> str:
-    if call.resource in OWN_RESOURCES:
+    if call.resource in CLUSTER_RESOURCES:
         return "this is for admins"
     if call.namespace and call.namespace != user:
         if not policy.decide(user, call.namespace, names.JOBS, "list").allowed:
             return f'you have no rights there; your own namespace is "{user}"'
     elif call.resource == Resource("apiextensions.k8s.io", "customresourcedefinitions"):
         return "kubectl asks for these when a file holds a kind that is not served here; submit a TrainingJob"
-    if call.verb not in READS and call.resource != JOBS:
+    if call.verb not in READS and call.resource not in (JOBS, *OWN_RESOURCES):
         return "users work through TrainingJobs here, which make and remove their own pods"
     return "no rule allows it; `kubectl auth can-i --list` shows what you may do"

@@ -44,8 +44,15 @@ JOBS = Resource.read(names.JOBS)
 NAMESPACES = Resource("", "namespaces")
 USERS = Resource("", "users")
 POLICY = Resource("", "policy")
-# Our own resources, which no API server is asked about.
-OWN_RESOURCES = (USERS, POLICY)
+PUBLIC_FILES = Resource("", "public-files")
+FILES = Resource("", "files")
+LINKS = Resource("", "links")
+REGISTRIES = Resource("", "registries")
+JOB_SECRETS = Resource("", "job-secrets")
+# Our own resources, which no API server knows: those that belong to no tenant, and those that do.
+CLUSTER_RESOURCES = (USERS, POLICY, PUBLIC_FILES)
+TENANT_RESOURCES = (FILES, LINKS, REGISTRIES, JOB_SECRETS)
+OWN_RESOURCES = (*CLUSTER_RESOURCES, *TENANT_RESOURCES)
 
 
 @dataclass(frozen=True)

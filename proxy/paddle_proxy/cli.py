@@ -11,6 +11,7 @@ from paddle_core.kube.credentials import Credentials
 from paddle_proxy import bootstrapping, serving
 from paddle_proxy.auditing import AuditLog
 from paddle_proxy.refusals import Refusal
+from paddle_proxy.settings import Settings
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -23,6 +24,8 @@ def main() -> None:
 
 @main.command()
 @running.kubeconfig_option
+@running.datacenter_option
+@running.storage_option
 @click.option("--host", default="127.0.0.1", help="The address to listen on.")
 @click.option("--port", type=click.IntRange(1, 65535), default=8443, help="The port to listen on.")
 @click.option("--tls-cert", type=_FILE, required=True, help="The certificate and its chain, as PEM.")
@@ -38,6 +41,8 @@ def main() -> None:
 )
 def serve(
     kubeconfig: Path | None,
+    datacenter: str,
+    storage_dir: Path,
     host: str,
     port: int,
     tls_cert: Path,
@@ -51,7 +56,9 @@ def serve(
         log = AuditLog(audit_log)
     except OSError as error:
         raise click.ClickException(f"cannot open {audit_log}: {error.strerror}") from None
-    running.run(serving.serve(Credentials(kubeconfig), host, port, tls, log, rate))
+    running.run(
+        serving.serve(Credentials(kubeconfig), host, port, tls, log, Settings(datacenter, storage_dir, rate))
+    )
 
 
 @main.command("bootstrap-admin")

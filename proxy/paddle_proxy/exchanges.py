@@ -14,8 +14,9 @@ from paddle_core.problems import InputError, quote
 from paddle_proxy import authenticating, authorizing, refusals
 from paddle_proxy.auditing import Entry
 from paddle_proxy.authenticating import Caller
-from paddle_proxy.calls import Call
+from paddle_proxy.calls import TENANT_RESOURCES, Call
 from paddle_proxy.refusals import Refusal
+from paddle_proxy.settings import Settings
 from paddle_proxy.state import State
 
 JSON = "application/json"
@@ -31,6 +32,7 @@ _T = TypeVar("_T")
 class Exchange:
     request: web.BaseRequest
     state: State
+    settings: Settings
     call: Call
     caller: Caller | None
     audit: Entry
@@ -49,6 +51,9 @@ class Exchange:
         self.audit.allowed, self.audit.rule = verdict.allowed, verdict.rule
         if not verdict.allowed:
             raise authorizing.forbidden(self.user, call, verdict.reason)
+        # No API server stands behind these, to refuse a namespace that is nobody's.
+        if call.resource in TENANT_RESOURCES and not self.state.accounts.is_tenant(call.namespace):
+            raise authorizing.forbidden(self.user, call, authorizing.NO_HOME)
 
     async def body(self, limit: int, *types: str) -> bytes:
         request = self.request

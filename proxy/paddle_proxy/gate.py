@@ -11,6 +11,7 @@ from paddle_proxy.auditing import AuditLog, Entry
 from paddle_proxy.calls import Needs
 from paddle_proxy.exchanges import Exchange, reply
 from paddle_proxy.refusals import Refusal, warning
+from paddle_proxy.settings import Settings
 from paddle_proxy.state import State
 from paddle_proxy.throttling import Throttle
 
@@ -21,11 +22,12 @@ _CLIENT_LEFT = 499
 
 
 class Gate:
-    def __init__(self, state: State, audit_log: AuditLog, rate: float) -> None:
+    def __init__(self, state: State, audit_log: AuditLog, settings: Settings) -> None:
+        self._settings = settings
         self._state = state
         self._audit_log = audit_log
         # One kubectl command with a cold cache makes a few dozen requests at once.
-        self._requests = Throttle(rate, burst=rate * 5)
+        self._requests = Throttle(settings.rate, burst=settings.rate * 5)
         self._rereads = Throttle(5, burst=20)
 
     async def __call__(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -47,14 +49,14 @@ class Gate:
             raise Refusal(503, "the proxy cannot write its audit log, so it serves nothing", retry_after=1)
         if call.needs is Needs.NOTHING:
             audit.allowed, audit.rule = True, "anyone"
-            return await handler(Exchange(request, self._state, call, None, audit))
+            return await handler(Exchange(request, self._state, self._settings, call, None, audit))
         routing.require_ready(self._state)
 
         caller = await authenticating.authenticate(request, self._state.accounts, self._rereads)
         audit.user, audit.token = caller.name, caller.token.id
         self._requests.admit(caller.name, "requests")
 
-        exchange = Exchange(request, self._state, call, caller, audit)
+        exchange = Exchange(request, self._state, self._settings, call, caller, audit)
         exchange.authorize()
         authorizing.check_headers(request)
         return await handler(exchange)

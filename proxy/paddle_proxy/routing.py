@@ -1,39 +1,18 @@
 """Every path that the proxy answers itself, and what each needs. The rest is the Kubernetes API."""
 
-from dataclasses import dataclass
-
 from aiohttp import web
 
+from paddle_core import names
+from paddle_core.problems import quote
 from paddle_proxy import parsing
 from paddle_proxy.calls import CLUSTER, JOBS, POLICY, USERS, Call, Needs, Resource
 from paddle_proxy.exchanges import Exchange, Handler
 from paddle_proxy.kube import discovering, dispatching, openapi, reviewing
 from paddle_proxy.policy import storing
 from paddle_proxy.refusals import Refusal
-from paddle_proxy.routes import accounts, policy, sessions, submitting
+from paddle_proxy.routes import accounts, policy, selves, sessions, submitting
+from paddle_proxy.routes.tables import Route, ruled
 from paddle_proxy.state import State
-
-
-@dataclass(frozen=True)
-class Route:
-    """In `path`, {x} is one segment. `parameters` are the ones that the query may hold."""
-
-    method: str
-    path: str
-    handler: Handler
-    needs: Needs = Needs.SIGN_IN
-    resource: Resource | None = None
-    verb: str = ""
-    parameters: tuple[str, ...] = ()
-
-    def match(self, segments: tuple[str, ...]) -> dict[str, str] | None:
-        pattern = self.path.split("/")[1:]
-        if len(pattern) != len(segments):
-            return None
-        pairs = list(zip(pattern, segments, strict=True))
-        if any(step != segment and step[0] != "{" for step, segment in pairs):
-            return None
-        return {step[1:-1]: segment for step, segment in pairs if step[0] == "{"}
 
 
 def require_ready(state: State) -> None:
@@ -52,12 +31,6 @@ async def _live(_: Exchange) -> web.StreamResponse:
 async def _ready(exchange: Exchange) -> web.StreamResponse:
     require_ready(exchange.state)
     return web.Response(text="ok")
-
-
-def _admin(
-    method: str, path: str, handler: Handler, resource: Resource, verb: str, *parameters: str
-) -> Route:
-    return Route(method, f"/paddle/v1{path}", handler, Needs.RULE, resource, verb, parameters)
 
 
 def _review(resource: Resource, handler: Handler) -> Route:
@@ -92,21 +65,22 @@ ROUTES = (
         "create",
         ("namespace", "dryRun"),
     ),
-    _admin("GET", "/users", accounts.list_users, USERS, "list"),
-    _admin("POST", "/users", accounts.add_user, USERS, "create"),
-    _admin("PATCH", "/users/{name}", accounts.change_user, USERS, "update"),
-    _admin("DELETE", "/users/{name}", accounts.remove_user, USERS, "delete"),
-    _admin("GET", "/users/{name}/tokens", accounts.list_tokens, USERS, "get"),
-    _admin("POST", "/users/{name}/tokens", accounts.create_token, USERS, "update"),
-    _admin("DELETE", "/users/{name}/tokens/{id}", accounts.revoke_token, USERS, "update"),
-    _admin("GET", "/teams", accounts.list_teams, USERS, "list"),
-    _admin("POST", "/teams", accounts.add_team, USERS, "create"),
-    _admin("DELETE", "/teams/{name}", accounts.remove_team, USERS, "delete"),
-    _admin("GET", "/policy", policy.get, POLICY, "get", "revision"),
-    _admin("PUT", "/policy", policy.put, POLICY, "update", "dryRun"),
-    _admin("GET", "/policy/revisions", policy.history, POLICY, "get"),
-    _admin("POST", "/policy/rollback", policy.rollback, POLICY, "update"),
-    _admin("GET", "/policy/check", policy.check, POLICY, "get", "user", "verb", "resource", "namespace"),
+    *selves.ROUTES,
+    ruled("GET", "/users", accounts.list_users, USERS, "list"),
+    ruled("POST", "/users", accounts.add_user, USERS, "create"),
+    ruled("PATCH", "/users/{name}", accounts.change_user, USERS, "update"),
+    ruled("DELETE", "/users/{name}", accounts.remove_user, USERS, "delete"),
+    ruled("GET", "/users/{name}/tokens", accounts.list_tokens, USERS, "get"),
+    ruled("POST", "/users/{name}/tokens", accounts.create_token, USERS, "update"),
+    ruled("DELETE", "/users/{name}/tokens/{id}", accounts.revoke_token, USERS, "update"),
+    ruled("GET", "/teams", accounts.list_teams, USERS, "list"),
+    ruled("POST", "/teams", accounts.add_team, USERS, "create"),
+    ruled("DELETE", "/teams/{name}", accounts.remove_team, USERS, "delete"),
+    ruled("GET", "/policy", policy.get, POLICY, "get", "revision"),
+    ruled("PUT", "/policy", policy.put, POLICY, "update", "dryRun"),
+    ruled("GET", "/policy/revisions", policy.history, POLICY, "get"),
+    ruled("POST", "/policy/rollback", policy.rollback, POLICY, "update"),
+    ruled("GET", "/policy/check", policy.check, POLICY, "get", "user", "verb", "resource", "namespace"),
 )
 
 _BY_LENGTH = {
@@ -125,7 +99,9 @@ def route(method: str, raw_target: str) -> tuple[Call, Handler]:
             methods.append(candidate.method)
             continue
         parsing.check_parameters(target.query, {"timeout", "pretty", *candidate.parameters})
-        namespace = CLUSTER if candidate.needs is Needs.RULE else ""
+        if (namespace := parts.get("namespace", "")) and not names.is_dns_label(namespace):
+            raise Refusal(400, f"{quote(namespace)} is not a valid name for a namespace")
+        namespace = namespace or (CLUSTER if candidate.needs is Needs.RULE else "")
         verb, name = candidate.verb or method.lower(), parts.get("name", "")
         call = Call(verb, candidate.resource, namespace, name, candidate.needs, "", target.query, parts)
         return call, candidate.handler

@@ -13,6 +13,7 @@ from paddle_core.kube.api import Api, ApiError, UnreachableError
 from paddle_core.kube.credentials import Credentials
 from paddle_proxy.auditing import AuditLog
 from paddle_proxy.gate import Gate
+from paddle_proxy.settings import Settings
 from paddle_proxy.state import State
 
 logger = logging.getLogger(__name__)
@@ -79,11 +80,18 @@ async def _warn_of_excess_rights(api: Api) -> None:
 
 
 async def serve(
-    credentials: Credentials, host: str, port: int, tls: ssl.SSLContext, audit_log: AuditLog, rate: float
+    credentials: Credentials,
+    host: str,
+    port: int,
+    tls: ssl.SSLContext,
+    audit_log: AuditLog,
+    settings: Settings,
 ) -> None:
     await credentials.get()
     async with Api(credentials, "paddle-proxy") as api, (state := State(api)).watching() as watches:
-        runner = web.ServerRunner(_Server(Gate(state, audit_log, rate)), shutdown_timeout=_SHUTDOWN_SECONDS)
+        runner = web.ServerRunner(
+            _Server(Gate(state, audit_log, settings)), shutdown_timeout=_SHUTDOWN_SECONDS
+        )
         await runner.setup()
         try:
             try:

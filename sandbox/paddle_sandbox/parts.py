@@ -143,6 +143,7 @@ def _proxy(cluster: Cluster) -> list[str]:
         *python_command("paddle_proxy"),
         "serve",
         f"--kubeconfig={secret('paddle-proxy.kubeconfig')}",
+        f"--storage-dir={cluster.folder.storage}",
         "--host=127.0.0.1",
         f"--port={cluster.state.ports['proxy']}",
         f"--tls-cert={secret('paddle-proxy.crt')}",

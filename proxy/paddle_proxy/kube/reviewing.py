@@ -8,7 +8,17 @@ from paddle_core import documents
 from paddle_core.kube.api import JSON, Object
 from paddle_proxy import authorizing
 from paddle_proxy.authorizing import Verdict
-from paddle_proxy.calls import CLUSTER, NAMESPACES, OWN_RESOURCES, VERBS, Call, Needs, Resource, needs_of
+from paddle_proxy.calls import (
+    CLUSTER,
+    CLUSTER_RESOURCES,
+    NAMESPACES,
+    OWN_RESOURCES,
+    VERBS,
+    Call,
+    Needs,
+    Resource,
+    needs_of,
+)
 from paddle_proxy.exchanges import SMALL_BODY, Exchange, Handler, parse, reply
 from paddle_proxy.kube import protobufs, views
 from paddle_proxy.refusals import Refusal
@@ -28,7 +38,7 @@ def question(verb: str, resource: Resource, namespace: str, name: str = "") -> C
     if resource in views.REVIEWS and verb == "create":
         return Call(verb, resource, needs=Needs.SIGN_IN)
     if resource in OWN_RESOURCES:
-        return Call(verb, resource, CLUSTER)
+        return Call(verb, resource, CLUSTER if resource in CLUSTER_RESOURCES else namespace)
     if resource == NAMESPACES:
         # kubectl sends its current namespace even when it asks about the namespaces themselves.
         namespace = "" if verb in ("list", "watch", "create") else name or namespace

@@ -12,7 +12,7 @@ from paddle_core import documents, limits, revisions
 from paddle_core.problems import InputError, Problem, suggest
 from paddle_core.revisions import LIMITS, POLICY
 from paddle_proxy import refusals
-from paddle_proxy.calls import CLUSTER, OWN_RESOURCES, VERBS, Resource
+from paddle_proxy.calls import CLUSTER, CLUSTER_RESOURCES, TENANT_RESOURCES, VERBS, Resource
 from paddle_proxy.parsing import TUNNELS
 from paddle_proxy.policy import rules
 from paddle_proxy.policy.ceilings import Ceiling
@@ -83,15 +83,17 @@ def advise(policy: Policy, ceiling: Ceiling, accounts: Container[str]) -> Iterat
 def _futility(rule: Rule, ceiling: Ceiling) -> Iterator[str]:
     resource = Resource.read(rule.resource)
     verbs = VERBS if rule.verb == "*" else (rule.verb,)
-    if resource in OWN_RESOURCES:
+    if resource in CLUSTER_RESOURCES:
         if rule.namespace not in ("*", CLUSTER):
             yield f"this rule has no effect: {resource} is checked in the namespace {CLUSTER}"
     elif rule.resource == "*":
         if rule.effect == "allow" and rule.namespace != CLUSTER:
             yield "* grants no more than the cluster's RBAC ceiling, the ClusterRole paddle-tenant"
     elif rule.namespace == CLUSTER:
-        own = " and ".join(map(str, OWN_RESOURCES))
+        own = ", ".join(map(str, CLUSTER_RESOURCES))
         yield f"this rule has no effect: only {own} are checked in {CLUSTER}; * means every namespace"
+    elif resource in TENANT_RESOURCES:
+        return
     elif rule.effect == "deny":
         if not any(ceiling.allows(resource, verb) for verb in VERBS):
             hint = rules.usual_resource_like(rule.resource)
