@@ -55,7 +55,7 @@ def talking_pod(cluster: Person, namespace: str) -> Iterator[TalkingPod]:
     """A pod that is bound to a node of its own, where nothing else can be scheduled."""
     pod = TalkingPod("talker")
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    tls.load_cert_chain(*map(cluster.sandbox.folder.secret, ("paddle-proxy.crt", "paddle-proxy.key")))
+    tls.load_cert_chain(*map(cluster.sandbox.folder.secret, ("kubelet.crt", "kubelet.key")))
     pods = f"/api/v1/namespaces/{namespace}/pods"
     with ThreadingHTTPServer(("127.0.0.1", 0), _handler(pod)) as server:
         server.socket = tls.wrap_socket(server.socket, server_side=True)

@@ -159,6 +159,15 @@ def test_a_tightened_limit_refuses_only_what_is_new(user, admin, name, write):
         assert write(user, name, idle(name, trainer={"max-instance": 8}, kill=True)).status == 200
 
 
+@pytest.fixture
+def _no_controller(sandbox):
+    """It would take its finalizer off a job that has no pods."""
+    sandbox.stop("controller")
+    yield
+    sandbox.start("controller")
+
+
+@pytest.mark.usefixtures("_no_controller")
 @pytest.mark.parametrize("write", CHANGES)
 def test_the_controllers_finalizer_survives_a_write_and_cannot_be_removed(user, cluster, name, write):
     create(user, name)
