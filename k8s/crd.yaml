@@ -526,9 +526,13 @@ spec:
                   trainers:
                     description: How many trainers the attempt has.
                     type: integer
+                    minimum: 0
+                    maximum: 10000
                   pservers:
                     description: How many parameter servers it has.
                     type: integer
+                    minimum: 0
+                    maximum: 10000
                   admitTime:
                     description: When it was let in.
                     type: string
@@ -554,6 +558,13 @@ spec:
                       phase:
                         description: The phase.
                         type: string
+                        enum:
+                        - Pending
+                        - Restarting
+                        - Suspended
+                        - Succeeded
+                        - Failed
+                        - Killed
                       reason:
                         description: The reason.
                         type: string

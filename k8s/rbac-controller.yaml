@@ -24,6 +24,11 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings]
     verbs: [list, watch, create, patch]
+  # A binding that names the wrong role can only be replaced.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings]
+    resourceNames: [paddle-tenant, paddle-impersonator]
+    verbs: [delete]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
     resourceNames: [paddle-tenant, paddle-impersonator]

@@ -37,9 +37,8 @@ def pod(job: Job, roster: Roster, member: Member, attempt: int, settings: Settin
         names.ATTEMPT_LABEL: str(attempt),
     }
     ours = environments.build(job, roster, member, attempt, settings.datacenter)
-    variables = {key: Variable(key, value) for key, value in ours.items()} | {
-        one.name: one for one in job.env
-    }
+    variables = {key: Variable(key, value) for key, value in ours.items()}
+    variables |= {one.name: one for one in job.env if one.name != environments.DEVICES}
     container = {
         "name": CONTAINER,
         "image": job.image,

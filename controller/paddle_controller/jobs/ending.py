@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from paddle_controller.jobs import times
 from paddle_controller.jobs.members import PSERVER, TRAINER
-from paddle_controller.jobs.pods import Exit, Pod
+from paddle_controller.jobs.pods import EVICTED, Exit, Pod
 from paddle_controller.jobs.sights import Sight
 from paddle_controller.jobs.statuses import (
     FAILED,
@@ -119,6 +119,8 @@ def _how(job: Job, pod: Pod, ending: Exit) -> str:
     if ending.reason == "OOMKilled":
         role = job.pserver if pod.member.role == PSERVER else job.trainer
         return f"ran out of memory, and was killed at its limit of {role.limits.write()['memory']}"
+    if ending.reason == EVICTED:
+        return "used more storage than it may"
     if ending.reason in ("StartError", "ContainerCannotRun"):
         return "could not be started; its image needs /bin/sh"
     if ending.code == 0:

@@ -9,6 +9,9 @@ from paddle_core.jobs import Job
 
 Variables = dict[str, object]
 
+# NVIDIA's runtime hands a container the GPUs that this names, whatever its quota. No user may set it.
+DEVICES = "NVIDIA_VISIBLE_DEVICES"
+
 
 def build(job: Job, roster: Roster, member: Member, attempt: int, datacenter: str) -> dict[str, str]:
     role = job.trainer if member.role == TRAINER else job.pserver
@@ -45,7 +48,7 @@ def build(job: Job, roster: Roster, member: Member, attempt: int, datacenter: st
     }
     if not role.requests.gpus:
         # CUDA images set this to "all", which would hand the node's GPUs to a pod that asked for none.
-        variables["NVIDIA_VISIBLE_DEVICES"] = "void"
+        variables[DEVICES] = "void"
     variables |= _FRAMEWORKS[job.framework](job, roster, member)
     return {name: str(value) for name, value in variables.items()}
 

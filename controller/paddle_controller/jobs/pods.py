@@ -12,11 +12,11 @@ from paddle_core.kube.api import Object
 
 # The annotation that start.sh waits for.
 PEERS = f"{names.GROUP}/peers"
+EVICTED = "Evicted"
 
 _LAST_LINES = 20
-_STAMP = re.compile(
-    r"\[paddlecloud\] exit code \d+ at (?:(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)\.(\d{9})?)?[^\n]*\s*\Z"
-)
+# Not always the last line: stdout and stderr reach the log through separate pipes.
+_STAMP = re.compile(r"\[paddlecloud\] exit code \d+ at ?(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9})?.*")
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
@@ -71,6 +71,10 @@ def read(item: Object) -> Pod:
     state = container.get("state", {})
     conditions = {condition["type"]: condition for condition in status.get("conditions", ())}
     ending = _exit(state["terminated"]) if "terminated" in state else None
+    lost = "" if ending and ending.code == 0 else _loss(item, conditions, ending)
+    if lost and status.get("reason") == EVICTED and "DisruptionTarget" not in conditions:
+        # It outgrew a storage limit of its own, and would do so again in every free restart.
+        lost, ending = "", Exit(137, EVICTED, ending.time if ending else "", _said(status))
     return Pod(
         name=metadata["name"],
         member=Member(labels.get(names.ROLE_LABEL, ""), _number(labels.get(names.RANK_LABEL, ""))),
@@ -87,7 +91,7 @@ def read(item: Object) -> Pod:
         deadline=times.read(metadata.get("deletionTimestamp")),
         ended=status.get("phase") in ("Succeeded", "Failed"),
         exit=ending,
-        lost="" if ending and ending.code == 0 else _loss(item, conditions, ending),
+        lost=lost,
         obstacle=_obstacle(state.get("waiting", {}), conditions.get("PodScheduled", {})),
     )
 
@@ -98,9 +102,8 @@ def _number(text: str) -> int:
 
 def _exit(terminated: Object) -> Exit:
     text, time = terminated.get("message", ""), terminated.get("finishedAt") or ""
-    if stamp := _STAMP.search(text):
-        text = text[: stamp.start()]
-        time = f"{stamp[1]}.{stamp[2]}" if stamp[2] else time
+    if stamps := _STAMP.findall(text):
+        text, time = _STAMP.sub("", text), stamps[-1] or time
     # A progress bar rewrites its line, and only the last state of it was ever seen.
     lines = (line.rstrip().rpartition("\r")[2].expandtabs() for line in _ESCAPE.sub("", text).split("\n"))
     kept = ["".join(filter(str.isprintable, line)) for line in lines if line.strip()][-_LAST_LINES:]

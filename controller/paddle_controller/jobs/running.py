@@ -68,8 +68,9 @@ class Runner:
         item = await self._write_status(item, status)
 
         await asyncio.gather(*(self._remove(key[0], pod) for pod in step.remove))
-        await self._set_service(key, sight.job, status)
-        if sight.job and step.create:
+        if not status.current:
+            await self._drop_service(key)
+        elif sight.job and not status.current.ending:
             await self._create(key, sight.job, status, step)
         await asyncio.gather(*(self._release(key[0], pod, step.peers) for pod in step.release))
         await self._announce(item, record.status, status)
@@ -128,33 +129,35 @@ class Runner:
         if new.reason not in (old.reason, "Stopping"):
             await announcing.announce(self._api, item, new.reason, new.message)
 
-    async def _set_service(self, key: Key, job: Job | None, status: Status) -> None:
-        found, current = self._watcher.services.objects.get(key), status.current
-        path = f"/api/v1/namespaces/{key[0]}/services/{key[1]}"
-        if current is None:
-            if found:
-                await self._delete(path, found["metadata"]["uid"])
-        elif job and not current.ending and not Roster(job.name, current.trainers, current.pservers).alone:
-            wanted = building.service(job)
-            if not found or found["metadata"].get("ownerReferences") != wanted["metadata"]["ownerReferences"]:
-                made = await self._api.call("PATCH", path, wanted, query=APPLY, content_type=APPLY_PATCH)
-                self._watcher.services.offer(made)
+    async def _drop_service(self, key: Key) -> None:
+        if found := self._watcher.services.objects.get(key):
+            await self._delete(_service_path(key), found["metadata"]["uid"])
+
+    async def _ensure_service(self, key: Key, job: Job) -> None:
+        found, wanted = self._watcher.services.objects.get(key), building.service(job)
+        if not found or found["metadata"].get("ownerReferences") != wanted["metadata"]["ownerReferences"]:
+            path = _service_path(key)
+            made = await self._api.call("PATCH", path, wanted, query=APPLY, content_type=APPLY_PATCH)
+            self._watcher.services.offer(made)
 
     async def _create(self, key: Key, job: Job, status: Status, step: Step) -> None:
         assert status.current
         roster = Roster(job.name, status.current.trainers, status.current.pservers)
-        for member in step.create:
-            pod = building.pod(job, roster, member, status.attempt, self._settings)
-            try:
+        try:
+            if not roster.alone:
+                await self._ensure_service(key, job)
+            for member in step.create:
+                pod = building.pod(job, roster, member, status.attempt, self._settings)
                 made = await self._api.call("POST", f"/api/v1/namespaces/{job.namespace}/pods", pod)
-            except ApiError as error:
-                if error.code >= 500 or error.code == 429:
-                    raise
-                # The next step puts this in the status, where the job's owner will look.
-                self._refusals[key] = " ".join(error.message.split())[:500]
-                return
-            self._watcher.pod_mirror.offer(made)
-        self._refusals.pop(key, None)
+                self._watcher.pod_mirror.offer(made)
+        except ApiError as error:
+            if not step.create or error.code == 429:
+                raise
+            # The next step puts this in the status, where the job's owner will look. A 500 counts too:
+            # that is what an admission webhook gives for as long as it is down.
+            self._refusals[key] = " ".join(error.message.split())[:500]
+        else:
+            self._refusals.pop(key, None)
 
     async def _release(self, namespace: str, pod: Pod, peers: str) -> None:
         patch = {"metadata": {"uid": pod.uid, "annotations": {PEERS: peers}}}
@@ -171,3 +174,7 @@ class Runner:
 
     async def _delete(self, path: str, uid: str, **options: int) -> Object | None:
         return await self._api.unless(404, "DELETE", path, {"preconditions": {"uid": uid}, **options})
+
+
+def _service_path(key: Key) -> str:
+    return f"/api/v1/namespaces/{key[0]}/services/{key[1]}"

@@ -76,7 +76,7 @@ def _largest_first(job: Job, members: Iterable[Member]) -> tuple[Member, ...]:
 
 def _obstacle(sight: Sight, job: Job, missing: list[Member], pods: list[Pod], up: bool) -> str:
     if missing and sight.refusal:
-        return f"the cluster refused a pod ({sight.refusal})"
+        return f"the cluster refused to make its pods ({sight.refusal})"
     for pod in sorted(pods, key=lambda pod: bool(pod.node)):
         if pod.obstacle:
             return f"{pod.member} {pod.obstacle}"

@@ -16,4 +16,6 @@ def span(seconds: int) -> str:
     hours, minutes = seconds // 3600, seconds // 60 % 60
     if hours:
         return f"{hours} h {minutes} min" if minutes else f"{hours} h"
-    return f"{minutes} min" if minutes > 1 else f"{seconds} s"
+    if minutes < 2:
+        return f"{seconds} s"
+    return f"{minutes} min {seconds % 60} s" if seconds % 60 else f"{minutes} min"

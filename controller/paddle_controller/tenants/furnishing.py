@@ -2,7 +2,7 @@
 
 from paddle_controller.tenants import building
 from paddle_core import names
-from paddle_core.kube.api import APPLY_PATCH, MERGE_PATCH, Api, Object
+from paddle_core.kube.api import APPLY_PATCH, MERGE_PATCH, Api, ApiError, Object
 from paddle_core.kube.mirrors import Listener, Mirror, key_of
 
 _KINDS = {
@@ -36,9 +36,19 @@ class Furnisher:
             # An apply would keep what someone else put into the spec.
             patch = [{"op": "add", "path": "/spec", "value": wanted["spec"]}]
             await self._api.call("PATCH", path, patch, content_type="application/json-patch+json")
-        written = await self._api.call("PATCH", path, wanted, query=APPLY, content_type=APPLY_PATCH)
+        try:
+            written = await self._apply(path, wanted)
+        except ApiError as error:
+            if (wanted["kind"], error.code) != ("RoleBinding", 422):
+                raise
+            # Someone made it anew for another role, and a binding's role cannot change.
+            await self._api.unless(404, "DELETE", path)
+            written = await self._apply(path, wanted)
         mirror.offer(written)
         return written
+
+    async def _apply(self, path: str, wanted: Object) -> Object:
+        return await self._api.call("PATCH", path, wanted, query=APPLY, content_type=APPLY_PATCH)
 
     async def bind(self, volume: Object, claim: Object) -> bool:
         """Whether the claim is bound. Whatever Kubernetes' binder misses waits 15 s for its next round."""

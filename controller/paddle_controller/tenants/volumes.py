@@ -3,6 +3,7 @@
 import contextlib
 import ipaddress
 import posixpath
+import re
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -34,12 +35,14 @@ class Volume:
         volume = cls(
             url.scheme, url.netloc, unquote(url.path) or "/", query.get("fs", ""), query.get("secret", "")
         )
+        named = query.keys() == {"fs", "secret"} and re.fullmatch("[^/]+/[^/]+", volume.secret)
         sound = {
-            "hostpath": not volume.host and not query and volume.path != "/",
-            "nfs": volume.host and not query and url.port is None,
-            "cephfs": volume.host and query.keys() == {"fs", "secret"} and volume.secret.count("/") == 1,
+            "hostpath": not volume.host and not url.query and volume.path != "/",
+            "nfs": volume.host and not url.query and url.port is None and url.username is None,
+            "cephfs": volume.host and named,
         }
-        if not sound.get(volume.kind) or not volume.path.startswith("/") or ".." in volume.path.split("/"):
+        rooted = volume.path.startswith("/") and ".." not in volume.path.split("/")
+        if not sound.get(volume.kind) or not rooted or "#" in text:
             raise ValueError(f"must be {FORMS}")
         return volume
 

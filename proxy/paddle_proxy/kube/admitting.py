@@ -97,6 +97,8 @@ def _fixed(new: dict[str, Any], old: dict[str, Any]) -> Iterator[Problem]:
         free = {*_SWITCHES, "ttlSecondsAfterFinished"}
     elif "current" in status or status.get("phase") == "Restarting":
         why = "cannot change while the job is running; suspend it first, or delete it and submit it again"
+        if before.get("suspend"):
+            why = "cannot change while the job is running; wait until its phase is Suspended"
         free = {*_ADJUSTABLE, *(f"trainer.{bound}" for bound in _BOUNDS)}
     else:
         return

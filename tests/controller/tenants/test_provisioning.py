@@ -203,3 +203,21 @@ def test_a_lost_record_destroys_nothing_and_its_namespace_goes_to_no_newcomer(ne
     del backup["metadata"]["resourceVersion"]
     assert cluster.request("POST", accounts.PATH, backup).status == 201
     eventually(lambda: user.request("GET", f"{jobs}/kept").status == 200)
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_binding_that_was_made_anew_for_another_role_is_replaced(sandbox, tenant, cluster, labelled):
+    path = BINDING.format(tenant.name)
+    before = shape(cluster, path)
+    other = {
+        "metadata": {"name": "paddle-tenant", "labels": before["labels"] if labelled else {}},
+        "roleRef": before["roleRef"] | {"name": "view"},
+        "subjects": before["subjects"],
+    }
+    sandbox.stop("controller")
+    try:
+        assert cluster.request("DELETE", path).status == 200
+        assert cluster.request("POST", path.rpartition("/")[0], other).status == 201
+    finally:
+        sandbox.start("controller")
+    eventually(lambda: shape(cluster, path) == before)

@@ -1,0 +1,102 @@
+"""start.sh under each shell that images have as /bin/sh and that this machine has."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+from importlib import resources
+
+import pytest
+
+from tests.support.waiting import eventually
+
+SCRIPT = resources.files("paddle_controller.jobs").joinpath("start.sh").read_text()
+SHELLS = [name for name in ("dash", "bash", "busybox") if shutil.which(name)]
+SAVE = "trap 'sleep 0.5; touch saved; exit' TERM; touch begun; while :; do sleep 0.1; done"
+
+
+@pytest.fixture(params=SHELLS)
+def start(request, tmp_path):
+    """The script runs in a session of its own, as in a container, with its two fixed paths moved."""
+    shell, started = tmp_path / "sh", []
+    shell.symlink_to(shutil.which(request.param))
+    script = SCRIPT.replace("/run/paddle", str(tmp_path)).replace("/bin/sh", str(shell))
+    (tmp_path / "getent").write_text(f'#!/bin/sh\necho "$2" >>{tmp_path}/asked; cat {tmp_path}/dns\n')
+    (tmp_path / "getent").chmod(0o755)
+
+    def start(line, peers="-", workspace=tmp_path, **env):
+        (tmp_path / "peers").write_text(peers)
+        process = subprocess.Popen(
+            [shell, "-c", script, "sh", workspace, line],
+            env={"PATH": f"{tmp_path}:/usr/bin:/bin", **env},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+        started.append(process)
+        return process
+
+    yield start
+    for process in started:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.communicate()
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "output"),
+    [
+        ("""printf '%s|' "a  b" 'c"d' '$x' "$#" """, 0, 'a  b|c"d|$x|0|'),
+        ("# a comment\ncat <<END\none\nEND\necho two", 0, "one\ntwo\n"),
+        ('echo "$tries $found $stopping $blind"', 0, "a b c d\n"),
+        ("echo out; exit 42", 42, "out\n[paddlecloud] exit code 42 at 2"),
+        ("exec sh -c 'exit 3'", 3, "exit code 3"),
+        ("no-such-program", 127, "not found"),
+        ("kill -s KILL $$", 137, "exit code 137"),
+    ],
+)
+def test_the_line_runs_as_written_and_its_exit_code_is_the_pods(start, line, code, output):
+    process = start(line, tries="a", found="b", stopping="c", blind="d")
+    assert output in process.communicate(timeout=10)[0]
+    assert process.returncode == code
+
+
+def test_the_workspace_is_the_working_folder_and_leads_the_python_path(start, tmp_path):
+    folder = tmp_path / "a b'$c"
+    assert start("true", workspace=folder).wait(10) == 125
+    folder.mkdir()
+    process = start('pwd; echo "$PYTHONPATH"', workspace=folder, PYTHONPATH="/lib")
+    assert process.communicate(timeout=10)[0] == f"{folder}\n{folder}:/lib\n"
+
+
+@pytest.mark.parametrize("line", ["sh save", "exec sh save", "sh save | cat", "sh save & wait", "sh outer"])
+def test_sigterm_reaches_the_users_program_and_the_pod_waits_for_it(start, tmp_path, line):
+    (tmp_path / "save").write_text(SAVE)
+    (tmp_path / "outer").write_text("sh save; true")
+    process = start(line)
+    eventually((tmp_path / "begun").exists)
+    process.terminate()
+    assert process.wait(10) == 143
+    assert (tmp_path / "saved").exists()
+
+
+def test_the_line_waits_until_each_name_leads_to_its_pods_present_address(start, tmp_path):
+    dns, asked = tmp_path / "dns", tmp_path / "asked"
+    dns.write_text("10.0.0.1 a.j\n10.0.0.22 b.j\n110.0.0.2 b.j\n")
+    process = start("touch begun", peers="")
+    (tmp_path / "peers").write_text("a.j=10.0.0.1 b.j=10.0.0.2")
+    eventually(lambda: asked.exists() and asked.read_text().count("b.j") > 1)
+    assert not (tmp_path / "begun").exists()
+    dns.write_text("10.0.0.2 b.j\n")
+    assert process.wait(10) == 0
+    assert (tmp_path / "begun").exists()
+
+
+def test_sigterm_ends_the_wait_for_a_name(start, tmp_path):
+    process = start("touch begun", peers="a.j=10.0.0.1")
+    eventually((tmp_path / "asked").exists)
+    process.terminate()
+    assert process.wait(10) == 143
+    assert not (tmp_path / "begun").exists()

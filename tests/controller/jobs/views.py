@@ -1,0 +1,52 @@
+"""What the controller might see of a job, made by hand."""
+
+from dataclasses import replace
+
+from paddle_controller.jobs.members import Member
+from paddle_controller.jobs.pods import Exit, Pod
+from paddle_controller.jobs.sights import Sight
+from paddle_controller.jobs.statuses import Attempt, Status
+from paddle_core import jobs, validation
+from tests.support.jobs import job
+
+NOW = 1_800_000_000
+
+
+def model(trainers=2, pservers=0, **spec):
+    trainer = {"min-instance": trainers, "max-instance": None, **spec.pop("trainer", {})}
+    pserver = {"min-instance": pservers, **spec.pop("pserver", {})}
+    manifest = job("j", metadata={"namespace": "al", "uid": "u"}, trainer=trainer, pserver=pserver, **spec)
+    assert validation.check(manifest) == []
+    return jobs.read(manifest)
+
+
+def fresh(who, **fields):
+    role, rank = who.split("-")
+    pod = Pod(f"j-{who}", Member(role, int(rank)), job_uid="u", attempt=1, created=NOW)
+    return replace(pod, **fields)
+
+
+def up(who, **fields):
+    return fresh(who, **{"node": "n", "address": "10.0.0.1", "running": True} | fields)
+
+
+def busy(who, **fields):
+    return up(who, peers="some", listening=True, **fields)
+
+
+def exited(who, code, reason="Error", time="2027-01-15T08:00:00.5", **fields):
+    return fresh(who, node="n", peers="some", ended=True, exit=Exit(code, reason, time), **fields)
+
+
+def waiting(spec=None, status=None, **fields):
+    return Sight(**{"now": NOW, "uid": "u", "status": status or Status(), "job": spec or model()} | fields)
+
+
+def admitted(spec, *pods, started=0, status=None, **fields):
+    current = Attempt(spec.min_trainers, spec.pservers, NOW, started)
+    base = Status("Running" if started else "Pending", attempt=1, current=current)
+    return waiting(spec, replace(base, **status or {}), pods=pods, **fields)
+
+
+def running(spec, *pods, **fields):
+    return admitted(spec, *pods, started=NOW, **fields)

@@ -1,0 +1,31 @@
+"""Which fields of a job may change, given how far it has come."""
+
+import pytest
+
+from paddle_core import limits
+from paddle_proxy.kube import admitting
+from tests.support.jobs import job
+
+LIMITS = limits.parse(limits.shipped_text()).default.job
+LIVE = {"status": {"phase": "Pending", "current": {"trainers": 1}}}
+DONE = {"status": {"phase": "Failed"}}
+
+
+@pytest.mark.parametrize(
+    ("state", "change", "field", "words"),
+    [
+        ({}, {"image": "other"}, None, ""),
+        ({"suspend": True, "status": {"phase": "Suspended"}}, {"image": "other"}, None, ""),
+        (LIVE, {"kill": True, "backoffLimit": 1, "trainer": {"max-instance": 2}}, None, ""),
+        (LIVE, {"image": "other"}, "spec.image", "suspend it first"),
+        (LIVE, {"pserver": {}}, "spec.pserver", "suspend it first"),
+        (LIVE | {"suspend": True}, {"image": "other"}, "spec.image", "wait until its phase is Suspended"),
+        ({"status": {"phase": "Restarting"}}, {"port": 2000}, "spec.port", "while the job is running"),
+        (DONE, {"kill": True, "ttlSecondsAfterFinished": 0}, None, ""),
+        (DONE, {"backoffLimit": 1}, "spec.backoffLimit", "the job has ended"),
+    ],
+)
+def test_a_change_that_the_pods_could_not_follow_is_refused_with_the_reason(state, change, field, words):
+    problems = admitting.violations(job("j", **state | change), job("j", **state), LIMITS)
+    assert [problem.field for problem in problems] == ([field] if field else [])
+    assert all(words in problem.describe() for problem in problems)
