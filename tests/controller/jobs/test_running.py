@@ -17,7 +17,9 @@ import os, socket
 for peer in os.environ["PADDLE_PSERVERS_IP_PORT_LIST"].split(","):
     socket.create_connection(tuple(peer.split(":")))
     print("reached", peer)'"""
-LOOK_UP = "for peer in $(echo $PADDLE_TRAINER_ENDPOINTS | tr , ' '); do getent hosts ${peer%:*} || exit; done"
+# A pod's name goes when it ends, so each stays until the other has looked.
+LOOK_UP = """for one in $(echo $PADDLE_TRAINER_ENDPOINTS | tr , ' '); do getent hosts ${one%:*} || exit; done
+touch looked-$PADDLE_CLOUD_RANK; until [ -e looked-0 ] && [ -e looked-1 ]; do sleep 0.1; done"""
 DOMINO = """case $PADDLE_CLOUD_RANK in
   2) until [ -e up-0 ] && [ -e up-1 ]; do sleep 0.1; done; echo one; echo 'the cause'; touch fell; exit 7 ;;
   1) touch up-1; sleep 600 ;;
