@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-heavy test-all lint format crd
+.PHONY: install demo examples test test-heavy test-all lint format crd
 
 install: .venv/installed
 
@@ -13,6 +13,9 @@ install: .venv/installed
 
 demo: install
 	@$(BIN)/paddle-sandbox demo
+
+examples: install
+	@$(BIN)/paddle-sandbox examples
 
 test: install
 	$(BIN)/pytest -m "not heavy"

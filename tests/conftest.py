@@ -17,6 +17,8 @@ from tests.support import audits, jobs, waiting
 from tests.support.farms import Farm, user_maker
 from tests.support.people import Person
 
+pytest_plugins = ["tests.support.frameworks"]
+
 # Five minor versions behind the server; Kubernetes itself promises only one.
 OLD_KUBECTL = packages.PackageSet("old-kubectl", ("kubernetes-client ==1.29.4",))
 

@@ -130,8 +130,20 @@ def status(root: Path) -> None:
 
 @main.command()
 def demo() -> None:
-    """Show the proxy at work with real kubectl, in a sandbox that is then thrown away."""
+    """Show a training job and the proxy with real kubectl, in a sandbox that is then thrown away."""
     with plain_failures():
         from paddle_sandbox import demos
 
         demos.run_demo(report)
+
+
+@main.command()
+def examples() -> None:
+    """Train the PaddlePaddle examples, in a sandbox that is then thrown away.
+
+    The first run installs PaddlePaddle from PyPI into the cache.
+    """
+    with plain_failures():
+        from paddle_sandbox import demos
+
+        demos.run_examples(report)

@@ -4,30 +4,34 @@ import shlex
 import tempfile
 import textwrap
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import click
 
-from paddle_sandbox import hints
+from paddle_sandbox import examples, frameworks, hints
 from paddle_sandbox.clusters import Cluster, run
 from paddle_sandbox.errors import SandboxError
+from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.processes import Report
 from paddle_sandbox.sandboxes import Sandbox
 
-JOB = """\
+TYPO = """\
 apiVersion: paddlepaddle.org/v1
 kind: TrainingJob
 metadata:
-  name: fit-a-line
+  name: typo
 spec:
   trainer:
     entrypoint: python train.py
-    min-instance: 2
+    min-instanse: 2
     max-instance: 4
 """
-TYPO = JOB.replace("fit-a-line", "typo").replace("min-instance", "min-instanse")
 RULE = "p, alice, alice, trainingjobs.paddlepaddle.org, delete, deny"
+# An example takes seconds. This must stay below the limit on one command, clusters.COMMAND_SECONDS.
+JOB_SECONDS = 80
 
 
 @dataclass(frozen=True)
@@ -68,26 +72,47 @@ class Terminal:
             )
 
 
-def tour(terminal: Terminal) -> None:
-    (terminal.home / "job.yaml").write_text(JOB)
+def submit(terminal: Terminal, name: str) -> None:
+    manifest = examples.manifest(name)
+    (terminal.home / "job.yaml").write_text(manifest)
+    examples.upload(terminal.cluster, "alice", name)
+    click.echo(f"  (The example {name} is now in her home on the shared volume.)")
+    terminal.show("alice", "cat job.yaml", manifest)
+    terminal.enter("alice", "kubectl apply -f job.yaml", expect=f"{name} created")
+
+
+def watch(terminal: Terminal, name: str) -> None:
+    """Waits for any ending, so that a failed job shows its reason at once."""
+    wait = f"kubectl wait --for=condition=Finished --timeout={JOB_SECONDS}s trainingjob/{name}"
+    terminal.enter("alice", wait, expect="condition met")
+    terminal.enter("alice", f"kubectl get trainingjob {name}", expect="Succeeded")
+    terminal.enter("alice", f"kubectl logs {name}-trainer-0 --tail=13", expect='"world_size": 2')
+
+
+def tour(terminal: Terminal, no_nodes_reason: str | None) -> None:
     (terminal.home / "typo.yaml").write_text(TYPO)
 
     terminal.heading("1. Alice submits a training job with plain kubectl.")
-    terminal.show("alice", "cat job.yaml", JOB)
-    terminal.enter("alice", "kubectl apply -f job.yaml", expect="fit-a-line created")
-    terminal.enter("alice", "kubectl get trainingjobs", expect="fit-a-line")
+    submit(terminal, "fit-a-line")
 
-    terminal.heading("2. She cannot run a Pod of her own.")
+    terminal.heading("2. A parameter server and two trainers learn y = 2*x0 - 3*x1 + 1.")
+    if no_nodes_reason:
+        click.echo(f"  Skipped, because this sandbox has no nodes: {no_nodes_reason}")
+        terminal.enter("alice", "kubectl get trainingjobs", expect="fit-a-line")
+    else:
+        watch(terminal, "fit-a-line")
+
+    terminal.heading("3. She cannot run a Pod of her own.")
     terminal.enter("alice", "kubectl run shell --image=busybox", expect="Forbidden", refused=True)
 
-    terminal.heading("3. Bob cannot look into her namespace.")
+    terminal.heading("4. Bob cannot look into her namespace.")
     terminal.enter("bob", "kubectl get trainingjobs -n alice", expect="Forbidden", refused=True)
 
-    terminal.heading("4. A typo is explained, whichever client sends it.")
+    terminal.heading("5. A typo is explained, whichever client sends it.")
     terminal.enter("alice", "kubectl apply -f typo.yaml", expect='did you mean "min-instance"', refused=True)
     terminal.enter("alice", "paddlectl submit -f typo.yaml", expect="typo.yaml:8:5", refused=True)
 
-    terminal.heading("5. The admin edits the policy, and it holds with no restart.")
+    terminal.heading("6. The admin edits the policy, and it holds with no restart.")
     terminal.enter("alice", "kubectl auth can-i delete trainingjobs", expect="yes")
     terminal.enter("admin", "paddlectl admin policy get > policy.csv", expect="role:member")
     with (terminal.home / "policy.csv").open("a") as policy:
@@ -98,11 +123,32 @@ def tour(terminal: Terminal) -> None:
     terminal.enter("alice", "kubectl delete trainingjob fit-a-line", expect="Forbidden", refused=True)
 
 
-def run_demo(report: Report) -> None:
+@contextmanager
+def _thrown_away(nodes: NodeSettings, report: Report) -> Iterator[tuple[Terminal, str | None]]:
+    """A terminal on a new sandbox, and why that has no nodes, if it has none."""
     with (
         tempfile.TemporaryDirectory(prefix="paddle-demo-") as home,
-        Sandbox(Path(home, "sandbox"), report=report) as sandbox,
+        Sandbox(Path(home, "sandbox"), nodes=nodes, report=report) as sandbox,
     ):
-        tour(Terminal(sandbox.cluster, Path(home)))
+        yield Terminal(sandbox.cluster, Path(home)), sandbox.no_nodes_reason
+
+
+def run_demo(report: Report) -> None:
+    with _thrown_away(NodeSettings(), report) as (terminal, no_nodes_reason):
+        tour(terminal, no_nodes_reason)
     click.secho("\nThat was the demo. Its sandbox is stopped and deleted.", bold=True)
     click.echo(f"To start one that keeps running:\n\n  {hints.sandbox_command('up')}")
+
+
+def run_examples(report: Report) -> None:
+    python = frameworks.fetch(frameworks.PADDLE, report)
+    with _thrown_away(NodeSettings(python=python), report) as (terminal, no_nodes_reason):
+        if no_nodes_reason:
+            raise SandboxError(f"the examples need nodes to run on: {no_nodes_reason}")
+        for name, mode in (("paddle-pserver", "parameter-server"), ("paddle-collective", "collective")):
+            terminal.heading(f"PaddlePaddle learns y = 2*x0 - 3*x1 + 1 in {mode} mode.")
+            submit(terminal, name)
+            watch(terminal, name)
+    click.secho("\nBoth jobs succeeded. Their sandbox is stopped and deleted.", bold=True)
+    up = f"{hints.sandbox_command('up')} --python {shlex.quote(str(python))}"
+    click.echo(f"To start one with PaddlePaddle that keeps running:\n\n  {up}")

@@ -3,12 +3,16 @@ import subprocess
 
 import pytest
 
-from paddle_sandbox.demos import Terminal
+from paddle_sandbox import examples
+from paddle_sandbox.demos import Terminal, submit, tour, watch
 from paddle_sandbox.errors import SandboxError
+from paddle_sandbox.nodes.settings import NodeSettings
+from paddle_sandbox.sandboxes import Sandbox
+from tests.support.examples import losses, skip_if_the_demo_had_no_nodes
 from tests.support.machines import paddle_sandbox, processes_in
 
 
-def test_the_demo_shows_its_five_steps_and_leaves_nothing(tmp_path, kubectl_binary):
+def test_the_demo_shows_its_six_steps_and_leaves_nothing(tmp_path, kubectl_binary):
     result = paddle_sandbox("demo", TMPDIR=str(tmp_path), PATH="/usr/bin:/bin")
     assert result.returncode == 0, result.stdout + result.stderr
     assert "trainingjob.paddlepaddle.org/fit-a-line created" in result.stdout
@@ -20,6 +24,30 @@ def test_the_demo_shows_its_five_steps_and_leaves_nothing(tmp_path, kubectl_bina
     command = shlex.split(result.stdout.splitlines()[-1])
     assert command[-1] == "up"
     assert "Start a sandbox" in subprocess.check_output([*command, "--help"], env={}, text=True)
+
+    skip_if_the_demo_had_no_nodes(result.stdout)
+    assert "All 2 trainers succeeded" in result.stdout
+    shown = losses(result.stdout)
+    assert len(shown) == 10
+    assert shown == sorted(set(shown), reverse=True)
+
+
+def test_with_no_nodes_the_demo_skips_the_training_and_says_why(tmp_path, capsys):
+    with Sandbox(tmp_path / "sandbox", nodes=NodeSettings(count=0)) as sandbox:
+        tour(Terminal(sandbox.cluster, tmp_path), sandbox.no_nodes_reason)
+    shown = capsys.readouterr().out
+    assert "Skipped, because this sandbox has no nodes: it was started with --nodes 0" in shown
+    assert "kubectl logs" not in shown
+    assert "6. The admin edits the policy" in shown
+
+
+def test_a_job_that_fails_ends_the_demo_and_shows_why(farm, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(examples, "upload", lambda *arguments: None)
+    terminal = Terminal(farm.sandbox.cluster, tmp_path)
+    submit(terminal, "paddle-collective")
+    with pytest.raises(SandboxError, match="say 'Succeeded'"):
+        watch(terminal, "paddle-collective")
+    assert "exited with code" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

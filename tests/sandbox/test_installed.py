@@ -6,12 +6,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 import pytest
 
 from paddle_sandbox.processes import tied_to_parent
 from paddle_sandbox.sandboxes import Sandbox
+from tests.support.examples import skip_if_the_demo_had_no_nodes
 from tests.support.machines import processes_in, stopped_afterwards
 from tests.support.people import Person
 from tests.support.pods import Pods
@@ -60,11 +62,20 @@ def demo(command, home, env, **options):
     result = run(*command, "demo", cwd=home, env=env, **options)
     assert result.stdout.splitlines()[-1].strip() == f"{home}/venv/bin/paddle-sandbox up"
     assert processes_in(home) == {}
+    skip_if_the_demo_had_no_nodes(result.stdout)
+    assert '{"world_size": 2, "weights": [2.0, -3.0], "bias": 1.0}' in result.stdout
     return result
 
 
 def test_the_demo_runs_from_a_wheel(wheel, tmp_path):
     demo(tied_to_parent([install(wheel, tmp_path)]), tmp_path, os.environ)
+
+
+def test_the_wheel_holds_every_example(wheel):
+    files = [*CHECKOUT.glob("examples/*/train.py"), *CHECKOUT.glob("examples/*/job.yaml")]
+    assert files
+    with zipfile.ZipFile(wheel) as archive:
+        assert {f"paddle_{file.relative_to(CHECKOUT)}" for file in files} <= set(archive.namelist())
 
 
 def test_the_demo_runs_from_a_git_url(repository, tmp_path):

@@ -1,0 +1,1 @@
+"""Ships this folder in the wheel, as `paddle_examples`."""

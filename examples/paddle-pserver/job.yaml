@@ -1,0 +1,13 @@
+apiVersion: paddlepaddle.org/v1
+kind: TrainingJob
+metadata:
+  name: paddle-pserver
+spec:
+  image: paddlepaddle/paddle:3.0.0
+  env:
+    - {name: GLOG_minloglevel, value: "1"}  # Paddle's notices would bury the loss.
+  pserver:
+    min-instance: 1
+  trainer:
+    entrypoint: cd paddle-pserver && python train.py
+    min-instance: 2

@@ -1,0 +1,55 @@
+"""Running a shipped example as a job, and reading what it learned."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import pytest
+import yaml
+
+from paddle_sandbox import examples
+from tests.support.farms import Farm
+from tests.support.waiting import eventually
+
+
+@dataclass(frozen=True)
+class Trainer:
+    world_size: int
+    weights: list[float]
+    bias: float
+    log: str
+
+
+def losses(log: str) -> list[float]:
+    return [float(loss) for loss in re.findall(r"step +\d+ +loss (\S+)", log)]
+
+
+def skip_if_the_demo_had_no_nodes(shown: str) -> None:
+    if found := re.search(r"this sandbox has no nodes: (.*)", shown):
+        pytest.skip(found[1])
+
+
+def train(farm: Farm, name: str, trainer: dict[str, Any] | None = None) -> list[Trainer]:
+    """Runs it to Succeeded as a new user. `trainer` replaces fields of `spec.trainer`."""
+    user = farm.new_user()
+    folder = examples.upload(farm.sandbox.cluster, user.name, name)
+    manifest = yaml.safe_load(examples.manifest(name))
+    manifest["spec"]["trainer"] |= trainer or {}
+    user.kubectl("apply", "-f", "-", input=manifest)
+
+    def ending() -> dict[str, Any]:
+        path = f"/apis/paddlepaddle.org/v1/namespaces/{user.namespace}/trainingjobs/{name}"
+        status = user.request("GET", path).json.get("status", {})
+        assert status.get("phase") in ("Succeeded", "Failed"), status
+        return status
+
+    status = eventually(ending, timeout=180)
+    assert status["phase"] == "Succeeded", status
+    return [
+        Trainer(
+            **json.loads((folder / f"result-{rank}.json").read_text()),
+            log=user.kubectl("logs", f"{name}-trainer-{rank}").stdout,
+        )
+        for rank in range(manifest["spec"]["trainer"]["min-instance"])
+    ]
