@@ -27,11 +27,11 @@ rules:
   # A binding that names the wrong role can only be replaced.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings]
-    resourceNames: [paddle-tenant, paddle-impersonator]
+    resourceNames: [paddle-tenant, paddle-secret-writer, paddle-impersonator]
     verbs: [delete]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
-    resourceNames: [paddle-tenant, paddle-impersonator]
+    resourceNames: [paddle-tenant, paddle-secret-writer, paddle-impersonator]
     verbs: [bind]
   - apiGroups: [paddlepaddle.org]
     resources: [trainingjobs]

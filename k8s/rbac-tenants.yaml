@@ -21,6 +21,22 @@ rules:
     resources: [pods/exec, pods/portforward]
     verbs: [get, create]
 ---
+# The second identity in each tenant, for `paddlectl registry` and `paddlectl secret`. It has no get, list
+# or watch on Secrets, and no patch, whose answer would hold the stored data.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: paddle-secret-writer
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create, update, delete]
+  # The list of the Secrets that it made. A create by server-side apply carries the name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [paddle-credentials]
+    verbs: [get, create, patch]
+---
 # Bound to the proxy in each tenant's namespace, and nowhere else.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -29,5 +45,5 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [serviceaccounts]
-    resourceNames: [paddle-tenant]
+    resourceNames: [paddle-tenant, paddle-secret-writer]
     verbs: [impersonate]

@@ -13,6 +13,8 @@ from paddlectl import options
 _COMMANDS = {
     "admin": "admin:admin",
     "get": "getting:get",
+    "registry": "credentials:registry",
+    "secret": "credentials:secret",
     "submit": "submitting:submit",
 }
 # Other spellings, which help leaves out.

@@ -12,6 +12,8 @@ JOBS = f"trainingjobs.{GROUP}"
 SYSTEM_NAMESPACE = "paddle-system"
 # The identity that the proxy takes in a tenant's namespace, and the ClusterRole bound to it.
 TENANT_IDENTITY = "paddle-tenant"
+# The same, for writing registry credentials and job secrets.
+SECRETS_IDENTITY = "paddle-secret-writer"
 # On a tenant's namespace and on all that the controller puts in it.
 TENANT_LABEL = f"{GROUP}/tenant"
 # Holds a deleted job until its pods are gone and their logs are kept.

@@ -37,6 +37,7 @@ def contents(account: Account, quota: Quota, egress: Sequence[Object]) -> list[O
         _object(account, "networking.k8s.io/v1", "NetworkPolicy", "paddle", spec=_network_policy(egress)),
         _object(account, "v1", "ResourceQuota", QUOTA, spec={"hard": _hard(quota)}),
         _binding(account, names.TENANT_IDENTITY, account.name, names.TENANT_IDENTITY),
+        _binding(account, names.SECRETS_IDENTITY, account.name, names.SECRETS_IDENTITY),
         _binding(account, "paddle-impersonator", names.SYSTEM_NAMESPACE, "paddle-proxy"),
     ]
 

@@ -14,6 +14,9 @@ DEFAULT_SECONDS = 90 * DAY
 MAX_SECONDS = 366 * DAY
 MAX_TOKENS = 50
 LOGIN_NOTE = "login"
+KUBECONFIG_NOTE = "kubeconfig"
+# Well under MAX_TOKENS, so that a user's own kubeconfigs never leave them without room to sign in.
+MAX_KUBECONFIGS = 20
 
 _FORM = re.compile(r"paddle\.([-a-z0-9]{1,63})\.[-_A-Za-z0-9]{43}")
 # Messages and log lines cut long texts short. What is left of a shorter secret than this gives little away.
@@ -44,11 +47,19 @@ def live(account: Account) -> list[Token]:
     return [token for token in account.tokens if token.expires > time.time()]
 
 
+def from_password(token: Token) -> bool:
+    """Whether knowing the password was enough to get it."""
+    return token.note in (LOGIN_NOTE, KUBECONFIG_NOTE)
+
+
 def added(account: Account, token: Token) -> Account:
     """Expired tokens go. At the cap the oldest sign-in makes room, but never a token made by hand."""
     if account.kind != "user" or account.state == "removing":
         raise Refusal(409, f'"{account.name}" is a team or is being removed, and cannot have tokens')
     kept = live(account)
+    kubeconfigs = [held for held in kept if held.note == KUBECONFIG_NOTE]
+    if token.note == KUBECONFIG_NOTE and len(kubeconfigs) >= MAX_KUBECONFIGS:
+        kept.remove(kubeconfigs[0])
     if len(kept) >= MAX_TOKENS:
         oldest = next((held for held in kept if held.note == LOGIN_NOTE), None)
         if oldest is None:

@@ -62,13 +62,16 @@ def accept(exchange: Exchange) -> str:
 
 @contextlib.asynccontextmanager
 async def upstream(
-    exchange: Exchange, call: Call, headers: dict[str, str], body: bytes | None = None
+    exchange: Exchange,
+    call: Call,
+    headers: dict[str, str],
+    body: bytes | None = None,
+    *,
+    acting_as: str = names.TENANT_IDENTITY,
 ) -> AsyncIterator[aiohttp.ClientResponse]:
     """The one place where a user's call leaves the proxy. No header of theirs goes with it unchecked."""
     identity = (
-        f"{call.namespace}:{names.TENANT_IDENTITY}"
-        if call.namespace
-        else f"{names.SYSTEM_NAMESPACE}:paddle-reader"
+        f"{call.namespace}:{acting_as}" if call.namespace else f"{names.SYSTEM_NAMESPACE}:paddle-reader"
     )
     headers = headers | {
         "Impersonate-User": f"system:serviceaccount:{identity}",
