@@ -18,6 +18,7 @@ default:
     pods: 200
     jobs: 1000          # finished jobs count until they are deleted
     secrets: 100
+    storage: 1Ti        # files in the home
 
 # Values that replace the default in one namespace:
 #

@@ -7,7 +7,7 @@ import json
 import select
 import ssl
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
@@ -74,7 +74,7 @@ class Connection:
         self,
         method: str,
         target: str,
-        body: bytes | None = None,
+        body: bytes | Iterable[bytes] | None = None,
         *,
         query: Mapping[str, str] | None = None,
         headers: Mapping[str, str] | None = None,
@@ -167,6 +167,13 @@ class Reply:
             if most and not data and self._response.length:
                 raise http.client.IncompleteRead(b"")
             return data
+
+    def line(self, most: int) -> bytes:
+        """With its ending, and nothing read beyond it; empty at the body's end."""
+        with _failures(self._server):
+            line = self._response.readline(most)
+        # Only `read` tells a cut from the end.
+        return line if line.endswith(b"\n") else line + self.read(1)
 
     def chunks(self) -> Iterator[bytes]:
         """Each piece as soon as it arrives."""

@@ -28,4 +28,5 @@ class Refused(Failure):
     def __init__(self, code: int, status: dict[str, Any]) -> None:
         super().__init__(str(status.get("message") or f"the server answered {code}"))
         self.code = code
+        self.reason = str(status.get("reason") or "")
         self.causes: list[dict[str, Any]] = (status.get("details") or {}).get("causes") or []

@@ -1,6 +1,7 @@
 """The admin's limits file: what a job may ask for, and each namespace's quota."""
 
 import functools
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from importlib import resources
@@ -28,6 +29,8 @@ class Quota:
     pods: int
     jobs: int
     secrets: int
+    # Bytes in the home.
+    storage: int
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,17 @@ def _is_zero(value: str | float) -> bool:
         return False
 
 
+def _storage_fault(value: str | float) -> str | None:
+    try:
+        amount = quantities.parse(value)
+    except ValueError as error:
+        return str(error)
+    # A smaller figure has lost its unit, or has "m" for "Mi".
+    if amount and not 1024 <= amount < 2**63:
+        return 'must be 0, or from "1Ki" to "7Ei"; give it a unit, as in "100Gi"'
+    return None
+
+
 def _faults(value: dict[str, Any]) -> Iterable[Problem]:
     sections: dict[FieldPath, Any] = {("default",): value.get("default", {})}
     for name, section in value.get("namespaces", {}).items():
@@ -107,6 +121,8 @@ def _faults(value: dict[str, Any]) -> Iterable[Problem]:
                 # 0 is how an admin stops a namespace from starting anything.
                 if not _is_zero(values.get(key, 0)) and (fault := amounts.fault(key, values[key])):
                     yield Problem((*path, part, key), fault)
+        if fault := _storage_fault(section.get("quota", {}).get("storage", 0)):
+            yield Problem((*path, "quota", "storage"), fault)
         for index, selector in enumerate(section.get("job", {}).get("nodeSelectors", [])):
             if isinstance(selector, str) and selector != "*" and "=" not in selector:
                 yield Problem((*path, "job", "nodeSelectors", index), "must be KEY=VALUE or KEY=*")
@@ -128,6 +144,10 @@ def _build(*layers: dict[str, Any]) -> NamespaceLimits:
             tolerations=tuple(job["tolerations"]),
         ),
         Quota(
-            Amounts.read(quota, Amounts(gpus=quota["gpus"])), quota["pods"], quota["jobs"], quota["secrets"]
+            Amounts.read(quota, Amounts(gpus=quota["gpus"])),
+            quota["pods"],
+            quota["jobs"],
+            quota["secrets"],
+            math.ceil(quantities.parse(quota["storage"])),
         ),
     )

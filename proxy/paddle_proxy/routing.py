@@ -10,7 +10,7 @@ from paddle_proxy.exchanges import Exchange, Handler
 from paddle_proxy.kube import discovering, dispatching, openapi, reviewing
 from paddle_proxy.policy import storing
 from paddle_proxy.refusals import Refusal
-from paddle_proxy.routes import accounts, credentials, policy, selves, sessions, submitting
+from paddle_proxy.routes import accounts, credentials, files, policy, publishing, selves, sessions, submitting
 from paddle_proxy.routes.tables import Route, ruled
 from paddle_proxy.state import State
 
@@ -66,6 +66,8 @@ ROUTES = (
         ("namespace", "dryRun"),
     ),
     *selves.ROUTES,
+    *files.ROUTES,
+    *publishing.ROUTES,
     *credentials.ROUTES,
     ruled("GET", "/users", accounts.list_users, USERS, "list"),
     ruled("POST", "/users", accounts.add_user, USERS, "create"),

@@ -15,6 +15,7 @@ from paddle_proxy.auditing import AuditLog
 from paddle_proxy.gate import Gate
 from paddle_proxy.settings import Settings
 from paddle_proxy.state import State
+from paddle_proxy.storage import sweeping
 
 logger = logging.getLogger(__name__)
 
@@ -93,6 +94,7 @@ async def serve(
             _Server(Gate(state, audit_log, settings)), shutdown_timeout=_SHUTDOWN_SECONDS
         )
         await runner.setup()
+        watches.append(asyncio.create_task(sweeping.run(state.lanes, settings.storage_dir)))
         try:
             try:
                 await web.TCPSite(runner, host, port, ssl_context=tls, backlog=1024).start()

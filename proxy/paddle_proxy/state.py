@@ -10,6 +10,9 @@ from paddle_proxy.accounts.storing import AccountStore
 from paddle_proxy.kube.catalogs import Catalog
 from paddle_proxy.policy.ceilings import CeilingWatcher
 from paddle_proxy.policy.storing import PolicyStore
+from paddle_proxy.storage.lanes import Lanes
+from paddle_proxy.storage.links import LinkStore
+from paddle_proxy.storage.metering import Meter
 from paddle_proxy.throttling import Throttle
 
 
@@ -23,12 +26,17 @@ class State:
         self.passwords = Passwords()
         # Ten wrong passwords from one address, then one every six seconds.
         self.sign_ins = Throttle(1 / 6, 10)
+        self.lanes = Lanes()
+        self.meter = Meter()
+        self.links = LinkStore(api, self._changed)
+        # Requests for published links from one address. Each costs a read from the API server.
+        self.visits = Throttle(10, 100)
         # Each open stream's check of its own right to go on.
         self.watchdogs: set[Callable[[], None]] = set()
         # Held while a change is checked against locking out every admin, and made.
         self.administering = asyncio.Lock()
         self.closing = False
-        self._mirrors = (self.accounts.mirror, self.policy.mirror, self.ceiling.mirror)
+        self._mirrors = (self.accounts.mirror, self.policy.mirror, self.ceiling.mirror, self.links.mirror)
 
     @property
     def synced(self) -> bool:

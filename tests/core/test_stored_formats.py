@@ -84,5 +84,5 @@ def test_a_limits_file_of_format_1_is_opened():
         ("gpu-model=*",),
         ("nvidia.com/gpu",),
     )
-    assert parsed.default.quota == limits.Quota(Amounts(20_000, 30 * 10**9, 4), 50, 60, 7)
-    assert parsed.of("team-vision").quota == limits.Quota(Amounts(20_000, 30 * 10**9, 32), 50, 60, 7)
+    assert parsed.default.quota == limits.Quota(Amounts(20_000, 30 * 10**9, 4), 50, 60, 7, 2**40)
+    assert parsed.of("team-vision").quota == limits.Quota(Amounts(20_000, 30 * 10**9, 32), 50, 60, 7, 2**40)

@@ -1,0 +1,1 @@
+"""Files in homes and the public folder. Other commands use `api`."""

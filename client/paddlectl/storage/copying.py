@@ -1,0 +1,166 @@
+"""Copies between any two sides: small files in batches, a few at once, and large ones as streams."""
+
+import dataclasses
+import json
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from paddle_core import file_paths
+from paddle_core.file_paths import Steps
+from paddlectl.errors import Failure, Refused, Unreachable
+from paddlectl.storage import reporting
+from paddlectl.storage.entries import Entry, Item, Spoiled
+from paddlectl.storage.reporting import Tally
+from paddlectl.storage.sides import Ignore, Side
+
+SMALL = 2 * 2**20
+_BATCH_BYTES = 4 * 2**20
+_BATCH_NAME_BYTES = 2**19
+_AT_ONCE = 3
+# Longer than the proxy holds a draft for a connection that has fallen silent.
+_RETRY_SECONDS = 45
+_SPOILED_TRIES = 3
+
+
+def plan(
+    source: Side,
+    start: Steps,
+    top: Entry,
+    target: Side,
+    end: Steps,
+    tally: Tally,
+    ignore: Ignore | None = None,
+) -> list[Item]:
+    """What copying `start` to `end` takes. Whatever cannot be copied is named in the tally."""
+    items = []
+    for entry in (top, *(source.walk(start, ignore) if top.is_dir else ())):
+        steps = () if entry is top else entry.steps
+        item = Item((*start, *steps), (*end, *steps), entry)
+        if fault := source.fault(item.source) or target.fault(item.target):
+            tally.failed.append(f"{file_paths.show(source.show(item.source))}: {fault}")
+        elif entry.closed:
+            tally.failed.append(f"{file_paths.show(source.show(item.source))}: {entry.closed}")
+        elif entry.kind in ("file", "folder"):
+            items.append(item)
+        else:
+            what = "a symbolic link" if entry.kind == "link" else "not a plain file"
+            tally.left_out.append(f"{file_paths.show(source.show(item.source))} is {what}, and was left out")
+    return items
+
+
+def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+    batch: list[Item] = []
+    size = names = 0
+    for item in items:
+        name = len(json.dumps([item.source, item.target]))
+        full = size + item.entry.size > _BATCH_BYTES or names + name > _BATCH_NAME_BYTES
+        if batch and (full or len(batch) == file_paths.MAX_BATCH_FILES):
+            yield batch
+            batch, size, names = [], 0, 0
+        batch.append(item)
+        size, names = size + item.entry.size, names + name
+    if batch:
+        yield batch
+
+
+def run(source: Side, target: Side, items: Sequence[Item], tally: Tally, label: str) -> None:
+    with reporting.bar(label, sum(item.entry.size for item in items)) as advance:
+        copy = _Copy(source, target, tally, advance)
+        pool = ThreadPoolExecutor(_AT_ONCE)
+        try:
+            list(pool.map(copy.small, batches(item for item in items if item.entry.size <= SMALL)))
+        finally:
+            copy.stopped.set()
+            pool.shutdown(cancel_futures=True)
+        copy.stopped.clear()
+        for item in items:
+            if item.entry.size > SMALL:
+                copy.large(item)
+
+
+@dataclass
+class _Copy:
+    source: Side
+    target: Side
+    tally: Tally
+    advance: Callable[[int], None]
+    stopped: threading.Event = field(default_factory=threading.Event)
+
+    def small(self, batch: list[Item]) -> None:
+        self._insist(lambda: self._small(batch))
+        self.advance(sum(item.entry.size for item in batch))
+
+    def large(self, item: Item) -> None:
+        shown = 0
+
+        def reached(size: int) -> None:
+            nonlocal shown
+            self.advance(size - shown)
+            shown = size
+
+        def attempt() -> None:
+            same = self._unchanged([item])
+            if not same:
+                self.target.write(item, self.source, reached)
+            self._count(item, None if same else item.entry.size)
+
+        self._insist(attempt, lambda: shown)
+        reached(item.entry.size)
+
+    def _small(self, batch: list[Item]) -> None:
+        files = [item for item in batch if not item.entry.is_dir]
+        same = self._unchanged(files)
+        files = [item for item in files if item not in same]
+        read = self.source.read_small([(item.source, item.entry.size) for item in files]) if files else []
+        contents = list(zip(files, read, strict=True))
+        ready = [(item, data) for item, data in contents if isinstance(data, bytes)]
+        if everything := [(item, b"") for item in batch if item.entry.is_dir] + ready:
+            self.target.write_small(everything)
+        for item in same:
+            self._count(item, None)
+        for item, data in contents:
+            if isinstance(data, bytes):
+                self._count(item, len(data))
+            elif isinstance(data, Spoiled) and (now := self.source.find(item.source)):
+                self.large(dataclasses.replace(item, entry=now))
+            else:
+                self.tally.failed.append(data.message)
+
+    def _unchanged(self, files: list[Item]) -> set[Item]:
+        """By checksum: equal sizes and times are no proof, least of all between two machines."""
+        held = self.target.sums([(item.target, item.entry.size) for item in files]) if files else []
+        alike = [(item, found) for item, found in zip(files, held, strict=True) if found]
+        wanted = self.source.sums([(item.source, item.entry.size) for item, _ in alike]) if alike else []
+        return {item for (item, found), own in zip(alike, wanted, strict=True) if found == own}
+
+    def _count(self, item: Item, size: int | None) -> None:
+        names = (
+            (self.source.show(item.source), self.target.show(item.target)) if self.tally.verbose else ("", "")
+        )
+        self.tally.count(*names, size)
+
+    def _insist(self, attempt: Callable[[], None], position: Callable[[], int] = lambda: 0) -> None:
+        """Tries again after a cut, for as long as the tries get somewhere."""
+        best, pause, spoiled, deadline = -1, 0.0, 0, 0.0
+        while True:
+            try:
+                attempt()
+                return
+            except Failure as failure:
+                if position() > best:
+                    best, pause, deadline = position(), 0.1, time.monotonic() + _RETRY_SECONDS
+                again = isinstance(failure, Refused) and failure.reason == "Restart"
+                spoiled += isinstance(failure, Spoiled) or (
+                    isinstance(failure, Refused) and failure.code == 422
+                )
+                if (
+                    not (again or isinstance(failure, Unreachable | Spoiled))
+                    or spoiled == _SPOILED_TRIES
+                    or time.monotonic() > deadline
+                    or self.stopped.wait(pause)
+                ):
+                    raise
+                pause = min(2 * pause, 3)

@@ -1,0 +1,1 @@
+"""Homes and the public folder. Nothing here reads a request, so any front end can call it."""
