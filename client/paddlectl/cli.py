@@ -1,6 +1,8 @@
 """The `paddlectl` command."""
 
 import importlib
+import io
+import os
 import sys
 from typing import Any
 
@@ -12,13 +14,38 @@ from paddlectl import options
 # Where each command is, under paddlectl.commands. A module is imported only when its command is run.
 _COMMANDS = {
     "admin": "admin:admin",
+    "apply": "applying:apply",
+    "completion": "helping:completion",
+    "create": "applying:create",
+    "delete": "steering:delete",
+    "describe": "inspecting:describe",
     "get": "getting:get",
+    "help": "helping:show_help",
+    "init": "starting:init",
+    "kill": "steering:kill",
+    "logs": "inspecting:logs",
+    "resume": "steering:resume",
+    "suspend": "steering:suspend",
+    "validate": "applying:validate",
+    "wait": "steering:wait",
     "registry": "credentials:registry",
     "secret": "credentials:secret",
     "submit": "submitting:submit",
 }
 # Other spellings, which help leaves out.
-_ALIASES: dict[str, str] = {}
+_ALIASES: dict[str, str] = {
+    "jobs": "getting:jobs",
+    "quota": "getting:quota",
+}
+# Help's headings. A command that is under none is listed last.
+_SECTIONS = {
+    "Start a job": ("init", "submit", "validate"),
+    "Watch it": ("get", "logs", "describe", "wait"),
+    "Stop it": ("kill", "suspend", "resume", "delete"),
+    "Cloud storage": ("ls", "cp", "mv", "rm", "mkdir", "cat", "du", "publish"),
+    "Your account": ("login", "logout", "whoami", "passwd", "datacenter", "kubeconfig", "registry", "secret"),
+    "As in kubectl": ("create", "apply"),
+}
 _INTERRUPTED = 130
 
 
@@ -33,7 +60,25 @@ class _Root(options.Group):
         command: click.Command = getattr(importlib.import_module(f"paddlectl.commands.{module}"), name)
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rest = sorted(_COMMANDS.keys() - {name for names in _SECTIONS.values() for name in names})
+        width = max(map(len, _COMMANDS))
+        for title, names in (*_SECTIONS.items(), ("More", rest)):
+            rows = [
+                (name.ljust(width), command.get_short_help_str(formatter.width - width - 4))
+                for name in names
+                if (command := self.get_command(ctx, name))
+            ]
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
     def invoke(self, ctx: click.Context) -> Any:
+        # A job may print what this terminal's encoding cannot show.
+        if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+            sys.stdout.reconfigure(errors="backslashreplace")
+        if os.environ.get("NO_COLOR"):
+            ctx.color = False
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
@@ -44,4 +89,10 @@ class _Root(options.Group):
 @click.group("paddlectl", _Root, root=True, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__)
 def main() -> None:
-    """Run training jobs on a PaddleCloud cluster."""
+    """Run training jobs on a PaddleCloud cluster.
+
+    \b
+      paddlectl login
+      paddlectl init my_job
+      paddlectl submit my_job --follow
+    """

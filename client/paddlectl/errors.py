@@ -6,6 +6,9 @@ import click
 
 from paddlectl.printing import plain
 
+JOB_FAILED = 5
+JOB_KILLED = 6
+
 
 class Failure(click.ClickException):
     exit_code = 1
@@ -20,6 +23,10 @@ class Unreachable(Failure):
 
 class NotSignedIn(Failure):
     exit_code = 4
+
+
+class TimedOut(Failure):
+    exit_code = 7
 
 
 class Refused(Failure):

@@ -2,7 +2,6 @@
 
 import re
 import sys
-import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ import click
 from paddle_core import documents
 from paddle_core.problems import InputError
 from paddlectl.errors import Failure, Refused
-from paddlectl.printing import plain
+from paddlectl.printing import plain, width
 
 MAX_BYTES = 2**20
 # Columns of a long line to show on each side of the fault.
@@ -59,14 +58,8 @@ def show(
         if source.text and 0 < line <= len(lines):
             start = max(0, column - 1 - _AROUND)
             text = lines[line - 1].replace("\t", " ")[start : start + 2 * _AROUND]
-            indent = " " * _width(plain(text[: max(0, column - 1 - start)]))
+            indent = " " * width(plain(text[: max(0, column - 1 - start)]))
             click.echo(f"{line:>5} | {plain(text)}\n{'':>5} | {indent}{click.style('^', fg='red')}", err=True)
-
-
-def _width(text: str) -> int:
-    """In a terminal's cells: a Chinese character takes two, and a combining accent none."""
-    spacing = (one for one in text if not unicodedata.combining(one))
-    return sum(2 if unicodedata.east_asian_width(one) in ("W", "F") else 1 for one in spacing)
 
 
 def explained(refusal: Refused, sources: Mapping[str, Source]) -> Failure:

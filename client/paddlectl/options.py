@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from paddle_core import names
-from paddlectl import settings
+from paddlectl import settings, spellings
 from paddlectl.connecting import Connection
 from paddlectl.errors import Failure
 
@@ -39,6 +39,21 @@ class Command(click.Command):
         super().__init__(*args, **options)
         self.params.append(_kubeconfig(hidden=True))
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        takes_value = {
+            spelling: not (one.is_flag or one.count)
+            for one in self.get_params(ctx)
+            if isinstance(one, click.Option)
+            for spelling in (*one.opts, *one.secondary_opts, *getattr(one, "old", ()))
+        }
+        try:
+            args = spellings.respell(args, takes_value)
+        except click.UsageError as error:
+            if not ctx.resilient_parsing:
+                error.ctx = ctx
+                raise
+        return super().parse_args(ctx, args)
+
 
 class Group(click.Group):
     command_class = Command
@@ -54,14 +69,18 @@ class Option(click.Option):
 
     def __init__(self, *args: Any, old: tuple[str, ...] = (), **options: Any) -> None:
         super().__init__(*args, **options)
-        self._old = old
+        self.old = old
 
     def add_to_parser(self, parser: Any, ctx: click.Context) -> None:
-        shown, self.opts = self.opts, [*self.opts, *self._old]
+        shown, self.opts = self.opts, [*self.opts, *self.old]
         try:
             super().add_to_parser(parser, ctx)
         finally:
             self.opts = shown
+
+
+def option(*spellings: str, **settings: Any) -> Callable[[_F], _F]:
+    return click.option(*spellings, cls=Option, **settings)
 
 
 def connect() -> Connection:
@@ -86,4 +105,6 @@ def account(argument: str) -> Callable[[_F], _F]:
 
 
 namespace = click.option("-n", "--namespace", callback=_dns_label, help="Default: your own.")
+# For a command whose -n means something else.
+long_namespace = click.option("--namespace", callback=_dns_label, help="Default: your own.")
 output = click.option("-o", "--output", type=click.Choice(["json", "yaml"]), help="Default: a table.")

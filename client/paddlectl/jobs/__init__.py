@@ -1,0 +1,1 @@
+"""What the job commands do, apart from their command lines."""

@@ -1,0 +1,94 @@
+"""A job's code: the folder on the user's machine, and the copy of it that the job runs in."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from pathlib import Path, PurePath
+
+from paddle_core import names
+from paddle_core.problems import quote, suggest
+from paddlectl import files, printing
+from paddlectl.connecting import Connection, Object
+from paddlectl.errors import Failure, Refused
+from paddlectl.jobs import drafts, handles
+from paddlectl.jobs.drafts import Draft
+from paddlectl.jobs.handles import Handle
+from paddlectl.storage import api as storage
+
+IGNORE_FILE = ".paddleignore"
+WORKSPACE = ("spec", "trainer", "workspace")
+# They come first, so that a `!` line can take one back.
+_ALWAYS_IGNORED = (".git/", ".venv/", "__pycache__/", ".ipynb_checkpoints/", ".DS_Store")
+# Kubernetes' own for generated names: with no vowels, they spell no words.
+_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
+
+Ignore = Callable[[str, bool], bool]
+
+
+def ignoring(folder: Path) -> Ignore:
+    """Takes a path relative to the folder, and whether that is itself a folder."""
+    from pathspec import GitIgnoreSpec
+
+    file = folder / IGNORE_FILE
+    lines = files.read(file).text.replace("\r", "\n").split("\n") if file.exists() else []
+    for number, line in enumerate(lines, 1):
+        try:
+            GitIgnoreSpec.from_lines([line])
+        except ValueError:
+            raise Failure(f"{file}:{number}: {quote(line)} is not a pattern as in .gitignore") from None
+    spec = GitIgnoreSpec.from_lines([*_ALWAYS_IGNORED, *lines])
+    return lambda relative, is_folder: spec.match_file(relative + "/" * is_folder)
+
+
+def require_script(folder: Path, script: str, ignore: Ignore) -> None:
+    path = PurePath(script)
+    if path.is_absolute() or ".." in path.parts or not (folder / path).is_file():
+        close = suggest(script, (one.name for one in folder.glob("*.py")))
+        raise Failure(f"--topology: {folder} holds no script {quote(script)}{close}")
+    if ignore(path.as_posix(), False) or any(ignore(one.as_posix(), True) for one in path.parents[:-1]):
+        raise Failure(f"--topology: {IGNORE_FILE} leaves out {quote(script)}")
+
+
+def _place(connection: Connection, draft: Draft, namespace: str) -> tuple[Draft, str]:
+    """Names the job, if the user did not, and gives it a folder that no other submit has."""
+    suffix = "".join(secrets.choice(_LETTERS) for _ in range(5))
+    name, start = draft.at("metadata", "name"), draft.at("metadata", "generateName")
+    if not name and isinstance(start, str):
+        draft, folder = draft.set(("metadata", "name"), start + suffix), f"jobs/{start}{suffix}"
+    else:
+        folder = f"jobs/{name if isinstance(name, str) and names.is_dns_label(name) else 'job'}-{suffix}"
+    home = names.home_path(connection.me["datacenter"], draft.namespace(namespace))
+    if draft.at(*WORKSPACE):
+        draft.show(".".join(WORKSPACE), "is replaced by the uploaded package", warning=True)
+    return draft.set(WORKSPACE, f"{home}/{folder}"), folder
+
+
+def submit(
+    connection: Connection, given: Sequence[Draft], namespace: str, package: Path, ignore: Ignore
+) -> list[Object]:
+    """Each job gets a copy of its own, since it writes its results there."""
+    placed = [_place(connection, draft, namespace) for draft in given]
+    ready = [draft for draft, _ in placed]
+    drafts.send(connection, ready, namespace, dry_run=True)
+    begun = []
+    try:
+        for draft, folder in placed:
+            printing.note(f"Uploading {package} to {draft.at(*WORKSPACE)}")
+            begun.append((draft, folder))
+            storage.upload_tree(connection, draft.namespace(namespace), package, folder, ignore=ignore)
+        return drafts.send(connection, ready, namespace, dry_run=False, warn=False)
+    except BaseException:
+        for draft, folder in begun:
+            _withdraw(Handle(connection, draft.namespace(namespace), draft.at("metadata", "name")), folder)
+        raise
+
+
+def _withdraw(handle: Handle, folder: str) -> None:
+    """A request whose answer was lost may still have made the job, and then the copy is in use."""
+    try:
+        if (job := handle.find()) and handles.workspace(job).endswith(f"/{folder}"):
+            printing.note(f"{handle.name} was submitted, and keeps running.")
+            return
+        storage.remove(handle.connection, handle.namespace, folder)
+    except Failure as failure:
+        if not (isinstance(failure, Refused) and failure.code == 404):
+            printing.warn(f"{folder} may be left in the home of {handle.namespace}: {failure.message}")

@@ -1,0 +1,93 @@
+"""Changes to Kubernetes objects as they happen, across broken connections and restarted proxies."""
+
+import json
+import math
+import time
+from collections.abc import Iterable, Iterator
+
+from paddle_core import names
+from paddlectl import printing
+from paddlectl.connecting import Connection, Object
+from paddlectl.errors import Refused, TimedOut, Unreachable
+from paddlectl.jobs.handles import Handle
+
+# Below the connection's own limit on silence, so that only a dead connection meets that one.
+_WATCH_SECONDS = 60
+# Of pauses between tries, so that the hours for which a laptop slept do not count.
+OUTAGE_SECONDS = 600
+_LONGEST_PAUSE = 3.0
+
+
+class Patience:
+    """Pauses that grow for as long as something keeps failing."""
+
+    def __init__(self) -> None:
+        self.waited = 0.0
+
+    def pause(self) -> float:
+        length = min(_LONGEST_PAUSE, 0.2 + self.waited / 2)
+        self.waited += length
+        return length
+
+    def endure(self, error: Unreachable | Refused) -> None:
+        """Raises the error again unless it may pass."""
+        lasting = isinstance(error, Refused) and error.code < 500 and error.code not in (410, 429)
+        if lasting or self.waited > OUTAGE_SECONDS:
+            raise error
+        time.sleep(self.pause())
+
+
+def changes(
+    connection: Connection,
+    path: str,
+    seen: Iterable[Object],
+    selectors: dict[str, str],
+    deadline: float = math.inf,
+) -> Iterator[tuple[bool, Object]]:
+    """Whether it still exists, and the object, for each that differs from `seen` now or later."""
+    known = {one["metadata"]["uid"]: one for one in seen}
+    patience = Patience()
+    while (left := deadline - time.monotonic()) > 0:
+        query = {**selectors, "watch": "true", "timeoutSeconds": str(math.ceil(min(_WATCH_SECONDS, left)))}
+        try:
+            # A new watch starts with all that exists. Only a list, made after it, shows what has gone.
+            with connection.open("GET", path, query=query) as reply:
+                present = {one["metadata"]["uid"] for one in connection.items(path, **selectors)}
+                if patience.waited:
+                    printing.note("Connected again.")
+                patience = Patience()
+                for uid in known.keys() - present:
+                    yield False, known.pop(uid)
+                for line in reply.lines():
+                    yield from _news(json.loads(line), known)
+            time.sleep(0.1)
+        except (Unreachable, Refused) as error:
+            if not patience.waited and isinstance(error, Unreachable):
+                printing.warn(f"{error.message}; trying again")
+            patience.endure(error)
+    raise TimedOut("the time is up")
+
+
+def _news(event: Object, known: dict[str, Object]) -> Iterator[tuple[bool, Object]]:
+    one = event["object"]
+    if event["type"] == "ERROR":
+        # The next request gets the same refusal, with its proper exit code, if it still holds.
+        return
+    uid = one["metadata"]["uid"]
+    if event["type"] == "DELETED":
+        if known.pop(uid, None):
+            yield False, one
+    elif uid not in known or known[uid]["metadata"]["resourceVersion"] != one["metadata"]["resourceVersion"]:
+        known[uid] = one
+        yield True, one
+
+
+def life(handle: Handle, job: Object, deadline: float = math.inf) -> Iterator[Object]:
+    """The job, then each later state of it. Ends when it is gone; a namesake is another job."""
+    yield job
+    path, selector = names.jobs_path(handle.namespace), f"metadata.name={handle.name}"
+    for exists, one in changes(handle.connection, path, [job], {"fieldSelector": selector}, deadline):
+        if one["metadata"]["uid"] == job["metadata"]["uid"]:
+            yield one
+            if not exists:
+                return

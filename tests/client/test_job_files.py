@@ -1,0 +1,128 @@
+"""Packages, job files and completion, with the real client on a cluster that runs nothing."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from paddle_core import names
+from paddle_sandbox.processes import environment
+from paddlectl import settings
+from paddlectl.connecting import Connection
+from paddlectl.errors import Failure, Unreachable
+from paddlectl.jobs import drafts, packing
+
+
+@pytest.fixture
+def user(new_user):
+    return new_user("packer")
+
+
+def copies(user):
+    return sorted((user.sandbox.folder.storage / "home" / user.name).glob("jobs/*"))
+
+
+def stored(user):
+    return user.request("GET", names.jobs_path(user.name)).json["items"]
+
+
+@pytest.fixture
+def package(tmp_path):
+    for name in ("train.py", "lib/net.py", "data/big.bin", "a.log", "keep.log", ".git/HEAD"):
+        (tmp_path / "code" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "code" / name).write_text("first")
+    (tmp_path / "code/.paddleignore").write_bytes(b"\xef\xbb\xbfdata/\r\n\r\n*.log\r\n!keep.log\r\n")
+    return tmp_path / "code"
+
+
+def test_each_submit_has_its_own_copy_without_what_is_ignored(user, package):
+    user.paddlectl("submit", package, "-t", "train.py")
+    (package / "train.py").write_text("second")
+    user.paddlectl("submit", "-t", "train.py", package)
+    assert sorted((one / "train.py").read_text() for one in copies(user)) == ["first", "second"]
+    folders = sorted(Path(one["spec"]["trainer"]["workspace"]).name for one in stored(user))
+    assert folders == [one.name for one in copies(user)]
+    held = {one.relative_to(copies(user)[0]).as_posix() for one in copies(user)[0].rglob("*")}
+    assert held == {".paddleignore", "train.py", "lib", "lib/net.py", "keep.log"}
+
+
+def test_a_job_that_the_admin_does_not_allow_is_refused_by_its_flag_before_any_upload(user, package):
+    result = user.paddlectl("submit", package, "-t", "train.py", "-g", "99", check=False)
+    assert result.stderr.splitlines() == [
+        "--gpu: 99 is over this namespace's limit of 8 a pod",
+        "Error: nothing was submitted",
+    ]
+    assert copies(user) == []
+
+
+@pytest.mark.parametrize("created", [False, True])
+def test_a_copy_stays_after_a_lost_answer_only_if_its_job_was_made(user, package, job, monkeypatch, created):
+    send = drafts.send
+
+    def lossy(*args, dry_run, **more):
+        if dry_run or created:
+            send(*args, dry_run=dry_run, **more)
+        if not dry_run:
+            assert len(copies(user)) == 1
+            raise Unreachable("cut")
+
+    monkeypatch.setattr(drafts, "send", lossy)
+    connection = Connection(settings.load(user.kubeconfig))
+    with pytest.raises(Failure, match="cut"):
+        packing.submit(connection, [drafts.Draft.of(job("a"))], user.name, package, packing.ignoring(package))
+    assert len(copies(user)) == len(stored(user)) == created
+
+
+def test_a_fault_in_one_file_of_a_folder_is_shown_there_and_stops_them_all(user, tmp_path, job):
+    (tmp_path / "a.json").write_text(json.dumps(job("a")))
+    (tmp_path / "b.yml").write_text(yaml.safe_dump(job("b", trainer={"max-instance": 65})))
+    result = user.paddlectl("submit", "-f", tmp_path, check=False)
+    assert result.stderr.startswith(f"{tmp_path / 'b.yml'}:8:5: spec.trainer.max-instance: 65 is over")
+    assert stored(user) == []
+
+
+def test_apply_and_kubectl_can_take_turns(user, tmp_path, job):
+    file = tmp_path / "job.yaml"
+
+    def write(**more):
+        trainer = {"entrypoint": "a && 训练 <in >out", "resources": {"limits": {"cpu": 1.0}}}
+        file.write_text(yaml.safe_dump(job("a", suspend=True, trainer=trainer, **more)))
+
+    write(port=8000)
+    assert user.paddlectl("apply", "-f", file).stdout == "job a created\n"
+    assert user.paddlectl("apply", "-f", file).stdout == "job a unchanged\n"
+    assert user.kubectl("apply", "-f", file).stdout.endswith("a unchanged\n")
+    write(passes=3)
+    user.kubectl("apply", "-f", file)
+    user.kubectl("label", "tj/a", "by=hand")
+    assert "port" not in stored(user)[0]["spec"]
+    assert user.paddlectl("apply", "-f", file).stdout == "job a unchanged\n"
+    write()
+    assert user.paddlectl("apply", "-f", file).stdout == "job a configured\n"
+    assert "passes" not in stored(user)[0]["spec"]
+    assert stored(user)[0]["metadata"]["labels"] == {"by": "hand"}
+    assert "already exists" in user.paddlectl("create", "-f", file, check=False).stderr
+    assert user.paddlectl("delete", "-f", file).stdout == "job a deleted\n"
+    assert stored(user) == []
+
+
+def test_names_are_completed_and_a_slip_in_one_changes_nothing(user, job):
+    for name in ("alpha", "beta"):
+        user.request("POST", names.jobs_path(user.name), job(name, suspend=True))
+    script = 'eval "$(paddlectl completion bash)"; COMP_WORDS=(paddlectl logs al); COMP_CWORD=2'
+    script += '; _paddlectl_completion paddlectl; echo "${COMPREPLY[@]}"'
+    env = environment() | {"KUBECONFIG": str(user.kubeconfig), "PATH": f"{Path(sys.executable).parent}:/bin"}
+    assert subprocess.check_output(["bash", "-c", script], env=env, text=True) == "alpha\n"
+    assert 'did you mean "beta"' in user.paddlectl("delete", "alpha", "betta", check=False).stderr
+    assert len(stored(user)) == 2
+
+
+def test_listing_jobs_and_help_import_nothing_slow(user):
+    for args in (["get", "jobs"], ["help"]):
+        imported = user.paddlectl(*args, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+        assert re.search(r"\| +click\n", imported)
+        assert not re.search(r"\| +(jsonschema|rich|pathspec|aiohttp|kubernetes|casbin)\n", imported)

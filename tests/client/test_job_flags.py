@@ -1,0 +1,131 @@
+"""What needs no server: flags, validation, help, and the screening of a job's output."""
+
+import re
+import shlex
+
+import pytest
+import yaml
+from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
+
+from paddlectl import cli
+from paddlectl.jobs import screening
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    env = {"HOME": str(tmp_path), "KUBECONFIG": None, "PADDLE_CONFIG": None}
+
+    def invoke(line, input=None):
+        return CliRunner(env=env, catch_exceptions=False).invoke(cli.main, shlex.split(line), input=input)
+
+    invoke("init code")
+    return invoke
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "code --name a -p 4 -c 2 -g 1 -m 10Gi -s 3 -u 0.5 -y 2Gi -t train.py --passes 7 --min-instance 2"
+        " --max-instance 6 --fault-tolerant --image i:1 --registry r",
+        "-jobname a -parallelism 4 -cpu 2 -gpu 1 -memory 10Gi -pservers 3 -pscpu 0.5 -psmemory 2Gi"
+        " -topology train.py -passes 7 -min_instance 2 -max_instance 6 -faulttolerant -image i:1 -registry r"
+        " code",
+        "-jobname=a -p=4 -cpu=2 -g=1 -m=10Gi code -s=3 -pscpu=0.5 -y=2Gi -t=train.py -passes=7"
+        " -min_instance=2 --max_instance=6 -faulttolerant=true -image=i:1 -registry=r",
+    ],
+)
+def test_every_spelling_of_the_flags_gives_the_same_job(run, line):
+    printed = run(f"submit --dry-run {line}").stdout
+    assert yaml.safe_load(printed)["metadata"] == {"name": "a"}
+    assert yaml.safe_load(printed)["spec"] == {
+        "trainer": {
+            "entrypoint": "python train.py",
+            "min-instance": 2,
+            "max-instance": 6,
+            "resources": {"limits": {"cpu": 2, "memory": "10Gi", "nvidia.com/gpu": 1}},
+        },
+        "pserver": {"min-instance": 3, "resources": {"limits": {"cpu": "0.5", "memory": "2Gi"}}},
+        "image": "i:1",
+        "imagePullSecrets": [{"name": "r"}],
+        "fault_tolerant": True,
+        "passes": 7,
+        "env": [{"name": "TOPOLOGY", "value": "train.py"}],
+    }
+    assert run("submit code -f - --dry-run", printed).stdout == printed
+
+
+@pytest.mark.parametrize(
+    ("line", "field", "expected"),
+    [
+        ("-e x -p 4", "pserver.min-instance", 4),
+        ("-e x -p 4 -s 0", "pserver", None),
+        ("-e x -p 4 --framework pytorch", "pserver", None),
+        ("-e x -faulttolerant=false", "fault_tolerant", None),
+        ("-e -p=4", "trainer.entrypoint", "-p=4"),
+        ("-e x -env A=b=c", "env", [{"name": "A", "value": "b=c"}]),
+        ("--secret T=hub/token", "env.0.valueFrom.secretKeyRef", {"name": "hub", "key": "token"}),
+        ("--secret hub/TOKEN", "env.0.name", "TOKEN"),
+        ("-m 3Gi", "trainer.resources.limits", {"cpu": 1, "memory": "3Gi"}),
+        ("-p 5", "trainer.min-instance", 5),
+    ],
+)
+def test_a_flag_sets_its_field(run, line, field, expected):
+    value = yaml.safe_load(run(f"submit code --dry-run {line}").stdout)["spec"]
+    for step in field.split("."):
+        value = value[int(step)] if step.isdigit() else value.get(step)
+    assert value == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "said"),
+    [
+        ("submit .", 2, "say what to run"),
+        ("submit code -entyr x", 2, "--entry"),
+        ("submit code --env A", 2, "NAME=VALUE"),
+        ("submit nowhere -e x", 1, "there is no folder nowhere"),
+        ("submit code/job.yaml", 1, "paddlectl submit -f code/job.yaml"),
+        ("submit code -t trian.py", 1, 'did you mean "train.py"'),
+        ("submit code -m 600m --dry-run", 1, "--memory: "),
+        ("submit code --name My_Job --dry-run", 1, "--name: "),
+        ("submit code", 4, "Error: "),
+        ("validate code", 0, "job code-* is valid"),
+        ("validate code/train.py", 1, "train.py:"),
+        ("init code", 0, "kept code/train.py"),
+        ("wait a --timeout soon", 2, "1h30m"),
+        ("help", 0, "Start a job:"),
+        ("help get jobs", 0, "Usage: paddlectl get jobs"),
+        ("help sumbit", 2, 'did you mean "submit"'),
+    ],
+)
+def test_a_command_line_gets_a_clear_answer(run, line, code, said):
+    result = run(line)
+    assert result.exit_code == code
+    assert said in result.output
+
+
+def test_help_shows_one_spelling_of_each_flag(run):
+    shown = run("help submit").output
+    assert "--min-instance" in shown
+    assert not re.search("jobname|min_instance|faulttolerant", shown)
+
+
+@pytest.mark.parametrize(
+    ("line", "shown"),
+    [
+        (b"a\tb \xe8\xae\xad\r", "a\tb 训"),
+        (b"\x1b[1;31mred", "\x1b[1;31mred\x1b[0m"),
+        (b"10%\r50%\r100%\r\x1b[K", "100%"),
+        (b"\x1b[2J\x1b]52;c;aGk=\x07a\x1b[>4;2m", "a"),
+        (b"\x1bc\xc2\x9b\x07\xff", "\\x1bc\\x9b\\x07\ufffd"),
+    ],
+)
+def test_only_colour_gets_through(line, shown):
+    assert screening.screen(line) == shown
+
+
+@given(st.text("\x1b[]0;m2J\x07\x08\r\x9b\\P"))
+def test_removing_one_control_never_makes_another(text):
+    assert re.sub(r"\x1b\[[0-9;:]*m", "", screening.screen(text.encode())).isprintable()

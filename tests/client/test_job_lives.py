@@ -1,0 +1,122 @@
+"""The job commands as a researcher uses them, on a cluster in which pods run."""
+
+import json
+import os
+import pty
+import re
+import signal
+import subprocess
+from contextlib import suppress
+
+import pytest
+
+from paddle_sandbox.processes import environment, python_command
+from tests.support.streams import streaming
+
+SMALL = ("-s", "0", "-c", "0.1", "-m", "128Mi")
+
+
+@pytest.fixture(scope="module")
+def user(farm):
+    return farm.new_user("researcher")
+
+
+def home(user):
+    return user.sandbox.folder.storage / "home" / user.name
+
+
+def command(user, *args):
+    return [*python_command("paddlectl"), "--kubeconfig", str(user.kubeconfig), *map(str, args)]
+
+
+def running(user, *args):
+    return streaming(command(user, *args), environment())
+
+
+def on_terminal(user, *args):
+    ours, theirs = pty.openpty()
+    with subprocess.Popen(command(user, *args), stdout=theirs, stderr=theirs, env=environment()):
+        os.close(theirs)
+        shown = b""
+        with suppress(OSError), os.fdopen(ours, "rb", buffering=0) as terminal:
+            while chunk := terminal.read(4096):
+                shown += chunk
+    return shown.decode()
+
+
+def test_a_starter_job_trains_and_its_history_lasts_until_it_is_erased(user, tmp_path):
+    user.paddlectl("init", tmp_path / "My Job")
+    result = user.paddlectl("submit", tmp_path / "My Job", "--follow")
+    name = re.match(r"job (my-job-\w{5}) submitted", result.stdout)[1]
+    assert "2 trainers (1 CPU, 1Gi each), to run: python train.py" in result.stderr
+    assert "All 2 trainers succeeded" in result.stderr
+    followed = result.stdout.splitlines()[1:]
+    assert {"[trainer-0] trainer 0 of 2", "[trainer-1] trainer 1 of 2"} < set(followed)
+    model = home(user) / "jobs" / name / "output/model.json"
+    assert json.loads(model.read_text())["weight"] == pytest.approx(3, abs=0.1)
+
+    assert sorted(user.paddlectl("logs", name).stdout.splitlines()) == sorted(followed)
+    assert user.paddlectl("logs", "-n", "1", "-w", f"{name}-trainer-1", name).stdout.startswith("epoch 5")
+    assert name not in user.paddlectl("jobs").stdout
+    assert re.search(rf"{name} +Succeeded", user.paddlectl("get", "-a", "jobs").stdout)
+    assert "\x1b[32mSucceeded" in on_terminal(user, "get", f"tj/{name}")
+    assert re.search(r"(?s)Phase: +Succeeded.*exit code 0.*History", user.paddlectl("describe", name).stdout)
+    assert "All 2 trainers succeeded" in user.paddlectl("get", "events", name).stdout
+
+    assert list((home(user) / "logs").glob(f"{name}-*"))
+    user.paddlectl("kill", "-rm", name)
+    assert not list((home(user) / "logs").glob(f"{name}-*"))
+    assert "there is no job" in user.paddlectl("logs", name, check=False).stderr
+    assert model.exists()
+
+
+def test_a_failing_job_is_followed_through_its_retry_and_cannot_drive_the_terminal(user, job):
+    entry = r"printf '\033[31mtry %s\033[2J\033]0;title\007\n' $PADDLE_CLOUD_ATTEMPT; exit 3"
+    manifest = job("flaky", backoffLimit=1, trainer={"entrypoint": entry})
+    result = user.paddlectl("submit", "-f", "-", "--follow", input=manifest, check=False)
+    assert result.returncode == 5
+    assert re.findall(r"try \d", result.stdout) == ["try 1", "try 2"]
+    assert "\x1b" not in result.stdout + result.stderr
+    assert "Retry 1 of 1" in result.stderr
+    assert user.paddlectl("wait", "flaky", check=False).returncode == 5
+    assert user.paddlectl("logs", "flaky", "--previous", "-r", "0").stdout.startswith("try 1\n")
+    shown = on_terminal(user, "logs", "flaky") + on_terminal(user, "describe", "flaky")
+    assert "\x1b[31mtry 2\x1b[0m" in shown
+    assert not re.search(r"\x07|\x1b(?!\[[0-9;]*m)", shown)
+
+    user.paddlectl("delete", "flaky")
+    assert user.paddlectl("logs", "flaky", "--attempt", "1").stdout.startswith("[trainer-0] try 1\n")
+
+
+def test_a_job_outlives_ctrl_c_and_its_watchers_outlive_the_proxy(farm, user):
+    entry = "i=0; while :; do i=$((i+1)); echo tick $PADDLE_CLOUD_ATTEMPT.$i; sleep 0.1; done"
+    with running(user, "submit", "-jobname", "long", "-e", entry, *SMALL, "--follow") as first:
+        first.read_until("tick 1.1")
+        first.process.send_signal(signal.SIGINT)
+        assert first.wait() == 130
+        assert "Stopped watching; long keeps running." in first.lines
+    assert user.paddlectl("wait", "long", "--timeout", "1s", check=False).returncode == 7
+    assert re.search(r"long-trainer-0 +Running", user.paddlectl("get", "workers", "long").stdout)
+    assert re.search(r"CPUs +0\.1 +64\n", user.paddlectl("quota").stdout)
+
+    with running(user, "logs", "-f", "long") as logs, running(user, "get", "jobs", "-w") as table:
+        logs.read_until("tick 1.5")
+        table.read_until("Running")
+        farm.sandbox.stop("proxy", kill=True)
+        try:
+            table.read_until("trying again")
+        finally:
+            farm.sandbox.start("proxy")
+        table.read_until("Connected again")
+        assert user.paddlectl("suspend", "long").stdout == "job long suspended\n"
+        table.read_until("Suspended")
+        user.paddlectl("resume", "long")
+        logs.read_until("tick 2.2")
+        assert user.paddlectl("kill", "long").stdout == "job long killed\n"
+        table.read_until("Killed")
+        assert logs.wait() == 6
+    ticks = [int(found[1]) for line in logs.lines if (found := re.search(r"tick 1\.(\d+)", line))]
+    assert ticks == list(range(1, len(ticks) + 1))
+    kept = user.paddlectl("logs", "long", "--attempt", "1", "-w", "trainer-0").stdout
+    assert 20 < kept.count("tick") <= len(ticks)
+    assert "has ended" in user.paddlectl("resume", "long", check=False).stderr
