@@ -1,23 +1,25 @@
 """HTTPS calls to the proxy, with the standard library alone: importing more would double a command's time."""
 
 import contextlib
+import dataclasses
 import functools
 import http.client
 import json
 import select
 import ssl
+import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
-from paddle_core import __version__
+from paddle_core import __version__, names
+from paddlectl import dialing, keyrings, printing
 from paddlectl.errors import Failure, NotSignedIn, Refused, Unreachable
 from paddlectl.settings import Settings
 
 Object = dict[str, Any]
 
-_CONNECT_SECONDS = 10
 # Above the proxy's own longest wait, so that its explanation arrives.
 _ANSWER_SECONDS = 90
 _RETRIES = 3
@@ -41,16 +43,35 @@ class Connection:
             self._host, self._port, self._prefix = url.hostname, url.port or 443, url.path
         except ValueError:
             raise Failure("the server's address must be of the form https://HOST[:PORT]") from None
-        try:
-            self._tls = ssl.create_default_context(cadata=settings.ca)
-        except (ssl.SSLError, TypeError, ValueError):
-            raise Failure("the CA in your settings is not a PEM certificate") from None
-        self._tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        self._tls = dialing.tls_context(settings)
+        self._token = settings.token
+        self._renewing = threading.Lock()
+        self._rejection: NotSignedIn | None = None
+
+    @property
+    def token(self) -> str:
+        """The one in use, which is newer than the settings' after a stored password has replaced it."""
+        return self._token or self._renew("")
 
     @functools.cached_property
     def me(self) -> Object:
         """The caller's name and roles, and the datacenter's name."""
-        return self.call("GET", path("me"))
+        me = self.call("GET", path("me"))
+        if not {"name", "datacenter", "token", "roles"} <= me.keys():
+            raise self._stranger(200)
+        return me
+
+    def sign_in(self, username: str, password: str) -> str:
+        """A new token."""
+        if not names.is_dns_label(username):
+            raise NotSignedIn(
+                "a username has only lower-case letters, digits and '-', and is no e-mail address;"
+                " ask an admin for yours"
+            )
+        token = self.call("POST", path("login"), {"username": username, "password": password}).get("token")
+        if not keyrings.is_sendable(token):
+            raise self._stranger(200)
+        return str(token)
 
     def call(
         self,
@@ -86,12 +107,13 @@ class Connection:
         """
         target = self._prefix + target + (f"?{urlencode(query, errors='replace')}" if query else "")
         sent = {"User-Agent": f"paddlectl/{__version__}", **(headers or {})}
-        sent |= {"Authorization": f"Bearer {self.settings.token}"} if self.settings.token else {}
+        token, renewed = self.token, False
         for retries in reversed(range(_RETRIES + 1)):
-            with _failures(self.settings.server):
+            sent |= {"Authorization": f"Bearer {token}"} if token else {}
+            with failures(self.settings.server):
                 connection = self._take()
             try:
-                with _failures(self.settings.server):
+                with failures(self.settings.server):
                     connection.sock.settimeout(None if patient else _ANSWER_SECONDS)
                     # A server that refuses a large body may close before it is all sent, and says why.
                     with contextlib.suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
@@ -108,7 +130,10 @@ class Connection:
             finally:
                 if connection:
                     connection.close()
-            # The proxy says 429 before it does anything, so even a write is safe to repeat.
+            # The proxy says 401 or 429 before it does anything, so even a write is safe to repeat.
+            if retries and reply.status == 401 and self.settings.password and not renewed:
+                token, renewed = self._renew(token), True
+                continue
             if not (retries and reply.status == 429 and pause.isdigit() and int(pause) <= 2):
                 raise self._refusal(reply.status, status)
             time.sleep(int(pause))
@@ -124,6 +149,26 @@ class Connection:
             if not page["metadata"].get("continue"):
                 return
             query["continue"] = page["metadata"]["continue"]
+
+    def _renew(self, refused: str) -> str:
+        """Signs in with the config's password: once, however many threads find the token wanting."""
+        used = self.settings
+        with self._renewing:
+            if self._rejection:
+                raise self._rejection
+            if self._token != refused or not (used.password and used.config):
+                return self._token
+            try:
+                anonymous = Connection(dataclasses.replace(used, token="", password=""))
+                self._token = anonymous.sign_in(used.username, used.password)
+            except NotSignedIn as error:
+                self._rejection = NotSignedIn(f"cannot sign in with {used.source}: {error.message}")
+                raise self._rejection from None
+            try:
+                keyrings.keep(used.config, used.server, used.username, keyrings.Held(self._token, True))
+            except Failure as error:
+                printing.warn(f"every command will sign in anew: {error.message}")
+            return self._token
 
     def _stranger(self, code: int) -> Unreachable:
         return Unreachable(f"{self.settings.server} answered {code}, and not as PaddleCloud's proxy does")
@@ -145,11 +190,7 @@ class Connection:
                 ):
                     return connection
                 connection.close()
-        connection = http.client.HTTPSConnection(
-            self._host, self._port, context=self._tls, timeout=_CONNECT_SECONDS
-        )
-        connection.connect()
-        return connection
+        return dialing.dial(self._host, self._port, self._tls)
 
 
 class Reply:
@@ -162,7 +203,7 @@ class Reply:
         self._server = server
 
     def read(self, most: int | None = None) -> bytes:
-        with _failures(self._server):
+        with failures(self._server):
             data = self._response.read(most)
             if most and not data and self._response.length:
                 raise http.client.IncompleteRead(b"")
@@ -170,14 +211,14 @@ class Reply:
 
     def line(self, most: int) -> bytes:
         """With its ending, and nothing read beyond it; empty at the body's end."""
-        with _failures(self._server):
+        with failures(self._server):
             line = self._response.readline(most)
         # Only `read` tells a cut from the end.
         return line if line.endswith(b"\n") else line + self.read(1)
 
     def chunks(self) -> Iterator[bytes]:
         """Each piece as soon as it arrives."""
-        with _failures(self._server):
+        with failures(self._server):
             while chunk := self._response.read1(2**16):
                 yield chunk
         self.read(1)
@@ -193,11 +234,14 @@ class Reply:
 
 
 @contextlib.contextmanager
-def _failures(server: str) -> Iterator[None]:
+def failures(server: str) -> Iterator[None]:
     try:
         yield
     except ssl.SSLCertVerificationError as error:
         raise Unreachable(f"the certificate of {server} is not trusted: {error.verify_message}") from None
+    except ssl.SSLError as error:
+        cause = (getattr(error, "reason", None) or "the connection was cut").lower().replace("_", " ")
+        raise Unreachable(f"cannot reach {server}: TLS failed: {cause}") from None
     except (OSError, http.client.HTTPException, UnicodeError) as error:
         raise Unreachable(
             f"cannot reach {server}: {getattr(error, 'strerror', None) or type(error).__name__}"

@@ -1,43 +1,56 @@
 """What all commands share: the common options, and the connection that they lead to."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from paddle_core import names
-from paddlectl import settings, spellings
+from paddlectl import printing, settings, spellings
 from paddlectl.connecting import Connection
 from paddlectl.errors import Failure
 
-_KUBECONFIG = "paddlectl.kubeconfig"
+_CHOSEN = "paddlectl.chosen"
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
-def _remember(context: click.Context, _: click.Parameter, value: Path | None) -> None:
+@dataclass(frozen=True)
+class Chosen:
+    """What the command line says about which settings to use."""
+
+    kubeconfig: Path | None = None
+    datacenter: str | None = None
+
+
+def _remember(context: click.Context, option: click.Parameter, value: Any) -> None:
+    if value == "":
+        raise click.BadParameter("it is empty")
     if value:
-        context.meta[_KUBECONFIG] = value
+        context.meta[_CHOSEN] = replace(context.meta.get(_CHOSEN, Chosen()), **{str(option.name): value})
 
 
-def _kubeconfig(*, hidden: bool) -> click.Option:
-    return click.Option(
-        ["--kubeconfig"],
-        type=click.Path(dir_okay=False, path_type=Path),
-        callback=_remember,
-        expose_value=False,
-        hidden=hidden,
-        help="The kubeconfig that your admin gave you. Default: ours in $KUBECONFIG or ~/.kube/config.",
-    )
+def _common(*, hidden: bool) -> list[click.Option]:
+    shared: dict[str, Any] = {"callback": _remember, "expose_value": False, "hidden": hidden}
+    return [
+        click.Option(
+            ["--kubeconfig"],
+            type=click.Path(dir_okay=False, path_type=Path),
+            help="Use this kubeconfig, and no other settings.",
+            **shared,
+        ),
+        click.Option(["--datacenter"], metavar="NAME", help="Use this one, not the current one.", **shared),
+    ]
 
 
 class Command(click.Command):
-    """Takes --kubeconfig too, so that it may stand anywhere on the line, as in kubectl."""
+    """Takes --kubeconfig and --datacenter too, so that they may stand anywhere on the line, as in kubectl."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.params.append(_kubeconfig(hidden=True))
+        self.params.extend(_common(hidden=True))
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         takes_value = {
@@ -61,7 +74,7 @@ class Group(click.Group):
 
     def __init__(self, *args: Any, root: bool = False, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.params.append(_kubeconfig(hidden=not root))
+        self.params.extend(_common(hidden=not root))
 
 
 class Option(click.Option):
@@ -83,8 +96,27 @@ def option(*spellings: str, **settings: Any) -> Callable[[_F], _F]:
     return click.option(*spellings, cls=Option, **settings)
 
 
+def chosen() -> Chosen:
+    found: Chosen = click.get_current_context().meta.get(_CHOSEN, Chosen())
+    return found
+
+
 def connect() -> Connection:
-    return Connection(settings.load(click.get_current_context().meta.get(_KUBECONFIG)))
+    given = chosen()
+    if given.kubeconfig and given.datacenter:
+        raise click.UsageError("give --kubeconfig or --datacenter, not both")
+    return Connection(settings.load(given.kubeconfig, given.datacenter))
+
+
+def warn_if_shadowed() -> None:
+    """For a command that changes the datacenters, which would otherwise seem to have done nothing."""
+    if chosen().kubeconfig:
+        printing.warn("a command with --kubeconfig uses that file, not the current datacenter")
+    elif shadow := settings.shadow():
+        printing.warn(
+            f"paddlectl will use {shadow}, which comes before the current datacenter;"
+            " to pass it over, give --datacenter NAME or set PADDLE_CONFIG=~/.paddle/config"
+        )
 
 
 def _dns_label(_: click.Context, __: click.Parameter, value: str | None) -> str | None:

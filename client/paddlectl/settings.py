@@ -2,6 +2,7 @@
 
 import base64
 import os
+import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ import yaml
 
 from paddle_core import kubeconfigs, names
 from paddle_core.problems import quote
+from paddlectl import datacenters, keyrings
+from paddlectl.datacenters import Datacenter
 from paddlectl.errors import Failure, NotSignedIn
 
 
@@ -20,22 +23,77 @@ class Settings:
     ca: str | None
     namespace: str
     token: str = field(repr=False)
+    # The file that these came from, in words for the user.
+    source: str = ""
+    # A TLS client certificate and its key.
+    certificate: tuple[Path, Path] | None = None
+    # The rest is set only for a datacenter. With a password, a missing or refused token is replaced.
+    config: Path | None = None
+    username: str = ""
+    password: str = field(default="", repr=False)
 
 
-def load(kubeconfig: Path | None) -> Settings:
+def load(kubeconfig: Path | None, datacenter: str | None = None) -> Settings:
     """Unless a file is named, only a context that our proxy issued is used: no other token is sent."""
     if kubeconfig:
         found = _from_kubeconfigs([kubeconfig], named=True)
     else:
-        listed = [Path(one) for one in os.environ.get("KUBECONFIG", "").split(os.pathsep) if one]
-        paths = listed or [Path.home() / ".kube" / "config"]
-        found = _from_kubeconfigs([path for path in paths if path.exists()], named=False)
-    if found is None:
+        found = None if datacenter else _implied_kubeconfig()
+    if found:
+        return found
+    config = datacenters.read(datacenters.location())
+    if not config.all and not datacenter and not os.environ.get("PADDLE_CONFIG"):
         raise NotSignedIn(
-            "no PaddleCloud account is set up here; pass the kubeconfig that your admin gave you"
-            " with --kubeconfig or $KUBECONFIG"
+            "no PaddleCloud account is set up here; run `paddlectl login SERVER`, or pass the kubeconfig"
+            " that your admin gave you with --kubeconfig or $KUBECONFIG"
         )
+    found = of(config.path, entry := config.choose(datacenter))
+    if not (found.token or found.password or found.certificate):
+        which = "" if entry.name == config.current else f" --datacenter {shlex.quote(entry.name)}"
+        raise NotSignedIn(f"you are not signed in to {entry.name}; run `paddlectl login{which}`")
     return found
+
+
+def of(config: Path, entry: Datacenter) -> Settings:
+    def beside(name: str) -> Path:
+        return config.parent / os.path.expanduser(name)  # noqa: PTH111
+
+    held = keyrings.find(config, entry.server, entry.username)
+    if entry.userkey and not entry.usercert:
+        raise Failure(f"{config}: the datacenter {quote(entry.name)} has a userkey but no usercert")
+    return Settings(
+        entry.server,
+        entry.ca or None,
+        entry.username if names.is_dns_label(entry.username) else "",
+        held.token if held else "",
+        source=f"{config} (datacenter {entry.name})",
+        certificate=(beside(entry.usercert), beside(entry.userkey or entry.usercert))
+        if entry.usercert
+        else None,
+        config=config,
+        username=entry.username,
+        password=entry.password,
+    )
+
+
+def shadow() -> str | None:
+    """The kubeconfig that commands turn to before the current datacenter, if there is one."""
+    try:
+        found = _implied_kubeconfig()
+    except Failure:
+        return ", ".join(map(str, kubeconfig_paths()))
+    return found.source if found else None
+
+
+def kubeconfig_paths() -> list[Path]:
+    listed = [Path(one) for one in os.environ.get("KUBECONFIG", "").split(os.pathsep) if one]
+    return list(dict.fromkeys(listed)) or [Path.home() / ".kube" / "config"]
+
+
+def _implied_kubeconfig() -> Settings | None:
+    if os.environ.get("PADDLE_CONFIG"):
+        return None
+    return _from_kubeconfigs([path for path in kubeconfig_paths() if path.exists()], named=False)
 
 
 def _from_kubeconfigs(paths: list[Path], *, named: bool) -> Settings | None:
@@ -59,13 +117,15 @@ def _from_kubeconfigs(paths: list[Path], *, named: bool) -> Settings | None:
             for kind in ("cluster", "user", "context"):
                 for entry in config.get(f"{kind}s") or ():
                     entries.setdefault((kind, entry["name"]), {}).setdefault(path, entry[kind])
-        ours = [name for kind, name in entries if kind == "context" and _is_ours(find(kind, name)[0])]
+        ours = [name for kind, name in entries if kind == "context" and is_ours(find(kind, name)[0])]
         if current not in ours and len(ours) > 1:
             raise Failure(f"choose one of {', '.join(ours)} with `kubectl config use-context`")
         if not ours and not named:
             return None
-        context, path = find("context", current if current in ours or not ours else ours[0])
-        return _build(context, find("cluster", context["cluster"], path), find("user", context["user"], path))
+        name = current if current in ours or not ours else ours[0]
+        context, path = find("context", name)
+        cluster, user = find("cluster", context["cluster"], path), find("user", context["user"], path)
+        return _build(context, cluster, user, f"{path} (context {name})")
     except OSError as error:
         raise Failure(f"cannot read {error.filename}: {error.strerror}") from None
     except (yaml.YAMLError, LookupError, TypeError, AttributeError, ValueError, RecursionError):
@@ -73,12 +133,15 @@ def _from_kubeconfigs(paths: list[Path], *, named: bool) -> Settings | None:
         raise Failure(f"{source} is not a kubeconfig with a context, its cluster and its user") from None
 
 
-def _is_ours(context: dict[str, Any]) -> bool:
+def is_ours(context: dict[str, Any]) -> bool:
     return any(one["name"] == kubeconfigs.EXTENSION for one in context.get("extensions") or ())
 
 
 def _build(
-    context: dict[str, Any], cluster: tuple[dict[str, Any], Path], user: tuple[dict[str, Any], Path]
+    context: dict[str, Any],
+    cluster: tuple[dict[str, Any], Path],
+    user: tuple[dict[str, Any], Path],
+    source: str,
 ) -> Settings:
     ca = None
     if encoded := cluster[0].get("certificate-authority-data"):
@@ -92,4 +155,6 @@ def _build(
         raise NotSignedIn("the kubeconfig holds no token; paddlectl needs one that points at the proxy")
     if (namespace := str(context.get("namespace") or "")) and not names.is_dns_label(namespace):
         raise Failure(f"the kubeconfig's namespace, {quote(namespace)}, is not a valid name")
-    return Settings(cluster[0]["server"].rstrip("/"), ca, namespace, token)
+    pair = [user[0].get(key) for key in ("client-certificate", "client-key")]
+    certificate = (user[1].parent / str(pair[0]), user[1].parent / str(pair[1])) if all(pair) else None
+    return Settings(cluster[0]["server"].rstrip("/"), ca, namespace, token, source, certificate)

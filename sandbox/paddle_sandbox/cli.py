@@ -89,7 +89,7 @@ def up(root: Path, **nodes: Any) -> None:
         sandbox.up()
         url = sandbox.cluster.state.url("proxy")
         click.secho(f"The sandbox is ready at {url} ({time.monotonic() - began:.1f} s).\n", bold=True)
-        click.echo(hints.next_steps(sandbox.folder))
+        click.echo(hints.next_steps(sandbox.folder, sandbox.cluster.state.url("proxy")))
 
 
 @main.command()

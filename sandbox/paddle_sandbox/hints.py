@@ -23,16 +23,20 @@ def sandbox_command(verb: str, root: Path | None = None) -> str:
     return f"{program('paddle-sandbox', 'paddle_sandbox')} {verb}{option}"
 
 
-def next_steps(folder: Folder) -> str:
+def next_steps(folder: Folder, server: str) -> str:
     def quoted(path: Path) -> str:
         return shlex.quote(str(path))
 
+    paddlectl = program("paddlectl", "paddlectl")
     return f"""\
 Work as alice (or bob):
   export PATH={quoted(folder.kubectl.parent)}:"$PATH"
   export KUBECONFIG={quoted(folder.kubeconfig("alice"))}
   kubectl get trainingjobs
+Or, with no KUBECONFIG, give alice a password and sign in with it:
+  {paddlectl} --kubeconfig {quoted(folder.kubeconfig("alice"))} passwd
+  {paddlectl} login {server} -u alice --ca-file {quoted(folder.secret("ca.crt"))}
 Manage users and the policy:
-  {program("paddlectl", "paddlectl")} --kubeconfig {quoted(folder.kubeconfig("admin"))} admin user list
+  {paddlectl} --kubeconfig {quoted(folder.kubeconfig("admin"))} admin user list
 Stop it, keeping its state:
   {sandbox_command("down", folder.root)}"""

@@ -1,0 +1,73 @@
+"""`paddlectl kubeconfig`."""
+
+import copy
+from pathlib import Path
+
+import click
+
+from paddle_core import kubeconfigs
+from paddlectl import merging, options, printing, rewriting, settings
+from paddlectl.connecting import Connection, Object, path
+from paddlectl.errors import Failure
+
+_WHAT = "a kubeconfig"
+
+
+@click.command(cls=options.Command)
+@click.option("--merge", is_flag=True, help="Add it to the first file of $KUBECONFIG, or ~/.kube/config.")
+@click.option("--into", type=click.Path(dir_okay=False, path_type=Path), help="Add it to this file.")
+@click.option("--use", is_flag=True, help="When merging, make it kubectl's current context.")
+def kubeconfig(merge: bool, into: Path | None, use: bool) -> None:
+    """Print or merge a kubeconfig for kubectl."""
+    if use and not (merge or into):
+        raise click.UsageError("--use goes with --merge or --into")
+    connection = options.connect()
+    if not (merge or into):
+        printing.data(_issue(connection), "yaml")
+        return
+    target, *others = [into] if into else settings.kubeconfig_paths()
+    # Every file is read first, so that no token is made for one that cannot take it.
+    configs = [_read(one) for one in (target, *others)]
+    taken = frozenset(name for one in configs[1:] for name in merging.names_in(one))
+    use = use or not any(one.get("current-context") for one in configs)
+    ours = _issue(connection)
+    with rewriting.editing(target, _WHAT) as config:
+        name = merging.merge(config, ours, taken, use=use)
+    click.echo(printing.plain(f"The context {name} is in {target}."))
+    if config.get("current-context") != name:
+        printing.note(f"To switch to it: kubectl config use-context {name}")
+    if connection.settings.config:
+        options.warn_if_shadowed()
+
+
+def _read(file: Path) -> Object:
+    config = rewriting.read(file, _WHAT)
+    try:
+        if (
+            config
+            and config.get("kind") != "Config"
+            and not config.keys() & {"clusters", "contexts", "users"}
+        ):
+            raise ValueError
+        trial = kubeconfigs.build("https://trial", None, "trial", "trial")
+        merging.merge(copy.deepcopy(config), trial, frozenset(), use=False)
+    except (LookupError, TypeError, AttributeError, ValueError):
+        raise Failure(f"{file} is not {_WHAT}; nothing was changed") from None
+    return config
+
+
+def _issue(connection: Connection) -> Object:
+    me, used = connection.me, connection.settings
+    if me["token"]["login"]:
+        issued = connection.call("POST", path("me", "tokens"), {})
+        token, expires = issued["token"], issued["expires"]
+        fate = "It has a token of its own, which outlasts `paddlectl logout`"
+    else:
+        token, expires = connection.token, me["token"]["expires"]
+        fate = "It holds the token that you were given, which outlasts `paddlectl logout`"
+    config = kubeconfigs.build(used.server, used.ca, me["name"], token)
+    if used.certificate:
+        certificate, key = (str(one.absolute()) for one in used.certificate)
+        config["users"][0]["user"] |= {"client-certificate": certificate, "client-key": key}
+    printing.note(f"{fate} and expires at {printing.moment(expires)}.")
+    return config

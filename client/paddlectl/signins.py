@@ -1,0 +1,64 @@
+"""Keeping and ending a sign-in, so that no token is left valid after this machine has forgotten it."""
+
+import contextlib
+import dataclasses
+
+from paddlectl import datacenters, keyrings, printing, settings
+from paddlectl.connecting import Connection, path
+from paddlectl.datacenters import Config, Datacenter
+from paddlectl.errors import Failure, NotSignedIn, Unreachable
+from paddlectl.keyrings import Held
+
+
+def record(config: Config, entry: Datacenter, held: Held) -> None:
+    """Makes `entry` the current datacenter, and ends the sign-ins that it replaces."""
+    earlier = keyrings.find(config.path, entry.server, entry.username)
+    if earlier and earlier.token == held.token:
+        held, earlier = earlier, None
+    keyrings.keep(config.path, entry.server, entry.username, held)
+    datacenters.save(config.path, entry, current=True)
+    try:
+        if earlier and earlier.made_here:
+            _revoke(config, entry, earlier)
+        replaced = config.all.get(entry.name)
+        if replaced and not (replaced.is_at(entry.server) and replaced.username == entry.username):
+            release(config, replaced)
+    except Failure as error:
+        printing.warn(f"the earlier sign-in was not ended: {error.message}")
+
+
+def release(config: Config, entry: Datacenter) -> None:
+    """For an entry that is going away. Another of the same server and user keeps their token."""
+    try:
+        server = entry.server
+    except Failure:
+        return
+    others = (one for one in config.all.values() if one.name != entry.name)
+    if not any(one.is_at(server) and one.username == entry.username for one in others):
+        end(config, entry, force=True)
+
+
+def end(config: Config, entry: Datacenter, *, force: bool) -> str:
+    """Returns a sentence that says what became of the token."""
+    if (held := keyrings.find(config.path, entry.server, entry.username)) is None:
+        return f"You are not signed in to {entry.name}."
+    fate = "The token that you gave is forgotten here, and stays valid."
+    if held.made_here:
+        try:
+            _revoke(config, entry, held)
+            fate = "The token is revoked."
+        except Failure as error:
+            if not force:
+                advice = "you are still signed in, and --force forgets the token without revoking it"
+                kind = Unreachable if isinstance(error, Unreachable) else Failure
+                raise kind(f"{error.message}; {advice}") from None
+            printing.warn(f"the token stays valid until it expires: {error.message}")
+            fate = "The token is forgotten here."
+    keyrings.keep(config.path, entry.server, entry.username, None)
+    return f"Signed out of {entry.name}. {fate}"
+
+
+def _revoke(config: Config, entry: Datacenter, held: Held) -> None:
+    once = dataclasses.replace(settings.of(config.path, entry), token=held.token, password="")
+    with contextlib.suppress(NotSignedIn):
+        Connection(once).call("POST", path("logout"))
