@@ -47,7 +47,8 @@ def test_the_2017_flags_store_a_pull_secret_and_stdin_replaces_it(user, cluster)
     assert json.loads(data[".dockerconfigjson"]) == {
         "auths": {"r.test:5000": {"username": "me", "password": "p w", "auth": "bWU6cCB3"}}
     }
-    assert user.request("DELETE", route(user, "registries/hub")).status == 200
+    assert user.paddlectl("get", "registry").stdout.splitlines()[1].split()[:2] == ["hub", "r.test:5000"]
+    user.paddlectl("delete", "registry", "hub")
     assert cluster.request("GET", secrets(user, "hub")).status == 404
     assert user.request("DELETE", route(user, "registries/hub")).status == 404
 
@@ -63,6 +64,9 @@ def test_a_secret_takes_stdin_files_and_env_files_and_is_replaced_whole(user, cl
     )
     assert "no longer holds B, C, id.pem" in user.paddlectl("secret", "mixed", "A", input="4").stderr
     assert stored(cluster, user, "job-secret-mixed")[1] == {"A": "4"}
+    assert user.paddlectl("get", "secrets").stdout.splitlines()[1].split()[:2] == ["mixed", "A"]
+    user.paddlectl("delete", "secret", "mixed")
+    assert cluster.request("GET", secrets(user, "job-secret-mixed")).status == 404
 
 
 def test_a_value_on_the_command_line_is_refused_and_not_repeated(user):
