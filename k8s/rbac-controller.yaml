@@ -46,7 +46,7 @@ rules:
     resources: [pods/log]
     verbs: [get]
   - apiGroups: [""]
-    resources: [events]
+    resources: [events, configmaps]
     verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

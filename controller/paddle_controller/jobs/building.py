@@ -2,7 +2,9 @@
 
 import dataclasses
 from importlib import resources
+from pathlib import Path
 
+import paddle_core
 from paddle_controller.jobs import environments
 from paddle_controller.jobs.members import PSERVER, Member, Roster
 from paddle_controller.jobs.pods import PEERS
@@ -19,6 +21,17 @@ _SCRIPT = "\n".join(
     for line in resources.files("paddle_controller.jobs").joinpath("start.sh").read_text().splitlines()
     if line and not line.startswith("#")
 )
+_SHARDS = (Path(paddle_core.__file__).parents[1] / "paddle_shards" / "__init__.py").read_text()
+
+
+def library(job: Job) -> Object:
+    """Made once, so all of a job's pods run the same code, even across an upgrade of the controller."""
+    metadata, files = _metadata(job, _library_name(job)), {"paddle_shards.py": _SHARDS}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": True, "data": files}
+
+
+def _library_name(job: Job) -> str:
+    return f"{job.name}-{job.uid[:8]}-library"
 
 
 def service(job: Job) -> Object:
@@ -54,6 +67,7 @@ def pod(job: Job, roster: Roster, member: Member, attempt: int, settings: Settin
             {"name": "public", "mountPath": names.public_path(settings.datacenter), "readOnly": True},
             {"name": "shm", "mountPath": "/dev/shm"},
             {"name": "start", "mountPath": "/run/paddle", "readOnly": True},
+            {"name": "library", "mountPath": "/run/paddle-library", "readOnly": True},
         ],
     }
     if member.role == PSERVER:
@@ -83,6 +97,7 @@ def pod(job: Job, roster: Roster, member: Member, attempt: int, settings: Settin
             # Data loaders pass batches through it. What it holds counts against the pod's memory.
             {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": role.limits.write()["memory"]}},
             {"name": "start", "downwardAPI": {"items": [peers]}},
+            {"name": "library", "configMap": {"name": _library_name(job)}},
         ],
     }
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}

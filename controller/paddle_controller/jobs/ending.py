@@ -1,5 +1,6 @@
 """Whether an attempt is over, and why. No I/O."""
 
+import re
 import signal
 from dataclasses import replace
 
@@ -24,6 +25,8 @@ from paddle_core.jobs import Job
 SETTLE_SECONDS = 3
 _MAX_BACKOFF_SECONDS = 300
 _MESSAGE_LINE = 200
+# How paddle_shards says that a shard keeps failing, which no retry would mend.
+_GIVING_UP = re.compile(r"\[paddlecloud\] giving up: (shard .{1,500})")
 
 
 def ordered(sight: Sight) -> Ending | None:
@@ -106,6 +109,8 @@ def crash(sight: Sight, job: Job, pod: Pod) -> tuple[Ending, Status]:
         text += ": " + pod.exit.last_lines.rpartition("\n")[2].strip()[:_MESSAGE_LINE]
     status = replace(status, failure=Failure(pod.name, pod.exit.code, pod.exit.reason, pod.exit.last_lines))
     reason = "OutOfMemory" if pod.exit.reason == "OOMKilled" else "PodFailed"
+    if given_up := _GIVING_UP.search(pod.exit.last_lines):
+        return Ending(FAILED, "ShardFailed", f"The {given_up[1]}"), status
     if status.retries >= job.retries:
         spent = f"After {status.retries + 1} tries, " if status.retries else ""
         return Ending(FAILED, reason, spent + text), status

@@ -23,6 +23,7 @@ def build(job: Job, roster: Roster, member: Member, attempt: int, datacenter: st
         "PYTHONUNBUFFERED": 1,
         # Libraries would otherwise start a thread for each of the node's cores.
         "OMP_NUM_THREADS": cores,
+        "PADDLE_CLOUD_JOB_ID": job.uid,
         "PADDLE_CLOUD_ROLE": member.role,
         "PADDLE_CLOUD_RANK": member.rank,
         "PADDLE_CLOUD_ATTEMPT": attempt,

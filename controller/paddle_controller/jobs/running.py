@@ -146,6 +146,9 @@ class Runner:
         try:
             if not roster.alone:
                 await self._ensure_service(key, job)
+            if step.create:
+                maps = f"/api/v1/namespaces/{job.namespace}/configmaps"
+                await self._api.unless(409, "POST", maps, building.library(job))
             for member in step.create:
                 pod = building.pod(job, roster, member, status.attempt, self._settings)
                 made = await self._api.call("POST", f"/api/v1/namespaces/{job.namespace}/pods", pod)

@@ -57,7 +57,7 @@ if ! cd "$1" 2>/dev/null; then
   say "the workspace $1 is not a folder that this pod can enter"
   exit 125
 fi
-export PYTHONPATH="$1${PYTHONPATH:+:$PYTHONPATH}"
+export PYTHONPATH="$1${PYTHONPATH:+:$PYTHONPATH}:/run/paddle-library"
 
 # The kernel drops a signal that process 1 does not handle, so this shell stays, and passes SIGTERM on.
 # The inner shell's trap makes it wait for the user's program, which may be saving a checkpoint.

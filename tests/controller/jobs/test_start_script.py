@@ -68,7 +68,7 @@ def test_the_workspace_is_the_working_folder_and_leads_the_python_path(start, tm
     assert start("true", workspace=folder).wait(10) == 125
     folder.mkdir()
     process = start('pwd; echo "$PYTHONPATH"', workspace=folder, PYTHONPATH="/lib")
-    assert process.communicate(timeout=10)[0] == f"{folder}\n{folder}:/lib\n"
+    assert process.communicate(timeout=10)[0] == f"{folder}\n{folder}:/lib:{tmp_path}-library\n"
 
 
 @pytest.mark.parametrize("line", ["sh save", "exec sh save", "sh save | cat", "sh save & wait", "sh outer"])
