@@ -13,7 +13,7 @@ from hypothesis import settings
 from paddle_sandbox import packages
 from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.sandboxes import Sandbox
-from tests.support import audits, jobs, waiting
+from tests.support import audits, jobs, storage, waiting
 from tests.support.farms import Farm, user_maker
 from tests.support.people import Person
 
@@ -131,6 +131,13 @@ def cluster(sandbox: Sandbox) -> Person:
 def new_user(admin: Person, tmp_path_factory: pytest.TempPathFactory) -> Callable[..., Person]:
     """`new_user()` or `new_user("carol")` makes an account with a unique name and an empty namespace."""
     return user_maker(admin, tmp_path_factory.mktemp("people"))
+
+
+@pytest.fixture(scope="session")
+def second_proxy(sandbox: Sandbox) -> Iterator[int]:
+    """The port of another replica, for `storage.via`."""
+    with storage.replica(sandbox, "--rate=100000") as port:
+        yield port
 
 
 @pytest.fixture(scope="session")

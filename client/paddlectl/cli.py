@@ -15,11 +15,14 @@ from paddlectl import options
 _COMMANDS = {
     "admin": "admin:admin",
     "apply": "applying:apply",
+    "cat": "browsing:cat",
     "completion": "helping:completion",
+    "cp": "transferring:cp",
     "create": "applying:create",
     "datacenter": "switching:datacenter",
     "delete": "steering:delete",
     "describe": "inspecting:describe",
+    "du": "browsing:du",
     "get": "getting:get",
     "help": "helping:show_help",
     "init": "starting:init",
@@ -28,9 +31,14 @@ _COMMANDS = {
     "login": "signing:login",
     "logout": "signing:logout",
     "logs": "inspecting:logs",
+    "ls": "browsing:ls",
+    "mkdir": "browsing:mkdir",
+    "mv": "transferring:mv",
     "passwd": "signing:passwd",
+    "publish": "publishing:publish",
     "registry": "credentials:registry",
     "resume": "steering:resume",
+    "rm": "browsing:rm",
     "secret": "credentials:secret",
     "submit": "submitting:submit",
     "suspend": "steering:suspend",
@@ -40,7 +48,9 @@ _COMMANDS = {
 }
 # Other spellings, which help leaves out.
 _ALIASES: dict[str, str] = {
+    "file": "transferring:file",
     "jobs": "getting:jobs",
+    "pfs": "transferring:pfs",
     "quota": "getting:quota",
 }
 # Help's headings. A command that is under none is listed last.

@@ -4,6 +4,7 @@ import asyncio
 import logging
 
 from paddle_controller.electing import Election
+from paddle_controller.jobs.gauging import Gauge
 from paddle_controller.jobs.running import Runner
 from paddle_controller.jobs.watching import JobWatcher
 from paddle_controller.limiting import LimitsWatcher
@@ -30,7 +31,7 @@ async def _work(api: Api, settings: Settings) -> None:
     jobs = JobWatcher(api, limits)
     planner = Planner(jobs, nodes, limits, tenants.is_tenant, settings.patience_seconds)
     tenants.listeners.append(planner.stir)
-    runner = Runner(api, jobs, planner, settings, tenants.is_tenant)
+    runner = Runner(api, jobs, planner, Gauge(settings.storage_dir, limits), settings, tenants.is_tenant)
     mirrors = [limits.mirror, *nodes.mirrors, *tenants.mirrors, *jobs.mirrors]
     async with asyncio.TaskGroup() as tasks:
         for mirror in mirrors:

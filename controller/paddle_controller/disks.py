@@ -15,7 +15,7 @@ _SECONDS = 15
 _places = threading.BoundedSemaphore(128)
 
 
-async def run(work: Callable[[], T]) -> T:
+async def run(work: Callable[[], T], seconds: float | None = None) -> T:
     """In a daemon thread: one from a pool would keep the process from ending. Raises OSError on a hang."""
     silent = OSError(errno.ETIMEDOUT, "the storage does not answer")
     if not _places.acquire(blocking=False):
@@ -33,5 +33,5 @@ async def run(work: Callable[[], T]) -> T:
 
     threading.Thread(target=target, daemon=True).start()
     with contextlib.suppress(TimeoutError):
-        return await asyncio.wait_for(asyncio.wrap_future(outcome), _SECONDS)
+        return await asyncio.wait_for(asyncio.wrap_future(outcome), seconds or _SECONDS)
     raise silent

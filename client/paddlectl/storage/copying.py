@@ -12,7 +12,7 @@ from paddle_core import file_paths
 from paddle_core.file_paths import Steps
 from paddlectl.errors import Failure, Refused, Unreachable
 from paddlectl.storage import reporting
-from paddlectl.storage.entries import Entry, Item, Spoiled
+from paddlectl.storage.entries import Changed, Entry, Item, Spoiled
 from paddlectl.storage.reporting import Tally
 from paddlectl.storage.sides import Ignore, Side
 
@@ -107,7 +107,10 @@ class _Copy:
                 self.target.write(item, self.source, reached)
             self._count(item, None if same else item.entry.size)
 
-        self._insist(attempt, lambda: shown)
+        try:
+            self._insist(attempt, lambda: shown)
+        except Changed as failure:
+            self.tally.failed.append(failure.message)
         reached(item.entry.size)
 
     def _small(self, batch: list[Item]) -> None:

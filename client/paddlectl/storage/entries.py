@@ -56,3 +56,7 @@ class Item:
 
 class Spoiled(Failure):
     """A transfer went wrong in a way that another try may not."""
+
+
+class Changed(Failure):
+    """The source was written to during its copy. Other files can still be copied."""

@@ -15,10 +15,12 @@ from typing import BinaryIO
 from paddle_core import file_paths
 from paddle_core.file_paths import Steps
 from paddlectl.errors import Failure
-from paddlectl.storage.entries import CHUNK, Chunks, Entry, Item, Spoiled, Sum
+from paddlectl.storage.entries import CHUNK, Changed, Chunks, Entry, Item, Spoiled, Sum
 from paddlectl.storage.sides import Ignore, Reached, Side
 
 _BINARY = getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+# IO_REPARSE_TAG_MOUNT_POINT, which `stat` defines only on Windows.
+_JUNCTION = 0xA0000003
 
 
 class Local:
@@ -85,15 +87,15 @@ class Local:
             file.seek(offset)
             while offset < end:
                 if not (chunk := file.read(min(CHUNK, end - offset))):
-                    raise Failure(f"{self.show(steps)} shrank while it was copied; copy it again")
+                    raise Changed(f"{self.show(steps)} shrank while it was copied; copy it again")
                 offset += len(chunk)
                 yield chunk
 
     def write_small(self, items: Sequence[tuple[Item, bytes]]) -> None:
-        made: set[Steps] = set()
+        made: set[Steps | None] = set()
         for item, data in items:
             with self._explaining(item.target):
-                if (folder := item.target if item.entry.is_dir else item.target[:-1]) not in made:
+                if (folder := _folder_for(item)) not in made:
                     self._make_folder(folder)
                     made.add(folder)
                 if not item.entry.is_dir:
@@ -103,7 +105,7 @@ class Local:
     def write(self, item: Item, source: Side, reached: Reached) -> None:
         size = item.entry.size
         with self._explaining(item.target):
-            self._make_folder(item.target[:-1])
+            self._make_folder(_folder_for(item))
             with self._draft(item, resumable=True) as file:
                 kept = at = file.seek(0, os.SEEK_END)
                 if kept > size:
@@ -126,7 +128,10 @@ class Local:
             else:
                 path.unlink()
 
-    def _make_folder(self, steps: Steps) -> None:
+    def _make_folder(self, steps: Steps | None) -> None:
+        if steps is None:
+            self.root.parent.mkdir(parents=True, exist_ok=True)
+            return
         self.root.mkdir(parents=True, exist_ok=True)
         for depth in range(1, len(steps) + 1):
             path = self.root.joinpath(*steps[:depth])
@@ -180,8 +185,11 @@ class Local:
             raise Failure(f"{self.show(steps)}: {error.strerror or error}") from None
 
 
-# IO_REPARSE_TAG_MOUNT_POINT, which `stat` defines only on Windows.
-_JUNCTION = 0xA0000003
+def _folder_for(item: Item) -> Steps | None:
+    """None for a file that is itself the path that the user named."""
+    if item.entry.is_dir:
+        return item.target
+    return item.target[:-1] if item.target else None
 
 
 def unfit_for_windows(name: str) -> bool:

@@ -12,7 +12,7 @@ from paddlectl import connecting, printing
 from paddlectl.connecting import Connection, Object, Reply
 from paddlectl.errors import Failure, Refused
 from paddlectl.storage import overlapping, uploading
-from paddlectl.storage.entries import CHUNK, Chunks, Entry, Item, Spoiled, Sum, Usage
+from paddlectl.storage.entries import CHUNK, Changed, Chunks, Entry, Item, Spoiled, Sum, Usage
 from paddlectl.storage.sides import Ignore, Reached, Side
 
 _MAX_LINE = 2**18
@@ -98,7 +98,7 @@ class Remote:
         with self._ask("read", [wanted]) as reply:
             size = _field(_record(reply) or {}, "size", int)
             if size < (end or offset):
-                raise Failure(f"{self.show(steps)} shrank while it was copied; copy it again")
+                raise Changed(f"{self.show(steps)} shrank while it was copied; copy it again")
             yield from self._checked(reply, steps, (size if end is None else end) - offset)
             _record(reply)
 

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from paddlectl.connecting import Connection
-from paddlectl.errors import Failure
 from paddlectl.storage import overlapping
-from paddlectl.storage.entries import Chunks, Item, Spoiled
+from paddlectl.storage.entries import Changed, Chunks, Item, Spoiled
 from paddlectl.storage.sides import Reached, Side
 
 BYTES = "application/octet-stream"
@@ -72,8 +71,8 @@ def _signed(item: Item, source: Side, start: int, end: int) -> Chunks:
     # The last checksum is what puts the file in place, so a mix of two versions stops here.
     if end == item.entry.size:
         now = source.find(item.source)
-        if now is None or (now.size == end and now.modified != item.entry.modified):
-            raise Failure(f"{source.show(item.source)} changed while it was copied; copy it again")
+        if now is None or (now.size, now.modified) != (end, item.entry.modified):
+            raise Changed(f"{source.show(item.source)} changed while it was copied; copy it again")
     yield digest.digest()
 
 

@@ -11,7 +11,7 @@ logger = logging.getLogger(__name__)
 
 _WARNINGS = (
     "DeadlineExceeded", "Invalid", "LogsNotKept", "NeverFits", "NotBound", "OutOfMemory", "OverLimits",
-    "PodFailed", "PodLost", "Stalled", "StartDeadlineExceeded",
+    "OverStorageQuota", "PodFailed", "PodLost", "Stalled", "StartDeadlineExceeded",
 )  # fmt: skip
 _MAX_MESSAGE = 1000
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from paddle_controller.jobs import announcing, building, keeping, statuses, stepping
+from paddle_controller.jobs.gauging import Gauge
 from paddle_controller.jobs.members import Roster
 from paddle_controller.jobs.pods import PEERS, Pod
 from paddle_controller.jobs.sights import Step
@@ -32,6 +33,7 @@ class Runner:
         api: Api,
         watcher: JobWatcher,
         planner: Planner,
+        gauge: Gauge,
         settings: Settings,
         is_tenant: Callable[[str], bool],
     ) -> None:
@@ -39,6 +41,7 @@ class Runner:
         self._api = api
         self._watcher = watcher
         self._planner = planner
+        self._gauge = gauge
         self._settings = settings
         self._is_tenant = is_tenant
         self._refusals: dict[Key, str] = {}
@@ -47,6 +50,7 @@ class Runner:
         planner.listeners.append(self.queue.add)
 
     async def _reconcile(self, key: Key) -> None:
+        await self._check_storage(key)
         if (record := self._watcher.records.get(key)) is None:
             # Kubernetes deletes what a job owned.
             self._refusals.pop(key, None)
@@ -82,6 +86,16 @@ class Runner:
         if step.wake:
             self.queue.add_after(key, step.wake - time.time() + 0.01)
         self._planner.stir(key)
+
+    async def _check_storage(self, key: Key) -> None:
+        """A job that is only restarting is let through: its own checkpoints may be what filled the home."""
+        record, obstacle = self._watcher.records.get(key), None
+        if record and record.status.phase == statuses.PENDING and not record.status.current:
+            obstacle = await self._gauge.obstacle(key[0])
+        if obstacle != self._watcher.storage.pop(key, None):
+            self._planner.stir(key)
+        if obstacle:
+            self._watcher.storage[key] = obstacle
 
     def _pause(self, key: Key, old: Status, new: Status) -> float:
         if new.current or new == old or dataclasses.replace(new, message=old.message) != old:

@@ -21,6 +21,8 @@ class Sight:
     faults: str = ""
     # What the admin's present limits have against it.
     excesses: str = ""
+    # Why the state of its home keeps it from starting.
+    storage: Verdict | None = None
     run_limit: int = 0
     deleting: bool = False
     # All that carry the job's name: some may be left from an earlier attempt, or an earlier job.

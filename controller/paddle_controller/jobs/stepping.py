@@ -14,6 +14,8 @@ from paddle_core.jobs import Job
 ABANDON_SECONDS = 30
 # start.sh gives up on a name within this time.
 _LOOKUP_SECONDS = 900
+# Nothing tells of a removed file, so a job that its home holds back looks again this often.
+_STORAGE_SECONDS = 2
 
 
 def step(sight: Sight) -> Step:
@@ -30,7 +32,7 @@ def wants_room(sight: Sight) -> bool:
     """Whether the planner should consider this job."""
     status = sight.status
     idle = status.current is None and status.phase in (PENDING, RESTARTING) and not ending.ordered(sight)
-    return idle and sight.now >= status.not_before and not _is_barred(sight)
+    return idle and sight.now >= status.not_before and not _is_barred(sight) and not sight.storage
 
 
 def _is_barred(sight: Sight) -> bool:
@@ -55,6 +57,9 @@ def _waiting(sight: Sight) -> Step:
         return Step(_become(status, resumed, sight.now))
     if _is_barred(sight):
         return Step(replace(status, reason="OverLimits", message=f"Waiting: {sight.excesses}"))
+    if held := sight.storage:
+        waiting = replace(status, reason=held.reason, message=held.message)
+        return Step(waiting, wake=sight.now + _STORAGE_SECONDS)
     if sight.now < status.not_before:
         return Step(status, wake=status.not_before)
     if verdict is None:

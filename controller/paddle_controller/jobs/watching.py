@@ -11,6 +11,7 @@ from paddle_controller.jobs.pods import Pod
 from paddle_controller.jobs.sights import Sight
 from paddle_controller.jobs.statuses import Status
 from paddle_controller.limiting import LimitsWatcher
+from paddle_controller.planning.demands import Verdict
 from paddle_core import jobs, names, validation
 from paddle_core.jobs import Job
 from paddle_core.kube.api import Api, Object
@@ -39,6 +40,8 @@ class JobWatcher:
     def __init__(self, api: Api, limits: LimitsWatcher) -> None:
         self.records: dict[Key, Record] = {}
         self.pods: defaultdict[Key, dict[str, Pod]] = defaultdict(dict)
+        # The waiting jobs that their homes hold back. The runner keeps this, and the planner heeds it.
+        self.storage: dict[Key, Verdict] = {}
         # Each is told the key of a job that has changed, or whose pod or Service has.
         self.listeners: list[Callable[[Key], None]] = []
         self.job_mirror = Mirror(api, names.jobs_path(), self._job_changed)
@@ -58,6 +61,7 @@ class JobWatcher:
             job=record.job,
             faults=record.faults,
             excesses=record.excesses,
+            storage=self.storage.get(key),
             run_limit=self._limits.current.of(key[0]).job.run_seconds,
             deleting="deletionTimestamp" in metadata,
             pods=tuple(self.pods.get(key, {}).values()),

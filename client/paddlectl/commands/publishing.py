@@ -1,0 +1,67 @@
+"""`paddlectl publish`."""
+
+import re
+
+import click
+
+from paddlectl import connecting, options, printing
+from paddlectl.errors import Failure
+from paddlectl.storage.places import Resolver
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+@click.command(cls=options.Command)
+@click.argument("path", required=False)
+@click.option("--expires", metavar="TIME", help="Such as 30m, 12h or 30d. Default: 7d.")
+@click.option("--revoke", metavar="ID", help="End this link.")
+@options.output
+@options.namespace
+def publish(
+    path: str | None, expires: str | None, revoke: str | None, output: str | None, namespace: str | None
+) -> None:
+    """Print a link from which anyone can download one file. With no PATH, list the links."""
+    if (revoke is not None and path is not None) or (expires and path is None):
+        raise click.UsageError("--expires goes with a PATH, and --revoke without one")
+    if not (lifetime := re.fullmatch("([0-9]{1,9})([smhd])", expires or "7d")):
+        raise click.BadParameter("write a number and s, m, h or d, such as 12h", param_hint="--expires")
+    if revoke is not None and not re.fullmatch("[0-9a-f]{10}", revoke):
+        raise click.BadParameter("give an ID that `paddlectl publish` lists", param_hint="--revoke")
+    connection = options.connect()
+    remote, steps = Resolver(connection, namespace).remote(path or "pfs:")
+    if remote.namespace is None:
+        raise Failure("only a file in a home can be published; every user can read the public folder")
+    links = connecting.path("namespaces", remote.namespace, "links")
+    if revoke:
+        connection.call("DELETE", f"{links}/{revoke}")
+        printing.note(f"Revoked the link {revoke}.")
+    elif path is not None:
+        wanted = {"path": "/".join(steps), "seconds": int(lifetime[1]) * _UNITS[lifetime[2]]}
+        link = connection.call("POST", links, wanted)
+        link["url"] = connection.settings.server + link.pop("target")
+        if output:
+            printing.data(link, output)
+            return
+        click.echo(printing.plain(link["url"]))
+        printing.note(
+            f"Link {link['id']} expires at {printing.moment(link['expires'])}. It is shown only now."
+        )
+    else:
+        _show(connection.call("GET", links)["items"], output)
+
+
+def _show(links: list[connecting.Object], output: str | None) -> None:
+    if output:
+        printing.data(links, output)
+    elif not links:
+        printing.note("No links.")
+    else:
+        rows = (
+            (one["id"], one["maker"], printing.moment(one["expires"]), _state(one), one["path"])
+            for one in links
+        )
+        printing.table(("ID", "BY", "EXPIRES", "STATE", "PATH"), rows)
+
+
+def _state(link: connecting.Object) -> str:
+    return "active" if link["active"] else "maker has no rights"

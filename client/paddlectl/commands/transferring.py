@@ -1,0 +1,189 @@
+"""`paddlectl cp` and `mv`, and their 2017 spellings."""
+
+import dataclasses
+import os
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+
+import click
+
+from paddle_core import file_paths
+from paddlectl import options, printing
+from paddlectl.commands import browsing
+from paddlectl.errors import Failure, Unreachable
+from paddlectl.storage import copying, places
+from paddlectl.storage.entries import Entry, Item
+from paddlectl.storage.locals import Local
+from paddlectl.storage.places import Place, Resolver
+from paddlectl.storage.remotes import Remote
+from paddlectl.storage.reporting import Tally
+from paddlectl.storage.sides import Side
+
+_Route = tuple[Place, Entry, Place]
+
+_sources = click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+_target = click.argument("target")
+_verbose = click.option("-v", "--verbose", is_flag=True, help="Print each file.")
+_exact = click.option(
+    "-T", "--no-target-directory", "exact", is_flag=True, help="TARGET is the copy, even if it is a folder."
+)
+
+
+@click.command(cls=options.Command)
+@_sources
+@_target
+@browsing.recursive
+@_exact
+@_verbose
+@options.namespace
+def cp(
+    sources: Sequence[str], target: str, recursive: bool, exact: bool, verbose: bool, namespace: str | None
+) -> None:
+    """Copy files to, from or within storage.
+
+    A path in storage is pfs:PATH, from your home, or starts with /pfs/. Files that are already there are
+    skipped, and a copy that was cut off goes on where it stopped.
+    """
+    routes = _routes(Resolver(options.connect(), namespace), sources, target, exact)
+    for source, entry, _ in routes:
+        if entry.is_dir and not recursive:
+            raise Failure(f"{source} is a folder; add -r to copy it")
+    tally = Tally(verbose=verbose)
+    try:
+        _copy(routes, tally)
+    except (Unreachable, KeyboardInterrupt):
+        if len(routes) == 1 and routes[0][1].is_dir:
+            # The same line would now copy into the folder that this try has made.
+            again = shlex.join(["cp", "-rT", str(routes[0][0]), str(routes[0][2])])
+            printing.note(
+                f"To go on from here: paddlectl {again}" + (f" -n {namespace}" if namespace else "")
+            )
+        raise
+    skipped = f"; {tally.unchanged} unchanged" if tally.unchanged else ""
+    files = "1 file" if tally.copied == 1 else f"{tally.copied} files"
+    printing.note(f"Copied {files} ({file_paths.show_size(tally.size)}){skipped}.")
+    _fail_if_partial(tally, "Not everything was copied")
+
+
+@click.command(cls=options.Command)
+@_sources
+@_target
+@_exact
+@_verbose
+@options.namespace
+def mv(sources: Sequence[str], target: str, exact: bool, verbose: bool, namespace: str | None) -> None:
+    """Move or rename files in storage.
+
+    Between homes, or to or from this machine, it copies, and removes what it copied only if that was all.
+    """
+    if not any(map(places.is_remote, (*sources, target))):
+        raise Failure("no path is in storage; write those as pfs:PATH")
+    for source, entry, end in _routes(Resolver(options.connect(), namespace), sources, target, exact):
+        if not source.name:
+            raise Failure(f"{source} itself cannot be moved; name what is in it, as with /*")
+        if isinstance(source.side, Remote) and _same_area(source, end):
+            source.side.move(source.steps, end.steps)
+            if verbose:
+                click.echo(printing.plain(f"{source} -> {end}"))
+        else:
+            tally = Tally(verbose=verbose)
+            _copy([(source, entry, end)], tally)
+            _fail_if_partial(tally, f"Not everything was copied, so {source} was kept")
+            source.side.remove(source.steps, recursive=True)
+
+
+def _routes(resolver: Resolver, sources: Sequence[str], target: str, exact: bool) -> list[_Route]:
+    if not places.is_remote(target) and not all(map(places.is_remote, sources)):
+        raise Failure("either the sources or the target must be in storage: pfs:PATH, or /pfs/...")
+    found = [one for text in sources for one in resolver.sources(text)]
+    end = resolver.target(target)
+    there, slash = end.side.find(end.steps), target.endswith(("/", os.sep))
+    if len(found) > 1 and exact:
+        raise Failure("-T takes one source")
+    if there and not there.is_dir and (slash or len(found) > 1 or found[0][1].is_dir):
+        raise Failure(f"{end} is not a folder")
+    if len(found) > 1 and not (there or slash):
+        raise Failure(f'{end} is not a folder; end it with "/" to have it made')
+    # So that `cp -r data pfs:data` can be run again.
+    namesake = len(found) == 1 and found[0][1].is_dir and found[0][0].name == end.name and not slash
+    into = not exact and not namesake and (slash or bool(there and there.is_dir))
+    routes = [(source, entry, _inside(end, source.name) if into else end) for source, entry in found]
+    for name, count in Counter(source.name for source, _ in found).items():
+        if name and count > 1:
+            raise Failure(f"{count} sources are called {file_paths.show(name)}, and would replace each other")
+    for source, _, place in routes:
+        if _same_area(source, place) and place.steps[: len(source.steps)] == source.steps:
+            raise Failure(f"{source} cannot go onto or into itself")
+    return routes
+
+
+def _inside(folder: Place, name: str) -> Place:
+    return dataclasses.replace(folder, steps=(*folder.steps, name)) if name else folder
+
+
+def _same_area(one: Place, other: Place) -> bool:
+    first, second = one.side, other.side
+    return isinstance(first, Remote) and isinstance(second, Remote) and first.namespace == second.namespace
+
+
+def _copy(routes: Sequence[_Route], tally: Tally) -> None:
+    """Sources on one side share their batches, so that a glob of many files costs few requests."""
+    target = routes[0][2].side
+    work: dict[object, tuple[Side, list[Item]]] = {}
+    for source, entry, end in routes:
+        side, steps = source.side, source.steps
+        if isinstance(side, Local) and not entry.is_dir:
+            side, steps = Local(side.root.parent), (side.root.name,)
+        items = work.setdefault(side.show(()), (side, []))[1]
+        items += copying.plan(side, steps, entry, target, end.steps, tally)
+    for side, items in work.values():
+        copying.run(side, target, items, tally, routes[0][0].name if len(routes) == 1 else "Copying")
+
+
+def _fail_if_partial(tally: Tally, headline: str) -> None:
+    if problems := tally.failed + tally.left_out:
+        raise Failure("\n  ".join([f"{headline}:", *problems]))
+
+
+@click.group(cls=options.Group)
+def pfs() -> None:
+    """The storage commands, as the 2017 client grouped them."""
+
+
+@click.group(cls=options.Group)
+def file() -> None:
+    """The storage commands, as the 2017 client grouped them."""
+
+
+def _marked(text: str) -> str:
+    return text if places.is_remote(text) else f"pfs:{text}"
+
+
+@file.command()
+@_sources
+@_target
+@browsing.recursive
+@_verbose
+@options.namespace
+@click.pass_context
+def put(context: click.Context, /, target: str, **given: object) -> None:
+    """Upload files or folders."""
+    context.invoke(cp, **given | {"target": _marked(target), "recursive": True})
+
+
+@file.command()
+@_sources
+@_target
+@browsing.recursive
+@_verbose
+@options.namespace
+@click.pass_context
+def get(context: click.Context, /, sources: Sequence[str], **given: object) -> None:
+    """Download files or folders."""
+    context.invoke(cp, **given | {"sources": [*map(_marked, sources)], "recursive": True})
+
+
+for _command in (cp, mv, browsing.ls, browsing.rm, browsing.mkdir):
+    pfs.add_command(_command)
+file.add_command(browsing.ls)

@@ -1,0 +1,128 @@
+"""Turns what the user typed into paths on a side, with globs expanded."""
+
+import fnmatch
+import glob
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from paddle_core import file_paths, names
+from paddle_core.file_paths import Steps
+from paddlectl.connecting import Connection
+from paddlectl.errors import Failure
+from paddlectl.storage.entries import Entry
+from paddlectl.storage.locals import Local
+from paddlectl.storage.remotes import Remote
+from paddlectl.storage.sides import Side
+
+_MAGIC = re.compile(r"[*?[]")
+
+
+@dataclass(frozen=True)
+class Place:
+    """`name` is what it is called inside a folder that it is copied to; empty to give only its contents."""
+
+    side: Side
+    steps: Steps
+    name: str
+
+    def __str__(self) -> str:
+        return self.side.show(self.steps)
+
+
+def is_remote(text: str) -> bool:
+    return text.startswith(("pfs:", "/pfs/")) or text == "/pfs"
+
+
+class Resolver:
+    def __init__(self, connection: Connection, namespace: str | None) -> None:
+        self.connection = connection
+        self._namespace = namespace
+        self._remotes: dict[str, Remote] = {}
+
+    @property
+    def namespace(self) -> str:
+        return str(self._namespace or self.connection.settings.namespace or self.connection.me["name"])
+
+    def remote(self, text: str) -> tuple[Remote, Steps]:
+        """For commands that know only storage, where `pfs:` may be left out."""
+        path = text.removeprefix("pfs:")
+        try:
+            namespace, prefix, rest = (
+                self._absolute(path) if path[:1] == "/" else (self.namespace, "pfs:", path)
+            )
+            steps = file_paths.split(rest)
+        except ValueError as error:
+            raise Failure(str(error)) from None
+        return self._remotes.setdefault(prefix, Remote(self.connection, namespace, prefix)), steps
+
+    def remotes(self, text: str, *, required: bool = True) -> list[tuple[Remote, Steps, Entry]]:
+        """A file that has the very name wins over a pattern."""
+        remote, steps = self.remote(text)
+        if entry := remote.find(steps):
+            return [(remote, steps, entry)]
+        found = [(remote, *one) for one in _matches(remote, (), steps)] if _MAGIC.search(text) else []
+        if required and not found:
+            raise _missing(text)
+        return found
+
+    def target(self, text: str) -> Place:
+        if not is_remote(text):
+            return Place(Local(Path(text)), (), Path(text).name)
+        remote, steps = self.remote(text)
+        return Place(remote, steps, "".join(steps[-1:]))
+
+    def sources(self, text: str) -> list[tuple[Place, Entry]]:
+        inside = text.endswith(("/.", f"{os.sep}.")) or text in (".", "pfs:.")
+        if is_remote(text):
+            return [
+                (Place(remote, steps, "" if inside else "".join(steps[-1:])), entry)
+                for remote, steps, entry in self.remotes(text)
+            ]
+        found = []
+        # pathlib's own glob takes no absolute pattern, and matches hidden files.
+        for path in map(Path, [text] if os.path.lexists(text) else sorted(glob.glob(text))):  # noqa: PTH207
+            name = "" if inside or path.name == ".." else path.name
+            found.append((Place(Local(path), (), name), Local(path).find(()) or Entry("", "link")))
+        if not found:
+            raise _missing(text)
+        return found
+
+    def _absolute(self, path: str) -> tuple[str | None, str, str]:
+        datacenter = self.connection.me["datacenter"]
+        home, public = names.home_path(datacenter, self.namespace), names.public_path(datacenter)
+        match [step for step in path.split("/") if step]:
+            case ["pfs", other, *_] if other != datacenter:
+                raise ValueError(
+                    f'{file_paths.show(path)}: you are signed in to the datacenter "{datacenter}"'
+                )
+            case ["pfs", _, "public", *rest]:
+                return None, f"{public}/", "/".join(rest)
+            case ["pfs", _, "home", namespace, *rest] if names.is_dns_label(namespace):
+                return namespace, f"{names.home_path(datacenter, namespace)}/", "/".join(rest)
+        raise ValueError(f"{file_paths.show(path)} is in no home; try {home} (or pfs:), or {public}")
+
+
+def _matches(remote: Remote, above: Steps, patterns: Steps) -> Iterator[tuple[Steps, Entry]]:
+    """As in a shell, a pattern matches a leading dot only by having one."""
+    pattern, rest = patterns[0], patterns[1:]
+    if _MAGIC.search(pattern):
+        found = [
+            (entry.name, entry)
+            for entry in remote.children(above)
+            if entry.name == pattern
+            or (fnmatch.fnmatchcase(entry.name, pattern) and (pattern[0] == "." or entry.name[:1] != "."))
+        ]
+    else:
+        found = [(pattern, entry) for entry in [remote.find((*above, pattern))] if entry]
+    for name, entry in found:
+        if not rest:
+            yield (*above, name), entry
+        elif entry.is_dir:
+            yield from _matches(remote, (*above, name), rest)
+
+
+def _missing(text: str) -> Failure:
+    return Failure(f"{file_paths.show(text)}: no such file or folder")
