@@ -96,3 +96,17 @@ def test_amounts_are_rounded_up_and_fall_back_on_a_default():
 def test_amounts_survive_being_written_and_summed(amounts):
     assert Amounts.read(amounts.write()) == amounts
     assert amounts * 3 - amounts == amounts + amounts
+
+
+@pytest.mark.parametrize(("written", "size"), [("0", 0), ("1.5Gi", 3 * 2**29), ("2T", 2 * 10**12)])
+def test_the_storage_quota_is_read_in_bytes(written, size):
+    assert (
+        limits.parse(f"format: 1\ndefault: {{quota: {{storage: {written}}}}}").default.quota.storage == size
+    )
+
+
+@pytest.mark.parametrize("written", ["100", "500m", "-1Gi", "10GB", "1e30"])
+def test_a_storage_quota_that_cannot_be_meant_is_refused(written):
+    with pytest.raises(InputError) as caught:
+        limits.parse(f"format: 1\ndefault: {{quota: {{storage: {written}}}}}")
+    assert [problem.path for problem in caught.value.problems] == [("default", "quota", "storage")]
