@@ -7,5 +7,5 @@ spec:
   pserver:
     min-instance: 1
   trainer:
-    entrypoint: cd fit-a-line && python train.py
+    entrypoint: python train.py
     min-instance: 2

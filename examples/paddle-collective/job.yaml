@@ -5,5 +5,5 @@ metadata:
 spec:
   image: paddlepaddle/paddle:3.0.0
   trainer:
-    entrypoint: cd paddle-collective && python train.py
+    entrypoint: python train.py
     min-instance: 2

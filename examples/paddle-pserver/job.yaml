@@ -9,5 +9,5 @@ spec:
   pserver:
     min-instance: 1
   trainer:
-    entrypoint: cd paddle-pserver && python train.py
+    entrypoint: python train.py
     min-instance: 2

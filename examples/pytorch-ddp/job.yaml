@@ -6,5 +6,5 @@ spec:
   image: pytorch/pytorch:2.9.1-cuda12.8-cudnn9-runtime
   framework: pytorch
   trainer:
-    entrypoint: cd pytorch-ddp && python train.py
+    entrypoint: python train.py
     min-instance: 2

@@ -82,12 +82,16 @@ class Cluster:
         return context
 
 
-def run(command: Sequence[str], cwd: Path | None = None) -> subprocess.CompletedProcess[str]:
+def run(
+    command: Sequence[str], cwd: Path | None = None, *, merged: bool = False
+) -> subprocess.CompletedProcess[str]:
+    """With `merged`, stdout holds both streams in their order, as a terminal shows them."""
     try:
         return subprocess.run(
             tied_to_parent(command),
             stdin=subprocess.DEVNULL,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT if merged else subprocess.PIPE,
             text=True,
             cwd=cwd,
             env=environment(),

@@ -1,5 +1,6 @@
 """A short tour with real commands, each of which must end as the tour says it will."""
 
+import re
 import shlex
 import tempfile
 import textwrap
@@ -30,8 +31,6 @@ spec:
     max-instance: 4
 """
 RULE = "p, alice, alice, trainingjobs.paddlepaddle.org, delete, deny"
-# An example takes seconds. This must stay below the limit on one command, clusters.COMMAND_SECONDS.
-JOB_SECONDS = 80
 
 
 @dataclass(frozen=True)
@@ -49,58 +48,59 @@ class Terminal:
         if printed.strip():
             click.secho(textwrap.indent(printed.rstrip(), "  "), fg=colour)
 
-    def enter(self, person: str, line: str, *, expect: str, refused: bool = False, patience: int = 0) -> None:
-        """`patience` is for how many seconds to repeat a command whose outcome is about to change."""
+    def enter(self, person: str, line: str, *, expect: str, refused: bool = False, patience: int = 0) -> str:
+        """Returns what was shown. `patience` is the seconds to repeat it for, if its outcome is to change."""
         typed, _, target = line.partition(" > ")
         program, *arguments = shlex.split(typed)
         build = {"kubectl": self.cluster.kubectl, "paddlectl": self.cluster.paddlectl}[program]
         deadline = time.monotonic() + patience
         while True:
-            result = run(build(person, *arguments), cwd=self.home)
+            result = run(build(person, *arguments), cwd=self.home, merged=not target)
+            shown = result.stderr if target else result.stdout
             failed = result.returncode != 0
-            as_expected = failed == refused and expect in result.stdout + result.stderr
+            as_expected = failed == refused and expect in result.stdout + (result.stderr or "")
             if as_expected or time.monotonic() > deadline:
                 break
         if target:
             (self.home / target).write_text(result.stdout)
-        self.show(person, line, ("" if target else result.stdout) + result.stderr, "red" if failed else None)
+        self.show(person, line, shown, "red" if failed else None)
         if not as_expected:
             raise SandboxError(
                 f"the demo went wrong: `{line}` should {'be refused' if refused else 'succeed'}"
                 + (f" and say {expect!r}" if expect else "")
                 + f". It exited with status {result.returncode} and printed the above."
             )
+        return shown
 
 
-def submit(terminal: Terminal, name: str) -> None:
-    manifest = examples.manifest(name)
-    (terminal.home / "job.yaml").write_text(manifest)
-    examples.upload(terminal.cluster, "alice", name)
-    click.echo(f"  (The example {name} is now in her home on the shared volume.)")
-    terminal.show("alice", "cat job.yaml", manifest)
-    terminal.enter("alice", "kubectl apply -f job.yaml", expect=f"{name} created")
+def submit(terminal: Terminal, name: str, *, follow: bool = True) -> str:
+    """Returns the job's working folder, from the home."""
+    examples.copy(name, terminal.home)
+    terminal.show("alice", f"cat {name}/job.yaml", examples.manifest(name))
+    flag, expect = (" --follow", "Succeeded") if follow else ("", "submitted")
+    shown = terminal.enter("alice", f"paddlectl submit {name}{flag}", expect=expect)
+    return str(re.findall(rf"jobs/{name}-\w+", shown)[0])
 
 
-def watch(terminal: Terminal, name: str) -> None:
-    """Waits for any ending, so that a failed job shows its reason at once."""
-    wait = f"kubectl wait --for=condition=Finished --timeout={JOB_SECONDS}s trainingjob/{name}"
-    terminal.enter("alice", wait, expect="condition met")
-    terminal.enter("alice", f"kubectl get trainingjob {name}", expect="Succeeded")
-    terminal.enter("alice", f"kubectl logs {name}-trainer-0 --tail=13", expect='"world_size": 2')
+def fetch(terminal: Terminal, folder: str) -> None:
+    terminal.enter("alice", f"paddlectl cp pfs:{folder}/result-0.json model.json", expect="")
+    terminal.show("alice", "cat model.json", model := (terminal.home / "model.json").read_text())
+    if '"world_size": 2' not in model:
+        raise SandboxError("the demo went wrong: the two trainers did not learn that model together")
 
 
 def tour(terminal: Terminal, no_nodes_reason: str | None) -> None:
     (terminal.home / "typo.yaml").write_text(TYPO)
 
-    terminal.heading("1. Alice submits a training job with plain kubectl.")
-    submit(terminal, "fit-a-line")
+    terminal.heading("1. Alice submits a folder: a pserver and two trainers learn y = 2*x0 - 3*x1 + 1.")
+    folder = submit(terminal, "fit-a-line", follow=not no_nodes_reason)
 
-    terminal.heading("2. A parameter server and two trainers learn y = 2*x0 - 3*x1 + 1.")
+    terminal.heading("2. She copies the model back. Plain kubectl sees the job too.")
     if no_nodes_reason:
         click.echo(f"  Skipped, because this sandbox has no nodes: {no_nodes_reason}")
-        terminal.enter("alice", "kubectl get trainingjobs", expect="fit-a-line")
     else:
-        watch(terminal, "fit-a-line")
+        fetch(terminal, folder)
+    terminal.enter("alice", "kubectl get trainingjobs", expect="fit-a-line")
 
     terminal.heading("3. She cannot run a Pod of her own.")
     terminal.enter("alice", "kubectl run shell --image=busybox", expect="Forbidden", refused=True)
@@ -147,8 +147,7 @@ def run_examples(report: Report) -> None:
             raise SandboxError(f"the examples need nodes to run on: {no_nodes_reason}")
         for name, mode in (("paddle-pserver", "parameter-server"), ("paddle-collective", "collective")):
             terminal.heading(f"PaddlePaddle learns y = 2*x0 - 3*x1 + 1 in {mode} mode.")
-            submit(terminal, name)
-            watch(terminal, name)
+            fetch(terminal, submit(terminal, name))
     click.secho("\nBoth jobs succeeded. Their sandbox is stopped and deleted.", bold=True)
     up = f"{hints.sandbox_command('up')} --python {shlex.quote(str(python))}"
     click.echo(f"To start one with PaddlePaddle that keeps running:\n\n  {up}")

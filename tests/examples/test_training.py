@@ -31,7 +31,7 @@ def assert_learned_together(trainers, world_size=2):
         pytest.param(
             "pytorch_farm",
             "pytorch-ddp",
-            {"entrypoint": "cd pytorch-ddp && torchrun train.py"},
+            {"entrypoint": "torchrun train.py"},
             id="torchrun",
             marks=HEAVY,
         ),
@@ -64,7 +64,7 @@ def test_an_asynchronous_trainer_goes_on_until_a_late_one_has_done_its_part(padd
     other = f"log-{1 - late}"
     wait = f"[ $PADDLE_TRAINER_ID = {late} ] && until grep -qs 'step 40' {other}; do sleep 0.1; done"
     run = f"[ $TRAINING_ROLE = TRAINER ] && {wait}; python train.py | tee -a log-$PADDLE_TRAINER_ID"
-    trainers = train(paddle_farm, "paddle-pserver", {"entrypoint": f"cd paddle-pserver; {run}"})
+    trainers = train(paddle_farm, "paddle-pserver", {"entrypoint": run})
     assert_learned_together(trainers)
     assert losses(trainers[1 - late].log)[40 // 5] > 1  # Alone, it had got no further.
 
@@ -76,7 +76,7 @@ def test_one_command_shows_both_paddle_examples_and_leaves_nothing(tmp_path):
     result = paddle_sandbox("examples", TMPDIR=str(tmp_path))
     assert result.returncode == 0, result.stdout + result.stderr
     assert "Installing paddlepaddle" not in result.stderr
-    shown = [json.loads(line) for line in result.stdout.splitlines() if '"world_size"' in line]
+    shown = [json.loads(line) for line in result.stdout.splitlines() if line.startswith('  {"world_size"')]
     assert [one["weights"] for one in shown] == [pytest.approx([2, -3], abs=0.005)] * 2
     assert processes_in(tmp_path) == {}
     assert list(tmp_path.iterdir()) == []

@@ -1,10 +1,11 @@
+import json
 import shlex
 import subprocess
 
 import pytest
 
 from paddle_sandbox import examples
-from paddle_sandbox.demos import Terminal, submit, tour, watch
+from paddle_sandbox.demos import Terminal, submit, tour
 from paddle_sandbox.errors import SandboxError
 from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.sandboxes import Sandbox
@@ -15,7 +16,7 @@ from tests.support.machines import paddle_sandbox, processes_in
 def test_the_demo_shows_its_six_steps_and_leaves_nothing(tmp_path, kubectl_binary):
     result = paddle_sandbox("demo", TMPDIR=str(tmp_path), PATH="/usr/bin:/bin")
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "trainingjob.paddlepaddle.org/fit-a-line created" in result.stdout
+    assert "job fit-a-line submitted to alice" in result.stdout
     assert result.stdout.count("Error from server (Forbidden)") == 3
     assert 'did you mean "min-instance"?' in result.stdout
     assert processes_in(tmp_path) == {}
@@ -27,7 +28,9 @@ def test_the_demo_shows_its_six_steps_and_leaves_nothing(tmp_path, kubectl_binar
 
     skip_if_the_demo_had_no_nodes(result.stdout)
     assert "All 2 trainers succeeded" in result.stdout
-    shown = losses(result.stdout)
+    model = json.loads(result.stdout.partition("cat model.json\n")[2].splitlines()[0])
+    assert model["weights"] == pytest.approx([2, -3], abs=0.005)
+    shown = losses("\n".join(line for line in result.stdout.splitlines() if "[trainer-0]" in line))
     assert len(shown) == 10
     assert shown == sorted(set(shown), reverse=True)
 
@@ -37,16 +40,16 @@ def test_with_no_nodes_the_demo_skips_the_training_and_says_why(tmp_path, capsys
         tour(Terminal(sandbox.cluster, tmp_path), sandbox.no_nodes_reason)
     shown = capsys.readouterr().out
     assert "Skipped, because this sandbox has no nodes: it was started with --nodes 0" in shown
-    assert "kubectl logs" not in shown
+    assert "--follow" not in shown
     assert "6. The admin edits the policy" in shown
 
 
 def test_a_job_that_fails_ends_the_demo_and_shows_why(farm, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(examples, "upload", lambda *arguments: None)
+    copy = examples.copy
+    monkeypatch.setattr(examples, "copy", lambda *arguments: (copy(*arguments) / "train.py").unlink())
     terminal = Terminal(farm.sandbox.cluster, tmp_path)
-    submit(terminal, "paddle-collective")
     with pytest.raises(SandboxError, match="say 'Succeeded'"):
-        watch(terminal, "paddle-collective")
+        submit(terminal, "paddle-collective")
     assert "exited with code" in capsys.readouterr().out
 
 

@@ -2,7 +2,9 @@
 
 import json
 import re
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -33,10 +35,11 @@ def skip_if_the_demo_had_no_nodes(shown: str) -> None:
 def train(farm: Farm, name: str, trainer: dict[str, Any] | None = None) -> list[Trainer]:
     """Runs it to Succeeded as a new user. `trainer` replaces fields of `spec.trainer`."""
     user = farm.new_user()
-    folder = examples.upload(farm.sandbox.cluster, user.name, name)
     manifest = yaml.safe_load(examples.manifest(name))
     manifest["spec"]["trainer"] |= trainer or {}
-    user.kubectl("apply", "-f", "-", input=manifest)
+    with tempfile.TemporaryDirectory() as laptop:
+        user.paddlectl("submit", examples.copy(name, Path(laptop)), "-f", "-", input=manifest)
+    (folder,) = (farm.sandbox.folder.storage / "home" / user.name / "jobs").iterdir()
 
     def ending() -> dict[str, Any]:
         path = f"/apis/paddlepaddle.org/v1/namespaces/{user.namespace}/trainingjobs/{name}"
