@@ -84,6 +84,10 @@ class Option(click.Option):
         super().__init__(*args, **options)
         self.old = old
 
+    def get_help_extra(self, ctx: click.Context) -> Any:
+        """Leaves out a number's range, which is noise until it is broken."""
+        return {key: value for key, value in super().get_help_extra(ctx).items() if key != "range"}
+
     def add_to_parser(self, parser: Any, ctx: click.Context) -> None:
         shown, self.opts = self.opts, [*self.opts, *self.old]
         try:

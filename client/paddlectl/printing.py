@@ -1,6 +1,7 @@
 """Output. Text from the server may be another user's, so none of it reaches the terminal as a control."""
 
 import json
+import sys
 import time
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -80,7 +81,14 @@ def data(value: object, form: str) -> None:
     else:
         import yaml
 
-        click.echo(yaml.safe_dump(value, sort_keys=False), nl=False)
+        text = yaml.safe_dump(value, sort_keys=False, allow_unicode=True)
+        if plain(text, keep="\n") != text or not (text.isascii() or _takes_unicode()):
+            text = yaml.safe_dump(value, sort_keys=False)
+        click.echo(text, nl=False)
+
+
+def _takes_unicode() -> bool:
+    return (sys.stdout.encoding or "").lower() == "utf-8"
 
 
 def moment(seconds: float) -> str:

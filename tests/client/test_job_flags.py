@@ -112,6 +112,11 @@ def test_help_shows_one_spelling_of_each_flag(run):
     assert not re.search("jobname|min_instance|faulttolerant", shown)
 
 
+@pytest.mark.parametrize(("entry", "shown"), [("训练.py", "训练.py"), ("a\u202eb", '"a\\u202Eb"')])
+def test_yaml_shows_any_language_as_it_is_but_no_control(run, entry, shown):
+    assert f"entrypoint: {shown}\n" in run(f"submit -e {entry} --dry-run").stdout
+
+
 @pytest.mark.parametrize(
     ("line", "shown"),
     [

@@ -12,6 +12,7 @@ import pytest
 
 from paddle_sandbox.processes import environment, python_command
 from tests.support.streams import streaming
+from tests.support.waiting import eventually
 
 SMALL = ("-s", "0", "-c", "0.1", "-m", "128Mi")
 
@@ -108,15 +109,47 @@ def test_a_job_outlives_ctrl_c_and_its_watchers_outlive_the_proxy(farm, user):
         finally:
             farm.sandbox.start("proxy")
         table.read_until("Connected again")
+        newest = user.paddlectl("logs", "long", "-n", "1").stdout.strip()
+        logs.read_until(newest)
         assert user.paddlectl("suspend", "long").stdout == "job long suspended\n"
         table.read_until("Suspended")
         user.paddlectl("resume", "long")
         logs.read_until("tick 2.2")
+        # This time the pod goes while nobody can read it, so its last lines come from the kept log.
+        farm.sandbox.stop("proxy", kill=True)
+        try:
+            direct = ("-n", user.name, "tj/long")
+            eventually(
+                lambda: "tick 2.9" in farm.cluster.kubectl("logs", "-n", user.name, "long-trainer-0").stdout
+            )
+            farm.cluster.kubectl("patch", *direct, "--type=merge", "-p", '{"spec": {"suspend": true}}')
+            farm.cluster.kubectl("wait", *direct, "--for=condition=Suspended")
+        finally:
+            farm.sandbox.start("proxy")
         assert user.paddlectl("kill", "long").stdout == "job long killed\n"
         table.read_until("Killed")
         assert logs.wait() == 6
-    ticks = [int(found[1]) for line in logs.lines if (found := re.search(r"tick 1\.(\d+)", line))]
-    assert ticks == list(range(1, len(ticks) + 1))
-    kept = user.paddlectl("logs", "long", "--attempt", "1", "-w", "trainer-0").stdout
-    assert 20 < kept.count("tick") <= len(ticks)
+    for attempt in "12":
+        ticks = [
+            int(found[1]) for line in logs.lines if (found := re.search(rf"tick {attempt}\.(\d+)", line))
+        ]
+        assert ticks == list(range(1, len(ticks) + 1))
+        kept = user.paddlectl("logs", "long", "--attempt", attempt, "-w", "trainer-0").stdout
+        assert 9 <= kept.count("tick") <= len(ticks)
     assert "has ended" in user.paddlectl("resume", "long", check=False).stderr
+
+
+def test_a_secret_reaches_the_job_and_a_long_line_comes_back_whole(user):
+    user.paddlectl("secret", "hub", "TOKEN", input="sesame\n")
+    user.paddlectl(
+        "submit",
+        "--name",
+        "wide",
+        "-e",
+        "printf '%40000s\\n' $T",
+        "--secret",
+        "T=hub/TOKEN",
+        *SMALL,
+        "--wait",
+    )
+    assert user.paddlectl("logs", "wide", "-r", "0").stdout == f"{'sesame':>40000}\n"

@@ -60,10 +60,11 @@ class _View:
         *,
         hide: Callable[[Object], bool] = lambda _: False,
         single: bool = False,
-        **selectors: str,
+        empty: str = "",
+        selectors: dict[str, str] | None = None,
     ) -> None:
         """`hide` is for the first listing only: a watch shows a job's end."""
-        path = kind.path(self.scope)
+        path, selectors = kind.path(self.scope), selectors or {}
         seen = list(self.connection.items(path, **selectors))
         found = sorted(filter(wanted, seen), key=lambda one: (one["metadata"]["namespace"], kind.order(one)))
         shown = [one for one in found if not hide(one)]
@@ -73,7 +74,7 @@ class _View:
                 table.add(self._row(kind, one) for one in shown)
             else:
                 which = f"unfinished {kind.plural}" if found else kind.plural
-                printing.note(f"No {which} in {self.scope or 'any namespace'}.")
+                printing.note(empty or f"No {which} in {self.scope or 'any namespace'}.")
         elif self.watch or single:
             for one in shown:
                 self._dump(one)
@@ -153,7 +154,7 @@ def _show_jobs(view: _View, given: tuple[str, ...], everything: bool) -> None:
         lambda job: not given or job["metadata"]["name"] in given,
         hide=lambda job: not (everything or given) and handles.is_finished(job),
         single=len(given) == 1,
-        **({"fieldSelector": f"metadata.name={given[0]}"} if len(given) == 1 else {}),
+        selectors={"fieldSelector": f"metadata.name={given[0]}"} if len(given) == 1 else {},
     )
 
 
@@ -182,9 +183,12 @@ def tj(jobs: tuple[str, ...], **view: Any) -> None:
 def workers(job: str | None, **given: Any) -> None:
     """List the trainers and parameter servers of one job, or of all."""
     view = _View.of(**given)
-    if job:
-        view.handle(job).get()
-    view.show(rows.PODS, labelSelector=f"{names.JOB_LABEL}={job}" if job else names.JOB_LABEL)
+    said = job and f"{job} has no workers. {handles.status(view.handle(job).get())['message']}".strip()
+    view.show(
+        rows.PODS,
+        empty=said or "",
+        selectors={"labelSelector": f"{names.JOB_LABEL}={job}" if job else names.JOB_LABEL},
+    )
 
 
 @get.command()
@@ -211,7 +215,7 @@ def events(job: str | None, **given: Any) -> None:
     about = (
         {"fieldSelector": f"involvedObject.uid={view.handle(job).get()['metadata']['uid']}"} if job else {}
     )
-    view.show(rows.EVENTS, lambda _: True, hide=lambda _: False, single=False, **about)
+    view.show(rows.EVENTS, selectors=about)
 
 
 @get.command()

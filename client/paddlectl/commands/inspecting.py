@@ -78,8 +78,8 @@ def _facts(job: Object) -> Iterator[tuple[str, object]]:
     "-n", "--lines", old=("--tail",), type=click.IntRange(0, 2**31), metavar="N", help="Each worker's last N."
 )
 @click.option("-w", "--worker", metavar="POD", help="Only this one: trainer-1, pserver-0, or a pod's name.")
-@click.option("-r", "--rank", type=click.IntRange(0), metavar="N", help="Only the trainer of this rank.")
-@click.option("--attempt", type=click.IntRange(1), metavar="N", help="From 1. Default: the latest.")
+@options.option("-r", "--rank", type=click.IntRange(0), metavar="N", help="Only the trainer of this rank.")
+@options.option("--attempt", type=click.IntRange(1), metavar="N", help="From 1. Default: the latest.")
 @click.option("-p", "--previous", is_flag=True, help="The attempt before the latest.")
 @options.long_namespace
 def logs(

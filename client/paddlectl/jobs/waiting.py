@@ -18,6 +18,8 @@ class Narrator:
 
     def tell(self, job: Object) -> None:
         status = handles.status(job)
+        if status.get("current", {}).get("ending", {}).get("phase") == "Succeeded":
+            return  # The next state says the same.
         if status["message"] and (said := (status["phase"], status["message"])) != self._last:
             self._last = said
             name, phase, message = map(printing.plain, (job["metadata"]["name"], *said))

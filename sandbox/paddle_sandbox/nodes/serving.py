@@ -47,7 +47,7 @@ async def _send(request: web.Request, run: Run) -> web.StreamResponse:
     follow, timestamps = query.get("follow") == "true", query.get("timestamps") == "true"
     tail = int(query["tailLines"]) if "tailLines" in query else None
     room = int(query.get("limitBytes", sys.maxsize))
-    since = b""
+    since, at_start = b"", True
     if "sinceTime" in query:
         since = logs.stamp(datetime.fromisoformat(query["sinceTime"]))
     elif "sinceSeconds" in query:
@@ -60,9 +60,12 @@ async def _send(request: web.Request, run: Run) -> web.StreamResponse:
             async for batch in batches:
                 records = batch if tail is None else batch[max(0, len(batch) - tail) :]
                 tail = None
-                text = b"".join(
-                    logs.text_of(each, timestamps=timestamps) for each in records if each >= since
-                )
+                pieces = []
+                for record in (each for each in records if each >= since):
+                    # As a kubelet does, it stamps a long line once, and not each of its parts.
+                    pieces.append(logs.text_of(record, timestamps=timestamps and at_start))
+                    at_start = pieces[-1].endswith(b"\n")
+                text = b"".join(pieces)
                 await response.write(text[:room])
                 if (room := room - len(text)) <= 0:
                     break
