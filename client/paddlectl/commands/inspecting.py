@@ -11,7 +11,7 @@ from paddle_core.problems import quote
 from paddlectl import options, printing
 from paddlectl.connecting import Object
 from paddlectl.errors import Failure
-from paddlectl.jobs import arguments, following, handles, rows, screening
+from paddlectl.jobs import arguments, following, handles, progress, rows, screening
 from paddlectl.jobs.handles import Handle, NoSuchJob
 from paddlectl.jobs.tailing import MEMBER, Archive
 
@@ -24,7 +24,7 @@ def describe(jobs: tuple[str, ...], namespace: str | None) -> None:
     for index, (handle, job) in enumerate(arguments.look_up(jobs, namespace)):
         if index:
             click.echo()
-        for label, value in _facts(job):
+        for label, value in (*_facts(job), ("Shards", progress.describe(handle, job))):
             if value:
                 click.echo(
                     click.style(f"{label + ':':<12}", bold=True) + printing.tinted(printing.plain(value))
