@@ -125,6 +125,15 @@ spec:
                 description: 'Whether the job starts again after a failure. Default: true when trainer.max-instance
                   is above min-instance or backoffLimit is set, else false.'
                 type: boolean
+              resizePolicy:
+                description: 'Live: trainers above rank 0 leave, join and are replaced while the rest
+                  go on, as asynchronous training allows. Restart: any change restarts the whole job,
+                  as synchronous training needs. Default: Live for a paddle job with parameter servers,
+                  else Restart.'
+                type: string
+                enum:
+                - Live
+                - Restart
               trainer:
                 description: The processes that train.
                 type: object
@@ -510,6 +519,16 @@ spec:
               runLimitSeconds:
                 description: The admin's limit on its run time when it was let in.
                 type: integer
+              minTrainers:
+                description: The last minimum that the admin's limit allowed. A tightened limit does not
+                  lower it.
+                type: integer
+                minimum: 0
+                maximum: 10000
+              elastic:
+                description: It has run with max-instance above min-instance, and so stays fault-tolerant
+                  by default.
+                type: boolean
               waitingSince:
                 description: When it last joined the queue, if that was after its creation.
                 type: string
@@ -547,6 +566,39 @@ spec:
                     items:
                       description: A rank.
                       type: integer
+                  vacant:
+                    description: Ranks below the highest that the attempt does not have.
+                    type: array
+                    maxItems: 10000
+                    items:
+                      description: A rank.
+                      type: integer
+                      minimum: 1
+                      maximum: 10000
+                  joining:
+                    description: Ranks that wait for a pod while the rest go on.
+                    type: array
+                    maxItems: 10000
+                    items:
+                      description: One rank.
+                      type: object
+                      properties:
+                        rank:
+                          description: The rank.
+                          type: integer
+                          minimum: 0
+                          maximum: 10000
+                        notBefore:
+                          description: Its pod is not made before this time.
+                          type: string
+                          format: date-time
+                        replaces:
+                          description: The UID of the pod that had the rank.
+                          type: string
+                  heldUntil:
+                    description: It gets no more extras before this time.
+                    type: string
+                    format: date-time
                   failTime:
                     description: When a failed pod was first seen.
                     type: string
@@ -571,6 +623,11 @@ spec:
                       message:
                         description: The message.
                         type: string
+                      trainers:
+                        description: How many trainers room is kept for, when it restarts to change size.
+                        type: integer
+                        minimum: 0
+                        maximum: 10000
                       pauseSeconds:
                         description: How long it then waits.
                         type: integer

@@ -3,6 +3,7 @@ kind: Kustomization
 resources:
   - namespaces.yaml
   - crd.yaml
+  - priorities.yaml
   - rbac-tenants.yaml
   - rbac-proxy.yaml
   - rbac-controller.yaml

@@ -39,6 +39,7 @@ _COMMANDS = {
     "registry": "credentials:registry",
     "resume": "steering:resume",
     "rm": "browsing:rm",
+    "scale": "scaling:scale",
     "secret": "credentials:secret",
     "submit": "submitting:submit",
     "suspend": "steering:suspend",

@@ -57,6 +57,12 @@ from paddle_core.kube.credentials import Credentials
     help="How long a waiting job may be passed by younger ones.",
 )
 @click.option(
+    "--cooldown-seconds",
+    type=click.IntRange(min=0),
+    default=300,
+    help="How long a job runs before it is restarted to grow, or to even out the shares.",
+)
+@click.option(
     "--identity", help="This process's name in the leader election. No two that run at once may share one."
 )
 def main(
@@ -69,10 +75,13 @@ def main(
     egress_except: tuple[Network, ...],
     bind_seconds: int,
     patience_seconds: int,
+    cooldown_seconds: int,
     identity: str | None,
 ) -> None:
     """The PaddleCloud controller, which turns accounts into namespaces and jobs into pods."""
     closed = (*egress_except, *volume.addresses)
-    settings = Settings(datacenter, storage_dir, volume, uid, egress, closed, bind_seconds, patience_seconds)
+    settings = Settings(
+        datacenter, storage_dir, volume, uid, egress, closed, bind_seconds, patience_seconds, cooldown_seconds
+    )
     identity = identity or f"{socket.gethostname()}-{secrets.token_hex(4)}"
     running.run(controlling.control(Credentials(kubeconfig), identity, settings))

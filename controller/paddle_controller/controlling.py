@@ -28,7 +28,7 @@ async def _work(api: Api, settings: Settings) -> None:
     """Everything is read afresh, after the last leader's last write."""
     limits, nodes = LimitsWatcher(api), NodeWatcher(api)
     tenants = Provisioner(api, limits, nodes, settings)
-    jobs = JobWatcher(api, limits)
+    jobs = JobWatcher(api, limits, settings)
     planner = Planner(jobs, nodes, limits, tenants.is_tenant, settings.patience_seconds)
     tenants.listeners.append(planner.stir)
     runner = Runner(api, jobs, planner, Gauge(settings.storage_dir, limits), settings, tenants.is_tenant)

@@ -18,3 +18,4 @@ class Settings:
     closed: tuple[Network, ...]
     bind_seconds: int
     patience_seconds: int
+    cooldown_seconds: int = 300

@@ -8,7 +8,7 @@ from paddle_core.amounts import Amounts
 
 _SPEC = schemas.load("trainingjob")["properties"]["spec"]["properties"]
 _DEFAULTS = {key: field["default"] for key, field in _SPEC.items() if "default" in field}
-_RETRIES = 3
+RETRIES = 3
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,14 @@ class Job:
     # 0 for no limit.
     run_seconds: int
     ttl_seconds: int | None
+    # Trainers above rank 0 can leave and join while the rest go on.
+    live: bool
+    # `fault_tolerant` is the user's word, and not the default.
+    tolerance_stated: bool
+
+    @property
+    def resizable(self) -> bool:
+        return self.live or self.fault_tolerant
 
 
 def read(manifest: dict[str, Any]) -> Job:
@@ -82,6 +90,8 @@ def read(manifest: dict[str, Any]) -> Job:
     fewest = int(trainer.get("min-instance", 1))
     most = int(trainer.get("max-instance", fewest))
     tolerant = spec.get("fault_tolerant", most > fewest or "backoffLimit" in spec)
+    pservers = int(pserver.get("min-instance", 1))
+    policy = spec.get("resizePolicy", "Live" if pservers and spec["framework"] == "paddle" else "Restart")
     return Job(
         namespace=metadata.get("namespace", ""),
         name=metadata.get("name", ""),
@@ -97,7 +107,7 @@ def read(manifest: dict[str, Any]) -> Job:
         min_trainers=fewest,
         max_trainers=most,
         pserver=_role(pserver, trainer["entrypoint"]),
-        pservers=int(pserver.get("min-instance", 1)),
+        pservers=pservers,
         workspace=trainer.get("workspace", ""),
         env=tuple(map(_variable, spec.get("env", ()))),
         placement=Placement(
@@ -107,10 +117,12 @@ def read(manifest: dict[str, Any]) -> Job:
         suspend=spec["suspend"],
         kill=spec["kill"],
         fault_tolerant=tolerant,
-        retries=int(spec.get("backoffLimit", _RETRIES)) if tolerant else 0,
+        retries=int(spec.get("backoffLimit", RETRIES)) if tolerant else 0,
         start_seconds=int(spec["startDeadlineSeconds"]),
         run_seconds=int(spec.get("activeDeadlineSeconds", 0)),
         ttl_seconds=spec.get("ttlSecondsAfterFinished"),
+        live=policy == "Live",
+        tolerance_stated="fault_tolerant" in spec,
     )
 
 

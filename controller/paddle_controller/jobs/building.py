@@ -6,8 +6,8 @@ from pathlib import Path
 
 import paddle_core
 from paddle_controller.jobs import environments
-from paddle_controller.jobs.members import PSERVER, Member, Roster
-from paddle_controller.jobs.pods import PEERS
+from paddle_controller.jobs.members import PSERVER, TRAINER, Member, Roster
+from paddle_controller.jobs.pods import JOINED, PEERS
 from paddle_controller.settings import Settings
 from paddle_controller.tenants.volumes import HOME_CLAIM, PUBLIC_CLAIM
 from paddle_core import names
@@ -15,6 +15,10 @@ from paddle_core.jobs import Job, Variable
 from paddle_core.kube.api import Object
 
 CONTAINER = "main"
+EXTRA_CLASS = "paddle-extra"
+# Kubernetes takes 50 s to call a node unreachable, and by default leaves its pods for 300 s more.
+_NODE_FAULTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+_NODE_FAULT_SECONDS = 10
 
 _SCRIPT = "\n".join(
     line
@@ -40,7 +44,9 @@ def service(job: Job) -> Object:
     return {"apiVersion": "v1", "kind": "Service", "metadata": _metadata(job, job.name), "spec": spec}
 
 
-def pod(job: Job, roster: Roster, member: Member, attempt: int, settings: Settings) -> Object:
+def pod(
+    job: Job, roster: Roster, member: Member, attempt: int, settings: Settings, *, joins: bool = False
+) -> Object:
     role = job.pserver if member.role == PSERVER else job.trainer
     name, home = member.pod_name(job.name), names.home_path(settings.datacenter, job.namespace)
     metadata = _metadata(job, name)
@@ -49,6 +55,8 @@ def pod(job: Job, roster: Roster, member: Member, attempt: int, settings: Settin
         names.RANK_LABEL: str(member.rank),
         names.ATTEMPT_LABEL: str(attempt),
     }
+    if joins:
+        metadata["annotations"] = {JOINED: "true"}
     ours = environments.build(job, roster, member, attempt, settings.datacenter)
     variables = {key: Variable(key, value) for key, value in ours.items()}
     variables |= {one.name: one for one in job.env if one.name != environments.DEVICES}
@@ -89,7 +97,7 @@ def pod(job: Job, roster: Roster, member: Member, attempt: int, settings: Settin
         },
         "imagePullSecrets": [{"name": secret} for secret in job.pull_secrets],
         "nodeSelector": dict(job.placement.selector),
-        "tolerations": [dataclasses.asdict(toleration) for toleration in job.placement.tolerations],
+        "tolerations": _tolerations(job),
         "containers": [container],
         "volumes": [
             {"name": "home", "persistentVolumeClaim": {"claimName": HOME_CLAIM}},
@@ -100,7 +108,17 @@ def pod(job: Job, roster: Roster, member: Member, attempt: int, settings: Settin
             {"name": "library", "configMap": {"name": _library_name(job)}},
         ],
     }
+    if job.resizable and member in roster.of(TRAINER)[job.min_trainers :]:
+        spec["priorityClassName"] = EXTRA_CLASS
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def _tolerations(job: Job) -> list[Object]:
+    """The job's own word on a node's faults, where the admin allows one, comes before ours."""
+    own = job.placement.tolerations
+    brief = {"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": _NODE_FAULT_SECONDS}
+    keys = [key for key in _NODE_FAULTS if all(one.key != key for one in own)]
+    return [*map(dataclasses.asdict, own), *({"key": key, **brief} for key in keys)]
 
 
 def _metadata(job: Job, name: str) -> Object:

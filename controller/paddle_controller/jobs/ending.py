@@ -4,8 +4,8 @@ import re
 import signal
 from dataclasses import replace
 
-from paddle_controller.jobs import times
-from paddle_controller.jobs.members import PSERVER, TRAINER
+from paddle_controller.jobs import sizing, times
+from paddle_controller.jobs.members import PSERVER, TRAINER, Member
 from paddle_controller.jobs.pods import EVICTED, Exit, Pod
 from paddle_controller.jobs.sights import Sight
 from paddle_controller.jobs.statuses import (
@@ -67,16 +67,28 @@ def overtime(sight: Sight, job: Job) -> Ending | None:
     return Ending(FAILED, "DeadlineExceeded", f"Stopped after running for {times.span(limit)}, {whose}.")
 
 
+def is_replaceable(job: Job, member: Member) -> bool:
+    """A new trainer 0 would silently reset the model, and a new pserver would not have it."""
+    return job.live and member.role == TRAINER and member.rank > 0
+
+
 def loss(sight: Sight, job: Job) -> Ending | None:
     """Comes before any crash, since the peers of a lost pod crash too. It costs no retry."""
+    attempt, extras = sight.attempt, set(sizing.extras(sight, job) if job.live else ())
+    joining = {one.rank for one in attempt.joining}
     for member in sight.roster.members():
         pod = sight.own.get(member)
-        if member.role == TRAINER and member.rank in sight.attempt.succeeded:
+        if member.role == TRAINER and member.rank in attempt.succeeded:
             continue
-        if not sight.attempt.started:
+        # Giving way is what an extra is for, and is no fault.
+        if member in extras and (not attempt.started or (pod and pod.preempted)):
+            continue
+        if not attempt.started:
             # No code has run. A pod that is merely gone is made again.
             if pod and pod.lost and not pod.deadline:
                 return requeue(sight, "PodLost", f"{member} {pod.lost}")
+        elif is_replaceable(job, member) and (job.fault_tolerant or member.rank in joining):
+            continue
         elif how := pod.lost if pod else "was deleted":
             if job.fault_tolerant:
                 return Ending(RESTARTING, "PodLost", f"{member} {how}.")

@@ -27,12 +27,13 @@ def build(job: Job, roster: Roster, member: Member, attempt: int, datacenter: st
         "PADDLE_CLOUD_ROLE": member.role,
         "PADDLE_CLOUD_RANK": member.rank,
         "PADDLE_CLOUD_ATTEMPT": attempt,
+        "PADDLE_CLOUD_CHECKPOINT_DIR": f"{home}/checkpoints/{job.name}-{job.uid[:8]}",
         # Those of PaddleCloud 2017.
         "PADDLE_JOB_NAME": job.name,
         "NAMESPACE": job.namespace,
         "PADDLE_CLOUD_USERNAME": job.namespace,
         "PADDLE_CLOUD_CURRENT_DATACENTER": datacenter,
-        "TRAINERS": roster.trainers,
+        "TRAINERS": roster.world,
         "PSERVERS": roster.pservers,
         "ENTRY": role.entrypoint,
         "TOPOLOGY": "",
@@ -43,7 +44,7 @@ def build(job: Job, roster: Roster, member: Member, attempt: int, datacenter: st
         "PADDLE_INIT_NUM_PASSES": job.passes,
         "PADDLE_INIT_USE_GPU": int(role.requests.gpus > 0),
         "PADDLE_INIT_TRAINER_COUNT": role.requests.gpus or cores,
-        "PADDLE_INIT_NUM_GRADIENT_SERVERS": roster.trainers,
+        "PADDLE_INIT_NUM_GRADIENT_SERVERS": roster.world,
         "PADDLE_INIT_TRAINER_ID": member.rank,
         "PADDLE_INIT_PSERVERS": ",".join(map(roster.host, roster.of(PSERVER))),
     }
@@ -58,7 +59,7 @@ def _paddle(job: Job, roster: Roster, member: Member) -> Variables:
     common: Variables = {
         "TRAINING_ROLE": member.role.upper(),
         "PADDLE_TRAINER_ID": member.rank,
-        "PADDLE_TRAINERS_NUM": roster.trainers,
+        "PADDLE_TRAINERS_NUM": roster.world,
         # A pserver finds itself in the list by this, so it is the name and not the address.
         "POD_IP": roster.host(member),
         "PADDLE_PORT": job.port,
@@ -83,11 +84,11 @@ def _pytorch(job: Job, roster: Roster, member: Member) -> Variables:
         "MASTER_PORT": job.port,
         "RANK": member.rank,
         "LOCAL_RANK": 0,
-        "WORLD_SIZE": roster.trainers,
+        "WORLD_SIZE": roster.world,
         # For torchrun, which sets the five above anew for each process that it starts.
         "PET_MASTER_ADDR": master,
         "PET_MASTER_PORT": job.port,
-        "PET_NNODES": roster.trainers,
+        "PET_NNODES": roster.world,
         "PET_NODE_RANK": member.rank,
         "PET_NPROC_PER_NODE": job.trainer.requests.gpus or 1,
     }

@@ -1,9 +1,11 @@
 """Copies pods' logs into their owner's home. It gives up sooner than hold a job's resources."""
 
 import asyncio
-import functools
+import contextlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from paddle_controller import disks
@@ -16,7 +18,18 @@ ATTEMPT_BYTES = 200 * 2**20
 SECONDS = 20
 _LINES = 200_000
 _AT_ONCE = 4
+_LEAST_BYTES = 64 * 2**10
 _CUT = b"[paddlecloud] the earlier part of this log was too long to keep\n"
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """Where one job's logs go, and among how many pods the room is shared."""
+
+    root: Path
+    namespace: str
+    folder: Sequence[str]
+    pods: int
 
 
 @dataclass(frozen=True)
@@ -31,26 +44,47 @@ def folder_of(job: str, uid: str) -> tuple[str, str]:
     return "logs", f"{job}-{uid[:8]}"
 
 
-async def keep(api: Api, root: Path, namespace: str, folder: Sequence[str], pods: Sequence[Pod]) -> Outcome:
-    """`pods` are taken in order, so the one that matters most should come first."""
-    cap, waiting = min(POD_BYTES, ATTEMPT_BYTES // len(pods)), iter(pods)
-    kept, fault = 0, ""
+def name_of(pod: Pod) -> str:
+    """Many pods may have one rank in an attempt. Those after the first are told apart, and sort, by age."""
+    if not pod.joined:
+        return f"{pod.member}.log"
+    return f"{pod.member}.{datetime.fromtimestamp(pod.created, UTC):%Y%m%dT%H%M%SZ}-{pod.uid[:8]}.log"
 
-    def write(pod: Pod, text: bytes) -> None:
-        steps = (*folder, f"attempt-{pod.attempt}")
-        with homes.folder(root / homes.HOMES / namespace, steps, create=True) as parent:
-            homes.write(parent, f"{pod.member}.log", text)
+
+async def write(shelf: Shelf, pod: Pod, text: bytes) -> None:
+    def work() -> None:
+        steps, name = (*shelf.folder, f"attempt-{pod.attempt}"), name_of(pod)
+        with homes.folder(shelf.root / homes.HOMES / shelf.namespace, steps, create=True) as parent:
+            room = max(_LEAST_BYTES, ATTEMPT_BYTES - _used(parent, name)) if pod.joined else len(text)
+            homes.write(parent, name, text if len(text) <= room else _CUT + text[-room:])
+
+    await disks.run(work)
+
+
+def _used(parent: int, but: str) -> int:
+    """There is no end to how many trainers may join one attempt."""
+    total = 0
+    with os.scandir(parent) as entries:
+        for entry in entries:
+            with contextlib.suppress(FileNotFoundError):
+                total += entry.stat(follow_symlinks=False).st_size if entry.name != but else 0
+    return total
+
+
+async def keep(api: Api, shelf: Shelf, pods: Sequence[Pod]) -> Outcome:
+    """`pods` are taken in order, so the one that matters most should come first."""
+    waiting, kept, fault = iter(pods), 0, ""
 
     async def worker() -> None:
         nonlocal kept, fault
         for pod in waiting:
             try:
-                await disks.run(functools.partial(write, pod, await _tail(api, namespace, pod, cap)))
+                await write(shelf, pod, await tail(api, shelf, pod))
                 kept += 1
             except (ApiError, UnreachableError) as error:
                 fault = f"the log of {pod.member} cannot be read: {error}"
             except OSError as error:
-                fault = f"{'/'.join(folder)} cannot be written: {error.strerror}"
+                fault = f"{'/'.join(shelf.folder)} cannot be written: {error.strerror}"
 
     try:
         async with asyncio.timeout(SECONDS):
@@ -60,16 +94,25 @@ async def keep(api: Api, root: Path, namespace: str, folder: Sequence[str], pods
     return Outcome(kept, fault)
 
 
-async def _tail(api: Api, namespace: str, pod: Pod, cap: int) -> bytes:
-    """The end of the log, which is where a failure is. The API's own size limit keeps the start."""
-    path = f"/api/v1/namespaces/{namespace}/pods/{pod.name}/log"
+async def tail(api: Api, shelf: Shelf, pod: Pod, following: asyncio.Event | None = None) -> bytes:
+    """The end of the log, which is where a failure is. The API's own size limit keeps the start.
+
+    With `following`, which is set once the stream is open, it reads on until the pod has stopped.
+    """
+    cap = min(POD_BYTES, ATTEMPT_BYTES // max(1, shelf.pods))
+    query = {"tailLines": str(_LINES), **({"follow": "true"} if following else {})}
+    path = f"/api/v1/namespaces/{shelf.namespace}/pods/{pod.name}/log"
     text, cut = bytearray(), False
-    async with api.open("GET", path, query={"tailLines": str(_LINES)}, stream=True) as response:
+    async with api.open("GET", path, query=query, stream=True) as response:
         if response.status != 200:
             raise ApiError(response.status, await response.read())
+        if following:
+            following.set()
         async for chunk in response.content.iter_any():
             text += chunk
             if len(text) > cap:
                 del text[:-cap]
                 cut = True
-    return (_CUT if cut or text.count(b"\n") >= _LINES else b"") + text
+    if (surplus := text.count(b"\n") - _LINES) > 0:
+        text = text.split(b"\n", surplus)[-1]
+    return (_CUT if cut or surplus >= 0 else b"") + text

@@ -24,13 +24,24 @@ class Roster:
     job: str
     trainers: int
     pservers: int
+    vacant: tuple[int, ...] = ()
+    # How many trainers may come to be in this attempt.
+    most: int = 0
+
+    @property
+    def world(self) -> int:
+        """The trainer count that processes are told. It is above every rank, also of those yet to join."""
+        return max(self.most, self.trainers + len(self.vacant))
 
     @property
     def alone(self) -> bool:
-        return self.trainers + self.pservers == 1
+        return self.world + self.pservers == 1
 
     def of(self, role: str) -> list[Member]:
-        return [Member(role, rank) for rank in range(self.trainers if role == TRAINER else self.pservers)]
+        if role == PSERVER:
+            return [Member(role, rank) for rank in range(self.pservers)]
+        vacant = set(self.vacant)
+        return [Member(role, rank) for rank in range(self.trainers + len(vacant)) if rank not in vacant]
 
     def members(self) -> list[Member]:
         return self.of(PSERVER) + self.of(TRAINER)
@@ -41,4 +52,5 @@ class Roster:
         return name if self.alone else f"{name}.{self.job}"
 
     def endpoints(self, role: str, port: int) -> list[str]:
-        return [f"{self.host(member)}:{port}" for member in self.of(role)]
+        ranks = range(self.world if role == TRAINER else self.pservers)
+        return [f"{self.host(Member(role, rank))}:{port}" for rank in ranks]

@@ -12,6 +12,8 @@ from paddle_core.kube.api import Object
 
 # The annotation that start.sh waits for.
 PEERS = f"{names.GROUP}/peers"
+# Marks a pod that was made after its attempt had begun.
+JOINED = f"{names.GROUP}/joined"
 EVICTED = "Evicted"
 
 _LAST_LINES = 20
@@ -54,6 +56,13 @@ class Pod:
     lost: str = ""
     # What keeps it from running.
     obstacle: str = ""
+    # Where the scheduler is clearing room for it; or that the scheduler has found no way to.
+    nominated: str = ""
+    stuck: bool = False
+    preempted: bool = False
+    # It was evicted from a node that has stopped reporting, so nobody will say when it has stopped.
+    stranded: bool = False
+    joined: bool = False
 
     @property
     def succeeded(self) -> bool:
@@ -75,6 +84,13 @@ def read(item: Object) -> Pod:
     if lost and status.get("reason") == EVICTED and "DisruptionTarget" not in conditions:
         # It outgrew a storage limit of its own, and would do so again in every free restart.
         lost, ending = "", Exit(137, EVICTED, ending.time if ending else "", _said(status))
+    disruption = conditions.get("DisruptionTarget", {}).get("reason") if lost else ""
+    # With no readiness probe, only the node controller calls a started container unready.
+    silent = (
+        "running" in state
+        and container.get("started")
+        and conditions.get("Ready", {}).get("status") == "False"
+    )
     return Pod(
         name=metadata["name"],
         member=Member(labels.get(names.ROLE_LABEL, ""), _number(labels.get(names.RANK_LABEL, ""))),
@@ -93,6 +109,11 @@ def read(item: Object) -> Pod:
         exit=ending,
         lost=lost,
         obstacle=_obstacle(state.get("waiting", {}), conditions.get("PodScheduled", {})),
+        nominated=status.get("nominatedNodeName", ""),
+        stuck=nodes.is_stuck(item),
+        preempted=disruption == "PreemptionByScheduler",
+        stranded=disruption == "DeletionByTaintManager" and bool(silent),
+        joined=JOINED in metadata.get("annotations", {}),
     )
 
 

@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable
 
 from paddle_controller.jobs import announcing, building, keeping, statuses, stepping
+from paddle_controller.jobs.following import Followers
 from paddle_controller.jobs.gauging import Gauge
-from paddle_controller.jobs.members import Roster
+from paddle_controller.jobs.keeping import Shelf
 from paddle_controller.jobs.pods import PEERS, Pod
-from paddle_controller.jobs.sights import Step
+from paddle_controller.jobs.sights import Sight, Step
 from paddle_controller.jobs.statuses import Status
 from paddle_controller.jobs.watching import JobWatcher
 from paddle_controller.planning.surveying import Planner
@@ -44,6 +45,7 @@ class Runner:
         self._gauge = gauge
         self._settings = settings
         self._is_tenant = is_tenant
+        self._followers = Followers(api)
         self._refusals: dict[Key, str] = {}
         self._written: dict[Key, float] = {}
         watcher.listeners.append(self.queue.add)
@@ -55,27 +57,30 @@ class Runner:
             # Kubernetes deletes what a job owned.
             self._refusals.pop(key, None)
             self._written.pop(key, None)
+            await self._followers.finish(key, ())
             return
         sight = dataclasses.replace(
             self._watcher.sight(key),
             verdict=self._planner.verdict(key),
             refusal=self._refusals.get(key, ""),
-            bind_seconds=self._settings.bind_seconds,
         )
         step = stepping.step(sight)
-        status, item = await self._keep_logs(key, record.item, step), record.item
+        status, item = await self._keep_logs(key, record.item, sight, step), record.item
         if pause := self._pause(key, record.status, status):
             self.queue.add_after(key, pause)
             return
         if status.current and not sight.deleting:
             item = await self._set_finalizer(item, True)
         item = await self._write_status(item, status)
+        for notice in step.notices:
+            await announcing.announce(self._api, item, notice.reason, notice.message)
 
+        await self._follow(key, sight, step)
         await asyncio.gather(*(self._remove(key[0], pod) for pod in step.remove))
         if not status.current:
             await self._drop_service(key)
         elif sight.job and not status.current.ending:
-            await self._create(key, sight.job, status, step)
+            await self._create(key, sight.job, dataclasses.replace(sight, status=status), step)
         await asyncio.gather(*(self._release(key[0], pod, step.peers) for pod in step.release))
         await self._announce(item, record.status, status)
         if not status.current:
@@ -102,15 +107,31 @@ class Runner:
             return 0
         return max(0, self._written.get(key, 0) + _REWORDING_SECONDS - time.monotonic())
 
-    async def _keep_logs(self, key: Key, item: Object, step: Step) -> Status:
+    def _shelf(self, key: Key, sight: Sight) -> Shelf:
+        current, folder = sight.status.current, keeping.folder_of(key[1], sight.uid)
+        pods = max(len(sight.made), current.trainers + current.pservers if current else 0)
+        return Shelf(self._settings.storage_dir, key[0], folder, pods)
+
+    async def _follow(self, key: Key, sight: Sight, step: Step) -> None:
+        going = (*step.remove, *(pod for pod in sight.made if pod.deadline))
+        talking = [
+            pod
+            for pod in going
+            if pod.job_uid == sight.uid and pod.running and pod.peers and not pod.stranded
+        ]
+        if talking and self._is_tenant(key[0]):
+            await self._followers.follow(key, self._shelf(key, sight), talking)
+
+    async def _keep_logs(self, key: Key, item: Object, sight: Sight, step: Step) -> Status:
+        await self._followers.finish(key, sight.pods)
         if not step.keep_logs or not self._is_tenant(key[0]):
             return step.status
-        folder = keeping.folder_of(key[1], item["metadata"]["uid"])
-        outcome = await keeping.keep(self._api, self._settings.storage_dir, key[0], folder, step.keep_logs)
+        shelf = self._shelf(key, sight)
+        outcome = await keeping.keep(self._api, shelf, step.keep_logs)
         if outcome.fault:
             message = f"Kept {outcome.kept} of {len(step.keep_logs)} logs: {outcome.fault}."
             await announcing.announce(self._api, item, "LogsNotKept", message)
-        path = "/".join((names.home_path(self._settings.datacenter, key[0]), *folder))
+        path = "/".join((names.home_path(self._settings.datacenter, key[0]), *shelf.folder))
         return dataclasses.replace(step.status, logs=path) if outcome.kept else step.status
 
     async def _set_finalizer(self, item: Object, wanted: bool) -> Object:
@@ -154,9 +175,8 @@ class Runner:
             made = await self._api.call("PATCH", path, wanted, query=APPLY, content_type=APPLY_PATCH)
             self._watcher.services.offer(made)
 
-    async def _create(self, key: Key, job: Job, status: Status, step: Step) -> None:
-        assert status.current
-        roster = Roster(job.name, status.current.trainers, status.current.pservers)
+    async def _create(self, key: Key, job: Job, sight: Sight, step: Step) -> None:
+        roster, joins = sight.roster, bool(sight.attempt.started)
         try:
             if not roster.alone:
                 await self._ensure_service(key, job)
@@ -164,7 +184,7 @@ class Runner:
                 maps = f"/api/v1/namespaces/{job.namespace}/configmaps"
                 await self._api.unless(409, "POST", maps, building.library(job))
             for member in step.create:
-                pod = building.pod(job, roster, member, status.attempt, self._settings)
+                pod = building.pod(job, roster, member, sight.status.attempt, self._settings, joins=joins)
                 made = await self._api.call("POST", f"/api/v1/namespaces/{job.namespace}/pods", pod)
                 self._watcher.pod_mirror.offer(made)
         except ApiError as error:

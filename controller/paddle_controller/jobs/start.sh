@@ -1,5 +1,5 @@
 # Process 1 of every job pod. $1 is the working folder and $2 is the user's shell line.
-# It needs no more than a POSIX shell and sleep. Its variables start with _, to keep clear of the job's env.
+# It needs no more than a POSIX shell, sleep and mkdir. Its variables start with _, to keep clear of the job's env.
 
 say() { echo "[paddlecloud] $*" >&2; }
 pause() { sleep 0.2 2>/dev/null || sleep 1; }
@@ -58,6 +58,10 @@ if ! cd "$1" 2>/dev/null; then
   exit 125
 fi
 export PYTHONPATH="$1${PYTHONPATH:+:$PYTHONPATH}:/run/paddle-library"
+if [ -n "$PADDLE_CLOUD_CHECKPOINT_DIR" ] && ! mkdir -p -- "$PADDLE_CLOUD_CHECKPOINT_DIR"; then
+  say "the checkpoint folder $PADDLE_CLOUD_CHECKPOINT_DIR cannot be made"
+  exit 125
+fi
 
 # The kernel drops a signal that process 1 does not handle, so this shell stays, and passes SIGTERM on.
 # The inner shell's trap makes it wait for the user's program, which may be saving a checkpoint.

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from paddle_controller.jobs import ending, times
+from paddle_controller.jobs import ending, sizing, times
 from paddle_controller.jobs.members import PSERVER, Member
 from paddle_controller.jobs.pods import Pod
 from paddle_controller.jobs.sights import Sight, Step
-from paddle_controller.jobs.statuses import FAILED, RUNNING, Ending
+from paddle_controller.jobs.statuses import FAILED, RUNNING, Ending, Joiner
 from paddle_core.jobs import Job
 
 # Tells a pod to begin without looking up anyone.
@@ -18,13 +18,20 @@ _RETRY_SECONDS = 1
 
 
 def advance(sight: Sight, job: Job) -> Step | Ending:
-    missing = [member for member in sight.roster.members() if member not in sight.own]
-    pods = sorted(sight.own.values(), key=lambda pod: pod.member)
+    # Extras that can join later are not waited for.
+    optional = set(sizing.extras(sight, job) if job.live else ())
+    absent = [member for member in sight.roster.members() if member not in sight.own]
+    missing = [member for member in absent if member not in optional]
+    pods = sorted(
+        (pod for pod in sight.own.values() if pod.member not in optional), key=lambda pod: pod.member
+    )
     up = not missing and all(pod.running and pod.address and not pod.deadline for pod in pods)
     pservers = [pod for pod in pods if pod.member.role == PSERVER]
     if up and all(pod.listening for pod in pservers):
         started = int(sight.now)
-        current = replace(sight.attempt, started=started)
+        joiners = {member.rank: Joiner(member.rank, started) for member in sorted(optional)}
+        joiners |= {one.rank: one for one in sight.attempt.joining}
+        current = replace(sight.attempt, started=started, joining=tuple(joiners.values()))
         return Step(
             replace(sight.status, phase=RUNNING, current=current, started=sight.status.started or started)
         )
@@ -50,16 +57,21 @@ def advance(sight: Sight, job: Job) -> Step | Ending:
     peers = peers_of(sight, pods) if up else ""
     return Step(
         status,
-        create=_largest_first(job, (member for member in missing if member not in taken)),
+        create=(
+            *_largest_first(job, (member for member in missing if member not in taken)),
+            *(member for member in absent if member in optional and member not in taken),
+        ),
         release=tuple(pod for pod in pservers if up and pod.peers != peers),
         peers=peers,
-        wake=sight.now + _RETRY_SECONDS if missing else bind_by if unbound else start_by,
+        wake=sight.now + _RETRY_SECONDS if absent else bind_by if unbound else start_by,
     )
 
 
 def peers_of(sight: Sight, pods: list[Pod]) -> str:
-    roster = sight.roster
-    if roster.alone:
+    """Nobody waits for the name of a trainer that may leave at any moment."""
+    roster, job = sight.roster, sight.job
+    pods = [pod for pod in pods if not (job and ending.is_replaceable(job, pod.member)) and not pod.exit]
+    if roster.alone or not pods:
         return NO_PEERS
     return " ".join(f"{roster.host(pod.member)}={pod.address}" for pod in pods[:_MAX_PEERS])
 

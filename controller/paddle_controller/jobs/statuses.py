@@ -21,6 +21,18 @@ class Ending:
     reason: str
     message: str
     pause: int = 0
+    # The size that it restarts for. The planner keeps that much room meanwhile.
+    trainers: int = 0
+
+
+@dataclass(frozen=True)
+class Joiner:
+    """A rank that waits for a pod while the rest of the job goes on."""
+
+    rank: int
+    not_before: int
+    # The UID of the pod that had the rank.
+    replaces: str = ""
 
 
 @dataclass(frozen=True)
@@ -37,6 +49,11 @@ class Attempt:
     # When a failed pod was first seen.
     failing: int = 0
     ending: Ending | None = None
+    # The gaps that lost extras have left in the ranks.
+    vacant: tuple[int, ...] = ()
+    joining: tuple[Joiner, ...] = ()
+    # It gets no more extras before this time.
+    held_until: int = 0
 
 
 @dataclass(frozen=True)
@@ -66,6 +83,9 @@ class Status:
     waiting_since: int = 0
     not_before: int = 0
     logs: str = ""
+    # The last minimum that the admin's limit allowed, and whether it has ever had a maximum above that.
+    minimum: int = 0
+    elastic: bool = False
 
     @property
     def is_finished(self) -> bool:
@@ -98,6 +118,8 @@ def read(job: Object) -> Status:
         waiting_since=times.read(fields.get("waitingSince")),
         not_before=times.read(fields.get("notBefore")),
         logs=fields.get("logs", ""),
+        minimum=fields.get("minTrainers", 0),
+        elastic=fields.get("elastic", False),
     )
 
 
@@ -123,6 +145,8 @@ def write(status: Status, job: Object, now: float) -> Object:
         waitingSince=times.write(status.waiting_since),
         notBefore=times.write(status.not_before),
         logs=status.logs,
+        minTrainers=status.minimum,
+        elastic=status.elastic,
         observedGeneration=job["metadata"]["generation"],
         conditions=_conditions(status, job.get("status", {}).get("conditions", []), now),
     )
@@ -147,7 +171,14 @@ def _read_attempt(fields: Object) -> Attempt:
             ending.get("reason", ""),
             ending.get("message", ""),
             ending.get("pauseSeconds", 0),
+            ending.get("trainers", 0),
         ),
+        vacant=tuple(fields.get("vacant", ())),
+        joining=tuple(
+            Joiner(one.get("rank", 0), times.read(one.get("notBefore")), one.get("replaces", ""))
+            for one in fields.get("joining", ())
+        ),
+        held_until=times.read(fields.get("heldUntil")),
     )
 
 
@@ -162,8 +193,18 @@ def _write_attempt(attempt: Attempt) -> Object:
         failTime=times.write(attempt.failing),
         ending=ending
         and _present(
-            phase=ending.phase, reason=ending.reason, message=ending.message, pauseSeconds=ending.pause
+            phase=ending.phase,
+            reason=ending.reason,
+            message=ending.message,
+            pauseSeconds=ending.pause,
+            trainers=ending.trainers,
         ),
+        vacant=list(attempt.vacant),
+        joining=[
+            _present(rank=one.rank, notBefore=times.write(one.not_before), replaces=one.replaces)
+            for one in attempt.joining
+        ],
+        heldUntil=times.write(attempt.held_until),
     )
 
 

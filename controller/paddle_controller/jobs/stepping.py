@@ -1,11 +1,12 @@
 """A job's next step, from what can be seen of it. No I/O, and no memory but the job's status."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
-from paddle_controller.jobs import ending, starting
+from paddle_controller.jobs import ending, replacing, resizing, sizing, starting, times
 from paddle_controller.jobs.members import TRAINER
 from paddle_controller.jobs.pods import Pod
-from paddle_controller.jobs.sights import Sight, Step
+from paddle_controller.jobs.sights import Notice, Sight, Step
 from paddle_controller.jobs.statuses import PENDING, RESTARTING, SUSPENDED, Attempt, Ending, Status
 from paddle_core import names
 from paddle_core.jobs import Job
@@ -67,7 +68,7 @@ def _waiting(sight: Sight) -> Step:
     if not verdict.trainers:
         return Step(replace(status, reason=verdict.reason, message=verdict.message))
     admitted = replace(
-        status,
+        _noting_bounds(status, job),
         attempt=status.attempt + 1,
         current=Attempt(verdict.trainers, job.pservers, int(sight.now)),
         run_limit=status.run_limit if status.phase == RESTARTING else sight.run_limit,
@@ -76,7 +77,10 @@ def _waiting(sight: Sight) -> Step:
     # The pods follow in this same step: the status that they belong to is written first.
     taken = starting.advance(replace(sight, status=admitted, refusal=""), job)
     assert isinstance(taken, Step)
-    return taken
+    if verdict.trainers <= job.min_trainers:
+        return taken
+    message = f"Starting with {verdict.trainers} trainers, above its minimum, because {verdict.message}."
+    return replace(taken, notices=(Notice("ScaledUp", message),))
 
 
 def _counted(sight: Sight) -> Sight:
@@ -86,64 +90,105 @@ def _counted(sight: Sight) -> Sight:
         return sight
     succeeded = {*attempt.succeeded, *(pod.member.rank for pod in trainers if pod.succeeded)}
     current = replace(attempt, succeeded=tuple(sorted(succeeded)))
-    running = sum(pod.running for pod in trainers)
+    running = sum(pod.running and not pod.lost for pod in trainers)
     return replace(sight, status=replace(sight.status, current=current, trainers=running))
 
 
 def _active(sight: Sight) -> Step:
-    job, attempt = sight.job, sight.attempt
+    job = sight.job
     if over := ending.success(sight) or ending.ordered(sight):
         return _end(sight, over)
     assert job
+    sight = replace(sight, status=_noting_bounds(sight.status, job))
     if over := ending.loss(sight, job):
         return _end(sight, over)
     if crashed := ending.crashed(sight):
-        failing = attempt.failing or int(sight.now)
-        settled = failing + ending.SETTLE_SECONDS
-        if sight.now < settled and any(pod.running for pod in sight.own.values()):
-            return Step(replace(sight.status, current=replace(attempt, failing=failing)), wake=settled)
-        over, status = ending.crash(sight, job, crashed[0])
-        return _end(replace(sight, status=status), over)
-    taken = (
-        (ending.overtime(sight, job) or _running(sight, job))
-        if attempt.started
-        else starting.advance(sight, job)
-    )
+        return _after_crash(sight, job, crashed)
+    if over := resizing.by_restart(sight, job):
+        return _end(sight, over)
+    attempt, notices = replacing.after_losses(sight, job)
+    if not notices:
+        # An order that was given before a loss is out of date.
+        attempt, notices = resizing.live(sight, job)
+    return _going_on(sight, sight.having(attempt), job, notices)
+
+
+def _noting_bounds(status: Status, job: Job) -> Status:
+    elastic = status.elastic or job.max_trainers > job.min_trainers
+    return replace(status, minimum=job.min_trainers, elastic=elastic)
+
+
+def _after_crash(sight: Sight, job: Job, crashed: list[Pod]) -> Step:
+    """Pods that fail together cost one retry."""
+    failing = sight.attempt.failing or int(sight.now)
+    settled = failing + ending.SETTLE_SECONDS
+    if sight.now < settled and any(pod.running for pod in sight.own.values()):
+        return Step(replace(sight.status, current=replace(sight.attempt, failing=failing)), wake=settled)
+    over, status = ending.crash(sight, job, crashed[0])
+    sight = replace(sight, status=status)
+    if over.phase != RESTARTING or not replacing.can_replace(sight, job, crashed):
+        return _end(sight, over)
+    after = sight.having(replacing.after_crashes(sight, crashed, over.pause))
+    return _going_on(sight, after, job, [Notice(over.reason, over.message)])
+
+
+def _going_on(before: Sight, sight: Sight, job: Job, notices: list[Notice]) -> Step:
+    """`before` still has the trainers that this step lets go."""
+    taken: Step | Ending
+    if sight.attempt.started:
+        over = ending.success(sight) or ending.overtime(sight, job) or replacing.stalled(sight, job)
+        taken = over or _running(_counted(sight), job)
+    else:
+        taken = starting.advance(sight, job)
+        if isinstance(taken, Step) and taken.status.current and taken.status.current.started:
+            taken = _running(_counted(replace(sight, status=taken.status)), job)
     if isinstance(taken, Ending):
-        return _end(sight, taken)
-    if not attempt.started and taken.status.current and taken.status.current.started:
-        return _running(_counted(replace(sight, status=taken.status)), job)
-    return taken
+        taken = _end(sight, taken)
+    going = [pod for member, pod in before.own.items() if member not in sight.own]
+    return replace(
+        taken,
+        keep_logs=(*taken.keep_logs, *_worth_keeping(going)),
+        notices=tuple(notices),
+        remove=(*taken.remove, *going),
+    )
 
 
 def _running(sight: Sight, job: Job) -> Step:
+    sight = sight.having(replace(sight.attempt, joining=replacing.still_joining(sight)))
     status, attempt = sight.status, sight.attempt
-    message = f"Running {_count(status.trainers, 'trainer')}"
-    message += f" and {_count(attempt.pservers, 'pserver')}" if attempt.pservers else ""
+    message = f"Running {times.count(status.trainers, 'trainer')}"
+    message += f" and {times.count(attempt.pservers, 'pserver')}" if attempt.pservers else ""
     message += f"; {len(attempt.succeeded)} succeeded" if attempt.succeeded else ""
     message += f", in retry {status.retries} of {job.retries}" if status.retries else ""
+    message += f".{replacing.remark(sight)}{resizing.remark(sight, job)}"
     pods = sorted(sight.own.values(), key=lambda pod: pod.member)
     waiting = [pod for pod in pods if pod.running and not pod.peers]
     peers = starting.peers_of(sight, pods) if waiting else ""
     # The name of a pod that has ended resolves no more, and a slower peer must not wait for it.
-    if (attempt.succeeded or any(pod.exit for pod in pods)) and sight.now < attempt.started + _LOOKUP_SECONDS:
-        peers = starting.NO_PEERS
+    latest = max((attempt.started, *(pod.created for pod in pods)))
+    if (attempt.succeeded or any(pod.exit for pod in pods)) and sight.now < latest + _LOOKUP_SECONDS:
+        peers = starting.peers_of(sight, pods) if job.live else starting.NO_PEERS
         waiting = [pod for pod in pods if pod.running and pod.member.role == TRAINER and pod.peers != peers]
     limit = ending.run_limit(status, job)
+    wakes = [limit and attempt.started + limit - status.run_seconds + 1, *replacing.wakes(sight, job)]
+    # The planner looks at the job again after each step.
+    wakes += [sizing.calm_at(sight, job)] if job.max_trainers > job.min_trainers else []
     return Step(
-        replace(status, reason="Running", message=f"{message}."),
+        replace(status, reason="Running", message=message),
+        create=replacing.to_create(sight),
         release=tuple(waiting),
         peers=peers,
-        wake=limit and attempt.started + limit - status.run_seconds + 1,
+        wake=min((time for time in wakes if time > sight.now), default=0),
     )
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+def _worth_keeping(pods: Iterable[Pod]) -> tuple[Pod, ...]:
+    """Only a pod that was told to begin, or that failed by itself, has anything in its log."""
+    worth = (pod for pod in pods if (pod.peers or pod.exit) and not pod.stranded)
+    return tuple(sorted(worth, key=lambda pod: (not pod.failed, pod.member)))
 
 
 def _end(sight: Sight, over: Ending) -> Step:
-    """Only a pod that was told to begin, or that failed by itself, has anything in its log."""
     status = replace(
         sight.status,
         phase=RESTARTING if over.phase == RESTARTING else sight.status.phase,
@@ -152,17 +197,16 @@ def _end(sight: Sight, over: Ending) -> Step:
         current=replace(sight.attempt, ending=over),
         run_seconds=ending.run_seconds(sight),
     )
-    worth = sorted(
-        (pod for pod in sight.own.values() if pod.peers or pod.exit),
-        key=lambda pod: (not pod.failed, pod.member),
+    return replace(
+        _stopping(replace(sight, status=status), over), keep_logs=_worth_keeping(sight.own.values())
     )
-    return replace(_stopping(replace(sight, status=status), over), keep_logs=tuple(worth))
 
 
 def _stopping(sight: Sight, over: Ending) -> Step:
     """A finished job keeps the pods that ended by themselves, so that `kubectl logs` still works."""
     final = over.phase in names.FINISHED and not sight.deleting
-    left = tuple(pod for pod in sight.own.values() if not (final and pod.exit and not pod.deadline))
+    staying = [pod for pod in sight.own.values() if final and pod.exit and not pod.deadline]
+    left = tuple(pod for pod in sight.made if pod not in staying)
     if left:
         running = (
             sum(pod.running for pod in left if pod.member.role == TRAINER) if sight.attempt.started else 0
@@ -191,7 +235,7 @@ def _tidied(sight: Sight, taken: Step) -> Step:
         return own and (pod.member in roster or (sight.status.is_finished and pod.exit is not None))
 
     going = [*taken.remove, *(pod for pod in sight.pods if pod.deadline or not belongs(pod))]
-    due = {pod: pod.deadline and pod.deadline + ABANDON_SECONDS for pod in going}
+    due = {pod: 0 if pod.stranded else pod.deadline and pod.deadline + ABANDON_SECONDS for pod in going}
     wakes = [time for time in (taken.wake, *due.values()) if time > sight.now]
     return replace(
         taken, remove=tuple(pod for pod in due if due[pod] <= sight.now), wake=min(wakes, default=0)

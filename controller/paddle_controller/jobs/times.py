@@ -1,4 +1,4 @@
-"""Times as Kubernetes writes them, and as a sentence does."""
+"""Times as Kubernetes writes them, and times and counts as a sentence does."""
 
 from datetime import UTC, datetime
 
@@ -10,6 +10,10 @@ def read(text: str | None) -> int:
 
 def write(seconds: float) -> str | None:
     return datetime.fromtimestamp(int(seconds), UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if seconds else None
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def span(seconds: int) -> str:

@@ -1,17 +1,19 @@
 """Every job and its pods, read once for each change and kept ready for the steps and the planner."""
 
 import logging
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from paddle_controller.jobs import pods, statuses, times
+from paddle_controller.jobs import pods, sizing, statuses, times
 from paddle_controller.jobs.pods import Pod
 from paddle_controller.jobs.sights import Sight
 from paddle_controller.jobs.statuses import Status
 from paddle_controller.limiting import LimitsWatcher
 from paddle_controller.planning.demands import Verdict
+from paddle_controller.settings import Settings
 from paddle_core import jobs, names, validation
 from paddle_core.jobs import Job
 from paddle_core.kube.api import Api, Object
@@ -30,6 +32,8 @@ class Record:
     job: Job | None
     faults: str
     excesses: str
+    # Some of the excesses are about more than the number of trainers.
+    forbidden: bool = False
 
     @property
     def created(self) -> int:
@@ -37,7 +41,7 @@ class Record:
 
 
 class JobWatcher:
-    def __init__(self, api: Api, limits: LimitsWatcher) -> None:
+    def __init__(self, api: Api, limits: LimitsWatcher, settings: Settings) -> None:
         self.records: dict[Key, Record] = {}
         self.pods: defaultdict[Key, dict[str, Pod]] = defaultdict(dict)
         # The waiting jobs that their homes hold back. The runner keeps this, and the planner heeds it.
@@ -49,22 +53,26 @@ class JobWatcher:
         self.services = Mirror(api, "/api/v1/services", self._service_changed, labelSelector=names.JOB_LABEL)
         self.mirrors = [self.job_mirror, self.pod_mirror, self.services]
         self._limits = limits
+        self._settings = settings
         limits.listeners.append(self._limits_changed)
 
     def sight(self, key: Key) -> Sight:
         record = self.records[key]
-        metadata = record.item["metadata"]
+        metadata, limits = record.item["metadata"], self._limits.current.of(key[0]).job
         return Sight(
             now=time.time(),
             uid=metadata["uid"],
             status=record.status,
-            job=record.job,
+            job=record.job and sizing.in_force(record.job, record.status, limits.trainers),
             faults=record.faults,
             excesses=record.excesses,
             storage=self.storage.get(key),
-            run_limit=self._limits.current.of(key[0]).job.run_seconds,
+            run_limit=limits.run_seconds,
             deleting="deletionTimestamp" in metadata,
             pods=tuple(self.pods.get(key, {}).values()),
+            bind_seconds=self._settings.bind_seconds,
+            cooldown_seconds=self._settings.cooldown_seconds,
+            forbidden=record.forbidden,
         )
 
     def _tell(self, key: Key) -> None:
@@ -81,7 +89,7 @@ class JobWatcher:
         held = self.records.pop(key, None)
         try:
             if new and old and held and _same_spec(old, new):
-                self.records[key] = Record(new, statuses.read(new), held.job, held.faults, held.excesses)
+                self.records[key] = replace(held, item=new, status=statuses.read(new))
             elif new:
                 self.records[key] = _check(new, self._limits.current.of(key[0]).job)
         except Exception:
@@ -122,4 +130,5 @@ def _check(item: Object, limits: JobLimits) -> Record:
     excesses = faults(limits)
     if invalid := excesses and faults(None):
         return Record(item, statuses.read(item), None, invalid, "")
-    return Record(item, statuses.read(item), jobs.read(manifest), "", excesses)
+    forbidden = bool(excesses and faults(replace(limits, trainers=sys.maxsize)))
+    return Record(item, statuses.read(item), jobs.read(manifest), "", excesses, forbidden)

@@ -1,6 +1,6 @@
 """What the planner is given, and what it answers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -47,7 +47,7 @@ class Node:
     def suits(self, placement: Placement) -> bool:
         return all(self.labels.get(key) == value for key, value in placement.selector) and all(
             any(
-                one.key == taint.key
+                one.key in ("", taint.key)
                 and one.effect in ("", taint.effect)
                 and (one.operator == "Exists" or one.value == taint.value)
                 for one in placement.tolerations
@@ -71,6 +71,10 @@ class Demand:
     pserver: Room = Room()
     pservers: int = 0
     placement: Placement = Placement()
+    # The most trainers that it may start with, where that is more than `trainers`.
+    most: int = 0
+    # It can take more later without a restart.
+    live: bool = False
 
     @property
     def groups(self) -> tuple[Group, ...]:
@@ -83,19 +87,62 @@ class Demand:
 
 
 @dataclass(frozen=True)
+class Span:
+    """The part of a running job that the planner may change."""
+
+    trainer: Room
+    fewest: int
+    most: int
+    # How many trainers it has now, the extras included.
+    trainers: int
+    # The node of each extra, or "" if it has none yet. The last is the first to go.
+    extras: tuple[str, ...] = ()
+    live: bool = True
+    # Whether it may take more extras now, and whether it may lose some merely to even out the shares.
+    grows: bool = True
+    shares: bool = True
+
+
+@dataclass(frozen=True)
 class Holding:
-    """A job that was let in: its pods on their nodes, and those that have no node yet."""
+    """A job that was let in. `bound` and `unbound` are the pods that it keeps whatever the plan."""
 
     key: Key
     bound: tuple[tuple[str, Room], ...] = ()
     unbound: tuple[Group, ...] = ()
     placement: Placement = Placement()
+    # Pods that were told to stop, and hold their room until they have.
+    leaving: tuple[tuple[str, Room], ...] = ()
+    span: Span | None = None
+    # The scheduler has found no node for an unbound pod, and is preempting nothing for it.
+    stuck: bool = False
+
+
+@dataclass(frozen=True)
+class Rival:
+    """Another workload's pod that has no node yet."""
+
+    size: Room
+    placement: Placement = Placement()
+    # As for a holding. Until then, taking extras back would add to those that the scheduler takes.
+    stuck: bool = False
+
+
+@dataclass(frozen=True)
+class Cluster:
+    nodes: Sequence[Node]
+    # By namespace, less what pods other than ours take. A namespace that is no tenant's has none.
+    quotas: Mapping[str, Room]
+    holdings: Sequence[Holding] = ()
+    rivals: Sequence[Rival] = ()
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """How many trainers the job may start with; or 0, and why."""
+    """How many trainers the job is to have now, and why. 0 tells a waiting job to go on waiting."""
 
     trainers: int
     reason: str = ""
     message: str = ""
+    # One way to place the pods that it gains, as evidence that they fit. The scheduler need not follow it.
+    seats: tuple[tuple[str, Room], ...] = field(default=(), compare=False)

@@ -1,4 +1,4 @@
-"""Why a job waits, in a sentence with numbers. It names nothing of another tenant's."""
+"""Why a job waits or changes size, in a sentence with numbers. It names nothing of another tenant's."""
 
 from fractions import Fraction
 
@@ -11,6 +11,19 @@ _ORDER = (2, 0, 1, 3)
 
 BEHIND = Verdict(0, "Queued", "Waiting: an older job has waited long for the same resources, and goes first.")
 NO_TENANT = Verdict(0, "NeverFits", "Waiting: this namespace belongs to no PaddleCloud user or team.")
+MAKING_ROOM = Verdict(
+    0, "MakingRoom", "Waiting: other pods are stopping, and their room is kept for this job."
+)
+
+# Each ends the sentence "From 4 to 2 trainers, because ...".
+IDLE_ROOM = "there is room to spare"
+FAIR_SHARE = "the spare room is being shared out evenly"
+FOR_A_MINIMUM = "a job needs the room for its minimum"
+FOR_A_RIVAL = "another workload needs the room"
+NO_NODE = "no node has room for more"
+OVER_QUOTA = "the namespace is over its quota"
+NEW_MINIMUM = "its minimum was raised"
+NEW_MAXIMUM = "its maximum was lowered"
 
 
 def over_quota(need: Room, quota: Room) -> Verdict:

@@ -3,13 +3,17 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from paddle_controller.planning.demands import Node, Room, Taint
+from paddle_controller.planning.demands import Node, Rival, Room, Taint
 from paddle_controller.tenants import networks
 from paddle_controller.tenants.networks import Network
 from paddle_core import names, quantities
 from paddle_core.amounts import Amounts
+from paddle_core.jobs import Placement, Toleration
 from paddle_core.kube.api import Api, Object
 from paddle_core.kube.mirrors import Key, Mirror, key_of
+
+# The value in k8s/priorities.yaml.
+EXTRA_PRIORITY = -100
 
 
 class NodeWatcher:
@@ -22,6 +26,7 @@ class NodeWatcher:
         self.by_namespace: defaultdict[str, Room] = defaultdict(Room)
         self._by_node: defaultdict[str, Room] = defaultdict(Room)
         self._others: dict[Key, tuple[str, Room]] = {}
+        self.rivals: dict[Key, Rival] = {}
         self._ready: dict[str, Node] = {}
         alive = "status.phase!=Succeeded,status.phase!=Failed"
         self.mirrors = [
@@ -56,15 +61,17 @@ class NodeWatcher:
 
     def _pod_changed(self, old: Object | None, new: Object | None) -> None:
         key = key_of(new or old or {})
-        before = self._others.pop(key, None)
+        before, waited = self._others.pop(key, None), self.rivals.pop(key, None)
         if new:
-            self._others[key] = new["spec"].get("nodeName", ""), requests_of(new["spec"])
+            self._others[key] = node_of(new), requests_of(new["spec"])
+            if rival := read_rival(new):
+                self.rivals[key] = rival
             # A cluster may have a great many pods, and the mirror needs only their versions.
             new["metadata"] = {
                 field: new["metadata"][field] for field in ("namespace", "name", "resourceVersion")
             }
             new["spec"] = new["status"] = {}
-        if before == (after := self._others.get(key)):
+        if before == (after := self._others.get(key)) and waited == self.rivals.get(key):
             return
         for entry, sign in ((before, -1), (after, 1)):
             if entry:
@@ -88,6 +95,38 @@ def read_node(item: Object) -> Node | None:
         item["metadata"].get("labels", {}),
         tuple(taint for taint in taints if taint.effect != "PreferNoSchedule"),
     )
+
+
+def node_of(pod: Object) -> str:
+    """Where it is, or where the scheduler is clearing room for it."""
+    return str(pod["spec"].get("nodeName") or pod.get("status", {}).get("nominatedNodeName", ""))
+
+
+def is_stuck(pod: Object) -> bool:
+    conditions = pod.get("status", {}).get("conditions", ())
+    return not node_of(pod) and any(one.get("reason") == "Unschedulable" for one in conditions)
+
+
+def read_rival(pod: Object) -> Rival | None:
+    """None for a pod that extras need not make way for, and for one whose nodes only the scheduler knows."""
+    spec = pod["spec"]
+    affinity = spec.get("affinity", {}).get("nodeAffinity", {})
+    if (
+        node_of(pod)
+        or "deletionTimestamp" in pod["metadata"]
+        or spec.get("schedulingGates")
+        or spec.get("priority", 0) <= EXTRA_PRIORITY
+        or "requiredDuringSchedulingIgnoredDuringExecution" in affinity
+    ):
+        return None
+    tolerations = (
+        Toleration(
+            one.get("key", ""), one.get("operator", "Equal"), one.get("value", ""), one.get("effect", "")
+        )
+        for one in spec.get("tolerations", ())
+    )
+    placement = Placement(tuple(sorted(spec.get("nodeSelector", {}).items())), tuple(tolerations))
+    return Rival(requests_of(spec), placement, is_stuck(pod))
 
 
 def requests_of(spec: Object) -> Room:

@@ -1,12 +1,32 @@
 """Whether pods fit on nodes. The scheduler may place them otherwise; this only shows that it can."""
 
-from collections.abc import Iterable, Sequence
+import copy
+from collections.abc import Iterable, Iterator, Sequence
 
 from paddle_controller.planning.demands import Group, Node, Room
 from paddle_core.jobs import Placement
 
 # A node's index, a pod's size, and how many such pods.
 Seats = list[tuple[int, Room, int]]
+# A pod that asks for none of a resource fits even a node that is overdrawn in it.
+_ANY = -(2**62)
+
+
+def add(room: list[int], size: Sequence[int], count: int) -> None:
+    """Written out, since a large plan does this some hundred thousand times."""
+    room[0] += size[0] * count
+    room[1] += size[1] * count
+    room[2] += size[2] * count
+    room[3] += size[3] * count
+
+
+def fits(room: Sequence[int], size: Room) -> bool:
+    return (
+        (room[0] >= size[0] or not size[0])
+        and (room[1] >= size[1] or not size[1])
+        and (room[2] >= size[2] or not size[2])
+        and room[3] >= size[3]
+    )
 
 
 class Floor:
@@ -16,6 +36,11 @@ class Floor:
         self.rooms = [list(node.capacity) for node in nodes]
         self._nodes = nodes
         self._suited: dict[Placement, list[int]] = {}
+
+    def copy(self) -> "Floor":
+        twin = copy.copy(self)
+        twin.rooms = [room.copy() for room in self.rooms]
+        return twin
 
     def suited(self, placement: Placement) -> list[int]:
         if placement not in self._suited:
@@ -28,18 +53,22 @@ class Floor:
 
     def take(self, seats: Iterable[tuple[int, Room, int]], sign: int = 1) -> None:
         for index, size, count in seats:
-            room = self.rooms[index]
-            for resource, amount in enumerate(size):
-                room[resource] -= amount * count * sign
+            add(self.rooms[index], size, -count * sign)
+
+    def fitting(self, size: Room, indexes: Iterable[int]) -> Iterator[int]:
+        """Those of the nodes that have room for the pod, each at the moment when it is asked for."""
+        rooms = self.rooms
+        cpu, memory, gpus, _ = (amount or _ANY for amount in size)
+        for index in indexes:
+            room = rooms[index]
+            if room[0] >= cpu and room[2] >= gpus and room[1] >= memory and room[3] > 0:
+                yield index
 
     def seat(self, size: Room, count: int, placement: Placement) -> Seats:
         """Takes room for as many of these pods as fit."""
         seats: Seats = []
-        cpu, memory, gpus, _ = size
-        for index in self.suited(placement):
+        for index in self.fitting(size, self.suited(placement)):
             room = self.rooms[index]
-            if room[0] < cpu or (gpus and room[2] < gpus) or room[1] < memory or room[3] < 1:
-                continue
             fitting = min(count, *(have // need for have, need in zip(room, size, strict=True) if need))
             seats.append((index, size, fitting))
             if not (count := count - fitting):

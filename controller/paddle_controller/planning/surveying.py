@@ -2,19 +2,15 @@
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 
 from paddle_controller.jobs import stepping
-from paddle_controller.jobs.members import PSERVER
-from paddle_controller.jobs.sights import Sight
 from paddle_controller.jobs.watching import JobWatcher, Record
 from paddle_controller.limiting import LimitsWatcher
-from paddle_controller.planning import admitting
-from paddle_controller.planning.admitting import Cluster
-from paddle_controller.planning.demands import Demand, Holding, Room, Verdict
+from paddle_controller.planning import claiming, deciding
+from paddle_controller.planning.demands import Cluster, Demand, Holding, Room, Verdict
 from paddle_controller.planning.nodes import NodeWatcher
-from paddle_core.jobs import Job
 from paddle_core.kube.mirrors import Key
 
 _MIN_PAUSE_SECONDS = 0.02
@@ -41,7 +37,7 @@ class Planner:
         self._changed: set[Key] = set()
         self._demands: dict[Key, Demand] = {}
         self._holdings: dict[Key, Holding] = {}
-        # Each is for one version of one job. A grant stands until the job takes it up, or changes.
+        # Each is for one version of one job. An order stands until the job takes it up, or changes.
         self._verdicts: dict[Key, tuple[object, Verdict]] = {}
         jobs.listeners.append(self.stir)
         nodes.listeners.append(self.stir)
@@ -68,16 +64,16 @@ class Planner:
     def _plan(self) -> None:
         while self._changed:
             self._survey(self._changed.pop())
-        if not self._demands:
+        holdings = list(self._holdings.values())
+        asking = [*self._demands, *(one.key for one in holdings if one.span)]
+        if not asking:
             return
-        namespaces = {namespace for namespace, _ in self._demands}
-        quotas = {name: self._quota(name) for name in namespaces if self._is_tenant(name)}
-        cluster = Cluster(self._nodes.nodes(), quotas, list(self._holdings.values()))
+        quotas = {name: self._quota(name) for name in {key[0] for key in asking} if self._is_tenant(name)}
+        cluster = Cluster(self._nodes.nodes(), quotas, holdings, list(self._nodes.rivals.values()))
         overdue = time.time() - self._patience_seconds - 1
-        for key, verdict in admitting.plan(
-            cluster, self._demands.values(), lambda one: one.since < overdue
-        ).items():
-            if verdict != self.verdict(key):
+        verdicts = deciding.plan(cluster, self._demands.values(), lambda one: one.since < overdue)
+        for key, verdict in verdicts.items():
+            if verdict != self.verdict(key) and not self._is_order(key):
                 self._verdicts[key] = _version(self._jobs.records[key]), verdict
                 self._changed.add(key)
                 for listener in self.listeners:
@@ -87,42 +83,42 @@ class Planner:
         quota = self._limits.current.of(namespace).quota
         return Room.of(quota.amounts, quota.pods).plus(self._nodes.by_namespace[namespace], -1)
 
+    def _is_order(self, key: Key) -> bool:
+        """Whether the job's verdict tells it to start or to change size."""
+        if not (verdict := self.verdict(key)):
+            return False
+        current = self._jobs.records[key].status.current
+        return verdict.trainers != (current.trainers if current else 0)
+
     def _survey(self, key: Key) -> None:
         self._demands.pop(key, None)
         self._holdings.pop(key, None)
-        record, verdict = self._jobs.records.get(key), self.verdict(key)
-        sight = self._jobs.sight(key) if record else None
-        if record and sight and sight.job and stepping.wants_room(sight):
-            demand = _demand(key, sight.job, record.status.waiting_since or record.created)
-            if verdict and verdict.trainers:
-                self._holdings[key] = Holding(key, (), demand.groups, demand.placement)
-            else:
-                self._demands[key] = demand
-            return
-        self._verdicts.pop(key, None)
-        if holding := self._holding(key, sight):
+        if not (record := self._jobs.records.get(key)):
+            holding = claiming.orphans(key, list(self._jobs.pods.get(key, {}).values()))
+        else:
+            sight = self._jobs.sight(key)
+            if not sight.status.current and not stepping.wants_room(sight):
+                self._verdicts.pop(key, None)
+            if self._is_order(key):
+                # The job may be writing its answer at this moment, so it counts as given.
+                sight = replace(sight, status=stepping.step(replace(sight, verdict=self.verdict(key))).status)
+            if sight.job and stepping.wants_room(sight):
+                since = record.status.waiting_since or record.created
+                self._demands[key] = claiming.demand(key, sight.job, since)
+            holding = claiming.holding(key, sight)
+        if holding:
             self._holdings[key] = holding
-
-    def _holding(self, key: Key, sight: Sight | None) -> Holding | None:
-        """Its living pods, whoever owns them now, and the pods that its attempt has yet to make."""
-        living = [pod for pod in self._jobs.pods.get(key, {}).values() if not pod.ended]
-        bound = tuple((pod.node, pod.room) for pod in living if pod.node)
-        unbound = Counter(pod.room for pod in living if not pod.node)
-        if not (sight and sight.job):
-            return Holding(key, bound) if bound else None
-        if sight.status.current and not sight.attempt.started and not sight.attempt.ending:
-            for member in sight.roster.members():
-                if member not in sight.own:
-                    role = sight.job.pserver if member.role == PSERVER else sight.job.trainer
-                    unbound[Room.of(role.requests)] += 1
-        return Holding(key, bound, tuple(unbound.items()), sight.job.placement) if bound or unbound else None
+        if not (key in self._demands or (holding and holding.span) or self._is_order(key)):
+            self._verdicts.pop(key, None)
 
 
 def _version(record: Record) -> object:
-    metadata = record.item["metadata"]
-    return metadata["uid"], metadata["generation"], record.status.attempt
-
-
-def _demand(key: Key, job: Job, since: int) -> Demand:
-    trainer, pserver = Room.of(job.trainer.requests), Room.of(job.pserver.requests)
-    return Demand(key, since, trainer, job.min_trainers, pserver, job.pservers, job.placement)
+    metadata, current = record.item["metadata"], record.status.current
+    size = current and (
+        current.trainers,
+        current.vacant,
+        current.held_until,
+        current.succeeded,
+        current.ending,
+    )
+    return metadata["uid"], metadata["generation"], record.status.attempt, size

@@ -106,7 +106,7 @@ class Logs:
 
 async def keep(root, logs):
     (root / "home/al").mkdir(parents=True, exist_ok=True)
-    return await keeping.keep(logs, root, "al", ("logs", "j"), [busy("trainer-0")])
+    return await keeping.keep(logs, keeping.Shelf(root, "al", ("logs", "j"), 1), [busy("trainer-0")])
 
 
 async def test_a_log_over_the_cap_loses_its_start_and_says_so(tmp_path):

@@ -170,7 +170,11 @@ _HAPPENINGS = ["up"] * 6 + ["succeed", "crash", "vanish", "suspend", "resume", "
 
 @given(st.lists(st.tuples(st.sampled_from(_HAPPENINGS), st.integers(0, 2)), min_size=20, max_size=80))
 def test_in_any_order_of_events_no_pod_is_doubled_no_log_is_lost_and_an_end_is_final(happenings):
-    sight, pods, kept = waiting(model(2, 1, backoffLimit=1), verdict=Verdict(2)), {}, set()
+    sight, pods, kept = (
+        waiting(model(2, 1, backoffLimit=1, resizePolicy="Restart"), verdict=Verdict(2)),
+        {},
+        set(),
+    )
     for what, index in [*happenings, *[("kill", 0)] * 4]:
         name = (T0, T1, P0)[index]
         pod = pods.get(name)

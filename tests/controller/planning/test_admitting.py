@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paddle_controller.planning.admitting import Cluster, plan
-from paddle_controller.planning.demands import Demand, Holding, Node, Room, Taint
+from paddle_controller.planning.deciding import plan
+from paddle_controller.planning.demands import Cluster, Demand, Holding, Node, Room, Taint
 from paddle_controller.planning.nodes import requests_of
 from paddle_core.jobs import Placement, Toleration
 
