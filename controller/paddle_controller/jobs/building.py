@@ -5,8 +5,8 @@ from importlib import resources
 from pathlib import Path
 
 import paddle_core
-from paddle_controller.jobs import environments
-from paddle_controller.jobs.members import PSERVER, TRAINER, Member, Roster
+from paddle_controller.jobs import environments, sizing
+from paddle_controller.jobs.members import PSERVER, Member, Roster
 from paddle_controller.jobs.pods import JOINED, PEERS
 from paddle_controller.settings import Settings
 from paddle_controller.tenants.volumes import HOME_CLAIM, PUBLIC_CLAIM
@@ -108,7 +108,7 @@ def pod(
             {"name": "library", "configMap": {"name": _library_name(job)}},
         ],
     }
-    if job.resizable and member in roster.of(TRAINER)[job.min_trainers :]:
+    if sizing.is_extra(job, roster, member):
         spec["priorityClassName"] = EXTRA_CLASS
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 

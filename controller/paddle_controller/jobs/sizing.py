@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from paddle_controller.jobs.members import TRAINER, Member
+from paddle_controller.jobs.members import TRAINER, Member, Roster
 from paddle_controller.jobs.sights import Sight
 from paddle_controller.jobs.statuses import RESTARTING, Status
 from paddle_core import jobs
@@ -45,6 +45,10 @@ def calm_at(sight: Sight, job: Job) -> int:
 
 def hold(sight: Sight) -> int:
     return int(sight.now) + min(LIVE_HOLD_SECONDS, sight.cooldown_seconds) + 1
+
+
+def is_extra(job: Job, roster: Roster, member: Member) -> bool:
+    return job.resizable and member in roster.of(TRAINER)[job.min_trainers :]
 
 
 def extras(sight: Sight, job: Job) -> list[Member]:

@@ -11,8 +11,9 @@ from tests.support.waiting import eventually
 
 POLITE = "trap 'echo goodbye; exit' TERM; echo begun $PADDLE_TRAINERS_NUM; sleep 600 & wait"
 RESUMING = """[ $PADDLE_CLOUD_RANK != 0 ] ||
-echo $PADDLE_CLOUD_ATTEMPT:$PADDLE_TRAINERS_NUM >>"$PADDLE_CLOUD_CHECKPOINT_DIR/sizes"; echo begun; sleep 600"""
-CRASH_ONCE = f"if [ $PADDLE_CLOUD_RANK = 1 ] && mkdir crashed; then echo oops; exit 3; fi; {GATED}"
+echo $PADDLE_CLOUD_ATTEMPT:$PADDLE_TRAINERS_NUM >>"$PADDLE_CLOUD_CHECKPOINT_DIR/sizes"
+echo begun; sleep 600"""
+CRASH_ONCE = f"if [ $PADDLE_CLOUD_RANK = 1 ] && mkdir crashed 2>&-; then echo oops; exit 3; fi; {GATED}"
 
 
 @pytest.fixture(scope="module", autouse=True)

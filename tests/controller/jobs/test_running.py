@@ -160,7 +160,7 @@ def test_a_running_job_changes_only_while_it_is_suspended(batch, regular):
     assert run.pods() == {}
     run.change(suspend=False, **change["spec"])
     assert "retries" not in run.ends("Succeeded")
-    assert (run.kept(attempt=1), run.kept(attempt=2)) == ("begun\n", "anew\n")
+    assert (run.kept(attempt=1), run.kept(attempt=2)) == ("begun\nTerminated\n", "anew\n")
     assert "the job has ended" in refusal(
         regular.request("PATCH", run.path, {"spec": {"port": 2000}}, MERGE), 422
     )
