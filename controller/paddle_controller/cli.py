@@ -13,7 +13,7 @@ from paddle_controller.tenants import volumes
 from paddle_controller.tenants.networks import Network
 from paddle_controller.tenants.volumes import Volume
 from paddle_core import __version__
-from paddle_core.kube import running
+from paddle_core.kube import monitoring, running
 from paddle_core.kube.credentials import Credentials
 
 
@@ -65,6 +65,9 @@ from paddle_core.kube.credentials import Credentials
 @click.option(
     "--identity", help="This process's name in the leader election. No two that run at once may share one."
 )
+@running.metrics_port_option
+@running.metrics_host_option
+@running.log_format_option
 def main(
     kubeconfig: Path | None,
     datacenter: str,
@@ -77,6 +80,9 @@ def main(
     patience_seconds: int,
     cooldown_seconds: int,
     identity: str | None,
+    metrics_port: int | None,
+    metrics_host: str,
+    log_format: str,
 ) -> None:
     """The PaddleCloud controller, which turns accounts into namespaces and jobs into pods."""
     closed = (*egress_except, *volume.addresses)
@@ -84,4 +90,5 @@ def main(
         datacenter, storage_dir, volume, uid, egress, closed, bind_seconds, patience_seconds, cooldown_seconds
     )
     identity = identity or f"{socket.gethostname()}-{secrets.token_hex(4)}"
-    running.run(controlling.control(Credentials(kubeconfig), identity, settings))
+    monitor = monitoring.Address(metrics_host, metrics_port)
+    running.run(controlling.control(Credentials(kubeconfig), identity, settings, monitor), log_format)

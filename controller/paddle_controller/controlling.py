@@ -3,6 +3,7 @@
 import asyncio
 import logging
 
+from paddle_controller import metrics
 from paddle_controller.electing import Election
 from paddle_controller.jobs.gauging import Gauge
 from paddle_controller.jobs.running import Runner
@@ -12,16 +13,21 @@ from paddle_controller.planning.nodes import NodeWatcher
 from paddle_controller.planning.surveying import Planner
 from paddle_controller.settings import Settings
 from paddle_controller.tenants.provisioning import Provisioner
+from paddle_core.kube import monitoring
 from paddle_core.kube.api import Api
 from paddle_core.kube.credentials import Credentials
 
 logger = logging.getLogger(__name__)
 
 
-async def control(credentials: Credentials, identity: str, settings: Settings) -> None:
+async def control(
+    credentials: Credentials, identity: str, settings: Settings, monitor: monitoring.Address
+) -> None:
     await credentials.get()
     async with Api(credentials, "paddle-controller") as api:
-        await Election(api, identity).lead(lambda: _work(api, settings))
+        election = Election(api, identity)
+        async with monitoring.serving(monitor, election.why_not_ready):
+            await election.lead(lambda: _work(api, settings))
 
 
 async def _work(api: Api, settings: Settings) -> None:
@@ -41,4 +47,6 @@ async def _work(api: Api, settings: Settings) -> None:
             await mirror.synced.wait()
         for part in (tenants.queue, planner, runner.queue):
             tasks.create_task(part.run())
-        logger.info("ready")
+        with metrics.leading(jobs):
+            logger.info("ready")
+            await asyncio.Future()

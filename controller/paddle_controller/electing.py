@@ -30,6 +30,13 @@ class Election:
         self._lease: Object | None = None
         # Measured on our own clock, which need not agree with the holder's.
         self._unchanged_since = 0.0
+        self._read_at: float | None = None
+
+    def why_not_ready(self) -> str:
+        """A standby that can see the lease is ready, or a rolling update would wait for it for ever."""
+        if self._read_at is None or time.monotonic() - self._read_at > _LEASE_SECONDS:
+            return "the controller cannot read its lease from the Kubernetes API server"
+        return ""
 
     async def lead(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Runs `work` whenever this process holds the lease, and cancels it when that is in doubt."""
@@ -63,6 +70,7 @@ class Election:
         try:
             async with asyncio.timeout(seconds):
                 lease = await self._api.find(f"{_LEASES}/{_NAME}")
+                self._read_at = time.monotonic()
                 if lease != self._lease:
                     self._lease, self._unchanged_since = lease, time.monotonic()
                 taken = self._holder() not in ("", self._identity)

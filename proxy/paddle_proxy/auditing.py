@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
+from paddle_proxy import metrics
 from paddle_proxy.accounts import tokens
 from paddle_proxy.calls import Call
 
@@ -32,6 +33,12 @@ class AuditLog:
         except OSError as error:
             logger.error("cannot write the audit log (%s): %s", error.strerror, line.decode().strip())
         self.failing = bool(line)
+
+    def is_writable(self) -> bool:
+        """A replica that is not ready gets no request, whose line would show that the log has recovered."""
+        if self.failing:
+            Entry(self, "", "GET", "/readyz", reason="the audit log could not be written").write(503)
+        return not self.failing
 
 
 @dataclass
@@ -59,6 +66,8 @@ class Entry:
         if self.written:
             return
         self.written = True
+        seconds = time.monotonic() - self.started
+        metrics.count(self.call, status, seconds)
         call = self.call or Call("")
         self.log.write(
             {
@@ -78,6 +87,6 @@ class Entry:
                 "rule": self.rule,
                 "reason": self.reason[:_MAX_TEXT],
                 "status": status,
-                "ms": round((time.monotonic() - self.started) * 1000, 2),
+                "ms": round(seconds * 1000, 2),
             }
         )

@@ -1,17 +1,20 @@
 """The `paddle-proxy` command."""
 
+import ipaddress
 from pathlib import Path
 
 import click
 
 from paddle_core import __version__, kubeconfigs
-from paddle_core.kube import running
+from paddle_core.kube import monitoring, running
 from paddle_core.kube.api import Api
 from paddle_core.kube.credentials import Credentials
 from paddle_proxy import bootstrapping, serving
 from paddle_proxy.auditing import AuditLog
+from paddle_proxy.certificates import Certificates
 from paddle_proxy.refusals import Refusal
 from paddle_proxy.settings import Settings
+from paddle_proxy.sources import Network
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -39,6 +42,46 @@ def main() -> None:
     default=100,
     help="Requests a second for each user, with bursts of five times that.",
 )
+@click.option(
+    "--max-requests",
+    type=click.IntRange(min=1),
+    default=Settings.max_requests,
+    help="Requests under way for each user.",
+)
+@click.option(
+    "--max-streams",
+    type=click.IntRange(min=1),
+    default=Settings.max_streams,
+    help="Open watches, logs and tunnels for each user.",
+)
+@click.option(
+    "--max-connections",
+    type=click.IntRange(min=1),
+    default=Settings.max_connections,
+    help="Open connections from each address that is not a trusted proxy.",
+)
+@click.option(
+    "--trusted-proxy",
+    type=ipaddress.ip_network,
+    metavar="CIDR",
+    multiple=True,
+    help="Believe X-Forwarded-For from this range, such as an Ingress's. Repeatable.",
+)
+@click.option(
+    "--stale-seconds",
+    type=click.IntRange(5, 3600),
+    default=Settings.stale_seconds,
+    help="Stop serving when the policy and accounts have not been confirmed for this long.",
+)
+@click.option(
+    "--drain-seconds",
+    type=click.IntRange(0, 3600),
+    default=Settings.drain_seconds,
+    help="After SIGTERM, serve this long while not ready. Requests under way then get as long again.",
+)
+@running.metrics_port_option
+@running.metrics_host_option
+@running.log_format_option
 def serve(
     kubeconfig: Path | None,
     datacenter: str,
@@ -49,16 +92,35 @@ def serve(
     tls_key: Path,
     audit_log: Path | None,
     rate: float,
+    max_requests: int,
+    max_streams: int,
+    max_connections: int,
+    trusted_proxy: tuple[Network, ...],
+    stale_seconds: int,
+    drain_seconds: int,
+    metrics_port: int | None,
+    metrics_host: str,
+    log_format: str,
 ) -> None:
     """Run the proxy."""
-    tls = serving.tls_context(tls_cert, tls_key)
+    tls = Certificates(lambda: serving.tls_context(tls_cert, tls_key), [tls_cert, tls_key])
     try:
         log = AuditLog(audit_log)
     except OSError as error:
         raise click.ClickException(f"cannot open {audit_log}: {error.strerror}") from None
-    running.run(
-        serving.serve(Credentials(kubeconfig), host, port, tls, log, Settings(datacenter, storage_dir, rate))
+    settings = Settings(
+        datacenter,
+        storage_dir,
+        rate,
+        max_requests=max_requests,
+        max_streams=max_streams,
+        max_connections=max_connections,
+        trusted_proxies=trusted_proxy,
+        stale_seconds=stale_seconds,
+        drain_seconds=drain_seconds,
     )
+    monitor = monitoring.Address(metrics_host, metrics_port)
+    running.run(serving.serve(Credentials(kubeconfig), host, port, tls, log, settings, monitor), log_format)
 
 
 @main.command("bootstrap-admin")

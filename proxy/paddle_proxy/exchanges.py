@@ -46,6 +46,7 @@ class Exchange:
         """Refuses unless the caller may, at this moment, make this call or another that it implies."""
         assert self.caller
         call = call or self.call
+        self.state.confirmer.require_fresh()
         authenticating.confirm(self.caller, self.state.accounts)
         verdict = authorizing.judge(self.state.policy.current.policy, self.user, call)
         self.audit.allowed, self.audit.rule = verdict.allowed, verdict.rule

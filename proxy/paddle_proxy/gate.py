@@ -2,23 +2,26 @@
 
 import asyncio
 import logging
+from typing import NoReturn
 
 from aiohttp import web
 
 from paddle_core.kube.api import ApiError, UnreachableError
-from paddle_proxy import authenticating, authorizing, routing
+from paddle_proxy import authenticating, authorizing, metrics, routing, sources
 from paddle_proxy.auditing import AuditLog, Entry
-from paddle_proxy.calls import Needs
+from paddle_proxy.calls import Call, Needs
 from paddle_proxy.exchanges import Exchange, reply
 from paddle_proxy.refusals import Refusal, warning
 from paddle_proxy.settings import Settings
 from paddle_proxy.state import State
-from paddle_proxy.throttling import Throttle
+from paddle_proxy.throttling import Places, SourceThrottle, Throttle
 
 logger = logging.getLogger(__name__)
 
 # nginx's code for a client that left before the answer.
 _CLIENT_LEFT = 499
+# A 429 waits this long. A client that ignores it could otherwise keep the proxy busy refusing.
+_REFUSAL_SECONDS = 0.25
 
 
 class Gate:
@@ -28,19 +31,43 @@ class Gate:
         self._audit_log = audit_log
         # One kubectl command with a cold cache makes a few dozen requests at once.
         self._requests = Throttle(settings.rate, burst=settings.rate * 5)
-        self._rereads = Throttle(5, burst=20)
+        self._strangers = SourceThrottle(settings.rate, burst=settings.rate * 5)
+        self._rereads = SourceThrottle(5, burst=20)
+        self._in_flight = Places(settings.max_requests)
+        self._streams = Places(settings.max_streams)
+        metrics.IN_FLIGHT.set_function(self._in_flight.total)
+        metrics.STREAMS.set_function(self._streams.total)
 
     async def __call__(self, request: web.BaseRequest) -> web.StreamResponse:
+        if trusted := self._settings.trusted_proxies:
+            hops = request.headers.getall("X-Forwarded-For", ())
+            request = request.clone(remote=sources.client(request.remote or "", hops, trusted))
         audit = self._entry(request)
         try:
-            response = await self._stages(request, audit)
+            response = await self._limited(request, audit)
         except asyncio.CancelledError:
             audit.write(_CLIENT_LEFT)
             raise
         except Exception as error:
-            return self._refuse(audit, _as_refusal(error, audit.id))
+            response = self._refuse(audit, _as_refusal(error, audit.id))
         audit.write(response.status)
+        if self._state.draining:
+            # The client's next connection goes to another replica.
+            response.force_close()
         return response
+
+    async def _limited(self, request: web.BaseRequest, audit: Entry) -> web.StreamResponse:
+        """An address pays only for requests with no good token, so a flood shuts out no neighbour's."""
+        try:
+            return await self._stages(request, audit)
+        except Refusal:
+            if not audit.user and not (audit.call and audit.call.needs is Needs.NOTHING):
+                await self._admit_stranger(audit.source)
+            raise
+
+    async def _admit_stranger(self, source: str) -> None:
+        if wait := self._strangers.take(source):
+            await _slow_down("anonymous", "too many requests with no valid token from this address", wait)
 
     async def _stages(self, request: web.BaseRequest, audit: Entry) -> web.StreamResponse:
         call, handler = routing.route(request.method, request.raw_path)
@@ -48,18 +75,27 @@ class Gate:
         if self._audit_log.failing:
             raise Refusal(503, "the proxy cannot write its audit log, so it serves nothing", retry_after=1)
         if call.needs is Needs.NOTHING:
+            await self._admit_stranger(audit.source)
             audit.allowed, audit.rule = True, "anyone"
             return await handler(Exchange(request, self._state, self._settings, call, None, audit))
         routing.require_ready(self._state)
 
         caller = await authenticating.authenticate(request, self._state.accounts, self._rereads)
         audit.user, audit.token = caller.name, caller.token.id
-        self._requests.admit(caller.name, "requests")
+        if wait := self._requests.take(caller.name):
+            await _slow_down("rate", "too many requests", wait)
 
         exchange = Exchange(request, self._state, self._settings, call, caller, audit)
         exchange.authorize()
         authorizing.check_headers(request)
-        return await handler(exchange)
+
+        kind, places = ("streams", self._streams) if _is_stream(call) else ("requests", self._in_flight)
+        if not places.take(caller.name):
+            await _slow_down(kind, f"you have {places.each} {kind} open, which is the limit", 1)
+        try:
+            return await handler(exchange)
+        finally:
+            places.give_back(caller.name)
 
     def malformed(self, request: web.BaseRequest) -> web.StreamResponse:
         """For bytes that were not HTTP. They may hold a token, so they are neither logged nor sent back."""
@@ -87,6 +123,17 @@ class Gate:
         ):
             response.headers["Warning"] = warning(refusal.message)
         return response
+
+
+def _is_stream(call: Call) -> bool:
+    subresource = call.resource.subresource if call.resource else ""
+    return call.verb == "watch" or subresource in ("log", "exec", "attach", "portforward")
+
+
+async def _slow_down(limit: str, what: str, retry_after: float) -> NoReturn:
+    metrics.LIMITED.labels(limit).inc()
+    await asyncio.sleep(_REFUSAL_SECONDS)
+    raise Refusal(429, f"{what}; slow down and try again", retry_after=retry_after)
 
 
 def _as_refusal(error: Exception, audit_id: str) -> Refusal:

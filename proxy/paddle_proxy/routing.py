@@ -22,6 +22,15 @@ def require_ready(state: State) -> None:
         )
     if state.policy.in_force is None:
         raise storing.no_policy()
+    state.confirmer.require_fresh()
+
+
+def why_not_ready(state: State) -> str:
+    try:
+        require_ready(state)
+    except Refusal as refusal:
+        return refusal.message
+    return "this replica of the proxy is stopping" if state.draining else ""
 
 
 async def _live(_: Exchange) -> web.StreamResponse:
@@ -29,7 +38,8 @@ async def _live(_: Exchange) -> web.StreamResponse:
 
 
 async def _ready(exchange: Exchange) -> web.StreamResponse:
-    require_ready(exchange.state)
+    if reason := why_not_ready(exchange.state):
+        raise Refusal(503, reason, retry_after=1)
     return web.Response(text="ok")
 
 

@@ -1,4 +1,4 @@
-"""The TLS listener in front of the gate."""
+"""The proxy's life: what it starts, and the order in which it stops."""
 
 import asyncio
 import contextlib
@@ -7,11 +7,14 @@ import ssl
 from pathlib import Path
 
 import click
-from aiohttp import web
 
+from paddle_core.kube import monitoring
 from paddle_core.kube.api import Api, ApiError, UnreachableError
 from paddle_core.kube.credentials import Credentials
+from paddle_proxy import listening, metrics, routing
 from paddle_proxy.auditing import AuditLog
+from paddle_proxy.certificates import Certificates
+from paddle_proxy.connections import Patience
 from paddle_proxy.gate import Gate
 from paddle_proxy.settings import Settings
 from paddle_proxy.state import State
@@ -19,41 +22,8 @@ from paddle_proxy.storage import sweeping
 
 logger = logging.getLogger(__name__)
 
-# Time for a write that is under way to finish. Streams are cut, and their clients come back.
-_SHUTDOWN_SECONDS = 2
-
-
-class _Connection(web.RequestHandler):
-    def __init__(self, server: web.Server, gate: Gate) -> None:
-        super().__init__(
-            server,
-            loop=asyncio.get_running_loop(),
-            access_log=None,  # type: ignore[arg-type]
-            auto_decompress=False,
-        )
-        self._gate = gate
-
-    def handle_error(
-        self,
-        request: web.BaseRequest,
-        status: int = 500,
-        exc: BaseException | None = None,
-        message: str | None = None,
-    ) -> web.StreamResponse:
-        """aiohttp would log the offending line, which may be the one with the token."""
-        response = self._gate.malformed(request)
-        response.force_close()
-        return response
-
-
-class _Server(web.Server):
-    def __init__(self, gate: Gate) -> None:
-        # Cancelling the handler is what ends the upstream watch when its client leaves.
-        super().__init__(gate, handler_cancellation=True)
-        self._gate = gate
-
-    def __call__(self) -> web.RequestHandler:
-        return _Connection(self, self._gate)
+# The least time that a shutdown gives the requests under way.
+_FINISH_SECONDS = 2
 
 
 def tls_context(certificate: Path, key: Path) -> ssl.SSLContext:
@@ -84,26 +54,53 @@ async def serve(
     credentials: Credentials,
     host: str,
     port: int,
-    tls: ssl.SSLContext,
+    certificates: Certificates,
     audit_log: AuditLog,
     settings: Settings,
+    monitor: monitoring.Address,
 ) -> None:
     await credentials.get()
-    async with Api(credentials, "paddle-proxy") as api, (state := State(api)).watching() as watches:
-        runner = web.ServerRunner(
-            _Server(Gate(state, audit_log, settings)), shutdown_timeout=_SHUTDOWN_SECONDS
-        )
-        await runner.setup()
-        watches.append(asyncio.create_task(sweeping.run(state.lanes, settings.storage_dir)))
+    metrics.TASKS.set_function(lambda: len(asyncio.all_tasks()))
+
+    def why_not_ready() -> str:
+        return routing.why_not_ready(state) if audit_log.is_writable() else "the audit log cannot be written"
+
+    async with (
+        Api(credentials, "paddle-proxy") as api,
+        (state := State(api, settings.stale_seconds)).watching() as tasks,
+        monitoring.serving(monitor, why_not_ready),
+    ):
+        gate = Gate(state, audit_log, settings)
+        listener = listening.Listener(gate, lambda: certificates.current, settings, Patience())
         try:
-            try:
-                await web.TCPSite(runner, host, port, ssl_context=tls, backlog=1024).start()
-            except OSError as error:
-                raise click.ClickException(f"cannot listen on {host}:{port}: {error.strerror}") from None
-            logger.info("listening on https://%s:%d", host, port)
+            ports = [asyncio.create_task(listener.accept(one)) for one in listening.bind(host, port)]
+        except OSError as error:
+            raise click.ClickException(f"cannot listen on {host}:{port}: {error.strerror}") from None
+        tasks.extend(ports)
+        tasks.append(asyncio.create_task(sweeping.run(state.lanes, settings.storage_dir)))
+        tasks.append(asyncio.create_task(certificates.run()))
+        logger.info("listening on https://%s:%d", host, port)
+        try:
             await _warn_of_excess_rights(api)
-            for ended in (await asyncio.wait(watches, return_when=asyncio.FIRST_COMPLETED))[0]:
+            for ended in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
                 ended.result()
+        except asyncio.CancelledError:
+            await _drain(state, listener, ports, settings.drain_seconds)
+            raise
         finally:
             state.close_streams()
-            await runner.cleanup()
+            await listener.close()
+
+
+async def _drain(
+    state: State, listener: listening.Listener, ports: list[asyncio.Task[None]], seconds: int
+) -> None:
+    """The watches on policy and accounts go on meanwhile. A second signal cuts this short."""
+    logger.info("draining for %d s", seconds)
+    state.draining = True
+    # A Service goes on sending connections here until every node has heard.
+    await asyncio.sleep(seconds)
+    for port in ports:
+        port.cancel()
+    state.end_watches()
+    await listener.finish(max(seconds, _FINISH_SECONDS))

@@ -7,17 +7,19 @@ from collections.abc import AsyncIterator, Callable
 from paddle_core.kube.api import Api
 from paddle_proxy.accounts.passwords import Passwords
 from paddle_proxy.accounts.storing import AccountStore
+from paddle_proxy.confirming import Confirmer
 from paddle_proxy.kube.catalogs import Catalog
 from paddle_proxy.policy.ceilings import CeilingWatcher
 from paddle_proxy.policy.storing import PolicyStore
+from paddle_proxy.settings import Settings
 from paddle_proxy.storage.lanes import Lanes
 from paddle_proxy.storage.links import LinkStore
 from paddle_proxy.storage.metering import Meter
-from paddle_proxy.throttling import Throttle
+from paddle_proxy.throttling import SourceThrottle
 
 
 class State:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, stale_seconds: int = Settings.stale_seconds) -> None:
         self.api = api
         self.accounts = AccountStore(api, self._changed)
         self.policy = PolicyStore(api, self._changed)
@@ -25,18 +27,22 @@ class State:
         self.catalog = Catalog(api)
         self.passwords = Passwords()
         # Ten wrong passwords from one address, then one every six seconds.
-        self.sign_ins = Throttle(1 / 6, 10)
+        self.sign_ins = SourceThrottle(1 / 6, 10)
         self.lanes = Lanes()
         self.meter = Meter()
         self.links = LinkStore(api, self._changed)
         # Requests for published links from one address. Each costs a read from the API server.
-        self.visits = Throttle(10, 100)
+        self.visits = SourceThrottle(10, 100)
         # Each open stream's check of its own right to go on.
         self.watchdogs: set[Callable[[], None]] = set()
         # Held while a change is checked against locking out every admin, and made.
         self.administering = asyncio.Lock()
+        # A shutdown's steps: readiness fails; streams with no end of their own end; all else is cut.
+        self.draining = False
+        self.finishing = False
         self.closing = False
         self._mirrors = (self.accounts.mirror, self.policy.mirror, self.ceiling.mirror, self.links.mirror)
+        self.confirmer = Confirmer(api, self._mirrors, stale_seconds, self._changed)
 
     @property
     def synced(self) -> bool:
@@ -45,13 +51,17 @@ class State:
     @contextlib.asynccontextmanager
     async def watching(self) -> AsyncIterator[list[asyncio.Task[None]]]:
         """The tasks never end by themselves. If one does, this replica no longer knows the truth."""
-        tasks = [asyncio.create_task(part.run()) for part in (*self._mirrors, self.policy)]
+        tasks = [asyncio.create_task(part.run()) for part in (*self._mirrors, self.policy, self.confirmer)]
         try:
             yield tasks
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+
+    def end_watches(self) -> None:
+        self.finishing = True
+        self._changed()
 
     def close_streams(self) -> None:
         self.closing = True

@@ -1,8 +1,9 @@
-"""Rate limits: a bucket of requests for each user or source, refilled at a steady rate."""
+"""Limits for each user or source: on the rate of requests, and on how many are under way at once."""
 
 import time
 from collections import OrderedDict
 
+from paddle_proxy import sources
 from paddle_proxy.refusals import Refusal
 
 # The buckets idle longest are forgotten past this many, which bounds the memory at about 20 MB.
@@ -28,3 +29,29 @@ class Throttle:
     def admit(self, key: str, what: str) -> None:
         if wait := self.take(key):
             raise Refusal(429, f"too many {what}; slow down and try again", retry_after=wait)
+
+
+class SourceThrottle(Throttle):
+    """One whose keys are addresses."""
+
+    def take(self, key: str, count: float = 1) -> float:
+        return super().take(sources.block(key), count)
+
+
+class Places:
+    def __init__(self, each: int) -> None:
+        self.each = each
+        self._taken: dict[str, int] = {}
+
+    def total(self) -> int:
+        return sum(self._taken.values())
+
+    def take(self, key: str) -> bool:
+        if (taken := self._taken.get(key, 0)) >= self.each:
+            return False
+        self._taken[key] = taken + 1
+        return True
+
+    def give_back(self, key: str) -> None:
+        if taken := self._taken.pop(key) - 1:
+            self._taken[key] = taken

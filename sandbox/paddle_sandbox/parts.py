@@ -169,6 +169,6 @@ CONTROLLER_MANAGER = Part(
     _logs("kube-controller-manager", '"Caches are synced" controller="resource quota"'),
 )
 SCHEDULER = Part("kube-scheduler", _scheduler, _answers("kube-scheduler", "/readyz"), ("kube-scheduler",))
-CONTROLLER = Part("controller", _controller, _logs("controller", r"(^|\s)ready$"))
+CONTROLLER = Part("controller", _controller, _logs("controller", r'(^|\s)ready$|"message":"ready"'))
 NODES = Part("nodes", _nodes, _logs("nodes", r"INFO ready$"), ("nodes",))
 PROXY = Part("proxy", _proxy, _answers("proxy", "/readyz"), ("proxy",))

@@ -3,6 +3,7 @@
 The generated client in `kubernetes` cannot relay bytes, and builds a model of every object it reads.
 """
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any, Self
@@ -13,7 +14,7 @@ import orjson
 from yarl import URL
 
 from paddle_core import __version__
-from paddle_core.kube.credentials import RETRY_SECONDS, Access, Credentials
+from paddle_core.kube.credentials import Access, Credentials
 
 Object = dict[str, Any]
 Query = Mapping[str, str] | Sequence[tuple[str, str]]
@@ -26,6 +27,7 @@ _CONNECT_SECONDS = 5
 # The API server gives up on a request after 60 s, and its answer is better than ours.
 _CALL = aiohttp.ClientTimeout(total=65, sock_connect=_CONNECT_SECONDS)
 _STREAM = aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS)
+_HUNG = "the Kubernetes API server cannot be reached (it does not answer)"
 
 
 class UnreachableError(Exception):
@@ -47,6 +49,8 @@ class ApiError(Exception):
 
 class Api:
     def __init__(self, credentials: Credentials, program: str) -> None:
+        self.hung = False
+        self._unanswered: set[asyncio.Timeout] = set()
         self._credentials = credentials
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
@@ -62,6 +66,12 @@ class Api:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
+    def set_hung(self, hung: bool) -> None:
+        """While it is, every call but a probe fails at once, and so do those that wait for an answer."""
+        self.hung = hung
+        while hung and self._unanswered:
+            self._unanswered.pop().reschedule(0)
+
     @contextlib.asynccontextmanager
     async def open(
         self,
@@ -72,6 +82,7 @@ class Api:
         headers: Mapping[str, str] | None = None,
         body: bytes | None = None,
         stream: bool = False,
+        probe: bool = False,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """The reply with its body unread, whatever its status. `path` is sent as it is."""
         target = f"{path}?{urlencode(query)}" if query else path
@@ -89,11 +100,20 @@ class Api:
                 timeout=_STREAM if stream else _CALL,
             )
 
+        if self.hung and not probe:
+            raise UnreachableError(_HUNG)
+        patience = asyncio.timeout(None)
         try:
-            response = await send(await self._credentials.get())
-            if response.status == 401:
-                response.release()
-                response = await send(await self._credentials.get(RETRY_SECONDS))
+            async with patience:
+                if not probe:
+                    self._unanswered.add(patience)
+                try:
+                    response = await send(access := await self._credentials.get())
+                    if response.status == 401:
+                        response.release()
+                        response = await send(await self._credentials.renew(access))
+                finally:
+                    self._unanswered.discard(patience)
             async with response:
                 if response.status == 401:
                     raise UnreachableError(
@@ -101,6 +121,8 @@ class Api:
                     )
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
+            if patience.expired():
+                raise UnreachableError(_HUNG) from None
             # Only the type: the text of some of aiohttp's errors holds the request's headers.
             kind = type(error).__name__
             raise UnreachableError(f"the Kubernetes API server cannot be reached ({kind})") from None

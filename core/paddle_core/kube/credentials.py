@@ -48,16 +48,29 @@ class Credentials:
         if self._access and time.monotonic() - self._read_at < max_age:
             return self._access
         async with self._lock:
-            if not self._access or time.monotonic() - self._read_at >= max_age:
-                try:
-                    self._access = await self._read()
-                except CredentialsError as error:
-                    # A file caught half written must not take a running server down.
-                    if not self._access:
-                        raise
-                    logger.warning("keeping the credentials in use: %s", error)
-                self._read_at = time.monotonic()
-            return self._access
+            if self._access and time.monotonic() - self._read_at < max_age:
+                return self._access
+            return await self._refresh()
+
+    async def renew(self, refused: Access) -> Access:
+        """After a 401. They may have rotated just after the last read, so this waits for its turn to read."""
+        asked = time.monotonic()
+        async with self._lock:
+            if self._access and (self._access != refused or self._read_at > asked):
+                return self._access
+            await asyncio.sleep(max(0, self._read_at + RETRY_SECONDS - time.monotonic()))
+            return await self._refresh()
+
+    async def _refresh(self) -> Access:
+        try:
+            self._access = await self._read()
+        except CredentialsError as error:
+            # A file caught half written must not take a running server down.
+            if not self._access:
+                raise
+            logger.warning("keeping the credentials in use: %s", error)
+        self._read_at = time.monotonic()
+        return self._access
 
     async def _read(self) -> Access:
         settings = Configuration()

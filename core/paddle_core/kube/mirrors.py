@@ -3,9 +3,11 @@
 import asyncio
 import logging
 import random
+import time
 from collections.abc import Callable
 
 import orjson
+from prometheus_client import Counter
 
 from paddle_core.kube.api import Api, ApiError, Object, UnreachableError, lines
 
@@ -19,6 +21,8 @@ _PAGE = 500
 # Each watch is asked to end after this long, so that a connection that died silently is noticed.
 _WATCH_SECONDS = 120
 _MAX_PAUSE_SECONDS = 2.0
+
+_FAILURES = Counter("paddle_watch_failures", "Lists and watches that failed, and were begun again.")
 
 
 def key_of(item: Object) -> Key:
@@ -36,6 +40,9 @@ class Mirror:
     def __init__(self, api: Api, path: str, listener: Listener, **selectors: str) -> None:
         self.objects: dict[Key, Object] = {}
         self.synced = asyncio.Event()
+        # The copy holds every change made before this moment, on the monotonic clock.
+        self.confirmed = 0.0
+        self.watch_seconds = _WATCH_SECONDS
         self._api = api
         self._path = path
         self._listener = listener
@@ -53,14 +60,21 @@ class Mirror:
         while True:
             try:
                 if not listed:
+                    began = time.monotonic()
                     await self._list()
-                    listed = True
+                    self.confirmed, listed = began, True
+                began = time.monotonic()
                 await self._watch()
                 pause = 0.1
+                # One that was ended at once, as by a server that is stopping, may have told nothing.
+                if time.monotonic() - began > 0.5:
+                    self.confirmed = began
+                    continue
             except (ApiError, UnreachableError, ValueError) as error:
                 # After a 410 events were missed. After an outage the cluster may be a restored backup,
                 # on which a watch from a version that is yet to come would wait in silence.
                 listed = False
+                _FAILURES.inc()
                 if pause < _MAX_PAUSE_SECONDS:
                     logger.warning("watching %s: %s", self._path, error)
                 pause = min(pause * 2, _MAX_PAUSE_SECONDS)
@@ -70,7 +84,11 @@ class Mirror:
         items: dict[Key, Object] = {}
         query = self._selectors | {"limit": str(_PAGE)}
         while True:
-            page = await self._api.call("GET", self._path, query=query)
+            try:
+                async with asyncio.timeout(self.watch_seconds + 10):
+                    page = await self._api.call("GET", self._path, query=query)
+            except TimeoutError:
+                raise UnreachableError("the list did not come") from None
             items.update((key_of(item), item) for item in page["items"])
             if not page["metadata"].get("continue"):
                 break
@@ -90,11 +108,11 @@ class Mirror:
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": str(self._version),
-            "timeoutSeconds": str(_WATCH_SECONDS),
+            "timeoutSeconds": str(self.watch_seconds),
         }
         try:
             async with (
-                asyncio.timeout(_WATCH_SECONDS + 10),
+                asyncio.timeout(self.watch_seconds + min(self.watch_seconds, 10)),
                 self._api.open("GET", self._path, query=query, stream=True) as response,
             ):
                 if response.status != 200:

@@ -1,9 +1,7 @@
 """How a server runs: its log, its event loop and its end."""
 
 import asyncio
-import logging
 import signal
-import sys
 from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any
@@ -12,6 +10,7 @@ import click
 import uvloop
 
 from paddle_core import names
+from paddle_core.kube import logs
 from paddle_core.kube.api import ApiError, UnreachableError
 from paddle_core.kube.credentials import CredentialsError
 
@@ -28,6 +27,21 @@ storage_option = click.option(
     help="Where the shared volume is mounted for this process.",
 )
 
+metrics_port_option = click.option(
+    "--metrics-port",
+    type=click.IntRange(1, 65535),
+    help="Serve /metrics, /livez and /readyz on this port, over plain HTTP. Default: off.",
+)
+
+metrics_host_option = click.option("--metrics-host", default="127.0.0.1", help="The address for that port.")
+
+log_format_option = click.option(
+    "--log-format",
+    type=click.Choice(list(logs.FORMATS)),
+    default="text",
+    help="Of the log on standard error.",
+)
+
 
 def _datacenter(_: click.Context, __: click.Parameter, value: str) -> str:
     if not names.is_dns_label(value):
@@ -40,9 +54,9 @@ datacenter_option = click.option(
 )
 
 
-def run(main: Coroutine[Any, Any, None]) -> None:
+def run(main: Coroutine[Any, Any, None], log_format: str = "text") -> None:
     """Runs `main` to its end. SIGTERM and SIGINT cancel it."""
-    logging.basicConfig(stream=sys.stderr, level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logs.configure(log_format)
 
     async def until_stopped() -> None:
         task = asyncio.ensure_future(main)

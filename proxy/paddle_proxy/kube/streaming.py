@@ -33,16 +33,18 @@ async def stream(
     # Tells an nginx in front not to hold events back.
     response.headers["X-Accel-Buffering"] = "no"
     stopped: asyncio.Future[Refusal | None] = loop.create_future()
+    endless = exchange.call.verb == "watch" or "follow" in exchange.call.query
 
     def watchdog() -> None:
         if stopped.done():
             return
         try:
+            state.confirmer.require_fresh()
             check()
         except Refusal as refusal:
             stopped.set_result(refusal)
         else:
-            if state.closing:
+            if state.closing or (state.finishing and endless):
                 stopped.set_result(None)
 
     async def pump(source: AsyncIterator[bytes]) -> None:
@@ -56,6 +58,7 @@ async def stream(
     expiry = loop.call_later(exchange.caller.token.expires - time.time() + 0.05, watchdog)
     pumps: list[asyncio.Task[None]] = []
     try:
+        watchdog()
         await response.prepare(exchange.request)
         pumps += (asyncio.create_task(pump(source)) for source in sources)
         endings: list[asyncio.Future[Any]] = [stopped, *pumps]

@@ -60,6 +60,7 @@ async def while_allowed(
 
     def watchdog() -> None:
         try:
+            state.confirmer.require_fresh()
             check()
             if state.closing:
                 raise Refusal(503, "this replica of the proxy is stopping; try again", retry_after=1)

@@ -5,7 +5,6 @@ import yaml
 from kubernetes.aio.config import incluster_config
 
 from paddle_core import kubeconfigs
-from paddle_core.kube import api
 from paddle_core.kube.api import Api, UnreachableError
 from paddle_core.kube.credentials import Credentials, CredentialsError
 from paddle_sandbox import certificates
@@ -111,8 +110,7 @@ async def test_an_unusable_kubeconfig_is_explained_without_the_token(tmp_path, c
     assert "SECRET" not in str(caught.value) + caplog.text
 
 
-async def test_after_a_401_the_kubeconfig_is_read_again_and_the_call_succeeds(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(api, "RETRY_SECONDS", 0)
+async def test_after_a_401_the_kubeconfig_is_read_again_and_the_call_succeeds(cluster, tmp_path):
     good = yaml.safe_load(cluster.kubeconfig.read_text())
     path = tmp_path / "kubeconfig"
     path.write_text(yaml.safe_dump(good | {"users": [good["users"][0] | {"user": {"token": "SECRET-old"}}]}))

@@ -1,0 +1,59 @@
+"""The port for probes and for Prometheus. It asks for no token, so nothing on it names a user or a job."""
+
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+
+import click
+import prometheus_client
+from aiohttp import web
+
+# aiohttp would log the bytes of a bad request, and one sent here by mistake may hold a token.
+_silent = logging.Logger(__name__, logging.CRITICAL + 1)
+_IDLE_SECONDS = 75
+
+prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str
+    # None turns the port off.
+    port: int | None
+
+
+@contextlib.asynccontextmanager
+async def serving(address: Address, why_not_ready: Callable[[], str]) -> AsyncIterator[None]:
+    """Answered on the server's own event loop, so a loop that is stuck fails /livez."""
+    if address.port is None:
+        yield
+        return
+
+    async def live(_: web.Request) -> web.Response:
+        return web.Response(text="ok")
+
+    async def ready(_: web.Request) -> web.Response:
+        reason = why_not_ready()
+        return web.Response(text=reason or "ok", status=503 if reason else 200)
+
+    async def metrics(_: web.Request) -> web.Response:
+        headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+        return web.Response(body=prometheus_client.generate_latest(), headers=headers)
+
+    app = web.Application()
+    app.add_routes([web.get("/livez", live), web.get("/readyz", ready), web.get("/metrics", metrics)])
+    runner = web.AppRunner(
+        app, access_log=None, logger=_silent, keepalive_timeout=_IDLE_SECONDS, shutdown_timeout=0.5
+    )
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, address.host, address.port).start()
+        except OSError as error:
+            raise click.ClickException(
+                f"cannot serve metrics on {address.host}:{address.port}: {error.strerror}"
+            ) from None
+        yield
+    finally:
+        await runner.cleanup()
