@@ -1,0 +1,14 @@
+apiVersion: paddlepaddle.org/v1
+kind: TrainingJob
+metadata:
+  name: paddle-elastic
+spec:
+  image: paddlepaddle/paddle:3.0.0
+  env:
+    - {name: GLOG_minloglevel, value: "1"}  # Paddle's notices would bury the loss.
+  pserver:
+    min-instance: 1
+  trainer:
+    entrypoint: python train.py
+    min-instance: 2
+    max-instance: 4
