@@ -4,6 +4,7 @@ import asyncio
 import logging
 
 from paddle_controller import metrics
+from paddle_controller.accounting import Accountant
 from paddle_controller.electing import Election
 from paddle_controller.jobs.gauging import Gauge
 from paddle_controller.jobs.running import Runner
@@ -38,6 +39,7 @@ async def _work(api: Api, settings: Settings) -> None:
     planner = Planner(jobs, nodes, limits, tenants.is_tenant, settings.patience_seconds)
     tenants.listeners.append(planner.stir)
     runner = Runner(api, jobs, planner, Gauge(settings.storage_dir, limits), settings, tenants.is_tenant)
+    accountant = Accountant(jobs, settings.storage_dir)
     mirrors = [limits.mirror, *nodes.mirrors, *tenants.mirrors, *jobs.mirrors]
     async with asyncio.TaskGroup() as tasks:
         for mirror in mirrors:
@@ -45,7 +47,7 @@ async def _work(api: Api, settings: Settings) -> None:
         # Acting on half a picture would make again what already exists.
         for mirror in mirrors:
             await mirror.synced.wait()
-        for part in (tenants.queue, planner, runner.queue):
+        for part in (tenants.queue, planner, runner.queue, accountant):
             tasks.create_task(part.run())
         with metrics.leading(jobs):
             logger.info("ready")

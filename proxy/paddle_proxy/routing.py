@@ -10,7 +10,17 @@ from paddle_proxy.exchanges import Exchange, Handler
 from paddle_proxy.kube import discovering, dispatching, openapi, reviewing
 from paddle_proxy.policy import storing
 from paddle_proxy.refusals import Refusal
-from paddle_proxy.routes import accounts, credentials, files, policy, publishing, selves, sessions, submitting
+from paddle_proxy.routes import (
+    accounts,
+    credentials,
+    files,
+    policy,
+    publishing,
+    selves,
+    sessions,
+    submitting,
+    usage,
+)
 from paddle_proxy.routes.tables import Route, ruled
 from paddle_proxy.state import State
 
@@ -79,6 +89,7 @@ ROUTES = (
     *files.ROUTES,
     *publishing.ROUTES,
     *credentials.ROUTES,
+    *usage.ROUTES,
     ruled("GET", "/users", accounts.list_users, USERS, "list"),
     ruled("POST", "/users", accounts.add_user, USERS, "create"),
     ruled("PATCH", "/users/{name}", accounts.change_user, USERS, "update"),

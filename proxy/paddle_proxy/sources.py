@@ -26,7 +26,7 @@ def is_trusted(peer: str, trusted: Sequence[Network]) -> bool:
 
 def client(peer: str, forwarded_for: Sequence[str], trusted: Sequence[Network]) -> str:
     """Each proxy appends its own peer, so all to the left of the first stranger may be made up."""
-    for hop in reversed(",".join(forwarded_for).rsplit(",", _MAX_HOPS)):
+    for hop in reversed(",".join(forwarded_for).rsplit(",", _MAX_HOPS)[-_MAX_HOPS:]):
         if not is_trusted(peer, trusted) or (address := _address(_without_port(hop.strip()[:64]))) is None:
             break
         peer = str(address)
