@@ -525,6 +525,12 @@ spec:
                 type: integer
                 minimum: 0
                 maximum: 10000
+              nextTrainers:
+                description: The most trainers that its next attempt starts with, unless its minimum is
+                  more.
+                type: integer
+                minimum: 0
+                maximum: 10000
               elastic:
                 description: It has run with max-instance above min-instance, and so stays fault-tolerant
                   by default.

@@ -11,7 +11,7 @@ from paddle_controller.jobs.pods import Pod
 from paddle_controller.jobs.sights import Sight, Step
 from paddle_controller.jobs.statuses import Status
 from paddle_controller.planning import claiming, deciding
-from paddle_controller.planning.demands import Cluster, Node, Rival, Room
+from paddle_controller.planning.demands import Cluster, Holding, Node, Rival, Room, Verdict
 from paddle_core import jobs
 from paddle_core.jobs import Job
 
@@ -67,6 +67,11 @@ class Simulation:
             f"job-{n:02}": (n * case.seconds_apart, _job(f"job-{n:02}", case)) for n in range(case.jobs)
         }
         self._statuses: dict[str, Status] = {}
+        self._sights: dict[str, Sight] = {}
+        self._holdings: dict[str, Holding | None] = {}
+        self._verdicts: dict[str, Verdict | None] = {}
+        self._wakes: dict[str, float] = {}
+        self._others: list[Pod] = []
         self._uids = map(str, itertools.count())
         self._trace = Trace()
 
@@ -96,31 +101,41 @@ class Simulation:
         pods: dict[str, list[Pod]] = {name: [] for name in ("", *self._jobs)}
         for one in self._machines.tenants.values():
             pods[one.job].append(one.pod)
-        sights = {
-            name: Sight(EPOCH + time, name, self._statuses.get(name, Status()), job, pods=tuple(pods[name]))
-            for name, (submitted, job) in self._jobs.items()
-            if submitted <= time
-        }
+        # As in the controller, a job is looked at when something about it changes, or when it asked to be.
+        changed = pods[""] != self._others
+        for name, (submitted, job) in self._jobs.items():
+            now, status, old = EPOCH + time, self._statuses.get(name, Status()), self._sights.get(name)
+            same = old and (old.status, old.pods) == (status, tuple(pods[name]))
+            if submitted <= time and (not same or 0 < self._wakes[name] <= now):
+                self._sights[name] = sight = Sight(now, name, status, job, pods=tuple(pods[name]))
+                self._holdings[name], changed = claiming.holding(("lab", name), sight), True
+        if not changed:
+            return
+        self._others, sights = pods[""], self._sights
         others = Counter(pod.node or pod.nominated for pod in pods[""])
         nodes = [
             Node(name, Room(cpu, _PLENTY, 0, 110).plus(NGINX, -others[name]))
             for name, cpu in self._machines.capacity.items()
         ]
         rivals = [Rival(NGINX, stuck=pod.stuck) for pod in pods[""] if not pod.node and not pod.nominated]
-        holdings = [one for name, sight in sights.items() if (one := claiming.holding(("lab", name), sight))]
+        holdings = [one for one in self._holdings.values() if one]
         demands = [
-            claiming.demand(("lab", name), self._jobs[name][1], self._jobs[name][0])
+            claiming.demand(("lab", name), self._jobs[name][1], sight.status, self._jobs[name][0])
             for name, sight in sights.items()
             if stepping.wants_room(sight)
         ]
         cluster = Cluster(nodes, {"lab": Room(*[_PLENTY] * 4)}, holdings, rivals)
         verdicts = deciding.plan(cluster, demands, lambda one: time - one.since > _PATIENCE_SECONDS)
-        for name, sight in sights.items():
-            self._take(sight, stepping.step(replace(sight, verdict=verdicts.get(("lab", name)))))
+        for name, seen in sights.items():
+            verdict = verdicts.get(("lab", name))
+            if seen.now == EPOCH + time or verdict != self._verdicts[name]:
+                self._verdicts[name] = verdict
+                sight = replace(seen, now=EPOCH + time, verdict=verdict)
+                self._take(sight, stepping.step(sight))
 
     def _take(self, sight: Sight, step: Step) -> None:
         machines, job = self._machines, self._jobs[sight.uid][1]
-        self._statuses[job.name] = step.status
+        self._statuses[job.name], self._wakes[job.name] = step.status, step.wake
         for pod in step.remove:
             machines.delete(machines.tenants[pod.uid], sight.now)
         for member, uid in zip(step.create, self._uids, strict=False):

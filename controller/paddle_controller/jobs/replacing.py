@@ -105,12 +105,12 @@ def stalled(sight: Sight, job: Job) -> Ending | None:
 
 def remark(sight: Sight) -> str:
     """For the job's message."""
-    if not (joining := sight.attempt.joining):
+    joiners = (sight.own.get(Member(TRAINER, one.rank)) for one in sight.attempt.joining)
+    if not (pods := [pod for pod in joiners if not (pod and pod.running)]):
         return ""
-    pods = (sight.own.get(Member(TRAINER, one.rank)) for one in joining)
     obstacle = next((f": {pod.member} {pod.obstacle}" for pod in pods if pod and pod.obstacle), "")
     refusal = f": the cluster refused to make a pod ({sight.refusal})" if sight.refusal else ""
-    return f" {len(joining)} more on the way{obstacle or refusal}."
+    return f" {len(pods)} more on the way{obstacle or refusal}."
 
 
 def can_replace(sight: Sight, job: Job, pods: list[Pod]) -> bool:

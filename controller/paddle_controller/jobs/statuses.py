@@ -86,6 +86,8 @@ class Status:
     # The last minimum that the admin's limit allowed, and whether it has ever had a maximum above that.
     minimum: int = 0
     elastic: bool = False
+    # The most trainers that the next attempt starts with; 0 for as many as it may have.
+    next_trainers: int = 0
 
     @property
     def is_finished(self) -> bool:
@@ -120,6 +122,7 @@ def read(job: Object) -> Status:
         logs=fields.get("logs", ""),
         minimum=fields.get("minTrainers", 0),
         elastic=fields.get("elastic", False),
+        next_trainers=fields.get("nextTrainers", 0),
     )
 
 
@@ -147,6 +150,7 @@ def write(status: Status, job: Object, now: float) -> Object:
         logs=status.logs,
         minTrainers=status.minimum,
         elastic=status.elastic,
+        nextTrainers=status.next_trainers,
         observedGeneration=job["metadata"]["generation"],
         conditions=_conditions(status, job.get("status", {}).get("conditions", []), now),
     )

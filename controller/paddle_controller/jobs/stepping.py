@@ -73,6 +73,7 @@ def _waiting(sight: Sight) -> Step:
         current=Attempt(verdict.trainers, job.pservers, int(sight.now)),
         run_limit=status.run_limit if status.phase == RESTARTING else sight.run_limit,
         not_before=0,
+        next_trainers=0,
     )
     # The pods follow in this same step: the status that they belong to is written first.
     taken = starting.advance(replace(sight, status=admitted, refusal=""), job)
@@ -104,6 +105,7 @@ def _active(sight: Sight) -> Step:
         return _end(sight, over)
     if crashed := ending.crashed(sight):
         return _after_crash(sight, job, crashed)
+    sight = sight.having(replace(sight.attempt, failing=0))
     if over := resizing.by_restart(sight, job):
         return _end(sight, over)
     attempt, notices = replacing.after_losses(sight, job)
@@ -218,6 +220,8 @@ def _stopping(sight: Sight, over: Ending) -> Step:
 def _become(status: Status, over: Ending, now: float) -> Status:
     status = replace(status, phase=over.phase, reason=over.reason, message=over.message)
     status = replace(status, not_before=int(now) + over.pause if over.pause else 0)
+    # Extras that found no node would find none again, and the job would never start.
+    status = replace(status, next_trainers=status.minimum if over.reason == "NotBound" else over.trainers)
     if over.phase in names.FINISHED:
         return replace(status, finished=int(now), waiting_since=0)
     if over.phase in (PENDING, SUSPENDED):

@@ -6,14 +6,17 @@ from paddle_controller.jobs import sizing
 from paddle_controller.jobs.members import PSERVER, TRAINER, Member
 from paddle_controller.jobs.pods import Pod
 from paddle_controller.jobs.sights import Sight
+from paddle_controller.jobs.statuses import Status
 from paddle_controller.planning.demands import Demand, Holding, Room, Span
 from paddle_core.jobs import Job
 from paddle_core.kube.mirrors import Key
 
 
-def demand(key: Key, job: Job, since: int) -> Demand:
+def demand(key: Key, job: Job, status: Status, since: int) -> Demand:
     trainer, pserver = Room.of(job.trainer.requests), Room.of(job.pserver.requests)
-    most = job.max_trainers if job.resizable else job.min_trainers
+    most = (
+        min(job.max_trainers, status.next_trainers or job.max_trainers) if job.resizable else job.min_trainers
+    )
     return Demand(key, since, trainer, job.min_trainers, pserver, job.pservers, job.placement, most, job.live)
 
 

@@ -16,6 +16,9 @@ from paddle_controller.planning.reclaiming import Cuts
 
 # A move can free room that another job fits. What is left after so many rounds waits for the next plan.
 _ROUNDS = 6
+# Stopping trainers on other nodes only to reach the right one pays against a gross imbalance: the giver
+# must still have this many times the taker's share.
+_GROSS = 2
 
 
 def seat_unbound(ledger: Ledger) -> None:
@@ -87,7 +90,7 @@ class _Sharer:
         if not _can_wait(stretch):
             return False
         for node, cuts in self._offers(stretch):
-            if self._is_fair(stretch, cuts):
+            if self._is_fair(stretch, node, cuts):
                 for giver, keep in cuts.items():
                     self._freed += giver.nodes[keep:]
                     self._ledger.cut(giver, keep, explaining.FAIR_SHARE)
@@ -159,13 +162,18 @@ class _Sharer:
     def _after(self, taker: Stretch) -> int:
         return max(map(sum, zip(self._ledger.usage[taker.key[0]], taker.weights, strict=True)))
 
-    def _is_fair(self, taker: Stretch, cuts: Cuts) -> bool:
+    def _is_fair(self, taker: Stretch, node: int, cuts: Cuts) -> bool:
+        for_quota = not fits(self._ledger.quotas[taker.key[0]].soon, taker.span.trainer)
+        wasteful = any(one != node for giver, keep in cuts.items() for one in giver.nodes[keep : giver.real])
+        margin = _GROSS if wasteful and not for_quota else 1
         left: dict[str, list[int]] = {}
         for giver, keep in cuts.items():
             if (namespace := giver.key[0]) != taker.key[0]:
                 usage = left.setdefault(namespace, self._ledger.usage[namespace].copy())
                 add(usage, giver.weights, keep - len(giver.nodes))
-        after = self._after(taker)
+            elif giver.unit * keep < margin * (taker.share + taker.unit):
+                return False
+        after = margin * self._after(taker)
         return all(max(usage) >= after for usage in left.values())
 
 

@@ -104,7 +104,7 @@ class Planner:
                 sight = replace(sight, status=stepping.step(replace(sight, verdict=self.verdict(key))).status)
             if sight.job and stepping.wants_room(sight):
                 since = record.status.waiting_since or record.created
-                self._demands[key] = claiming.demand(key, sight.job, since)
+                self._demands[key] = claiming.demand(key, sight.job, sight.status, since)
             holding = claiming.holding(key, sight)
         if holding:
             self._holdings[key] = holding

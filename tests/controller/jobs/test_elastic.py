@@ -7,6 +7,7 @@ from paddle_controller.planning.nodes import EXTRA_PRIORITY
 from tests.controller.jobs import runs
 from tests.controller.jobs.runs import FOREVER, GATED, PATIENCE, gpus, home, submit
 from tests.support.apis import MERGE
+from tests.support.pods import Pods
 from tests.support.waiting import eventually
 
 POLITE = "trap 'echo goodbye; exit' TERM; echo begun $PADDLE_TRAINERS_NUM; sleep 600 & wait"
@@ -72,24 +73,16 @@ def test_extras_fill_idle_gpus_give_way_to_a_minimum_and_come_back(user, regular
 def test_another_workload_preempts_an_extra_which_is_not_made_again_until_it_has_gone(farm, user):
     run = elastic(user, "meek", FOREVER, 1, 4, asks=gpus(1))
     has_ranks(run, 0, 1, 2, 3)
-    audit, path = farm.api_audit(), "/api/v1/namespaces/default/pods"
-    container = {"name": "web", "image": "web", "command": ["sleep", "600"], "resources": {"limits": gpus(1)}}
-    spec = {
-        "containers": [container],
-        "terminationGracePeriodSeconds": 0,
-        "automountServiceAccountToken": False,
-    }
-    assert farm.cluster.request("POST", path, {"metadata": {"name": "web"}, "spec": spec}).status == 201
+    audit, others = farm.api_audit(), Pods.in_new_namespace(farm.cluster)
+    others.start("web", "sleep 600", resources={"limits": gpus(1)})
     try:
-        eventually(
-            lambda: farm.cluster.request("GET", f"{path}/web").json["status"]["phase"] == "Running", PATIENCE
-        )
+        others.reaches("web", "running")
         run.shows(trainers=3, attempt=1, retries=None)
         # By this job's deadline, the hold on growing is over.
         submit(user, "clock", FOREVER, activeDeadlineSeconds=1).ends("Failed")
         assert runs.pods_made(audit, user) == ["clock-trainer-0"]
     finally:
-        farm.cluster.request("DELETE", f"{path}/web")
+        others.delete("web", 1)
     has_ranks(run, 0, 1, 2, 3)
     assert any("PreemptionByScheduler" in message for message in told(run))
 
@@ -141,3 +134,20 @@ def test_a_controller_killed_in_the_middle_of_a_resize_finishes_it(farm, user):
         farm.sandbox.start("controller", "--cooldown-seconds=1")
         assert before.items() <= has_ranks(run, *range(size)).items()
     run.shows(attempt=1, retries=None, trainers=2)
+
+
+@pytest.mark.heavy
+def test_a_pod_on_a_dead_node_is_given_up_long_before_five_minutes(farm, user):
+    limits = runs.quota(farm, user, 1, nodeSelectors=["puppet=yes"], tolerations=["puppet"])
+    with limits, runs.puppet_node(farm) as placement:
+        run = submit(user, "marooned", FOREVER, backoffLimit=0, **placement)
+        eventually(lambda: run.pods().get("trainer-0", {}).get("spec", {}).get("nodeName"), PATIENCE)
+        state = {"name": "main", "started": True, "ready": True, "state": {"running": {}}}
+        ready = [{"type": "Ready", "status": "True"}]
+        status = {"phase": "Running", "podIP": "10.9.9.9", "conditions": ready, "containerStatuses": [state]}
+        path = f"{run.pod_path('trainer-0')}/status"
+        assert farm.cluster.request("PATCH", path, {"status": status}, MERGE).status == 200
+        run.shows(phase="Running")
+        # The node never reports. Kubernetes' own toleration would hold the pod for 300 s after it noticed.
+        eventually(lambda: "DeletionByTaintManager" in run.events().get("PodLost", ""), 150)
+        assert (run.pods(), run.status["phase"], run.status.get("retries")) == ({}, "Restarting", None)

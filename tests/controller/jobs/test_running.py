@@ -227,7 +227,7 @@ def test_a_job_written_past_the_proxy_gets_no_privilege_and_no_absurd_status(far
     run.ends("Succeeded")
     spec = run.pods()["trainer-0"]["spec"]
     assert "hostNetwork" not in spec
-    assert [volume["name"] for volume in spec["volumes"]] == ["home", "public", "shm", "start"]
+    assert [volume["name"] for volume in spec["volumes"]] == ["home", "public", "shm", "start", "library"]
     patch = {"status": {"current": {"trainers": 10**9}}}
     assert farm.cluster.request("PATCH", f"{run.path}/status", patch, MERGE).status == 422
 

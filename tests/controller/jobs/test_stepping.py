@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from paddle_controller.jobs import statuses, times
 from paddle_controller.jobs.pods import Exit
-from paddle_controller.jobs.statuses import Attempt, Ending, Failure, Status
+from paddle_controller.jobs.statuses import Attempt, Ending, Failure, Joiner, Status
 from paddle_controller.jobs.stepping import ABANDON_SECONDS, step, wants_room
 from paddle_controller.planning.demands import Verdict
 from tests.controller.jobs.views import NOW, admitted, busy, exited, fresh, model, running, up, waiting
@@ -211,13 +211,15 @@ def test_in_any_order_of_events_no_pod_is_doubled_no_log_is_lost_and_an_end_is_f
 
 _TIME, _COUNT, _TEXT = st.sampled_from([0, NOW]), st.integers(0, 3), st.text(max_size=3)
 _PHASE = st.sampled_from(["Pending", "Running", "Restarting", "Suspended", "Succeeded", "Failed", "Killed"])
-_ENDING = st.none() | st.builds(Ending, _PHASE, _TEXT, _TEXT, _COUNT)
-_ATTEMPT = st.builds(Attempt, _COUNT, _COUNT, _TIME, _TIME, st.lists(_COUNT).map(tuple), _TIME, _ENDING)
+_ENDING = st.none() | st.builds(Ending, _PHASE, _TEXT, _TEXT, _COUNT, _COUNT)
+_RANKS = st.lists(_COUNT).map(tuple)
+_JOINING = st.lists(st.builds(Joiner, _COUNT, _TIME, _TEXT)).map(tuple)
+_ATTEMPT = st.builds(Attempt, _COUNT, _COUNT, _TIME, _TIME, _RANKS, _TIME, _ENDING, _RANKS, _JOINING, _TIME)
 _CURRENT = st.none() | _ATTEMPT.filter(lambda one: one.trainers)
 _FAILURE = st.builds(Failure, _TEXT, _COUNT, _TEXT, _TEXT)
 _STATUS = st.builds(
     Status, _PHASE, _TEXT, _TEXT, _COUNT, _COUNT, _COUNT, _CURRENT,
-    st.none() | _FAILURE, _TIME, _TIME, _COUNT, _COUNT, _TIME, _TIME, _TEXT,
+    st.none() | _FAILURE, _TIME, _TIME, _COUNT, _COUNT, _TIME, _TIME, _TEXT, _COUNT, st.booleans(), _COUNT,
 )  # fmt: skip
 
 

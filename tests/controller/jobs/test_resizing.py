@@ -1,0 +1,225 @@
+"""The steps of a job that changes size or loses a trainer, and what it tells the planner meanwhile."""
+
+import random
+from dataclasses import replace
+
+import pytest
+
+from paddle_controller.jobs import building, keeping, sizing
+from paddle_controller.jobs.members import Member, Roster
+from paddle_controller.jobs.pods import Exit
+from paddle_controller.jobs.statuses import Attempt, Joiner, Status
+from paddle_controller.jobs.stepping import step
+from paddle_controller.planning import claiming
+from paddle_controller.planning.demands import Verdict
+from tests.controller.jobs.test_building import SETTINGS
+from tests.controller.jobs.views import NOW, busy, exited, fresh, model, up, waiting
+
+KEY = "al", "j"
+UP_TO_6 = {"max-instance": 6}
+LIVE, RING = model(2, 1, trainer=UP_TO_6), model(2, trainer=UP_TO_6)
+SYNC = model(2, 1, trainer=UP_TO_6, resizePolicy="Restart")
+BRITTLE, BRITTLE_RING = (model(2, n, trainer=UP_TO_6, fault_tolerant=False) for n in (1, 0))
+EVICTED = {"lost": "was evicted", "deadline": NOW + 30}
+
+
+def four(job, order=0, attempt=None, now=NOW, **changed):
+    """It runs 4 trainers. `t2=None` takes trainer-2's pod away, and `t2={...}` changes it."""
+    pods = []
+    for member in Roster("j", 4, job.pservers).members():
+        if (fields := changed.get(f"{member.role[0]}{member.rank}", {})) is not None:
+            pods.append(replace(busy(str(member), uid=str(member)), **fields))
+    current = replace(Attempt(4, job.pservers, NOW, NOW), **attempt or {})
+    verdict = Verdict(order, "", "of this") if order else None
+    return waiting(
+        job, Status("Running", attempt=1, current=current), pods=tuple(pods), verdict=verdict, now=now
+    )
+
+
+def ended(code):
+    return {"running": False, "ended": True, "exit": Exit(code, "Error")}
+
+
+def ranks(pods):
+    return sorted(getattr(pod, "member", pod).rank for pod in pods)
+
+
+SETTLED = {"attempt": {"failing": NOW - 9}}
+UNBOUND = {"node": "", "running": False, "peers": ""}
+
+
+@pytest.mark.parametrize(
+    ("sight", "roster", "removed", "created", "retries", "event"),
+    [
+        (four(LIVE, 6), [0, 1, 2, 3, 4, 5], [], [4, 5], 0, "Going from 4 to 6 trainers, because of this."),
+        (four(LIVE, 2), [0, 1], [2, 3], [], 0, "Going from 4 to 2 trainers"),
+        (four(LIVE, 1), [0, 1], [2, 3], [], 0, "Going from 4 to 2 trainers"),
+        (four(BRITTLE, 3), [0, 1, 2], [3], [], 0, "Going from 4 to 3"),
+        (four(LIVE, 3, t2=UNBOUND), [0, 1, 3], [2], [], 0, "Going from 4 to 3"),
+        (four(LIVE, 6, t1=ended(0)), [0, 1, 2, 3], [], [], 0, None),
+        (four(LIVE, 3, t3=ended(0)), [0, 1, 3], [2], [], 0, "Going from 4 to 3"),
+        (four(LIVE, t1=ended(0), t3=UNBOUND), [0, 1, 2], [3], [], 0, "had not begun when another"),
+        (four(LIVE, now=NOW + 61, t3=UNBOUND), [0, 1, 2], [3], [], 0, "trainer-3 did not start in time"),
+        (four(LIVE, t2=EVICTED), [0, 1, 3], [], [], 0, "because trainer-2 was evicted"),
+        (four(BRITTLE, t2=EVICTED | {"preempted": True}), [0, 1, 3], [], [], 0, "Going from 4 to 3"),
+        (four(LIVE, 4, {"trainers": 3, "vacant": (2,)}, t2=None), [0, 1, 2, 3], [], [2], 0, "from 3 to 4"),
+        (four(LIVE, t1=None), [0, 1, 2, 3], [], [1], 0, "Replacing trainer-1, which was deleted."),
+        (four(LIVE, t1=EVICTED), [0, 1, 2, 3], [], [], 0, "Replacing trainer-1"),
+        (four(LIVE, t1=EVICTED | {"stranded": True}), [0, 1, 2, 3], [1], [], 0, "Replacing trainer-1"),
+        (four(LIVE, **SETTLED, t1=ended(1), t3=ended(1)), [0, 1, 2, 3], [1, 3], [], 1, "Retry 1 of 3"),
+        (four(BRITTLE_RING, 6), [0, 1, 2, 3], [], [], 0, None),
+        (four(RING, 2, t1=ended(0)), [0, 1, 2, 3], [], [], 0, None),
+    ],
+)
+def test_a_job_goes_on_while_trainers_leave_and_join(sight, roster, removed, created, retries, event):
+    taken = step(sight)
+    after = replace(sight, status=taken.status, verdict=None)
+    assert (taken.status.phase, after.attempt.ending, taken.status.retries) == ("Running", None, retries)
+    assert (ranks(after.roster.of("trainer")), ranks(taken.remove)) == (roster, removed)
+    assert ranks(taken.create) == created
+    assert [event in notice.message for notice in taken.notices] == [True] * bool(event)
+    # A controller that was killed once it had written the status does the rest, and counts nothing twice.
+    again = step(after)
+    assert (again.status, again.notices) == (taken.status, ())
+    assert (ranks(again.remove), again.create) == (removed, taken.create)
+
+
+@pytest.mark.parametrize(
+    ("sight", "phase", "reason", "retries"),
+    [
+        (four(RING, 6), "Restarting", "Resizing", 0),
+        (four(SYNC, 2), "Restarting", "Resizing", 0),
+        (four(SYNC, t3=None), "Restarting", "PodLost", 0),
+        (four(LIVE, t0=EVICTED), "Restarting", "PodLost", 0),
+        (four(LIVE, p0=None, t1=ended(1)), "Restarting", "PodLost", 0),
+        (four(LIVE, **SETTLED, t0=ended(1), t1=ended(1)), "Restarting", "PodFailed", 1),
+        (four(LIVE, **SETTLED, p0=ended(1)), "Restarting", "PodFailed", 1),
+        (four(BRITTLE, t3=EVICTED), "Failed", "PodLost", 0),
+        (four(BRITTLE, **SETTLED, t3=ended(1)), "Failed", "PodFailed", 0),
+    ],
+)
+def test_other_changes_end_the_attempt(sight, phase, reason, retries):
+    status = step(sight).status
+    assert (status.current.ending.phase, status.current.ending.reason) == (phase, reason)
+    assert status.retries == retries
+
+
+def test_a_crashed_trainer_is_made_again_only_after_its_back_off():
+    first = step(four(LIVE, **SETTLED, t1=ended(1)))
+    gone = replace(four(LIVE, t1=None), status=first.status)
+    assert (step(gone).create, step(gone).wake) == ((), NOW + 2)
+    assert ranks(step(replace(gone, now=NOW + 2)).create) == [1]
+
+
+def test_a_late_trainer_waits_only_for_names_that_stay():
+    sight = four(LIVE, attempt={"joining": (Joiner(3, NOW),)}, t3={"peers": ""})
+    assert (ranks(step(sight).release), step(sight).peers) == (
+        [3],
+        "j-pserver-0.j=10.0.0.1 j-trainer-0.j=10.0.0.1",
+    )
+
+
+def test_a_job_begins_without_waiting_for_its_extras():
+    taken = step(four(LIVE, attempt={"started": 0}, t2=UNBOUND, t3=None))
+    assert (taken.status.current.started, ranks(taken.create)) == (NOW, [3])
+
+
+@pytest.mark.parametrize(
+    ("sight", "grows", "shares"),
+    [
+        (four(LIVE), True, True),
+        (four(LIVE, attempt={"held_until": NOW + 1}), False, True),
+        (four(LIVE, attempt={"succeeded": (1,)}), False, True),
+        (replace(four(LIVE), forbidden=True), False, True),
+        (four(RING, now=NOW + 300), False, False),
+        (four(RING, now=step(four(RING)).wake), True, True),
+    ],
+)
+def test_the_planner_is_told_when_a_job_may_grow_or_give(sight, grows, shares):
+    span = claiming.holding(KEY, sight).span
+    assert (span.grows, span.shares) == (grows, shares)
+
+
+def test_a_job_that_restarts_to_change_size_keeps_its_room_and_comes_back_no_larger():
+    stopping = replace(four(RING, t0=None, t1=None), status=step(four(RING, 3)).status)
+    holding = claiming.holding(KEY, stopping)
+    assert (len(holding.bound), holding.unbound[0][1], len(holding.leaving)) == (1, 2, 1)
+    assert claiming.demand(KEY, RING, step(replace(stopping, pods=())).status, 0).most == 3
+
+
+def test_a_job_whose_pods_found_no_nodes_tries_again_without_extras():
+    stopping = step(four(RING, attempt={"started": 0}, now=NOW + 61, t3=UNBOUND)).status
+    assert claiming.demand(KEY, RING, step(waiting(RING, stopping)).status, 0).most == 2
+
+
+@pytest.mark.parametrize(
+    ("bounds", "granted", "limit", "expected"),
+    [((2, 9), 2, 5, (2, 5)), ((8, 9), 2, 5, (5, 5)), ((8, 9), 8, 5, (8, 8)), ((1, 3), 8, 5, (1, 3))],
+)
+def test_bounds_stay_within_the_limit_but_a_granted_minimum_stands(bounds, granted, limit, expected):
+    job = model(bounds[0], trainer={"max-instance": bounds[1]})
+    found = sizing.in_force(job, Status("Restarting", minimum=granted), limit)
+    assert (found.min_trainers, found.max_trainers) == expected
+
+
+@pytest.mark.parametrize(("spec", "tolerant"), [({}, True), ({"fault_tolerant": False}, False)])
+def test_an_elastic_job_that_is_pinned_to_one_size_stays_tolerant(spec, tolerant):
+    assert sizing.in_force(model(4, **spec), step(four(RING)).status, 64).fault_tolerant is tolerant
+
+
+@pytest.mark.parametrize(("job", "world"), [(LIVE, "6"), (SYNC, "4"), (RING, "4")])
+def test_pods_know_a_count_above_every_rank_and_only_extras_have_low_priority(job, world):
+    roster = four(job).roster
+    specs = [building.pod(job, roster, member, 1, SETTINGS)["spec"] for member in roster.members()]
+    assert [spec.get("priorityClassName") for spec in specs][-4:] == [None, None, *["paddle-extra"] * 2]
+    for spec in specs:
+        assert {"name": "PADDLE_TRAINERS_NUM", "value": world} in spec["containers"][0]["env"]
+        assert [one["tolerationSeconds"] for one in spec["tolerations"]] == [10, 10]
+
+
+def test_no_two_pods_of_one_rank_share_a_log_file():
+    pods = [exited("trainer-1", 1, uid=uid, joined=uid != "a") for uid in "abc"]
+    assert len(set(map(keeping.name_of, pods))) == 3
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_in_any_order_of_events_a_live_job_keeps_its_bounds_its_logs_and_its_first_attempt(seed):
+    rng, job = random.Random(seed), model(2, 1, trainer=UP_TO_6, backoffLimit=1000)
+    sight, kept, crashes = four(job), set(), 0
+    pods = {pod.member: pod for pod in sight.pods}
+    for tick in range(100):
+        what = rng.choice(["order", "up", "up", "crash", "vanish", "evict", "die"]) if tick < 70 else "up"
+        pod = pods.get(Member("trainer", rng.randint(1, 5)))
+        if what == "up":
+            pods = {m: one for m, one in pods.items() if not one.deadline}
+            pods |= {m: up(str(m), uid=one.uid) for m, one in pods.items() if not one.node}
+        elif what == "crash" and pod and pod.peers and pod.running:
+            pods[pod.member], crashes = replace(pod, **ended(1)), crashes + 1
+        elif what == "vanish" and pod:
+            del pods[pod.member]
+        elif what == "evict" and pod:
+            pods[pod.member] = replace(pod, lost="was evicted", deadline=int(sight.now) + 30)
+        verdict = Verdict(rng.randint(2, 6), "", "why") if what == "order" else None
+        sight = replace(
+            sight, now=sight.now + (1 if tick < 70 else 20), pods=tuple(pods.values()), verdict=verdict
+        )
+        taken = step(sight)
+        kept |= {one.uid for one in taken.keep_logs}
+        sight = replace(sight, status=taken.status)
+        assert (taken.status.phase, taken.status.attempt, sight.attempt.ending) == ("Running", 1, None)
+        assert 2 <= sight.attempt.trainers <= 6
+        assert taken.status.retries <= crashes
+        if what == "die":
+            continue
+        for one in taken.remove:
+            assert one.member.rank
+            assert not one.peers or one.uid in kept
+            pods[one.member] = replace(one, lost="was deleted", deadline=int(sight.now) + 30)
+        for member in taken.create:
+            assert member not in pods
+            pods[member] = fresh(str(member), uid=f"{member}@{tick}", created=int(sight.now))
+        for one in taken.release:
+            pods[one.member] = replace(one, peers=taken.peers)
+    assert sorted(pods) == sorted(sight.roster.members())
+    assert all(pod.running and pod.peers for pod in pods.values())
+    assert not sight.attempt.joining
