@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo examples test test-heavy test-all lint format crd
+.PHONY: install demo examples test test-heavy test-all bench lint format crd
 
 install: .venv/installed
 
@@ -24,6 +24,10 @@ test-heavy: install
 	$(BIN)/pytest -m heavy
 
 test-all: test test-heavy
+
+bench: install
+	$(BIN)/pip install --quiet --editable '.[bench]'
+	@set -e; for script in benchmarks/*.py; do echo "== $$script"; $(BIN)/python $$script; done
 
 lint: install
 	$(BIN)/ruff check .

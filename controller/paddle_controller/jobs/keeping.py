@@ -2,10 +2,10 @@
 
 import asyncio
 import contextlib
+import itertools
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
 from paddle_controller import disks
@@ -44,21 +44,30 @@ def folder_of(job: str, uid: str) -> tuple[str, str]:
     return "logs", f"{job}-{uid[:8]}"
 
 
-def name_of(pod: Pod) -> str:
-    """Many pods may have one rank in an attempt. Those after the first are told apart, and sort, by age."""
-    if not pod.joined:
-        return f"{pod.member}.log"
-    return f"{pod.member}.{datetime.fromtimestamp(pod.created, UTC):%Y%m%dT%H%M%SZ}-{pod.uid[:8]}.log"
-
-
 async def write(shelf: Shelf, pod: Pod, text: bytes) -> None:
+    """ROLE-RANK.log is always the log of the latest pod to have that rank."""
+
     def work() -> None:
-        steps, name = (*shelf.folder, f"attempt-{pod.attempt}"), name_of(pod)
+        steps, name, room = (*shelf.folder, f"attempt-{pod.attempt}"), f"{pod.member}.log", len(text)
         with homes.folder(shelf.root / homes.HOMES / shelf.namespace, steps, create=True) as parent:
-            room = max(_LEAST_BYTES, ATTEMPT_BYTES - _used(parent, name)) if pod.joined else len(text)
+            if pod.joined:
+                _set_aside(parent, pod)
+                room = max(_LEAST_BYTES, ATTEMPT_BYTES - _used(parent, name))
             homes.write(parent, name, text if len(text) <= room else _CUT + text[-room:])
 
     await disks.run(work)
+
+
+def _set_aside(parent: int, pod: Pod) -> None:
+    """Numbers the log of the rank's previous pod. A log is written more than once, so this leaves a mark."""
+    present, mark = set(os.listdir(parent)), f".{pod.uid}"
+    if mark in present:
+        return
+    if f"{pod.member}.log" in present:
+        numbered = (f"{pod.member}.{number}.log" for number in itertools.count(1))
+        free = next(name for name in numbered if name not in present)
+        os.rename(f"{pod.member}.log", free, src_dir_fd=parent, dst_dir_fd=parent)
+    homes.write(parent, mark, b"")
 
 
 def _used(parent: int, but: str) -> int:

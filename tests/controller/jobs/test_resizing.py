@@ -177,9 +177,19 @@ def test_pods_know_a_count_above_every_rank_and_only_extras_have_low_priority(jo
         assert [one["tolerationSeconds"] for one in spec["tolerations"]] == [10, 10]
 
 
-def test_no_two_pods_of_one_rank_share_a_log_file():
-    pods = [exited("trainer-1", 1, uid=uid, joined=uid != "a") for uid in "abc"]
-    assert len(set(map(keeping.name_of, pods))) == 3
+async def test_each_pod_of_a_rank_keeps_one_log_and_the_latest_has_the_plain_name(tmp_path, monkeypatch):
+    (tmp_path / "home/al").mkdir(parents=True)
+    monkeypatch.setattr(keeping, "ATTEMPT_BYTES", 300_000)
+    for uid in "abc":
+        pod = exited("trainer-1", 1, uid=uid, joined=uid != "a")
+        for text in ("early", uid * 140_000):
+            await keeping.write(keeping.Shelf(tmp_path, "al", ("logs",), 2), pod, text.encode())
+    kept = {path.name: path.read_text() for path in tmp_path.glob("home/al/logs/attempt-1/*.log")}
+    assert {name: (text[-1], text.count(text[-1]) // 1000) for name, text in kept.items()} == {
+        "trainer-1.1.log": ("a", 140),
+        "trainer-1.2.log": ("b", 140),
+        "trainer-1.log": ("c", 65),
+    }
 
 
 @pytest.mark.parametrize("seed", range(40))
