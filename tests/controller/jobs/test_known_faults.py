@@ -51,7 +51,7 @@ def test_deleting_a_running_job_keeps_its_logs(batch):
     run.begins()
     run.user.kubectl("delete", "tj", run.name)
     assert run.pods() == {}
-    assert run.kept() == "begun\n"
+    assert run.kept() == "begun\nTerminated\n"
 
 
 def test_a_name_can_be_used_again_at_once(batch, regular):
