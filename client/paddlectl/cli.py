@@ -63,6 +63,13 @@ _SECTIONS = {
     "Your account": ("login", "logout", "whoami", "passwd", "datacenter", "kubeconfig", "registry", "secret"),
     "As in kubectl": ("create", "apply"),
 }
+# What other tools call these commands.
+_MEANT = {
+    **dict.fromkeys(("list", "ps", "status"), "get jobs"),
+    **dict.fromkeys(("cancel", "stop"), "kill"),
+    **dict.fromkeys(("download", "upload"), "cp"),
+    **dict.fromkeys(("run", "train"), "submit"),
+}
 _INTERRUPTED = 130
 
 
@@ -76,6 +83,17 @@ class _Root(options.Group):
         module, _, name = place.partition(":")
         command: click.Command = getattr(importlib.import_module(f"paddlectl.commands.{module}"), name)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        word = args[0]
+        if not (ctx.resilient_parsing or word.startswith("-") or self.get_command(ctx, word)):
+            from paddle_core.problems import quote, suggest
+
+            close = f'; did you mean "{_MEANT[word]}"?' if word in _MEANT else suggest(word, _COMMANDS)
+            ctx.fail(f"there is no command {quote(word)}{close}")
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         rest = sorted(_COMMANDS.keys() - {name for names in _SECTIONS.values() for name in names})

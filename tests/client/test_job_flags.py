@@ -22,18 +22,20 @@ def run(tmp_path, monkeypatch):
         return CliRunner(env=env, catch_exceptions=False).invoke(cli.main, shlex.split(line), input=input)
 
     invoke("init code")
+    (tmp_path / "bare").mkdir()
+    (tmp_path / "bare/train.py").write_text("print(1)")
     return invoke
 
 
 @pytest.mark.parametrize(
     "line",
     [
-        "code --name a -p 4 -c 2 -g 1 -m 10Gi -s 3 -u 0.5 -y 2Gi -t train.py --passes 7 --min-instance 2"
+        "bare --name a -p 4 -c 2 -g 1 -m 10Gi -s 3 -u 0.5 -y 2Gi -t train.py --passes 7 --min-instance 2"
         " --max-instance 6 --fault-tolerant --image i:1 --registry r",
         "-jobname a -parallelism 4 -cpu 2 -gpu 1 -memory 10Gi -pservers 3 -pscpu 0.5 -psmemory 2Gi"
         " -topology train.py -passes 7 -min_instance 2 -max_instance 6 -faulttolerant -image i:1 -registry r"
-        " code",
-        "-jobname=a -p=4 -cpu=2 -g=1 -m=10Gi code -s=3 -pscpu=0.5 -y=2Gi -t=train.py -passes=7"
+        " bare",
+        "-jobname=a -p=4 -cpu=2 -g=1 -m=10Gi bare -s=3 -pscpu=0.5 -y=2Gi -t=train.py -passes=7"
         " -min_instance=2 --max_instance=6 -faulttolerant=true -image=i:1 -registry=r",
     ],
 )
@@ -60,9 +62,9 @@ def test_every_spelling_of_the_flags_gives_the_same_job(run, line):
 @pytest.mark.parametrize(
     ("line", "field", "expected"),
     [
-        ("-e x -p 4", "pserver.min-instance", 4),
-        ("-e x -p 4 -s 0", "pserver", None),
-        ("-e x -p 4 --framework pytorch", "pserver", None),
+        ("-e x -p 4", "pserver", None),
+        ("-e x -p 4", "image", "python:3.12-slim"),
+        ("-e x -p 4 -s 3", "pserver.min-instance", 3),
         ("-e x -faulttolerant=false", "fault_tolerant", None),
         ("-e -p=4", "trainer.entrypoint", "-p=4"),
         ("-e x -env A=b=c", "env", [{"name": "A", "value": "b=c"}]),
@@ -86,7 +88,21 @@ def test_a_flag_sets_its_field(run, line, field, expected):
         ("submit code -entyr x", 2, "--entry"),
         ("submit code --env A", 2, "NAME=VALUE"),
         ("submit nowhere -e x", 1, "there is no folder nowhere"),
-        ("submit code/job.yaml", 1, "paddlectl submit -f code/job.yaml"),
+        ("submit code/job.yaml", 1, "paddlectl submit code -f code/job.yaml"),
+        ("submit -f code/job.yaml --dry-run", 0, "name its folder: `paddlectl submit code ...`"),
+        ("submit code -e python train.py", 2, "quote a command of several words"),
+        ("submit code -e train.py", 1, '--entry: "train.py" is not a command; did you mean "python'),
+        ("submit code -e 'python code/train.py'", 1, 'no script "code/train.py"; did you mean "train.py"'),
+        (f"submit code -e 'python {'x' * 300}.py'", 1, "holds no script"),
+        ("submit code -e 'cd x && python other.py' --dry-run", 0, "other.py"),
+        ("submit code -e 'python ../other.py' --dry-run", 0, "other.py"),
+        ("submit bare -p 4 -e 'python train.py'", 1, "add `-s 0` to run trainers alone"),
+        ("submit bare -t train.py", 1, "add `-s 0` to run trainers alone"),
+        ("submit bare -t train.py -s 4", 4, "no PaddleCloud account"),
+        ("submit bare -t train.py -pscpu 2", 4, "no PaddleCloud account"),
+        ("submit pfs:code -t train.py", 4, "no PaddleCloud account"),
+        ("sumbit", 2, 'did you mean "submit"'),
+        ("stop a", 2, 'did you mean "kill"'),
         ("submit code -t trian.py", 1, 'did you mean "train.py"'),
         ("submit code -m 600m --dry-run", 1, "--memory: "),
         ("submit code --name My_Job --dry-run", 1, "--name: "),
@@ -104,6 +120,32 @@ def test_a_command_line_gets_a_clear_answer(run, line, code, said):
     result = run(line)
     assert result.exit_code == code
     assert said in result.output
+
+
+@pytest.mark.parametrize("other", [None, "kind: Job", "[not yaml"])
+@pytest.mark.parametrize(("more", "count"), [("", 4), ("-s 0", 0), ("--framework pytorch", 0)])
+def test_with_no_job_file_of_ours_there_is_a_pserver_for_each_trainer(run, tmp_path, other, more, count):
+    if other:
+        (tmp_path / "bare/job.yaml").write_text(other)
+    result = run(f"submit bare -e x -p 4 --dry-run {more}")
+    assert yaml.safe_load(result.stdout)["spec"].get("pserver", {}).get("min-instance", 0) == count
+    assert ("give `-s 0`" in result.stderr) == bool(count)
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "passes"),
+    [
+        ("lib/roles.py", "if fleet.is_server(): pass", True),
+        ("train.py", "os.environ['TRAINING_ROLE']", True),
+        ("train.py", "import paddle.v2 as paddle", True),
+        ("train.py", "fleet.init(is_collective=True)", False),
+        (".venv/paddle.py", "TRAINING_ROLE", False),
+    ],
+)
+def test_default_pservers_need_code_that_could_be_one(run, tmp_path, file, text, passes):
+    (tmp_path / "bare" / file).parent.mkdir(exist_ok=True)
+    (tmp_path / "bare" / file).write_text(text)
+    assert ("no PaddleCloud account" if passes else "add `-s 0`") in run("submit bare -t train.py").stderr
 
 
 def test_help_shows_one_spelling_of_each_flag(run):

@@ -153,3 +153,10 @@ def test_a_secret_reaches_the_job_and_a_long_line_comes_back_whole(user):
         "--wait",
     )
     assert user.paddlectl("logs", "wide", "-r", "0").stdout == f"{'sesame':>40000}\n"
+
+
+def test_whoever_waits_for_a_pserver_that_never_listens_is_told_what_to_do(user):
+    with running(user, "submit", "--name", "deaf", "-e", "sleep 600", "--wait") as waiter:
+        waiter.read_until("kill this job and submit it with `-s 0`")
+        user.paddlectl("kill", "deaf")
+        assert waiter.wait() == 6

@@ -150,3 +150,18 @@ def test_a_file_that_cannot_be_used_is_explained(user, tmp_path, content, messag
     assert result.returncode == 1
     assert message in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_a_secret_that_is_not_stored_is_named_at_once(user):
+    user.paddlectl("secret", "wandb", "KEY", input="sesame")
+    secrets = ("--secret=wandb/KEY", "--secret=wandb/KEYY", "--secret=A=wanbd/KEY")
+    said = user.paddlectl("submit", "-f", "-", *secrets, input=JOB.format("hush")).stderr
+    assert [line.split(": ")[2] for line in said.splitlines() if line.startswith("Warning")] == [
+        'there is no secret "wanbd"; did you mean "wandb"?',
+        'the secret "wandb" has no key "KEYY"; did you mean "KEY"?',
+    ]
+
+
+def test_a_workers_name_leads_to_its_job(user):
+    submit(user, JOB.format("whole"))
+    assert 'a worker of the job "whole"' in user.paddlectl("logs", "whole-trainer-0", check=False).stderr

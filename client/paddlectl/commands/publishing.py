@@ -6,7 +6,7 @@ import click
 
 from paddlectl import connecting, options, printing
 from paddlectl.errors import Failure
-from paddlectl.storage.places import Resolver
+from paddlectl.storage.places import Resolver, is_pattern
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
@@ -28,7 +28,8 @@ def publish(
     if revoke is not None and not re.fullmatch("[0-9a-f]{10}", revoke):
         raise click.BadParameter("give an ID that `paddlectl publish` lists", param_hint="--revoke")
     connection = options.connect()
-    remote, steps = Resolver(connection, namespace).remote(path or "pfs:")
+    resolver = Resolver(connection, namespace)
+    remote, steps = resolver.remote(path or "pfs:")
     if remote.namespace is None:
         raise Failure("only a file in a home can be published; every user can read the public folder")
     links = connecting.path("namespaces", remote.namespace, "links")
@@ -36,6 +37,10 @@ def publish(
         connection.call("DELETE", f"{links}/{revoke}")
         printing.note(f"Revoked the link {revoke}.")
     elif path is not None:
+        if is_pattern(path):
+            (_, steps, _), *others = resolver.remotes(path)
+            if others:
+                raise Failure(f"a link is to one file, and that pattern matches {len(others) + 1}")
         wanted = {"path": "/".join(steps), "seconds": int(lifetime[1]) * _UNITS[lifetime[2]]}
         link = connection.call("POST", links, wanted)
         link["url"] = connection.settings.server + link.pop("target")

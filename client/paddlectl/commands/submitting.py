@@ -1,6 +1,7 @@
 """`paddlectl submit`."""
 
 import posixpath
+import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,10 @@ from typing import Any
 import click
 
 from paddle_core import names
-from paddlectl import options, printing
+from paddlectl import files, options, printing
 from paddlectl.connecting import Connection, Object
 from paddlectl.errors import Failure, NotSignedIn, Unreachable
-from paddlectl.jobs import arguments, drafts, flags, following, handles, packing, rows, waiting
+from paddlectl.jobs import arguments, drafts, flags, following, foreseeing, handles, packing, rows, waiting
 from paddlectl.jobs.drafts import Draft
 from paddlectl.jobs.flags import Flags
 from paddlectl.jobs.handles import Handle
@@ -23,7 +24,7 @@ JOB_FILE = "job.yaml"
 _SOME, _ANY = click.IntRange(1, 2**31 - 1), click.IntRange(0, 2**31 - 1)
 
 
-@click.command(cls=options.Command)
+@click.command(cls=options.Command, context_settings={"allow_extra_args": True})
 @click.argument("package", required=False, type=click.Path(readable=False))
 @option("-e", "--entry", metavar="COMMAND", help="The shell line that each worker runs in the package.")
 @option("-t", "--topology", metavar="SCRIPT", help="A script in the package, to run with python.")
@@ -38,7 +39,8 @@ _SOME, _ANY = click.IntRange(1, 2**31 - 1), click.IntRange(0, 2**31 - 1)
     "--pservers",
     type=_ANY,
     metavar="N",
-    help="How many parameter servers; 0 makes a collective job. Default: as -p, but 0 for PyTorch.",
+    help="How many parameter servers; give 0 if your code has no such role. Default: as the job file says."
+    " With no file: as -p, but 0 for PyTorch.",
 )
 @option("-u", "--pscpu", metavar="CORES", help="For each parameter server. Default: 1.")
 @option("-y", "--psmemory", metavar="SIZE", help="For each parameter server. Default: 1Gi.")
@@ -69,7 +71,8 @@ def submit(
     """Upload a folder of code, and run it as a job.
 
     The job runs in its own copy of PACKAGE, less what .paddleignore lists. A PACKAGE that starts with /pfs/
-    or pfs: is in cloud storage already, and is used in place. Flags replace the fields of a job file.
+    or pfs: is in cloud storage already, and is used in place. Flags replace the fields of the job file, which
+    is PACKAGE/job.yaml unless you give -f.
 
     \b
       paddlectl submit ./my_job -p 4 -s 0 -e "python train.py" --follow
@@ -77,19 +80,34 @@ def submit(
       paddlectl submit -f sweep/             # all are checked first
     """
     chosen = Flags(**given)
+    if click.get_current_context().args:
+        raise click.UsageError('give one folder, and quote a command of several words: -e "python train.py"')
     stored = package if package and package.startswith(("/pfs/", "pfs:")) else None
     local = _folder(package) if package is not None and not stored else None
     label = local.resolve().name if local else posixpath.basename((stored or "").removeprefix("pfs:"))
-    jobs = [flags.apply(chosen, draft) for draft in _drafts(chosen, paths, local, label, namespace)]
+    paths = paths or _own_job_file(chosen, local)
+    written = drafts.read(paths, namespace=namespace) if paths else [flags.blank(chosen, label)]
+    jobs = [flags.apply(chosen, draft) for draft in written]
     if len(jobs) > 1 and (follow or chosen.name):
         raise click.UsageError(
             f"{'--follow' if follow else '--name'} is for one job, and these are {len(jobs)}"
         )
     ignore = packing.ignoring(local) if local else None
-    if local and ignore and chosen.topology:
-        packing.require_script(local, chosen.topology, ignore)
-    if stored:
+    asked = paths or any(one is not None for one in (chosen.pservers, chosen.pscpu, chosen.psmemory))
+    unasked_servers = not asked and jobs[0].at("spec", "pserver") is not None
+    if local and ignore:
+        if chosen.topology and (fault := packing.script_fault(local, chosen.topology, ignore)):
+            raise Failure(f"--topology: {fault}")
+        for draft in jobs:
+            foreseeing.require_entry(draft, local, ignore)
+        if unasked_servers and not dry_run:
+            foreseeing.require_server_role(jobs[0], local, ignore)
+    elif stored:
         jobs = [_in_place(draft, stored, namespace) for draft in jobs]
+    else:
+        foreseeing.warn_if_left_behind(jobs[0])
+    if unasked_servers:
+        printing.note("Parameter servers run your command too. If your code has no such role, give `-s 0`.")
     if dry_run:
         _rehearse(jobs, namespace)
         return
@@ -112,25 +130,20 @@ def _folder(package: str) -> Path:
         raise Failure(f"cannot read {package}: {error.strerror}") from None
     if not exists:
         raise Failure(f"there is no folder {package}")
-    meant = (
-        f"-f {package}"
-        if folder.suffix in (".yaml", ".yml", ".json")
-        else f"{folder.parent} -t {folder.name}"
-    )
+    is_job = folder.suffix in (".yaml", ".yml", ".json")
+    meant = shlex.join([str(folder.parent), *(("-f", package) if is_job else ("-t", folder.name))])
     raise Failure(f"a package is a folder, and {package} is a file; did you mean `paddlectl submit {meant}`?")
 
 
-def _drafts(
-    chosen: Flags, paths: tuple[Path, ...], local: Path | None, label: str, namespace: str | None
-) -> list[Draft]:
-    if paths:
-        return drafts.read(paths, namespace=namespace)
-    if chosen.entry is not None or chosen.topology:
-        return [flags.blank(chosen, label)]
-    if local and (local / JOB_FILE).exists():
-        printing.note(f"Using {local / JOB_FILE}")
-        return drafts.read([local / JOB_FILE], namespace=namespace)
-    raise click.UsageError('say what to run, with -e "python train.py", -t train.py or -f job.yaml')
+def _own_job_file(chosen: Flags, local: Path | None) -> tuple[Path, ...]:
+    """The package's, if any. Where the flags say enough, a job.yaml of another program's is passed over."""
+    enough = chosen.entry is not None or chosen.topology
+    if local and (file := local / JOB_FILE).is_file() and (not enough or names.KIND in files.read(file).text):
+        printing.note(f"Using {file}")
+        return (file,)
+    if not enough:
+        raise click.UsageError('say what to run, with -e "python train.py", -t train.py or -f job.yaml')
+    return ()
 
 
 def _in_place(draft: Draft, package: str, namespace: str | None) -> Draft:
@@ -161,6 +174,7 @@ def _attend(connection: Connection, created: list[Object], *, wait: bool, follow
         click.echo(printing.plain(f"job {handle.name} submitted to {handle.namespace}"))
         shape = " and ".join(filter(None, (rows.shape(job, "trainer"), rows.shape(job, "pserver"))))
         printing.note(f"  {shape}, to run: {job['spec']['trainer']['entrypoint'].strip()}")
+    foreseeing.warn_of_missing_secrets(connection, created)
     handle, job = jobs[0]
     if follow:
         return following.follow(Archive(handle, handles.logs_folder(job)), job, following.Choice())

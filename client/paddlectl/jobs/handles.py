@@ -1,6 +1,7 @@
 """A job by name, and what its stored object says."""
 
 import contextlib
+import re
 from dataclasses import dataclass
 
 from paddle_core import names
@@ -45,6 +46,8 @@ class Handle:
         with contextlib.suppress(Refused):
             known = job_names(self.connection, self.namespace)
         close = suggest(self.name, known) or "; `paddlectl get jobs -a` lists them"
+        if (worker := re.fullmatch(r"(.+)-(?:trainer|pserver)-[0-9]+", self.name)) and worker[1] in known:
+            close = f"; that is a worker of the job {quote(worker[1])}"
         raise NoSuchJob(f"there is no job {quote(self.name)} in {self.namespace}{close}")
 
     def patch(self, patch: Object, **query: str) -> Object:

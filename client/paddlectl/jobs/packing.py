@@ -1,5 +1,6 @@
 """A job's code: the folder on the user's machine, and the copy of it that the job runs in."""
 
+import os
 import secrets
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePath
@@ -39,13 +40,16 @@ def ignoring(folder: Path) -> Ignore:
     return lambda relative, is_folder: spec.match_file(relative + "/" * is_folder)
 
 
-def require_script(folder: Path, script: str, ignore: Ignore) -> None:
+def script_fault(folder: Path, script: str, ignore: Ignore) -> str:
+    """Why the job would not find the script in its copy; empty if it would."""
     path = PurePath(script)
-    if path.is_absolute() or ".." in path.parts or not (folder / path).is_file():
-        close = suggest(script, (one.name for one in folder.glob("*.py")))
-        raise Failure(f"--topology: {folder} holds no script {quote(script)}{close}")
+    # Unlike pathlib's, this answers a name that is too long with False.
+    if path.is_absolute() or ".." in path.parts or not os.path.isfile(folder / path):  # noqa: PTH113
+        beside = [one.name for one in folder.glob("*.py")]
+        return f"{folder} holds no script {quote(script)}{suggest(path.name, beside)}"
     if ignore(path.as_posix(), False) or any(ignore(one.as_posix(), True) for one in path.parents[:-1]):
-        raise Failure(f"--topology: {IGNORE_FILE} leaves out {quote(script)}")
+        return f"{IGNORE_FILE} leaves out {quote(script)}"
+    return ""
 
 
 def _place(connection: Connection, draft: Draft, namespace: str) -> tuple[Draft, str]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import shlex
 from collections.abc import Iterator, Sequence
 
 import click
@@ -15,6 +16,7 @@ from paddlectl.jobs.handles import Handle
 class Narrator:
     def __init__(self) -> None:
         self._last: object = None
+        self._advised = False
 
     def tell(self, job: Object) -> None:
         status = handles.status(job)
@@ -24,6 +26,12 @@ class Narrator:
             self._last = said
             name, phase, message = map(printing.plain, (job["metadata"]["name"], *said))
             click.echo(f"{click.style(name, bold=True)}  {printing.tinted(phase)}  {message}", err=True)
+            if phase == "Pending" and "is not listening on port" in message and not self._advised:
+                self._advised = True
+                printing.note(
+                    "The trainers wait for that. If your code has no parameter-server role,"
+                    " kill this job and submit it with `-s 0`."
+                )
 
 
 def wait(handle: Handle, job: Object, deadline: float = math.inf) -> Object:
@@ -41,7 +49,7 @@ def conclude(handle: Handle, job: Object, *, logs_shown: bool = False) -> int:
     status = handles.status(job)
     if status["phase"] == "Succeeded":
         if folder := handles.workspace(job):
-            printing.note(f"Its working folder is {folder}; `paddlectl cp -r` copies from there.")
+            printing.note(f"To copy its working folder here: paddlectl cp -r {shlex.quote(folder)} .")
         return 0
     if status["phase"] != "Failed":
         if not handles.is_finished(job):

@@ -36,6 +36,10 @@ def is_remote(text: str) -> bool:
     return text.startswith(("pfs:", "/pfs/")) or text == "/pfs"
 
 
+def is_pattern(text: str) -> bool:
+    return bool(_MAGIC.search(text))
+
+
 class Resolver:
     def __init__(self, connection: Connection, namespace: str | None) -> None:
         self.connection = connection
@@ -48,7 +52,8 @@ class Resolver:
 
     def remote(self, text: str) -> tuple[Remote, Steps]:
         """For commands that know only storage, where `pfs:` may be left out."""
-        path = text.removeprefix("pfs:")
+        # No shell expands the ~ in pfs:~/data, and a folder of that name is a hazard to remove.
+        path = re.sub(r"^~(/+|\Z)", "", text.removeprefix("pfs:"))
         try:
             namespace, prefix, rest = (
                 self._absolute(path) if path[:1] == "/" else (self.namespace, "pfs:", path)
@@ -63,7 +68,7 @@ class Resolver:
         remote, steps = self.remote(text)
         if entry := remote.find(steps):
             return [(remote, steps, entry)]
-        found = [(remote, *one) for one in _matches(remote, (), steps)] if _MAGIC.search(text) else []
+        found = [(remote, *one) for one in _matches(remote, (), steps)] if is_pattern(text) else []
         if required and not found:
             raise _missing(text)
         return found
@@ -108,7 +113,7 @@ class Resolver:
 def _matches(remote: Remote, above: Steps, patterns: Steps) -> Iterator[tuple[Steps, Entry]]:
     """As in a shell, a pattern matches a leading dot only by having one."""
     pattern, rest = patterns[0], patterns[1:]
-    if _MAGIC.search(pattern):
+    if is_pattern(pattern):
         found = [
             (entry.name, entry)
             for entry in remote.children(above)

@@ -183,3 +183,23 @@ def test_a_terminal_gets_a_progress_bar_and_a_pipe_none(user, tmp_path):
     finally:
         os.close(screen)
         os.close(terminal)
+
+
+def test_a_tilde_means_the_home_and_cannot_remove_it(user, run, tmp_path):
+    plant(tmp_path, {"a": b"1"})
+    run(user, "cp", "a", "pfs:~/data/")
+    run(user, "mkdir", "pfs:./~")
+    run(user, "rm", "-r", "pfs:~", fails="")
+    assert (home(user) / "~").is_dir()
+    run(user, "rm", "-r", "pfs:./~")
+    assert not (home(user) / "~").exists()
+    assert (home(user) / "data/a").read_bytes() == b"1"
+
+
+def test_publish_takes_a_pattern_that_matches_one_file(user, run, tmp_path):
+    plant(tmp_path / "out", {"a.pt": b"1", "b.pt": b"2"})
+    run(user, "cp", "-r", "out", "pfs:")
+    run(user, "publish", "out/*.pt", fails="that pattern matches 2")
+    run(user, "publish", "out/c*", fails="no such file")
+    run(user, "publish", "o*/a.*")
+    assert [link["path"] for link in json.loads(run(user, "publish", "-o", "json").stdout)] == ["out/a.pt"]
