@@ -107,7 +107,9 @@ def crashed(sight: Sight) -> list[Pod]:
     def order(pod: Pod) -> tuple[object, ...]:
         assert pod.exit
         # A pod that the kernel killed could not print the time, and was no victim of a peer.
-        return pod.exit.time[:19], pod.exit.reason != "OOMKilled", pod.exit.time, pod.member
+        when = pod.exit.time[:19], pod.exit.reason != "OOMKilled", pod.exit.time, pod.member
+        # A trainer that a shard has killed cannot name it, but its peers do.
+        return not _GIVING_UP.search(pod.exit.last_lines), *when
 
     early = not sight.attempt.started
     found = (pod for pod in sight.own.values() if pod.failed or (early and pod.succeeded))

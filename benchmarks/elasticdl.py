@@ -1,0 +1,160 @@
+"""ElasticDL's case of two 13-CPU jobs on 24 CPUs, live on a sandbox: gang scheduling, then elastic.
+
+The shards sleep, and the CPUs are what the nodes advertise. docs/shards.md has the method.
+"""
+
+import json
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from paddle_core import homes, names
+from paddle_sandbox.clusters import Cluster, output
+from paddle_sandbox.nodes.settings import NodeSettings
+from paddle_sandbox.sandboxes import Sandbox
+
+# As published: a job alone takes 395 s, and the second is submitted 30 s after the first.
+JOB_SECONDS, GAP_SECONDS = 395, 30
+NODES = NodeSettings(count=3, cpus=8)
+# Each pod asks for one CPU, and each job has one pserver, which does no work.
+TRAINERS, SLOTS = 12, NODES.count * NODES.cpus - 2
+SHARD_SECONDS = 1
+
+PSERVER = """
+import os, socket
+server = socket.create_server(("", int(os.environ["PADDLE_PORT"])))
+while True:
+    server.accept()[0].close()
+"""
+TRAINER = f"""
+import os, time, paddle_shards
+with paddle_shards.Queue(map(str, range(int(os.environ["SHARDS"])))) as queue:
+    for shard in queue:
+        began = time.time()
+        time.sleep({SHARD_SECONDS})
+        with open(os.environ["PADDLE_JOB_NAME"] + ".done", "a") as file:
+            file.write(f"{{shard.path}} {{began}} {{time.time()}}\\n")
+"""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Times are from the first submission."""
+
+    label: str
+    seconds: float
+    # For each job, when each of its shards began and ended.
+    spans: list[list[tuple[float, float]]]
+
+
+def manifest(name: str, fewest: int, shards: int) -> dict[str, object]:
+    pod = {"resources": {"requests": {"cpu": 1, "memory": "256Mi"}}}
+    variables = {"TRAINER": TRAINER, "PSERVER": PSERVER, "SHARDS": str(shards)}
+    bounds = {"min-instance": fewest, "max-instance": TRAINERS}
+    spec = {
+        "env": [{"name": key, "value": value} for key, value in variables.items()],
+        "pserver": {"entrypoint": 'python -c "$PSERVER"', "min-instance": 1, **pod},
+        "trainer": {"entrypoint": 'python -c "$TRAINER"', **bounds, **pod},
+    }
+    return {"apiVersion": names.API_VERSION, "kind": names.KIND, "metadata": {"name": name}, "spec": spec}
+
+
+def race(cluster: Cluster, label: str, fewest: int, shards: int, gap: float) -> Outcome:
+    jobs, home = [f"{label}-1", f"{label}-2"], cluster.folder.storage / homes.HOMES / "alice"
+    began = time.time()
+    for number, name in enumerate(jobs):
+        time.sleep(max(0, began + number * gap - time.time()))
+        (path := cluster.folder.root / f"{name}.json").write_text(json.dumps(manifest(name, fewest, shards)))
+        output(cluster.kubectl("alice", "create", "-f", str(path)))
+    for name in jobs:
+        while (status := _status(cluster, name)).get("phase") != "Succeeded":
+            if status.get("phase") in names.FINISHED or time.time() > began + 120 + shards * SHARD_SECONDS:
+                raise click.ClickException(f"{name} did not succeed: {status.get('message')}")
+            time.sleep(0.25)
+    seconds, spans = time.time() - began, []
+    for name in jobs:
+        rows = [line.split() for line in (home / f"{name}.done").read_text().splitlines()]
+        if {int(row[0]) for row in rows} != set(range(shards)):
+            raise click.ClickException(f"{name} succeeded without doing every shard")
+        spans.append([(float(row[1]) - began, float(row[2]) - began) for row in rows])
+    return Outcome(label, seconds, spans)
+
+
+def _status(cluster: Cluster, name: str) -> dict[str, str]:
+    reply = cluster.call("kube-apiserver", names.jobs_path("alice", name))
+    status: dict[str, str] = json.loads(reply.expect(200)).get("status", {})
+    return status
+
+
+def best_ratio() -> float:
+    """With no time lost anywhere: the first job alone until the second comes, then every slot busy."""
+    work = 2 * TRAINERS * JOB_SECONDS
+    return (GAP_SECONDS + (work - TRAINERS * GAP_SECONDS) / SLOTS) / (2 * JOB_SECONDS)
+
+
+def plot(outcomes: list[Outcome]) -> str:
+    """One panel for each outcome: its jobs' busy trainers, stacked, as means over 2 s."""
+    longest = max(outcome.seconds for outcome in outcomes)
+    across, up, colours = 560 / longest, 4, ("#2a6fb0", "#e0892b")
+    parts = ['<rect width="640" height="320" fill="white"/>']
+
+    def text(x: float, y: float, words: object, more: str = "") -> None:
+        parts.append(f'<text x="{x:.0f}" y="{y:.0f}" {more}>{words}</text>')
+
+    for row, outcome in enumerate(outcomes):
+        floor, moments = 130 + 145 * row, range(0, int(outcome.seconds) + 1, 2)
+        text(
+            50, floor - 104, f"Busy trainers, {outcome.label}: both jobs ended after {outcome.seconds:.0f} s"
+        )
+        for count in (2, 1):
+            spans = [span for job in outcome.spans[:count] for span in job]
+            busy = [
+                sum(max(0, min(end, at + 2) - max(start, at)) for start, end in spans) / 2 for at in moments
+            ]
+            steps = "".join(
+                f"V{floor - up * height:.0f}H{50 + across * (at + 2):.0f}"
+                for at, height in zip(moments, busy, strict=True)
+            )
+            parts.append(f'<path d="M50 {floor}{steps}V{floor}Z" fill="{colours[count - 1]}"/>')
+        for level in (0, TRAINERS, SLOTS):
+            parts.append(f'<path d="M50 {floor - up * level}h560" stroke="#999" stroke-width="0.5"/>')
+            text(44, floor - up * level + 4, level, 'text-anchor="end"')
+        for at in range(0, int(longest), 10 * (int(longest) // 80 + 1)):
+            text(50 + across * at, floor + 15, f"{at} s", 'text-anchor="middle"')
+    for number, colour in enumerate(colours):
+        text(260 + 70 * number, 312, f"&#9632; job {number + 1}", f'fill="{colour}"')
+    head = 'xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 320" font-family="sans-serif" font-size="12"'
+    return "\n".join([f"<svg {head}>", *parts, "</svg>\n"])
+
+
+@click.command(help=__doc__)
+@click.option("--speed", type=click.IntRange(1, 30), default=5, help="How many times shorter than published.")
+@click.option("--svg", type=click.Path(dir_okay=False, path_type=Path), help="Where to write the plot.")
+def main(speed: int, svg: Path | None) -> None:
+    shards, outcomes = round(TRAINERS * JOB_SECONDS / speed / SHARD_SECONDS), []
+    with (
+        tempfile.TemporaryDirectory(prefix="paddle-bench-") as folder,
+        Sandbox(Path(folder, "sandbox"), nodes=NODES) as sandbox,
+    ):
+        if reason := sandbox.no_nodes_reason:
+            raise click.ClickException(f"this sandbox has no nodes: {reason}")
+        for label, fewest in (("gang", TRAINERS), ("elastic", 1)):
+            outcomes.append(one := race(sandbox.cluster, label, fewest, shards, GAP_SECONDS / speed))
+            wait = min(one.spans[1])[0] - GAP_SECONDS / speed
+            first, repeated = max(one.spans[0])[1], sum(map(len, one.spans)) - 2 * shards
+            click.echo(
+                f"{label}: both ended after {one.seconds:.1f} s; job 1's last shard after {first:.1f} s; "
+                f"job 2 waited {wait:.1f} s; {repeated} of {2 * shards} shards were done twice"
+            )
+    gang, elastic = (one.seconds for one in outcomes)
+    click.echo(f"ratio {elastic / gang:.3f}; best possible {best_ratio():.3f}, target 0.65, published 0.73")
+    click.echo(f"against gang scheduling that lost no time at all: {elastic * speed / 2 / JOB_SECONDS:.3f}")
+    if svg:
+        svg.write_text(plot(outcomes))
+
+
+if __name__ == "__main__":
+    main()
