@@ -1,6 +1,8 @@
 """A real replica: its metrics, its limits, its certificate, its shutdown and its doubts."""
 
 import json
+import os
+import signal
 import socket
 import ssl
 from contextlib import ExitStack, closing
@@ -183,3 +185,18 @@ def test_a_silent_watch_is_replaced_and_brings_the_revocation_that_it_missed(wir
     eventually(refused, 30)
     assert proxy.metric("paddle_watch_failures_total") >= 1
     assert "not serving" not in proxy.log.read_text()
+
+
+@pytest.mark.heavy
+def test_a_frozen_etcd_stops_the_replica_though_its_watches_still_end_in_order(sandbox, tmp_path, alice):
+    etcd = sandbox.cluster.state.processes["etcd"].pid
+    with replicas.replica(sandbox, tmp_path, "--stale-seconds=8") as proxy:
+        user = proxy.seen_by(alice)
+        os.kill(etcd, signal.SIGSTOP)
+        try:
+            assert "does not answer" in refusal(user.request("GET", jobs_path("alice", "any")), 503)
+            eventually(lambda: user.request("GET", ME).status == 503)
+        finally:
+            os.kill(etcd, signal.SIGCONT)
+        eventually(lambda: user.request("GET", jobs_path("alice")).status == 200, 30)
+    eventually(lambda: alice.request("GET", jobs_path("alice")).status == 200, 30)
