@@ -112,7 +112,7 @@ def test_a_failure_gives_the_exit_code_and_the_last_lines(user):
 def test_a_kill_lets_the_program_save_its_work_and_keeps_its_log(user, home):
     # A program of its own, not the entrypoint's shell, and one that takes a while to stop.
     program = """
-        trap 'sleep 1; echo saved >"$HOME/checkpoint"; exit 0' TERM
+        trap 'sleep 1; echo saved | tee "$HOME/checkpoint"; exit 0' TERM
         echo training
         while :; do sleep 1 & wait; done
     """
@@ -123,7 +123,8 @@ def test_a_kill_lets_the_program_save_its_work_and_keeps_its_log(user, home):
 
     ended(user, "long", "Killed")
     assert (home / "checkpoint").read_text() == "saved\n"
-    assert kept_log(home, "trainer-0") == "training\n"
+    # The shell also reports the `sleep` that the signal ended.
+    assert kept_log(home, "trainer-0").replace("Terminated\n", "") == "training\nsaved\n"
     eventually(lambda: not user.kubectl("get", "pods", "-o", "name").stdout)
 
 

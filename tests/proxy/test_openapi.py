@@ -30,7 +30,11 @@ def resolved(part):
 
 OPERATIONS = {
     (method.upper(), path): operation
-    | {"parameters": [resolved(one) for one in (*item.get("parameters", ()), *operation.get("parameters", ()))]}
+    | {
+        "parameters": [
+            resolved(one) for one in (*item.get("parameters", ()), *operation.get("parameters", ()))
+        ]
+    }
     for path, item in DOCUMENT["paths"].items()
     for method, operation in item.items()
     if method != "parameters"
@@ -66,7 +70,7 @@ class Walk:
         if body is not None:
             jsonschema.validate(body, resolved(operation["requestBody"])["content"][kind].get("schema", {}))
         target = key[1].format(**self.parts | (parts or {})) + "?" + urlencode(query)
-        response = person.request(method, target, body, {"content-type": body and kind})
+        response = person.request(method, target, body, {"content-type": None if body is None else kind})
         assert response.status == expect if expect else response.status < 300, response.body
         described = resolved(operation["responses"]["default" if expect else str(response.status)])["content"]
         content = described[response.headers.get_content_type()]
@@ -87,11 +91,22 @@ def walk_files(call, person, top):
     listing = json.dumps([{**at("a"), "size": 4, "sha256": digest.hexdigest(), "executable": False}])
     call(person, "POST", f"{top}/batch", f"{listing}\ntext".encode())
     held = json.loads(call(person, "POST", f"{top}/upload", **at("b"), size=4))
-    call(person, "PUT", f"{top}/upload", b"text" + digest.digest(), **at("b"), size=4, offset=0, version=held["version"])
+    call(
+        person,
+        "PUT",
+        f"{top}/upload",
+        b"text" + digest.digest(),
+        **at("b"),
+        size=4,
+        offset=0,
+        version=held["version"],
+    )
     call(person, "POST", f"{top}/move", {**at("b"), "to": "described/c"})
     assert call(person, "GET", f"{top}/content", **at("c")) == b"text"
     for action in ("read", "checksums"):
-        assert digest.hexdigest().encode() in call(person, "POST", f"{top}/{action}", {"files": [{**at("a"), "size": 4}]})
+        assert digest.hexdigest().encode() in call(
+            person, "POST", f"{top}/{action}", {"files": [{**at("a"), "size": 4}]}
+        )
     call(person, "GET", top, path="described", depth="all")
     call(person, "GET", f"{top}/usage")
     call(person, "GET", f"{top}/content", **at("b"), expect=404)
@@ -124,11 +139,16 @@ def walk_admin(call, admin):
     call(admin, "GET", "/users/{name}/tokens")
     call(admin, "DELETE", "/users/{name}/tokens/{id}", parts={"id": token["id"]})
     call(admin, "POST", "/teams", {"name": "described-team"})
-    for path in ("/users", "/teams", "/policy/revisions", "/usage", "/top"):
+    for path in ("/users", "/teams", "/policy/revisions", "/usage", "/usage/now"):
         call(admin, "GET", path)
     call(admin, "GET", "/policy/check", user="described", verb="get", resource="pods")
     text = call(admin, "GET", "/policy")["files"]["policy.csv"]
-    call(admin, "PUT", "/policy", {"files": {"policy.csv": f"{text}g, nobody, role:viewer, *\n"}, "force": True})
+    call(
+        admin,
+        "PUT",
+        "/policy",
+        {"files": {"policy.csv": f"{text}g, nobody, role:viewer, *\n"}, "force": True},
+    )
     call(admin, "POST", "/policy/rollback", {})
     call(admin, "DELETE", "/teams/{name}", parts={"name": "described-team"})
     call(admin, "DELETE", "/users/{name}")

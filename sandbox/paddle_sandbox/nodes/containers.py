@@ -28,7 +28,7 @@ class Container:
     async def start(self, launch: Launch, namespace: Namespace) -> bool:
         """Returns once the command has taken bubblewrap's place, or with False once all is over."""
         ours, theirs = os.pipe()
-        reports = await _reader(os.fdopen(ours, "rb"))
+        reports = _reader(os.fdopen(ours, "rb"))
         try:
             child = await namespace.call(lambda: self._spawn(launch, theirs))
         finally:
@@ -77,7 +77,7 @@ class Container:
 
     async def _finish(self, child: subprocess.Popen[bytes], reports: asyncio.StreamReader) -> int | None:
         assert child.stdout is not None
-        await self._log.record(await _reader(child.stdout))
+        await self._log.record(_reader(child.stdout))
         last = await reports.read()
         while child.poll() is None:
             await asyncio.sleep(_POLL_SECONDS)
@@ -86,9 +86,21 @@ class Container:
         return child.returncode if b"exit-code" in last else None
 
 
-async def _reader(pipe: IO[bytes]) -> asyncio.StreamReader:
-    reader = asyncio.StreamReader()
-    await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), pipe)
+def _reader(pipe: IO[bytes]) -> asyncio.StreamReader:
+    """uvloop's own pipe reader closes the descriptor twice, and by then it may be another thread's."""
+    loop, reader, descriptor = asyncio.get_running_loop(), asyncio.StreamReader(), pipe.fileno()
+
+    def pull() -> None:
+        with suppress(BlockingIOError):
+            if data := os.read(descriptor, 2**16):
+                reader.feed_data(data)
+            else:
+                loop.remove_reader(descriptor)
+                pipe.close()
+                reader.feed_eof()
+
+    os.set_blocking(descriptor, False)
+    loop.add_reader(descriptor, pull)
     return reader
 
 

@@ -1,0 +1,1274 @@
+openapi: 3.1.0
+info: {title: PaddleCloud's own routes, version: v1, description: 'What paddlectl calls, beside the Kubernetes API.
+    Times are seconds since the epoch. An unknown query parameter or field is refused.'}
+security:
+- token: []
+paths:
+  /paddle/v1/login:
+    post:
+      summary: Trade a password for a token that lasts 30 days
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [username, password]
+              properties:
+                username: {type: string}
+                password: {type: string, format: password}
+      responses:
+        '201': {$ref: '#/components/responses/postLogin'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/logout:
+    post:
+      summary: Revoke the caller's token, which must have come from signing in
+      responses:
+        '200': {$ref: '#/components/responses/postLogout'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/me:
+    get:
+      summary: Describe the caller
+      responses:
+        '200':
+          description: The account, its token, and this datacenter's name.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [name, datacenter, hasPassword, token, roles]
+                properties:
+                  name: {type: string}
+                  datacenter: {type: string}
+                  hasPassword: {type: boolean}
+                  token:
+                    type: object
+                    required: [id, expires, login]
+                    properties:
+                      id: {type: string}
+                      expires: {type: integer}
+                      login: {type: boolean, description: Whether it came from signing in.}
+                  roles:
+                    type: array
+                    items:
+                      type: object
+                      required: [role, namespace]
+                      properties:
+                        role: {type: string}
+                        namespace: {type: string}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/me/tokens:
+    post:
+      summary: Make a token for a kubeconfig. The caller's token must have come from signing in
+      responses:
+        '201': {$ref: '#/components/responses/postLogin'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/me/password:
+    put:
+      summary: Change the caller's password, and revoke the other tokens that a password gave
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [new]
+              properties:
+                old: {type: string, format: password, description: Needed if the account has a password.}
+                new: {type: string, format: password, minLength: 8, maxLength: 1024}
+      responses:
+        '200':
+          description: How many tokens were revoked.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [name, ended]
+                properties:
+                  name: {type: string}
+                  ended: {type: integer}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/users:
+    get:
+      summary: List users
+      responses:
+        '200':
+          description: Every user, by name.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, state, namespace, created, roles, tokens, password]
+                      properties:
+                        name: {type: string}
+                        state:
+                          enum: [active, disabled, removing]
+                        namespace: {type: string, description: '"ready", or what stands in the way.'}
+                        created: {type: integer}
+                        roles:
+                          type: array
+                          items:
+                            type: object
+                            required: [role, namespace]
+                            properties:
+                              role: {type: string}
+                              namespace: {type: string}
+                        tokens: {type: integer, description: How many have not expired.}
+                        password: {type: boolean, description: Whether one is set.}
+        default: {$ref: '#/components/responses/Status'}
+    post:
+      summary: Add a user, wait for their namespace, and make their first token
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [name]
+              properties:
+                name: {type: string}
+                password: {type: string, format: password, description: Empty means not given.}
+                seconds: {type: integer, minimum: 1, maximum: 31622400, default: 7776000}
+      responses:
+        '201': {$ref: '#/components/responses/postLogin'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/users/{name}:
+    parameters:
+    - {$ref: '#/components/parameters/name'}
+    patch:
+      summary: Disable or enable a user, or set their password
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                state:
+                  enum: [active, disabled]
+                password: {type: string, format: password, description: Empty means not given.}
+      responses:
+        '200':
+          description: The changed user.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [name, state, namespace, created, roles, tokens, password]
+                properties:
+                  name: {type: string}
+                  state:
+                    enum: [active, disabled, removing]
+                  namespace: {type: string, description: '"ready", or what stands in the way.'}
+                  created: {type: integer}
+                  roles:
+                    type: array
+                    items:
+                      type: object
+                      required: [role, namespace]
+                      properties:
+                        role: {type: string}
+                        namespace: {type: string}
+                  tokens: {type: integer, description: How many have not expired.}
+                  password: {type: boolean, description: Whether one is set.}
+        default: {$ref: '#/components/responses/Status'}
+    delete:
+      summary: Start to remove a user, with their namespace and policy lines
+      responses:
+        '202':
+          description: The user is being removed.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [name, state, namespace, created, roles, tokens, password]
+                properties:
+                  name: {type: string}
+                  state:
+                    enum: [active, disabled, removing]
+                  namespace: {type: string, description: '"ready", or what stands in the way.'}
+                  created: {type: integer}
+                  roles:
+                    type: array
+                    items:
+                      type: object
+                      required: [role, namespace]
+                      properties:
+                        role: {type: string}
+                        namespace: {type: string}
+                  tokens: {type: integer, description: How many have not expired.}
+                  password: {type: boolean, description: Whether one is set.}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/users/{name}/tokens:
+    parameters:
+    - {$ref: '#/components/parameters/name'}
+    get:
+      summary: List a user's tokens
+      responses:
+        '200':
+          description: The tokens, without their text.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items:
+                    type: array
+                    items:
+                      type: object
+                      required: [id, created, expires, note]
+                      properties:
+                        id: {type: string}
+                        created: {type: integer}
+                        expires: {type: integer}
+                        note: {type: string, maxLength: 200}
+        default: {$ref: '#/components/responses/Status'}
+    post:
+      summary: Make a token for a user
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                seconds: {type: integer, minimum: 1, maximum: 31622400, default: 7776000}
+                note: {type: string, maxLength: 200}
+      responses:
+        '201': {$ref: '#/components/responses/postLogin'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/users/{name}/tokens/{id}:
+    parameters:
+    - {$ref: '#/components/parameters/name'}
+    - name: id
+      in: path
+      required: true
+      schema: {type: string}
+    delete:
+      summary: Revoke a user's token
+      responses:
+        '200': {$ref: '#/components/responses/postLogout'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/teams:
+    get:
+      summary: List teams
+      responses:
+        '200':
+          description: Every team, by name.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, state, namespace, created, members]
+                      properties:
+                        name: {type: string}
+                        state:
+                          enum: [active, disabled, removing]
+                        namespace: {type: string, description: '"ready", or what stands in the way.'}
+                        created: {type: integer}
+                        members:
+                          type: array
+                          items:
+                            type: object
+                            required: [name, role]
+                            properties:
+                              name: {type: string}
+                              role: {type: string}
+        default: {$ref: '#/components/responses/Status'}
+    post:
+      summary: Add a team, and wait for its namespace
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [name]
+              properties:
+                name: {type: string}
+      responses:
+        '201':
+          description: The team is ready.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [name, warnings]
+                properties:
+                  name: {type: string}
+                  warnings:
+                    type: array
+                    items: {type: string}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/teams/{name}:
+    parameters:
+    - {$ref: '#/components/parameters/name'}
+    delete:
+      summary: Start to remove a team, with its namespace and policy lines
+      responses:
+        '202':
+          description: The team is being removed.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [name, state, namespace, created, members]
+                properties:
+                  name: {type: string}
+                  state:
+                    enum: [active, disabled, removing]
+                  namespace: {type: string, description: '"ready", or what stands in the way.'}
+                  created: {type: integer}
+                  members:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, role]
+                      properties:
+                        name: {type: string}
+                        role: {type: string}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/policy:
+    get:
+      summary: Read the policy and the limits
+      parameters:
+      - name: revision
+        in: query
+        schema: {type: integer}
+        description: The default is the one in force.
+      responses:
+        '200':
+          description: One revision.
+          content:
+            application/json:
+              schema:
+                allOf:
+                - type: object
+                  required: [revision, author, time, note]
+                  properties:
+                    revision: {type: integer}
+                    author: {type: string}
+                    time: {type: integer}
+                    note: {type: string}
+                - type: object
+                  required: [files, digests, fault]
+                  properties:
+                    files:
+                      type: object
+                      additionalProperties: false
+                      properties:
+                        policy.csv: {type: string}
+                        limits.yaml: {type: string}
+                    digests:
+                      type: object
+                      additionalProperties: false
+                      properties:
+                        policy.csv: {type: string}
+                        limits.yaml: {type: string}
+                    fault: {type: string, description: Why the stored policy is not in force; else empty.}
+        default: {$ref: '#/components/responses/Status'}
+    put:
+      summary: Replace the policy, the limits or both
+      parameters:
+      - name: dryRun
+        in: query
+        schema: {type: string}
+        description: With any value nothing is stored.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [files]
+              properties:
+                files:
+                  type: object
+                  additionalProperties: false
+                  properties:
+                    policy.csv: {type: string}
+                    limits.yaml: {type: string}
+                bases: {type: object, description: For each file the digest of the text that it started from.}
+                force: {type: boolean, description: Overwrite someone else's later change.}
+                note: {type: string, maxLength: 200}
+      responses:
+        '200': {$ref: '#/components/responses/putPolicy'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/policy/revisions:
+    get:
+      summary: List the kept revisions
+      responses:
+        '200':
+          description: The oldest comes first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items:
+                    type: array
+                    items:
+                      type: object
+                      required: [revision, author, time, note]
+                      properties:
+                        revision: {type: integer}
+                        author: {type: string}
+                        time: {type: integer}
+                        note: {type: string}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/policy/rollback:
+    post:
+      summary: Store an earlier revision's files as a new revision
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                revision: {type: integer, description: The default is the one before the latest.}
+      responses:
+        '200': {$ref: '#/components/responses/putPolicy'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/policy/check:
+    get:
+      summary: Ask whether a user may do something
+      parameters:
+      - name: user
+        in: query
+        required: true
+        schema: {type: string}
+      - name: verb
+        in: query
+        required: true
+        schema: {type: string}
+      - name: resource
+        in: query
+        required: true
+        schema: {type: string}
+      - name: namespace
+        in: query
+        schema: {type: string}
+        description: The default is the user's own.
+      responses:
+        '200':
+          description: The answer, and the rule that gave it.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [user, verb, resource, namespace, allowed, rule, reason]
+                properties:
+                  user: {type: string}
+                  verb: {type: string}
+                  resource: {type: string}
+                  namespace: {type: string}
+                  allowed: {type: boolean}
+                  rule: {type: string}
+                  reason: {type: string}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/registries:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    get:
+      summary: List registry credentials
+      responses:
+        '200':
+          description: No username or password is given.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [name, server, updated, by]
+                      properties:
+                        name: {type: string}
+                        server: {type: string}
+                        updated: {type: integer}
+                        by: {type: string}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/registries/{name}:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    put:
+      summary: Store or replace registry credentials
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [server, username, password]
+              properties:
+                server: {type: string}
+                username: {type: string}
+                password: {type: string, format: password}
+      responses:
+        '200': {$ref: '#/components/responses/putRegistries'}
+        '201': {$ref: '#/components/responses/putRegistries'}
+        default: {$ref: '#/components/responses/Status'}
+    delete:
+      summary: Delete registry credentials
+      responses:
+        '200': {$ref: '#/components/responses/deleteRegistries'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/job-secrets:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    get:
+      summary: List job secrets
+      responses:
+        '200':
+          description: No value is given.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [name, keys, updated, by]
+                      properties:
+                        name: {type: string}
+                        keys:
+                          type: array
+                          items: {type: string}
+                        updated: {type: integer}
+                        by: {type: string}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/job-secrets/{name}:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    put:
+      summary: Store a job secret, or replace all of its values
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [values]
+              properties:
+                values:
+                  type: object
+                  minProperties: 1
+                  maxProperties: 200
+                  additionalProperties: {type: string}
+      responses:
+        '200': {$ref: '#/components/responses/putRegistries'}
+        '201': {$ref: '#/components/responses/putRegistries'}
+        default: {$ref: '#/components/responses/Status'}
+    delete:
+      summary: Delete a job secret
+      responses:
+        '200': {$ref: '#/components/responses/deleteRegistries'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/jobs:
+    post:
+      summary: Create the TrainingJobs in a file
+      description: All are checked before any is created. Each cause of a refusal has the `line` and `column` of
+        its fault. Needs `create` on trainingjobs in each job's namespace.
+      parameters:
+      - name: namespace
+        in: query
+        description: For the jobs that name none. The default is the caller's own.
+        schema: {type: string}
+      - name: dryRun
+        in: query
+        description: Check the jobs, and create none.
+        schema:
+          type: string
+          enum: [All]
+      requestBody:
+        required: true
+        description: 'TrainingJobs, as several documents or as the items of a `kind: List`.'
+        content:
+          application/yaml:
+            schema: {type: string}
+          application/json:
+            schema: {type: object}
+      responses:
+        '201':
+          description: The jobs as stored, in the order of the file.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, warnings]
+                properties:
+                  items:
+                    type: array
+                    items:
+                      type: object
+                      required: [apiVersion, kind, metadata, spec]
+                  warnings:
+                    type: array
+                    items:
+                      type: object
+                      required: [reason, message]
+                      properties:
+                        reason: {type: string}
+                        message: {type: string}
+                        field: {type: string}
+                        line: {type: integer}
+                        column: {type: integer}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/files:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    get:
+      summary: List a path
+      parameters:
+      - {$ref: '#/components/parameters/path'}
+      - {$ref: '#/components/parameters/depth'}
+      responses:
+        '200': {$ref: '#/components/responses/getFiles'}
+        default: {$ref: '#/components/responses/Status'}
+    delete:
+      summary: Remove a path
+      parameters:
+      - {$ref: '#/components/parameters/path'}
+      - {$ref: '#/components/parameters/recursive'}
+      responses:
+        '200': {$ref: '#/components/responses/deleteFiles'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/files/usage:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    get:
+      summary: Count the bytes in use
+      responses:
+        '200': {$ref: '#/components/responses/getFilesUsage'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/files/content:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    get:
+      summary: Download one file as it is
+      parameters:
+      - {$ref: '#/components/parameters/path'}
+      responses:
+        '200': {$ref: '#/components/responses/getFilesContent'}
+        '206': {$ref: '#/components/responses/getFilesContent206'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/files/read:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    post:
+      summary: Download files with their checksums
+      requestBody: {$ref: '#/components/requestBodies/postFilesRead'}
+      responses:
+        '200': {$ref: '#/components/responses/postFilesRead'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/files/checksums:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    post:
+      summary: Get checksums
+      requestBody: {$ref: '#/components/requestBodies/postFilesRead'}
+      responses:
+        '200': {$ref: '#/components/responses/postFilesChecksums'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/files/batch:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    post:
+      summary: Upload small files and folders
+      description: The body is a line with a JSON list of path, size, sha256 and executable, and then the files'
+        bytes in that order. An item with no size is a folder.
+      requestBody: {$ref: '#/components/requestBodies/postFilesBatch'}
+      responses:
+        '200': {$ref: '#/components/responses/postFilesBatch'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/files/upload:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    post:
+      summary: Start or resume a large upload
+      parameters:
+      - {$ref: '#/components/parameters/path'}
+      - {$ref: '#/components/parameters/size'}
+      responses:
+        '200': {$ref: '#/components/responses/postFilesUpload'}
+        default: {$ref: '#/components/responses/Status'}
+    put:
+      summary: Send a piece of a large upload
+      description: The body is the piece, then the 32 bytes of its SHA-256.
+      parameters:
+      - {$ref: '#/components/parameters/path'}
+      - {$ref: '#/components/parameters/size'}
+      - {$ref: '#/components/parameters/offset'}
+      - {$ref: '#/components/parameters/version'}
+      - {$ref: '#/components/parameters/executable'}
+      requestBody: {$ref: '#/components/requestBodies/postFilesBatch'}
+      responses:
+        '200': {$ref: '#/components/responses/putFilesUpload'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/files/folder:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    post:
+      summary: Make a folder and those above it
+      parameters:
+      - {$ref: '#/components/parameters/path'}
+      responses:
+        '200': {$ref: '#/components/responses/postFilesFolder'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/files/move:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    post:
+      summary: Rename a path
+      requestBody: {$ref: '#/components/requestBodies/postFilesMove'}
+      responses:
+        '200': {$ref: '#/components/responses/postFilesMove'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/public/files:
+    get:
+      summary: List a path
+      parameters:
+      - {$ref: '#/components/parameters/path'}
+      - {$ref: '#/components/parameters/depth'}
+      responses:
+        '200': {$ref: '#/components/responses/getFiles'}
+        default: {$ref: '#/components/responses/Status'}
+    delete:
+      summary: Remove a path
+      parameters:
+      - {$ref: '#/components/parameters/path'}
+      - {$ref: '#/components/parameters/recursive'}
+      responses:
+        '200': {$ref: '#/components/responses/deleteFiles'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/public/files/usage:
+    get:
+      summary: Count the bytes in use
+      responses:
+        '200': {$ref: '#/components/responses/getFilesUsage'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/public/files/content:
+    get:
+      summary: Download one file as it is
+      parameters:
+      - {$ref: '#/components/parameters/path'}
+      responses:
+        '200': {$ref: '#/components/responses/getFilesContent'}
+        '206': {$ref: '#/components/responses/getFilesContent206'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/public/files/read:
+    post:
+      summary: Download files with their checksums
+      requestBody: {$ref: '#/components/requestBodies/postFilesRead'}
+      responses:
+        '200': {$ref: '#/components/responses/postFilesRead'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/public/files/checksums:
+    post:
+      summary: Get checksums
+      requestBody: {$ref: '#/components/requestBodies/postFilesRead'}
+      responses:
+        '200': {$ref: '#/components/responses/postFilesChecksums'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/public/files/batch:
+    post:
+      summary: Upload small files and folders
+      description: The body is a line with a JSON list of path, size, sha256 and executable, and then the files'
+        bytes in that order. An item with no size is a folder.
+      requestBody: {$ref: '#/components/requestBodies/postFilesBatch'}
+      responses:
+        '200': {$ref: '#/components/responses/postFilesBatch'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/public/files/upload:
+    post:
+      summary: Start or resume a large upload
+      parameters:
+      - {$ref: '#/components/parameters/path'}
+      - {$ref: '#/components/parameters/size'}
+      responses:
+        '200': {$ref: '#/components/responses/postFilesUpload'}
+        default: {$ref: '#/components/responses/Status'}
+    put:
+      summary: Send a piece of a large upload
+      description: The body is the piece, then the 32 bytes of its SHA-256.
+      parameters:
+      - {$ref: '#/components/parameters/path'}
+      - {$ref: '#/components/parameters/size'}
+      - {$ref: '#/components/parameters/offset'}
+      - {$ref: '#/components/parameters/version'}
+      - {$ref: '#/components/parameters/executable'}
+      requestBody: {$ref: '#/components/requestBodies/postFilesBatch'}
+      responses:
+        '200': {$ref: '#/components/responses/putFilesUpload'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/public/files/folder:
+    post:
+      summary: Make a folder and those above it
+      parameters:
+      - {$ref: '#/components/parameters/path'}
+      responses:
+        '200': {$ref: '#/components/responses/postFilesFolder'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/public/files/move:
+    post:
+      summary: Rename a path
+      requestBody: {$ref: '#/components/requestBodies/postFilesMove'}
+      responses:
+        '200': {$ref: '#/components/responses/postFilesMove'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/links:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    get:
+      summary: List published links
+      responses:
+        '200':
+          description: Those that have not expired.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items:
+                    type: array
+                    items:
+                      type: object
+                      required: [id, path, maker, created, expires, active]
+                      properties:
+                        id: {type: string}
+                        path: {type: string}
+                        maker: {type: string}
+                        created: {type: integer, minimum: 0}
+                        expires: {type: integer, minimum: 0}
+                        active: {type: boolean}
+        default: {$ref: '#/components/responses/Status'}
+    post:
+      summary: Publish a file
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [path]
+              properties:
+                path: {type: string}
+                seconds: {type: integer, minimum: 1, maximum: 7776000, default: 604800}
+      responses:
+        '201':
+          description: The link. `target` holds its key, and is shown only here.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [id, path, maker, created, expires, active, target]
+                properties:
+                  id: {type: string}
+                  path: {type: string}
+                  maker: {type: string}
+                  created: {type: integer, minimum: 0}
+                  expires: {type: integer, minimum: 0}
+                  active: {type: boolean}
+                  target: {type: string}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/links/{name}:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - name: name
+      in: path
+      required: true
+      schema: {type: string}
+      description: The link's id.
+    delete:
+      summary: Revoke a link
+      responses:
+        '200':
+          description: It is revoked.
+          content:
+            application/json:
+              schema: {type: object}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/shared:
+    get:
+      summary: Download a published file
+      parameters:
+      - name: key
+        in: query
+        required: true
+        schema: {type: string}
+      responses:
+        '200': {$ref: '#/components/responses/getFilesContent'}
+        '206': {$ref: '#/components/responses/getFilesContent206'}
+        default: {$ref: '#/components/responses/Status'}
+      security: []
+  /paddle/v1/usage:
+    get:
+      summary: CPU-hours and GPU-hours by namespace and period
+      description: Running pods are counted up to now. Days are in UTC. Needs `get` on usage in `_cluster`.
+      parameters:
+      - name: from
+        in: query
+        description: The first day. The default is the first of the last day's month.
+        schema: {type: string, format: date}
+      - name: to
+        in: query
+        description: The last day. The default is today.
+        schema: {type: string, format: date}
+      - name: by
+        in: query
+        schema:
+          type: string
+          enum: [day, month, year, total]
+          default: total
+      - name: namespace
+        in: query
+        description: Only this one. It need not exist any more.
+        schema: {type: string}
+      responses:
+        '200':
+          description: A row for each period and namespace that held anything, in that order.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [from, to, items, warnings]
+                properties:
+                  from: {type: string, format: date}
+                  to: {type: string, format: date}
+                  items:
+                    type: array
+                    items:
+                      type: object
+                      required: [period, namespace, cpuHours, gpuHours]
+                      properties:
+                        period:
+                          type: string
+                          examples: ['2026-01-31', 2026-01, '2026', 2026-01-01/2026-01-31]
+                        namespace: {type: string}
+                        cpuHours: {type: number}
+                        gpuHours: {type: number}
+                  warnings:
+                    description: Each way in which the figures may be short.
+                    type: array
+                    items: {type: string}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/usage/now:
+    get:
+      summary: What each job's pods hold now
+      description: Needs `get` on usage in `_cluster`.
+      responses:
+        '200':
+          description: A row for each job that has a pod on a node.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, warnings]
+                properties:
+                  items:
+                    type: array
+                    items:
+                      type: object
+                      required: [namespace, job, pods, millicores, memory, gpus]
+                      properties:
+                        namespace: {type: string}
+                        job: {type: string}
+                        pods: {type: integer}
+                        millicores: {type: integer}
+                        memory: {type: integer, description: In bytes.}
+                        gpus: {type: integer}
+                  warnings:
+                    type: array
+                    items: {type: string}
+        default: {$ref: '#/components/responses/Status'}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+  parameters:
+    name:
+      name: name
+      in: path
+      required: true
+      schema: {type: string}
+    namespace:
+      name: namespace
+      in: path
+      required: true
+      schema: {type: string}
+    path:
+      name: path
+      in: query
+      required: false
+      schema: {type: string}
+      description: Relative to the top folder, which is the default.
+    depth:
+      name: depth
+      in: query
+      required: false
+      schema:
+        enum: ['0', '1', all]
+        default: '1'
+    recursive:
+      name: recursive
+      in: query
+      required: false
+      schema: {type: boolean}
+    size:
+      name: size
+      in: query
+      required: true
+      schema: {type: integer, minimum: 0}
+      description: The whole file's length.
+    offset:
+      name: offset
+      in: query
+      required: true
+      schema: {type: integer, minimum: 0}
+      description: 0, or the length already held.
+    version:
+      name: version
+      in: query
+      required: true
+      schema: {type: string}
+    executable:
+      name: executable
+      in: query
+      required: false
+      schema: {type: boolean}
+  requestBodies:
+    postFilesRead:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [files]
+            properties:
+              files:
+                type: array
+                minItems: 1
+                maxItems: 1000
+                items:
+                  type: object
+                  required: [path]
+                  properties:
+                    path: {type: string}
+                    offset: {type: integer, minimum: 0}
+                    size: {type: integer, minimum: 0}
+    postFilesBatch:
+      required: true
+      content:
+        application/octet-stream: {}
+    postFilesMove:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [path, to]
+            properties:
+              path: {type: string}
+              to: {type: string}
+  responses:
+    Status:
+      description: A refusal, as a Kubernetes Status whose code is the HTTP code.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [kind, code, reason, message]
+            properties:
+              kind: {const: Status}
+              code: {type: integer}
+              reason: {type: string}
+              message: {type: string}
+              details: {type: object, description: '`causes` lists each fault, with its `field`, `file`, `line`
+                  and `column` where known.'}
+    postLogin:
+      description: The token, which is shown only this once.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [name, token, id, expires]
+            properties:
+              name: {type: string}
+              token: {type: string}
+              id: {type: string}
+              expires: {type: integer}
+              warnings:
+                type: array
+                items: {type: string}
+                description: Only for a new user.
+    postLogout:
+      description: The revoked token's id.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [id]
+            properties:
+              id: {type: string}
+    putPolicy:
+      description: The files before and after.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [revision, before, files, digests, warnings]
+            properties:
+              revision: {type: integer}
+              before:
+                type: object
+                additionalProperties: false
+                properties:
+                  policy.csv: {type: string}
+                  limits.yaml: {type: string}
+              files:
+                type: object
+                additionalProperties: false
+                properties:
+                  policy.csv: {type: string}
+                  limits.yaml: {type: string}
+              digests:
+                type: object
+                additionalProperties: false
+                properties:
+                  policy.csv: {type: string}
+                  limits.yaml: {type: string}
+              warnings:
+                type: array
+                items:
+                  type: object
+                  required: [message]
+                  properties:
+                    message: {type: string}
+                    file: {type: string}
+                    line: {type: integer}
+                    column: {type: integer}
+    putRegistries:
+      description: Stored. The code is 201 if the name is new.
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [name, replaced]
+            properties:
+              name: {type: string}
+              replaced: {type: boolean}
+              dropped:
+                type: array
+                items: {type: string}
+                description: The keys that a job secret lost.
+    deleteRegistries:
+      description: Deleted.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [name]
+            properties:
+              name: {type: string}
+    getFiles:
+      description: JSON lines of path, kind, size, modified and executable. The first is the path itself. A line
+        with `error` ends a listing that failed.
+      content:
+        application/octet-stream: {}
+    deleteFiles:
+      description: It is gone.
+      content:
+        application/json:
+          schema: {type: object}
+    getFilesUsage:
+      description: '`allowed` is null where there is no quota.'
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [used, allowed]
+            properties:
+              used: {type: integer, minimum: 0}
+              allowed:
+                type: [integer, 'null']
+    getFilesContent:
+      description: The file, as an attachment.
+      content:
+        application/octet-stream: {}
+    getFilesContent206:
+      description: The range that was asked for.
+      content:
+        application/octet-stream: {}
+    postFilesRead:
+      description: For each file a JSON line with `error`; or a line with its `size`, its bytes from `offset` up
+        to the `size` asked for, and a line with their `sha256`.
+      content:
+        application/octet-stream: {}
+    postFilesChecksums:
+      description: For each file a JSON line with `sha256`, or `{}` if it is missing or has another `size`. Blank
+        lines mean nothing.
+      content:
+        application/octet-stream: {}
+    postFilesBatch:
+      description: All are in place.
+      content:
+        application/json:
+          schema: {type: object}
+    postFilesUpload:
+      description: Any blank lines, then a JSON line with the `offset`, `sha256` and `version` of what is already
+        held.
+      content:
+        application/octet-stream: {}
+    putFilesUpload:
+      description: The version for the next piece; empty once the file is in place.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [version]
+            properties:
+              version: {type: string}
+    postFilesFolder:
+      description: It exists.
+      content:
+        application/json:
+          schema: {type: object}
+    postFilesMove:
+      description: It is moved.
+      content:
+        application/json:
+          schema: {type: object}
