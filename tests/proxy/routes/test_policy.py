@@ -8,12 +8,13 @@ from paddle_core import names, revisions
 from paddle_core.revisions import LIMITS, POLICY
 from paddle_proxy import routing
 from paddle_proxy.accounts import tokens
-from paddle_proxy.calls import Needs
+from paddle_proxy.calls import PUBLIC_FILES, READS, Needs
 from paddle_proxy.policy.storing import KEPT_REVISIONS
 from tests.support import policies
 from tests.support.policies import PATH
 from tests.support.waiting import eventually
 
+RULED = [route for route in routing.ROUTES if route.needs is Needs.RULE]
 VIEWER = "g, bob, role:viewer, alice\n"
 
 
@@ -39,7 +40,9 @@ def write_directly(cluster, files):
 
 
 def test_no_admin_route_is_open_to_a_member_or_to_a_teams_admin(admin, alice, bob):
-    routes = [route for route in routing.ROUTES if route.needs is Needs.RULE]
+    routes = [route for route in RULED if "{namespace}" not in route.path]
+    # Everyone may read the public folder.
+    routes = [route for route in routes if not (route.resource == PUBLIC_FILES and route.verb in READS)]
     with policies.added(admin, "g, bob, role:admin, alice"):
         statuses = {
             person.request(route.method, route.path.format(name="nobody", id="0")).status
@@ -47,6 +50,15 @@ def test_no_admin_route_is_open_to_a_member_or_to_a_teams_admin(admin, alice, bo
             for person in (alice, bob)
         }
     assert statuses == {403}
+
+
+@pytest.mark.parametrize(("person", "namespace"), [("bob", "alice"), ("admin", "kube-system")])
+def test_no_tenants_route_is_open_to_a_stranger_or_for_a_namespace_that_is_nobodys(
+    request, person, namespace
+):
+    send, parts = request.getfixturevalue(person).request, {"namespace": namespace, "name": "any"}
+    routes = [route for route in RULED if "{namespace}" in route.path]
+    assert {send(route.method, route.path.format(**parts)).status for route in routes} == {403}
 
 
 def test_an_edit_holds_for_the_very_next_request(admin, bob):
