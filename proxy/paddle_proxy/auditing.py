@@ -1,8 +1,10 @@
-"""One JSON line for each request. It never holds a header, a query or a body."""
+"""One JSON line for each request. It never holds a header or a body, and of a query only exec's command."""
 
 import json
 import logging
 import os
+import re
+import shlex
 import time
 import uuid
 from dataclasses import dataclass, field
@@ -16,6 +18,8 @@ from paddle_proxy.calls import Call
 logger = logging.getLogger(__name__)
 
 _MAX_TEXT = 512
+_MAX_COMMAND = 4096
+_ID_TOKEN = re.compile(r"eyJ[-\w]{8,}\.eyJ[-\w]+\.[-\w]*")
 
 
 class AuditLog:
@@ -88,5 +92,12 @@ class Entry:
                 "reason": self.reason[:_MAX_TEXT],
                 "status": status,
                 "ms": round(seconds * 1000, 2),
+                **(_repeated(call) if call.repeated else {}),
             }
         )
+
+
+def _repeated(call: Call) -> dict[str, str]:
+    """Quoted as for a shell, so that each word's bounds show."""
+    text = _ID_TOKEN.sub("(hidden)", shlex.join(value for _, value in call.repeated))
+    return {call.repeated[0][0]: text if len(text) <= _MAX_COMMAND else f"{text[:_MAX_COMMAND]} (cut)"}

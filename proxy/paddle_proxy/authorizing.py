@@ -11,6 +11,7 @@ from paddle_core import names
 from paddle_proxy.calls import (
     CLUSTER,
     CLUSTER_RESOURCES,
+    DEBUGGING,
     JOBS,
     NAMESPACES,
     OWN_RESOURCES,
@@ -83,20 +84,22 @@ def foresee(state: State, user: str, call: Call) -> Verdict:
 def never(resource: Resource, verb: str) -> str:
     """Why no policy can allow this; empty if one can."""
     if resource.subresource in TUNNELS:
-        return "the proxy opens no shell or tunnel into a pod; `kubectl logs` shows what a job prints"
+        if resource not in DEBUGGING:
+            return "the proxy opens no shell or tunnel this way; see `kubectl logs`, `exec` and `port-forward`"
+        return "" if verb in ("get", "create") else f"the only verb of {resource} is create"
     if resource.subresource and verb not in READS:
         return f"only the cluster's controllers write the subresource {resource.subresource}"
     return ""
 
 
-def check_headers(request: web.BaseRequest) -> None:
+def check_headers(request: web.BaseRequest, call: Call) -> None:
     """Other unknown headers are dropped. These change a request's meaning, so silence would mislead."""
     if any(name.lower().startswith("impersonate-") for name in request.headers):
         raise Refusal(
             403, "impersonation (--as) is not allowed; an admin can use `paddlectl admin policy check`"
         )
-    if "Upgrade" in request.headers:
-        raise Refusal(403, "connection upgrades are not allowed; watches and logs stream over plain HTTPS")
+    if "Upgrade" in request.headers and call.resource not in DEBUGGING:
+        raise Refusal(403, "connection upgrades are not allowed here; watches and logs stream over plain HTTPS")
 
 
 def forbidden(user: str, call: Call, reason: str) -> Refusal:
@@ -112,6 +115,9 @@ def _advice(policy: Policy, user: str, call: Call) -> str:
             return f'you have no rights there; your own namespace is "{user}"'
     elif call.resource == Resource("apiextensions.k8s.io", "customresourcedefinitions"):
         return "kubectl asks for these when a file holds a kind that is not served here; submit a TrainingJob"
+    if call.resource in DEBUGGING:
+        line = f"p, {user}, {call.namespace or 'NAMESPACE'}, {call.resource}, create, allow"
+        return f"no shell or tunnel opens until an admin adds a policy line such as `{line}`"
     if call.verb not in READS and call.resource not in (JOBS, *OWN_RESOURCES):
         return "users work through TrainingJobs here, which make and remove their own pods"
     return "no rule allows it; `kubectl auth can-i --list` shows what you may do"

@@ -55,6 +55,9 @@ CLUSTER_RESOURCES = (USERS, POLICY, USAGE, PUBLIC_FILES)
 TENANT_RESOURCES = (FILES, LINKS, REGISTRIES, JOB_SECRETS)
 OWN_RESOURCES = (*CLUSTER_RESOURCES, *TENANT_RESOURCES)
 
+# What `kubectl exec` and `port-forward` open. A WebSocket asks with GET and SPDY with POST; both are `create`.
+DEBUGGING = (Resource("", "pods", "exec"), Resource("", "pods", "portforward"))
+
 
 @dataclass(frozen=True)
 class Call:
@@ -68,6 +71,8 @@ class Call:
     version: str = ""
     query: Mapping[str, str] = field(default_factory=dict)
     parts: Mapping[str, str] = field(default_factory=dict)
+    # A tunnel's `command` or `ports`, which a query holds once for each value.
+    repeated: tuple[tuple[str, str], ...] = ()
 
     def upstream_path(self) -> str:
         """Built from the parts that were checked, never from the text that was sent."""

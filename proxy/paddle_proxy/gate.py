@@ -87,7 +87,7 @@ class Gate:
 
         exchange = Exchange(request, self._state, self._settings, call, caller, audit)
         exchange.authorize()
-        authorizing.check_headers(request)
+        authorizing.check_headers(request, call)
 
         kind, places = ("streams", self._streams) if _is_stream(call) else ("requests", self._in_flight)
         if not places.take(caller.name):

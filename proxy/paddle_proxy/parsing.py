@@ -1,13 +1,13 @@
 """Reads a request as the API server would, and refuses whatever the two could read differently."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, unquote
 
 from paddle_core import names
 from paddle_core.problems import quote, suggest
-from paddle_proxy.calls import Call, Resource, needs_of
+from paddle_proxy.calls import DEBUGGING, Call, Needs, Resource, needs_of
 from paddle_proxy.refusals import Refusal
 
 _SEGMENT = re.compile(r"[A-Za-z0-9_][-A-Za-z0-9_.:@]{0,252}")
@@ -15,6 +15,8 @@ _WORD = re.compile(r"[a-z][a-z0-9]{0,62}")
 _GROUP = re.compile(r"[a-z0-9][-a-z0-9.]{0,252}")
 _BAD_ESCAPE = re.compile(r"%(?![0-9A-Fa-f]{2})")
 _MAX_PARAMETERS = 32
+# Each word of a command is one.
+_MAX_EXEC_PARAMETERS = 512
 
 _ANY = {"pretty", "timeout", "includeObject"}
 _LIST = _ANY | {
@@ -38,6 +40,11 @@ _LOG_PARAMETERS = _ANY | {
     "container", "follow", "limitBytes", "previous", "sinceSeconds", "sinceTime", "stream", "tailLines",
     "timestamps",
 }  # fmt: skip
+_TUNNEL_PARAMETERS = {
+    "exec": {"command", "container", "stdin", "stdout", "stderr", "tty", "timeout"},
+    "portforward": {"ports", "timeout"},
+}
+_REPEATED = ("command", "ports")
 _VERBS = {"GET": "get", "POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
 
 # Subresources that turn the connection into a tunnel, or reach a pod's or a node's own server.
@@ -48,6 +55,7 @@ TUNNELS = ("exec", "attach", "portforward", "proxy")
 class Target:
     segments: tuple[str, ...]
     query: Mapping[str, str]
+    pairs: Sequence[tuple[str, str]] = ()
 
 
 def split(target: str) -> Target:
@@ -62,11 +70,12 @@ def split(target: str) -> Target:
             raise Refusal(400, f"{quote(segment)} cannot be part of a path: it is empty, dots or not a name")
     if ";" in query:
         raise Refusal(400, "a ';' in the query must be written %3B")
+    most = _MAX_EXEC_PARAMETERS if path.endswith("/exec") else _MAX_PARAMETERS
     try:
-        pairs = parse_qsl(query, keep_blank_values=True, errors="strict", max_num_fields=_MAX_PARAMETERS)
+        pairs = parse_qsl(query, keep_blank_values=True, errors="strict", max_num_fields=most)
     except ValueError:
-        raise Refusal(400, f"the query must be UTF-8, with at most {_MAX_PARAMETERS} parameters") from None
-    return Target(segments, dict(reversed(pairs)))
+        raise Refusal(400, f"the query must be UTF-8, with at most {most} parameters") from None
+    return Target(segments, dict(reversed(pairs)), pairs)
 
 
 def resource_call(method: str, target: Target) -> Call:
@@ -92,13 +101,20 @@ def resource_call(method: str, target: Target) -> Call:
     if namespace and not names.is_dns_label(namespace):
         raise Refusal(400, f"{quote(namespace)} is not a valid name for a namespace")
     verb = _verb(method, name, target.query)
+    resource = Resource(group, plural, subresource)
     if subresource not in TUNNELS:
         reads_log = (verb, subresource) == ("get", "log")
         check_parameters(target.query, _LOG_PARAMETERS if reads_log else _PARAMETERS[verb])
+    elif resource in DEBUGGING and verb in ("get", "create"):
+        if extra:
+            raise Refusal(400, f"the path goes on after the subresource {quote(subresource)}")
+        check_parameters(target.query, _TUNNEL_PARAMETERS[subresource])
+        single = {key: value for key, value in target.query.items() if key not in _REPEATED}
+        repeated = tuple(pair for pair in target.pairs if pair[0] in _REPEATED)
+        return Call("create", resource, namespace, name, Needs.RULE, version, single, repeated=repeated)
     # Nothing but a watch goes upstream with this parameter, so its spelling there cannot matter.
     query = {key: value for key, value in target.query.items() if key != "watch"}
     query |= {"watch": "true"} if verb == "watch" else {}
-    resource = Resource(group, plural, subresource)
     return Call(verb, resource, namespace, name, needs_of(verb, namespace), version, query)
 
 

@@ -34,7 +34,7 @@ def read(method, target):
         ("GET", f"{PODS}?fieldSelector=metadata.name%3Dp", ("list", "pods", "a", "")),
         ("GET", f"{PODS}/p?watch=1", ("get", "pods", "a", "p")),
         ("GET", f"{PODS}/%70/log", ("get", "pods/log", "a", "p")),
-        ("GET", f"{PODS}/p/exec?command=sh", ("get", "pods/exec", "a", "p")),
+        ("GET", f"{PODS}/p/exec?command=sh", ("create", "pods/exec", "a", "p")),
         ("DELETE", PODS, ("deletecollection", "pods", "a", "")),
         ("GET", "/api/v1/namespaces", ("list", "namespaces", "", "")),
         ("GET", "/api/v1/namespaces/a", ("get", "namespaces", "a", "a")),

@@ -47,24 +47,31 @@ class ApiError(Exception):
         super().__init__(self.message)
 
 
+def _session(program: str, *, reusing: bool) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, force_close=not reusing),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        auto_decompress=False,
+        skip_auto_headers=("Accept-Encoding", "Content-Type"),
+        headers={"User-Agent": f"{program}/{__version__}", "Accept": JSON},
+    )
+
+
 class Api:
     def __init__(self, credentials: Credentials, program: str) -> None:
         self.hung = False
         self._unanswered: set[asyncio.Timeout] = set()
         self._credentials = credentials
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            auto_decompress=False,
-            skip_auto_headers=("Accept-Encoding", "Content-Type"),
-            headers={"User-Agent": f"{program}/{__version__}", "Accept": JSON},
-        )
+        self._session = _session(program, reusing=True)
+        # After a failed upgrade the API server may have left the connection joined to a kubelet.
+        self._upgrades = _session(program, reusing=False)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
+        await self._upgrades.close()
 
     def set_hung(self, hung: bool) -> None:
         """While it is, every call but a probe fails at once, and so do those that wait for an answer."""
@@ -83,13 +90,14 @@ class Api:
         body: bytes | None = None,
         stream: bool = False,
         probe: bool = False,
+        upgrade: bool = False,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """The reply with its body unread, whatever its status. `path` is sent as it is."""
         target = f"{path}?{urlencode(query)}" if query else path
 
         async def send(access: Access) -> aiohttp.ClientResponse:
             authorization = {"Authorization": access.authorization} if access.authorization else {}
-            return await self._session.request(
+            return await (self._upgrades if upgrade else self._session).request(
                 method,
                 URL(access.server + target, encoded=True),
                 headers={**(headers or {}), **authorization},
@@ -97,7 +105,7 @@ class Api:
                 ssl=access.tls,
                 server_hostname=access.server_name,
                 allow_redirects=False,
-                timeout=_STREAM if stream else _CALL,
+                timeout=_STREAM if stream or upgrade else _CALL,
             )
 
         if self.hung and not probe:

@@ -2,9 +2,9 @@
 
 from aiohttp import web
 
-from paddle_proxy.calls import JOBS, READS, Needs
+from paddle_proxy.calls import DEBUGGING, JOBS, READS, Needs
 from paddle_proxy.exchanges import Exchange
-from paddle_proxy.kube import deleting, forwarding, spanning, writing
+from paddle_proxy.kube import deleting, forwarding, spanning, tunneling, writing
 
 
 async def dispatch(exchange: Exchange) -> web.StreamResponse:
@@ -13,6 +13,8 @@ async def dispatch(exchange: Exchange) -> web.StreamResponse:
         return await spanning.read(exchange)
     if call.verb in READS:
         return await forwarding.relay(exchange, call)
+    if call.resource in DEBUGGING:
+        return await tunneling.open_tunnel(exchange)
     if call.verb in ("delete", "deletecollection"):
         return await deleting.delete(exchange)
     if call.resource != JOBS:

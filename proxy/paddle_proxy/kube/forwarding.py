@@ -82,8 +82,11 @@ async def upstream(
     if _USER_AGENT.fullmatch(agent := exchange.request.headers.get("User-Agent", "")):
         headers["User-Agent"] = agent
     method, path = _METHODS.get(call.verb, "GET"), call.upstream_path()
+    query: api.Query = call.query
+    if upgrade := headers.get("Upgrade"):
+        method, query = "GET" if upgrade == "websocket" else "POST", [*call.query.items(), *call.repeated]
     async with exchange.state.api.open(
-        method, path, query=call.query, headers=headers, body=body, stream=_streams(call)
+        method, path, query=query, headers=headers, body=body, stream=_streams(call), upgrade=bool(upgrade)
     ) as response:
         if response.status == 403 and b'\\"system:serviceaccount:' in await response.read():
             impersonating = b"cannot impersonate" in await response.read()

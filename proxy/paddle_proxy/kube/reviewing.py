@@ -11,6 +11,7 @@ from paddle_proxy.authorizing import Verdict
 from paddle_proxy.calls import (
     CLUSTER,
     CLUSTER_RESOURCES,
+    DEBUGGING,
     NAMESPACES,
     OWN_RESOURCES,
     VERBS,
@@ -39,6 +40,8 @@ def question(verb: str, resource: Resource, namespace: str, name: str = "") -> C
         return Call(verb, resource, needs=Needs.SIGN_IN)
     if resource in OWN_RESOURCES:
         return Call(verb, resource, CLUSTER if resource in CLUSTER_RESOURCES else namespace)
+    if resource in DEBUGGING and verb == "get":
+        verb = "create"
     if resource == NAMESPACES:
         # kubectl sends its current namespace even when it asks about the namespaces themselves.
         namespace = "" if verb in ("list", "watch", "create") else name or namespace
@@ -90,9 +93,9 @@ async def rules(exchange: Exchange) -> web.StreamResponse:
     offered = {resource: verbs for _, resource, verbs in views.grants(await views.visible(exchange))}
     found = []
     for resource, verbs in offered.items():
-        calls = (question(verb, resource, namespace) for verb in verbs)
+        calls = {verb: question(verb, resource, namespace) for verb in verbs}
         if allowed := [
-            call.verb for call in calls if authorizing.foresee(exchange.state, exchange.user, call).allowed
+            verb for verb, call in calls.items() if authorizing.foresee(exchange.state, exchange.user, call).allowed
         ]:
             plural = str(Resource("", resource.plural, resource.subresource))
             found.append({"apiGroups": [resource.group], "resources": [plural], "verbs": allowed})

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import orjson
@@ -19,19 +19,12 @@ logger = logging.getLogger(__name__)
 _LAST_WORDS_SECONDS = 0.3
 
 
-async def stream(
-    exchange: Exchange,
-    headers: Mapping[str, str],
-    sources: Sequence[AsyncIterator[bytes]],
-    check: Callable[[], None],
-) -> web.StreamResponse:
-    """Ends when any source does, or when `check` refuses. It is asked when accounts or policy change."""
+@contextlib.contextmanager
+def guarded(exchange: Exchange, check: Callable[[], None]) -> Iterator[asyncio.Future[Refusal | None]]:
+    """A future that gets `check`'s refusal once there is one, or None when the proxy shuts down."""
     assert exchange.caller
     check()
     state, loop = exchange.state, asyncio.get_running_loop()
-    response = web.StreamResponse(headers=headers)
-    # Tells an nginx in front not to hold events back.
-    response.headers["X-Accel-Buffering"] = "no"
     stopped: asyncio.Future[Refusal | None] = loop.create_future()
     endless = exchange.call.verb == "watch" or "follow" in exchange.call.query
 
@@ -47,30 +40,47 @@ async def stream(
             if state.closing or (state.finishing and endless):
                 stopped.set_result(None)
 
+    state.watchdogs.add(watchdog)
+    expiry = loop.call_later(exchange.caller.token.expires - time.time() + 0.05, watchdog)
+    try:
+        watchdog()
+        yield stopped
+    finally:
+        state.watchdogs.discard(watchdog)
+        expiry.cancel()
+
+
+async def stream(
+    exchange: Exchange,
+    headers: Mapping[str, str],
+    sources: Sequence[AsyncIterator[bytes]],
+    check: Callable[[], None],
+) -> web.StreamResponse:
+    """Ends when any source does, or when `check` refuses. It is asked when accounts or policy change."""
+    response = web.StreamResponse(headers=headers)
+    # Tells an nginx in front not to hold events back.
+    response.headers["X-Accel-Buffering"] = "no"
+
     async def pump(source: AsyncIterator[bytes]) -> None:
         async for data in source:
             if stopped.done():
                 return
             await response.write(data)
 
-    exchange.audit.write(200)
-    state.watchdogs.add(watchdog)
-    expiry = loop.call_later(exchange.caller.token.expires - time.time() + 0.05, watchdog)
     pumps: list[asyncio.Task[None]] = []
-    try:
-        watchdog()
-        await response.prepare(exchange.request)
-        pumps += (asyncio.create_task(pump(source)) for source in sources)
-        endings: list[asyncio.Future[Any]] = [stopped, *pumps]
-        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
-    except ConnectionError:
-        pass
-    finally:
-        state.watchdogs.discard(watchdog)
-        expiry.cancel()
-        for task in pumps:
-            task.cancel()
-        outcomes = await asyncio.gather(*pumps, return_exceptions=True)
+    with guarded(exchange, check) as stopped:
+        exchange.audit.write(200)
+        try:
+            await response.prepare(exchange.request)
+            pumps += (asyncio.create_task(pump(source)) for source in sources)
+            endings: list[asyncio.Future[Any]] = [stopped, *pumps]
+            await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+        except ConnectionError:
+            pass
+        finally:
+            for task in pumps:
+                task.cancel()
+            outcomes = await asyncio.gather(*pumps, return_exceptions=True)
 
     complete = not stopped.done() and not any(isinstance(outcome, Exception) for outcome in outcomes)
     if stopped.done():

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from paddle_core.kube.api import Object
 from paddle_proxy import authorizing
-from paddle_proxy.calls import Resource
+from paddle_proxy.calls import DEBUGGING, Resource
 from paddle_proxy.exchanges import Exchange
 
 ACCESS_REVIEWS = Resource("authorization.k8s.io", "selfsubjectaccessreviews")
@@ -23,7 +23,7 @@ async def visible(exchange: Exchange) -> list[Object]:
         return resource in REVIEWS or (
             ceiling.allows(resource, verb)
             and not authorizing.never(resource, verb)
-            and bool(policy.reach(exchange.user, str(resource), verb))
+            and bool(policy.reach(exchange.user, str(resource), "create" if resource in DEBUGGING else verb))
         )
 
     return narrowed([group for group in groups if _may_matter(group, ceiling.groups)], usable)

@@ -12,7 +12,7 @@ from paddle_core import documents, limits, revisions
 from paddle_core.problems import InputError, Problem, suggest
 from paddle_core.revisions import LIMITS, POLICY
 from paddle_proxy import refusals
-from paddle_proxy.calls import CLUSTER, CLUSTER_RESOURCES, TENANT_RESOURCES, VERBS, Resource
+from paddle_proxy.calls import CLUSTER, CLUSTER_RESOURCES, DEBUGGING, TENANT_RESOURCES, VERBS, Resource
 from paddle_proxy.parsing import TUNNELS
 from paddle_proxy.policy import rules
 from paddle_proxy.policy.ceilings import Ceiling
@@ -88,18 +88,20 @@ def _futility(rule: Rule, ceiling: Ceiling) -> Iterator[str]:
             yield f"this rule has no effect: {resource} is checked in the namespace {CLUSTER}"
     elif rule.resource == "*":
         if rule.effect == "allow" and rule.namespace != CLUSTER:
-            yield "* grants no more than the cluster's RBAC ceiling, the ClusterRole paddle-tenant"
+            yield "* grants no more than the cluster's RBAC ceiling, the ClusterRole paddle-tenant, which includes exec"
     elif rule.namespace == CLUSTER:
         own = ", ".join(map(str, CLUSTER_RESOURCES))
         yield f"this rule has no effect: only {own} are checked in {CLUSTER}; * means every namespace"
     elif resource in TENANT_RESOURCES:
         return
+    elif resource in DEBUGGING and "create" not in verbs:
+        yield f"this rule has no effect: {resource} is decided by the verb create, whatever the method"
     elif rule.effect == "deny":
         if not any(ceiling.allows(resource, verb) for verb in VERBS):
             hint = rules.usual_resource_like(rule.resource)
             yield f'this rule has no effect: nobody can use "{resource}"{hint}'
-    elif resource.subresource in TUNNELS:
-        yield "this rule has no effect: the proxy opens no tunnels"
+    elif resource.subresource in TUNNELS and resource not in DEBUGGING:
+        yield "this rule has no effect: the proxy opens no tunnels but pods/exec and pods/portforward"
     elif not any(ceiling.allows(resource, verb) for verb in verbs):
         known = any(ceiling.allows(resource, verb) for verb in VERBS)
         yield (

@@ -26,6 +26,8 @@ MISNOMERS = {
     "pod": "pods",
     "po": "pods",
     "logs": "pods/log",
+    "exec": "pods/exec",
+    **dict.fromkeys(("port-forward", "portforward"), "pods/portforward"),
     "ns": "namespaces",
     "quota": "resourcequotas",
 }

@@ -250,7 +250,7 @@ class TestUnderAnAllowEverythingPolicy:
         eventually(lambda: any(event["responseStatus"]["code"] == 403 for event in api_audit.events()))
 
     @pytest.mark.parametrize(
-        "line", [f"GET {CORE}/pods/p/exec", f"PATCH {OWN}/a/status", f"PUT {OWN}/a/scale"]
+        "line", [f"GET {CORE}/pods/p/attach", f"PATCH {OWN}/a/status", f"PUT {OWN}/a/scale"]
     )
     def test_tunnels_and_writes_to_subresources_stay_shut(self, user, line):
         assert "the policy allows it" not in refusal(attempt(user, line), 403)

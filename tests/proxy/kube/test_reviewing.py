@@ -14,6 +14,8 @@ METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH"} | dict.fromkeys(
 POLICIES = {
     "default": (),
     "a viewer elsewhere": ("g, {user}, role:viewer, bob", f"p, {{user}}, {{user}}, {JOBS}, delete, deny"),
+    "a shell": ("p, role:member, *, pods/exec, create, allow",),
+    "a shell by the wrong verb": ("p, role:member, *, pods/exec, get, allow",),
     "everything": ("p, {user}, *, *, *, allow",),
     "nowhere real": ("p, {user}, {user}, pods, *, deny", "g, {user}, role:viewer, kube-system"),
 }
@@ -32,6 +34,9 @@ def does(person, verb, resource, namespace):
     if resource.subresource or verb in ("get", "update", "patch", "delete"):
         path += f"/absent/{resource.subresource}".removesuffix("/")
     path += {"watch": "?watch=1", "get": "", "list": ""}.get(verb, "?dryRun=All")
+    if resource.subresource == "exec":
+        path, headers = path.partition("?")[0], {"Connection": "Upgrade", "Upgrade": "SPDY/3.1"}
+        return person.request(METHODS[verb], path, headers=headers).status != 403
     body = idle("absent") if verb in ("create", "update", "patch") else None
     # This selector is an error, so a watch that is allowed ends at once.
     path += "&labelSelector=(" * (verb == "watch")
