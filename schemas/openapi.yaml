@@ -42,6 +42,9 @@ paths:
                 properties:
                   name: {type: string}
                   datacenter: {type: string}
+                  local: {type: boolean, description: False for an oidc or cert identity.}
+                  groups: {type: array, items: {type: string}, description: Those that the credential names.}
+                  namespace: {type: string, description: The default one; empty if there is none.}
                   hasPassword: {type: boolean}
                   token:
                     type: object

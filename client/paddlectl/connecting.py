@@ -43,8 +43,7 @@ class Connection:
             self._host, self._port, self._prefix = url.hostname, url.port or 443, url.path
         except ValueError:
             raise Failure("the server's address must be of the form https://HOST[:PORT]") from None
-        self._tls = dialing.tls_context(settings)
-        self._token = settings.token
+        self._adopt_credentials()
         self._renewing = threading.Lock()
         self._rejection: NotSignedIn | None = None
 
@@ -60,6 +59,13 @@ class Connection:
         if not {"name", "datacenter", "token", "roles"} <= me.keys():
             raise self._stranger(200)
         return me
+
+    @property
+    def home(self) -> str:
+        """The namespace for a command that names none."""
+        if not (found := self.settings.namespace or self.me.get("namespace", self.me["name"])):
+            raise Failure("you have no one namespace of your own; name one with --namespace")
+        return str(found)
 
     def sign_in(self, username: str, password: str) -> str:
         """A new token."""
@@ -131,7 +137,12 @@ class Connection:
                 if connection:
                     connection.close()
             # The proxy says 401 or 429 before it does anything, so even a write is safe to repeat.
-            if retries and reply.status == 401 and self.settings.password and not renewed:
+            if (
+                retries
+                and reply.status == 401
+                and (self.settings.password or self.settings.plugin)
+                and not renewed
+            ):
                 token, renewed = self._renew(token), True
                 continue
             if not (retries and reply.status == 429 and pause.isdigit() and int(pause) <= 2):
@@ -150,12 +161,23 @@ class Connection:
                 return
             query["continue"] = page["metadata"]["continue"]
 
+    def _adopt_credentials(self) -> None:
+        used = self.settings
+        if used.plugin:
+            from paddlectl import plugins
+
+            used = plugins.run(used)
+        self._tls, self._token = dialing.tls_context(used), used.token
+
     def _renew(self, refused: str) -> str:
         """Signs in with the config's password: once, however many threads find the token wanting."""
         used = self.settings
         with self._renewing:
             if self._rejection:
                 raise self._rejection
+            # A plugin that gives only a certificate leaves the token empty, and is not asked again.
+            if used.plugin and refused and self._token == refused:
+                self._adopt_credentials()
             if self._token != refused or not (used.password and used.config):
                 return self._token
             try:

@@ -7,6 +7,7 @@ import ipaddress
 import os
 import ssl
 from collections.abc import Mapping
+from pathlib import Path
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from paddlectl.errors import Failure
@@ -32,7 +33,23 @@ def tls_context(settings: Settings) -> ssl.SSLContext:
             raise Failure(
                 f"cannot use usercert {certificate} with userkey {key}: {why or error.strerror}"
             ) from None
+    if settings.identity:
+        _present(context, settings.identity)
     return context
+
+
+def _present(context: ssl.SSLContext, identity: bytes) -> None:
+    """Python loads a key only from a file. This one's folder is private, and is gone at once."""
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, "identity.pem")).write_bytes(identity)
+        try:
+            context.load_cert_chain(file, password="")
+        except OSError:
+            raise Failure(
+                "your client certificate and key are not a matching, unencrypted PEM pair"
+            ) from None
 
 
 def dial(host: str, port: int, context: ssl.SSLContext) -> http.client.HTTPSConnection:

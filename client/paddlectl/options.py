@@ -1,5 +1,6 @@
 """What all commands share: the common options, and the connection that they lead to."""
 
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -109,7 +110,11 @@ def connect() -> Connection:
     given = chosen()
     if given.kubeconfig and given.datacenter:
         raise click.UsageError("give --kubeconfig or --datacenter, not both")
-    return Connection(settings.load(given.kubeconfig, given.datacenter))
+    connection = Connection(used := settings.load(given.kubeconfig, given.datacenter))
+    # An outside identity's name is no namespace, and the proxy knows whether it was granted one.
+    if not used.namespace and not connection.token.startswith("paddle."):
+        connection.settings = dataclasses.replace(used, namespace=connection.me.get("namespace", ""))
+    return connection
 
 
 def warn_if_shadowed() -> None:

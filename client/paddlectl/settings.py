@@ -31,6 +31,9 @@ class Settings:
     config: Path | None = None
     username: str = ""
     password: str = field(default="", repr=False)
+    # Only from a kubeconfig: a certificate and key that it holds inline, as PEM, and its `exec` entry.
+    identity: bytes = field(default=b"", repr=False)
+    plugin: dict[str, Any] | None = field(default=None, repr=False)
 
 
 def load(kubeconfig: Path | None, datacenter: str | None = None) -> Settings:
@@ -148,13 +151,43 @@ def _build(
         ca = base64.b64decode(encoded).decode()
     elif file := cluster[0].get("certificate-authority"):
         ca = (cluster[1].parent / file).read_text()
-    token = user[0].get("token") or (
-        user[0].get("tokenFile") and (user[1].parent / user[0]["tokenFile"]).read_text()
-    )
-    if not token or not (token := token.strip()).isascii() or not token.isprintable():
-        raise NotSignedIn("the kubeconfig holds no token; paddlectl needs one that points at the proxy")
+    entry, folder = user[0], user[1].parent
+    token = entry.get("token") or (entry.get("tokenFile") and (folder / entry["tokenFile"]).read_text())
+    token = (token or "").strip()
+    certificate, identity = _certificate(entry, folder)
+    plugin = _plugin(entry["exec"], folder) if entry.get("exec") and not token else None
+    if not (token or certificate or identity or plugin) or not (token.isascii() and token.isprintable()):
+        raise NotSignedIn(
+            "the kubeconfig holds no token, client certificate or exec plugin;"
+            " paddlectl needs one that points at the proxy"
+        )
     if (namespace := str(context.get("namespace") or "")) and not names.is_dns_label(namespace):
         raise Failure(f"the kubeconfig's namespace, {quote(namespace)}, is not a valid name")
-    pair = [user[0].get(key) for key in ("client-certificate", "client-key")]
-    certificate = (user[1].parent / str(pair[0]), user[1].parent / str(pair[1])) if all(pair) else None
-    return Settings(cluster[0]["server"].rstrip("/"), ca, namespace, token, source, certificate)
+    server = cluster[0]["server"].rstrip("/")
+    return Settings(server, ca, namespace, token, source, certificate, identity=identity, plugin=plugin)
+
+
+def _certificate(entry: dict[str, Any], folder: Path) -> tuple[tuple[Path, Path] | None, bytes]:
+    """Two files, or else both parts as one text."""
+    keys = ("client-certificate", "client-key")
+    if not all(entry.get(key) or entry.get(f"{key}-data") for key in keys):
+        return None, b""
+    if not any(entry.get(f"{key}-data") for key in keys):
+        return (folder / str(entry[keys[0]]), folder / str(entry[keys[1]])), b""
+    return None, b"\n".join(
+        base64.b64decode(data) if (data := entry.get(f"{key}-data")) else (folder / entry[key]).read_bytes()
+        for key in keys
+    )
+
+
+def _plugin(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """As in kubectl, a command with a slash in it is relative to the kubeconfig."""
+    command = entry["command"]
+    return entry | {
+        "apiVersion": str(entry["apiVersion"]),
+        "command": str((folder / command).absolute())
+        if "/" in command or os.sep in command
+        else str(command),
+        "args": [str(word) for word in entry.get("args") or ()],
+        "env": [{"name": str(one["name"]), "value": str(one["value"])} for one in entry.get("env") or ()],
+    }

@@ -55,6 +55,7 @@ class Entry:
     path: str
     user: str = ""
     token: str = ""
+    groups: tuple[str, ...] = ()
     call: Call | None = None
     # For a call that names its object in the body.
     name: str = ""
@@ -92,6 +93,7 @@ class Entry:
                 "reason": self.reason[:_MAX_TEXT],
                 "status": status,
                 "ms": round(seconds * 1000, 2),
+                **({"groups": self.groups} if self.groups else {}),
                 **(_repeated(call) if call.repeated else {}),
             }
         )

@@ -1,5 +1,6 @@
 """Finds out who is calling."""
 
+import hashlib
 import hmac
 import time
 from dataclasses import dataclass
@@ -9,20 +10,35 @@ from aiohttp import web
 from paddle_core.accounts import Account, Token
 from paddle_proxy.accounts import tokens
 from paddle_proxy.accounts.storing import AccountStore
+from paddle_proxy.outside import certificates
+from paddle_proxy.outside.identities import Identity
+from paddle_proxy.outside.verifying import Verifier
+from paddle_proxy.policy.subjects import Outsider
 from paddle_proxy.refusals import Refusal
 from paddle_proxy.throttling import Throttle
 
 
 @dataclass(frozen=True)
 class Caller:
+    """An outsider's `token` is kept nowhere. It gives their credential's digest and expiry."""
+
     name: str
     token: Token
+    outsider: Outsider | None = None
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        return self.outsider.groups if self.outsider else ()
 
 
-async def authenticate(request: web.BaseRequest, accounts: AccountStore, rereads: Throttle) -> Caller:
+async def authenticate(
+    request: web.BaseRequest, accounts: AccountStore, rereads: Throttle, verifier: Verifier | None
+) -> Caller:
     given = request.headers.getall("Authorization", [])
     scheme, _, text = given[0].partition(" ") if len(given) == 1 else ("", "", "")
     if scheme.lower() != "bearer":
+        if not given and (certified := _by_certificate(request)):
+            return certified
         raise Refusal(401, "send one bearer token; an admin gives you a kubeconfig that holds it")
     token = None
     if name := tokens.owner(text.strip()):
@@ -31,6 +47,8 @@ async def authenticate(request: web.BaseRequest, accounts: AccountStore, rereads
         # Another replica may have made the token so lately that the watch has not told of it.
         if token is None and not rereads.take(request.remote or ""):
             token = _held(await accounts.fresh(name), digest)
+    elif verifier and text.count(".") == 2 and text.isascii() and not text.strip().startswith("paddle."):
+        return _outsider(await verifier.verify(text.strip()), text.strip().encode(), "ID token")
     if name is None or token is None:
         raise Refusal(
             401, "the token is not valid, or was revoked; sign in again, or ask an admin for a new one"
@@ -42,11 +60,32 @@ def confirm(caller: Caller, accounts: AccountStore) -> None:
     """Refuses a caller whose token does not hold at this moment."""
     account = accounts.all.get(caller.name)
     if account is None or caller.token not in account.tokens:
+        if caller.outsider:
+            if caller.token.expires <= time.time():
+                raise Refusal(
+                    401, f"the {caller.token.note} has expired; get a new one from your organisation"
+                )
+            return
         raise Refusal(401, "the token was revoked; sign in again, or ask an admin for a new one")
     if caller.token.expires <= time.time():
         raise Refusal(401, "the token has expired; sign in again, or ask an admin for a new one")
     if account.state != "active" or account.kind != "user":
         raise Refusal(401, f'the account "{caller.name}" is disabled; ask an admin')
+
+
+def _by_certificate(request: web.BaseRequest) -> Caller | None:
+    tls = request.get_extra_info("ssl_object")
+    if tls is None or not (certificate := tls.getpeercert()):
+        return None
+    # A browser presents its certificate for any site that asks it to call us, WebSockets included.
+    if "Origin" in request.headers or request.headers.get("Sec-Fetch-Site", "none") != "none":
+        raise Refusal(401, "a client certificate does not sign in a request that a web page made")
+    return _outsider(certificates.read(certificate), tls.getpeercert(True), "client certificate")
+
+
+def _outsider(identity: Identity, credential: bytes, kind: str) -> Caller:
+    token = Token(hashlib.sha256(credential).hexdigest(), 0, identity.expires, kind)
+    return Caller(identity.outsider.name, token, identity.outsider)
 
 
 def _held(account: Account | None, digest: str) -> Token | None:

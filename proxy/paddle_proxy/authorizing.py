@@ -22,6 +22,7 @@ from paddle_proxy.calls import (
 )
 from paddle_proxy.parsing import TUNNELS
 from paddle_proxy.policy.deciding import Policy
+from paddle_proxy.policy.subjects import Outsider, Subject
 from paddle_proxy.refusals import Refusal
 from paddle_proxy.state import State
 
@@ -39,7 +40,7 @@ class Verdict:
     reason: str = ""
 
 
-def judge(policy: Policy, user: str, call: Call) -> Verdict:
+def judge(policy: Policy, user: Subject, call: Call) -> Verdict:
     """The first wall."""
     resource = call.resource
     if resource is None or call.needs is Needs.SIGN_IN:
@@ -60,7 +61,7 @@ def judge(policy: Policy, user: str, call: Call) -> Verdict:
     return Verdict(False, "no rule allows it", _advice(policy, user, call))
 
 
-def foresee(state: State, user: str, call: Call) -> Verdict:
+def foresee(state: State, user: Subject, call: Call) -> Verdict:
     """Both walls: what would come of the call, without making it."""
     verdict = judge(state.policy.current.policy, user, call)
     if not verdict.allowed or call.resource is None or call.needs is Needs.SIGN_IN:
@@ -81,11 +82,24 @@ def foresee(state: State, user: str, call: Call) -> Verdict:
     return verdict
 
 
+def home(state: State, user: Subject) -> str:
+    """Where a call goes that names no namespace. An outsider has such a place only if there is no choice."""
+    if isinstance(user, str):
+        return user
+    for verb in ("create", "list"):
+        reach = state.policy.current.policy.reach(user, names.JOBS, verb)
+        if reach.everywhere or (found := list(filter(state.accounts.is_tenant, reach.named))):
+            return found[0] if not reach.everywhere and len(found) == 1 else ""
+    return ""
+
+
 def never(resource: Resource, verb: str) -> str:
     """Why no policy can allow this; empty if one can."""
     if resource.subresource in TUNNELS:
         if resource not in DEBUGGING:
-            return "the proxy opens no shell or tunnel this way; see `kubectl logs`, `exec` and `port-forward`"
+            return (
+                "the proxy opens no shell or tunnel this way; see `kubectl logs`, `exec` and `port-forward`"
+            )
         return "" if verb in ("get", "create") else f"the only verb of {resource} is create"
     if resource.subresource and verb not in READS:
         return f"only the cluster's controllers write the subresource {resource.subresource}"
@@ -99,7 +113,9 @@ def check_headers(request: web.BaseRequest, call: Call) -> None:
             403, "impersonation (--as) is not allowed; an admin can use `paddlectl admin policy check`"
         )
     if "Upgrade" in request.headers and call.resource not in DEBUGGING:
-        raise Refusal(403, "connection upgrades are not allowed here; watches and logs stream over plain HTTPS")
+        raise Refusal(
+            403, "connection upgrades are not allowed here; watches and logs stream over plain HTTPS"
+        )
 
 
 def forbidden(user: str, call: Call, reason: str) -> Refusal:
@@ -107,10 +123,15 @@ def forbidden(user: str, call: Call, reason: str) -> Refusal:
     return Refusal(403, f'user "{user}" may not {call.verb} {call.resource}{place}: {reason}')
 
 
-def _advice(policy: Policy, user: str, call: Call) -> str:
+def _advice(policy: Policy, user: Subject, call: Call) -> str:
     if call.resource in CLUSTER_RESOURCES:
         return "this is for admins"
-    if call.namespace and call.namespace != user:
+    if isinstance(user, Outsider) and not policy.decide(user, call.namespace, names.JOBS, "list").allowed:
+        if not (reach := policy.reach(user, names.JOBS, "list")):
+            return f"you have no namespace yet; an admin grants one with `g, {user}, role:member, NAMESPACE`"
+        if not reach.everywhere:
+            return f"you have no rights there; use -n with {', '.join(sorted(reach.named)[:10])}"
+    elif isinstance(user, str) and call.namespace and call.namespace != user:
         if not policy.decide(user, call.namespace, names.JOBS, "list").allowed:
             return f'you have no rights there; your own namespace is "{user}"'
     elif call.resource == Resource("apiextensions.k8s.io", "customresourcedefinitions"):

@@ -55,7 +55,7 @@ CLUSTER_RESOURCES = (USERS, POLICY, USAGE, PUBLIC_FILES)
 TENANT_RESOURCES = (FILES, LINKS, REGISTRIES, JOB_SECRETS)
 OWN_RESOURCES = (*CLUSTER_RESOURCES, *TENANT_RESOURCES)
 
-# What `kubectl exec` and `port-forward` open. A WebSocket asks with GET and SPDY with POST; both are `create`.
+# Exec and port-forward. A WebSocket asks with GET and SPDY with POST; to the policy both are `create`.
 DEBUGGING = (Resource("", "pods", "exec"), Resource("", "pods", "portforward"))
 
 

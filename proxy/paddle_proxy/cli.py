@@ -12,6 +12,7 @@ from paddle_core.kube.credentials import Credentials
 from paddle_proxy import bootstrapping, serving
 from paddle_proxy.auditing import AuditLog
 from paddle_proxy.certificates import Certificates
+from paddle_proxy.outside import providers
 from paddle_proxy.refusals import Refusal
 from paddle_proxy.settings import Settings
 from paddle_proxy.sources import Network
@@ -33,6 +34,8 @@ def main() -> None:
 @click.option("--port", type=click.IntRange(1, 65535), default=8443, help="The port to listen on.")
 @click.option("--tls-cert", type=_FILE, required=True, help="The certificate and its chain, as PEM.")
 @click.option("--tls-key", type=_FILE, required=True, help="Its key, as PEM.")
+@click.option("--client-ca-file", type=_FILE, help="Accept client certificates from these CAs.")
+@providers.options
 @click.option(
     "--audit-log", type=click.Path(dir_okay=False, path_type=Path), help="Default: standard output."
 )
@@ -90,6 +93,8 @@ def serve(
     port: int,
     tls_cert: Path,
     tls_key: Path,
+    client_ca_file: Path | None,
+    oidc: providers.Provider | None,
     audit_log: Path | None,
     rate: float,
     max_requests: int,
@@ -103,7 +108,8 @@ def serve(
     log_format: str,
 ) -> None:
     """Run the proxy."""
-    tls = Certificates(lambda: serving.tls_context(tls_cert, tls_key), [tls_cert, tls_key])
+    watched = [tls_cert, tls_key, *filter(None, [client_ca_file])]
+    tls = Certificates(lambda: serving.tls_context(tls_cert, tls_key, client_ca_file), watched)
     try:
         log = AuditLog(audit_log)
     except OSError as error:
@@ -118,6 +124,7 @@ def serve(
         trusted_proxies=trusted_proxy,
         stale_seconds=stale_seconds,
         drain_seconds=drain_seconds,
+        oidc=oidc,
     )
     monitor = monitoring.Address(metrics_host, metrics_port)
     running.run(serving.serve(Credentials(kubeconfig), host, port, tls, log, settings, monitor), log_format)

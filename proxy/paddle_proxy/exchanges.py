@@ -15,6 +15,7 @@ from paddle_proxy import authenticating, authorizing, refusals
 from paddle_proxy.auditing import Entry
 from paddle_proxy.authenticating import Caller
 from paddle_proxy.calls import TENANT_RESOURCES, Call
+from paddle_proxy.policy.subjects import Subject
 from paddle_proxy.refusals import Refusal
 from paddle_proxy.settings import Settings
 from paddle_proxy.state import State
@@ -42,13 +43,26 @@ class Exchange:
         assert self.caller
         return self.caller.name
 
+    @property
+    def subject(self) -> Subject:
+        """Whom to ask the policy about. An outsider's name alone would leave out their groups."""
+        assert self.caller
+        return self.caller.outsider or self.caller.name
+
+    def require_account(self, to: str) -> None:
+        assert self.caller
+        if self.caller.outsider:
+            raise Refusal(
+                403, f'only a local account can {to}, and "{self.user}" signs in through an organisation'
+            )
+
     def authorize(self, call: Call | None = None) -> None:
         """Refuses unless the caller may, at this moment, make this call or another that it implies."""
         assert self.caller
         call = call or self.call
         self.state.confirmer.require_fresh()
         authenticating.confirm(self.caller, self.state.accounts)
-        verdict = authorizing.judge(self.state.policy.current.policy, self.user, call)
+        verdict = authorizing.judge(self.state.policy.current.policy, self.subject, call)
         self.audit.allowed, self.audit.rule = verdict.allowed, verdict.rule
         if not verdict.allowed:
             raise authorizing.forbidden(self.user, call, verdict.reason)

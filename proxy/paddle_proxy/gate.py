@@ -11,6 +11,7 @@ from paddle_proxy import authenticating, authorizing, metrics, routing, sources
 from paddle_proxy.auditing import AuditLog, Entry
 from paddle_proxy.calls import Call, Needs
 from paddle_proxy.exchanges import Exchange, reply
+from paddle_proxy.outside.verifying import Verifier
 from paddle_proxy.refusals import Refusal, warning
 from paddle_proxy.settings import Settings
 from paddle_proxy.state import State
@@ -33,6 +34,7 @@ class Gate:
         self._requests = Throttle(settings.rate, burst=settings.rate * 5)
         self._strangers = SourceThrottle(settings.rate, burst=settings.rate * 5)
         self._rereads = SourceThrottle(5, burst=20)
+        self._verifier = Verifier(settings.oidc) if settings.oidc else None
         self._in_flight = Places(settings.max_requests)
         self._streams = Places(settings.max_streams)
         metrics.IN_FLIGHT.set_function(self._in_flight.total)
@@ -80,8 +82,10 @@ class Gate:
             return await handler(Exchange(request, self._state, self._settings, call, None, audit))
         routing.require_ready(self._state)
 
-        caller = await authenticating.authenticate(request, self._state.accounts, self._rereads)
-        audit.user, audit.token = caller.name, caller.token.id
+        caller = await authenticating.authenticate(
+            request, self._state.accounts, self._rereads, self._verifier
+        )
+        audit.user, audit.token, audit.groups = caller.name, caller.token.id, caller.groups
         if wait := self._requests.take(caller.name):
             await _slow_down("rate", "too many requests", wait)
 

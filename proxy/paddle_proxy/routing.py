@@ -104,7 +104,9 @@ ROUTES = (
     ruled("PUT", "/policy", policy.put, POLICY, "update", "dryRun"),
     ruled("GET", "/policy/revisions", policy.history, POLICY, "get"),
     ruled("POST", "/policy/rollback", policy.rollback, POLICY, "update"),
-    ruled("GET", "/policy/check", policy.check, POLICY, "get", "user", "verb", "resource", "namespace"),
+    ruled(
+        "GET", "/policy/check", policy.check, POLICY, "get", "user", "groups", "verb", "resource", "namespace"
+    ),
 )
 
 _BY_LENGTH = {

@@ -16,6 +16,7 @@ from paddle_proxy.auditing import AuditLog
 from paddle_proxy.certificates import Certificates
 from paddle_proxy.connections import Patience
 from paddle_proxy.gate import Gate
+from paddle_proxy.outside import certificates as client_certificates
 from paddle_proxy.settings import Settings
 from paddle_proxy.state import State
 from paddle_proxy.storage import sweeping
@@ -26,7 +27,7 @@ logger = logging.getLogger(__name__)
 _FINISH_SECONDS = 2
 
 
-def tls_context(certificate: Path, key: Path) -> ssl.SSLContext:
+def tls_context(certificate: Path, key: Path, client_ca: Path | None = None) -> ssl.SSLContext:
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     try:
         context.load_cert_chain(certificate, key, password="")
@@ -34,6 +35,8 @@ def tls_context(certificate: Path, key: Path) -> ssl.SSLContext:
         raise click.ClickException(
             f"{certificate} and {key} are not a PEM certificate and its unencrypted key"
         ) from None
+    if client_ca:
+        client_certificates.trust(context, client_ca)
     return context
 
 

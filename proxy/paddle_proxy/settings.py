@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from paddle_proxy.outside.providers import Provider
 from paddle_proxy.sources import Network
 
 
@@ -18,3 +19,4 @@ class Settings:
     trusted_proxies: tuple[Network, ...] = ()
     stale_seconds: int = 30
     drain_seconds: int = 0
+    oidc: Provider | None = None

@@ -56,7 +56,9 @@ def test_each_kind_of_tunnel_needs_its_own_line_and_reaches_no_other_tenant(real
         assert "no shell or tunnel" in refused(user, "attach", POD)
         viewer = real.new_user()
         with policies.added(real.admin, f"g, {viewer.name}, role:viewer, {user.namespace}"):
-            assert "may not create pods/exec" in refused(viewer, "-n", user.namespace, "exec", POD, "--", "id")
+            assert "may not create pods/exec" in refused(
+                viewer, "-n", user.namespace, "exec", POD, "--", "id"
+            )
 
 
 def test_exec_carries_input_output_and_the_exit_status_and_is_audited(real, user, opened):

@@ -149,9 +149,7 @@ def _values(
 def _path(connection: Connection, namespace: str | None, kind: str, *name: str) -> str:
     if name and (fault := credentials.name_fault(name[0], registry=kind == _REGISTRIES)):
         raise Failure(fault)
-    return path(
-        "namespaces", namespace or connection.settings.namespace or connection.me["name"], kind, *name
-    )
+    return path("namespaces", namespace or connection.home, kind, *name)
 
 
 def _list(kind: str, namespace: str | None, output: str | None) -> None:

@@ -58,6 +58,11 @@ def _read(file: Path) -> Object:
 
 def _issue(connection: Connection) -> Object:
     me, used = connection.me, connection.settings
+    if not me.get("local", True):
+        raise Failure(
+            "only a local account can be given a kubeconfig; yours is the one that holds your ID token,"
+            " credential plugin or certificate"
+        )
     if me["token"]["login"]:
         issued = connection.call("POST", path("me", "tokens"), {})
         token, expires = issued["token"], issued["expires"]

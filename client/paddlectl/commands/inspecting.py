@@ -100,7 +100,7 @@ def logs(
         raise click.UsageError("give only one of --follow, --attempt and --previous")
     choice = following.Choice(_member(job, worker, rank), lines)
     connection = options.connect()
-    handle = Handle(connection, namespace or connection.settings.namespace, job)
+    handle = Handle(connection, namespace or connection.home, job)
     try:
         state = handle.get()
     except NoSuchJob as missing:

@@ -113,6 +113,7 @@ def whoami(output: str | None) -> None:
     roles = ", ".join(f"{one['role'].removeprefix('role:')} in {one['namespace']}" for one in me["roles"])
     for label, value in (
         ("User", me["name"]),
+        *([("Groups", ", ".join(me["groups"]))] if me.get("groups") else []),
         ("Namespace", used.namespace),
         ("Roles", roles),
         ("Datacenter", me["datacenter"]),
@@ -134,6 +135,8 @@ def passwd(password_stdin: bool) -> None:
             "there is no terminal to ask for passwords; pipe them in with --password-stdin"
         )
     connection = options.connect()
+    if not connection.me.get("local", True):
+        raise Failure("only a local account has a password here; change yours with your organisation")
     old, new = _passwords(has_one=connection.me["hasPassword"])
     changed = connection.call("PUT", path("me", "password"), {"old": old, "new": new})
     ended = f"; other sign-ins ended: {changed['ended']}" if changed["ended"] else ""

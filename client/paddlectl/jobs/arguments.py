@@ -83,7 +83,7 @@ def duration(_: click.Context, __: click.Parameter, text: str | None) -> int | N
 def look_up(given: Sequence[str], namespace: str | None) -> list[tuple[Handle, Object]]:
     """All are found before any is acted on, so a slip in one name changes nothing."""
     connection = options.connect()
-    found = [Handle(connection, namespace or connection.settings.namespace, name) for name in given]
+    found = [Handle(connection, namespace or connection.home, name) for name in given]
     return [(handle, handle.get()) for handle in found]
 
 

@@ -48,7 +48,7 @@ class Resolver:
 
     @property
     def namespace(self) -> str:
-        return str(self._namespace or self.connection.settings.namespace or self.connection.me["name"])
+        return str(self._namespace or self.connection.home)
 
     def remote(self, text: str) -> tuple[Remote, Steps]:
         """For commands that know only storage, where `pfs:` may be left out."""

@@ -80,7 +80,7 @@ def _foresee(exchange: Exchange, asked: dict[str, str]) -> Verdict:
     resource = Resource.read(str(resource))
     for verb in VERBS if asked["verb"] == "*" else (asked["verb"],):
         call = question(verb, resource, asked["namespace"], asked["name"])
-        if not (verdict := authorizing.foresee(exchange.state, exchange.user, call)).allowed:
+        if not (verdict := authorizing.foresee(exchange.state, exchange.subject, call)).allowed:
             break
     return verdict
 
@@ -95,7 +95,9 @@ async def rules(exchange: Exchange) -> web.StreamResponse:
     for resource, verbs in offered.items():
         calls = {verb: question(verb, resource, namespace) for verb in verbs}
         if allowed := [
-            verb for verb, call in calls.items() if authorizing.foresee(exchange.state, exchange.user, call).allowed
+            verb
+            for verb, call in calls.items()
+            if authorizing.foresee(exchange.state, exchange.subject, call).allowed
         ]:
             plural = str(Resource("", resource.plural, resource.subresource))
             found.append({"apiGroups": [resource.group], "resources": [plural], "verbs": allowed})
@@ -111,7 +113,11 @@ async def rules(exchange: Exchange) -> web.StreamResponse:
 
 async def identity(exchange: Exchange) -> web.StreamResponse:
     await _spec(exchange)
-    user = {"username": exchange.user, "uid": exchange.state.accounts.all[exchange.user].id}
+    user: Object = {"username": exchange.user}
+    if isinstance(subject := exchange.subject, str):
+        user["uid"] = exchange.state.accounts.all[subject].id
+    else:
+        user["groups"] = subject.groups
     return _answer(views.IDENTITY_REVIEWS, "SelfSubjectReview", status={"userInfo": user})
 
 

@@ -26,11 +26,13 @@ _LISTS_AT_ONCE = 8
 
 async def read(exchange: Exchange) -> web.StreamResponse:
     call, state = exchange.call, exchange.state
-    reach = state.policy.current.policy.reach(exchange.user, str(call.resource), call.verb)
+    reach = state.policy.current.policy.reach(exchange.subject, str(call.resource), call.verb)
 
     def check() -> None:
         exchange.authorize()
-        if not state.policy.current.policy.reach(exchange.user, str(call.resource), call.verb).covers(reach):
+        if not state.policy.current.policy.reach(exchange.subject, str(call.resource), call.verb).covers(
+            reach
+        ):
             raise authorizing.forbidden(exchange.user, call, "your rights were narrowed; start again")
 
     named = sorted(reach.named)

@@ -23,7 +23,9 @@ async def visible(exchange: Exchange) -> list[Object]:
         return resource in REVIEWS or (
             ceiling.allows(resource, verb)
             and not authorizing.never(resource, verb)
-            and bool(policy.reach(exchange.user, str(resource), "create" if resource in DEBUGGING else verb))
+            and bool(
+                policy.reach(exchange.subject, str(resource), "create" if resource in DEBUGGING else verb)
+            )
         )
 
     return narrowed([group for group in groups if _may_matter(group, ceiling.groups)], usable)

@@ -14,7 +14,7 @@ from paddle_core.revisions import LIMITS, POLICY
 from paddle_proxy import refusals
 from paddle_proxy.calls import CLUSTER, CLUSTER_RESOURCES, DEBUGGING, TENANT_RESOURCES, VERBS, Resource
 from paddle_proxy.parsing import TUNNELS
-from paddle_proxy.policy import rules
+from paddle_proxy.policy import rules, subjects
 from paddle_proxy.policy.ceilings import Ceiling
 from paddle_proxy.policy.deciding import Policy
 from paddle_proxy.policy.rules import Link, Rule
@@ -73,8 +73,7 @@ def advise(policy: Policy, ceiling: Ceiling, accounts: Container[str]) -> Iterat
             if entry.role not in roles:
                 notes.append(f'no rule is about "{entry.role}"{suggest(entry.role, roles)}')
         else:
-            # A second colon marks an outside group, whose members no line lists.
-            if entry.subject.count(":") == 1 and entry.subject not in held:
+            if ":" in entry.subject and not subjects.is_outside(entry.subject) and entry.subject not in held:
                 notes.append(f'nobody has "{entry.subject}"{suggest(entry.subject, held)}')
             notes += _futility(entry, ceiling)
         yield from (Problem((), note, entry.line, 1) for note in notes)
@@ -88,7 +87,8 @@ def _futility(rule: Rule, ceiling: Ceiling) -> Iterator[str]:
             yield f"this rule has no effect: {resource} is checked in the namespace {CLUSTER}"
     elif rule.resource == "*":
         if rule.effect == "allow" and rule.namespace != CLUSTER:
-            yield "* grants no more than the cluster's RBAC ceiling, the ClusterRole paddle-tenant, which includes exec"
+            shells = "; that includes exec and port-forward" if "create" in verbs else ""
+            yield f"* grants no more than the cluster's RBAC ceiling, the ClusterRole paddle-tenant{shells}"
     elif rule.namespace == CLUSTER:
         own = ", ".join(map(str, CLUSTER_RESOURCES))
         yield f"this rule has no effect: only {own} are checked in {CLUSTER}; * means every namespace"

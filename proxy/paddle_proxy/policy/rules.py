@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from paddle_core import names
 from paddle_core.problems import InputError, Problem, quote, suggest
 from paddle_proxy.calls import CLUSTER, OWN_RESOURCES, VERBS
+from paddle_proxy.policy import subjects
 
 MAX_RULES = 10_000
 # Casbin follows nine links and no more, and the first may be from a user. A deny past that would be missed.
@@ -91,7 +92,7 @@ def parse(text: str) -> list[Rule | Link]:
 
 def _too_deep(links: list[Link]) -> list[Problem]:
     """Each round keeps the links that come after one kept in the last. A circle never runs out."""
-    nested = [link for link in links if ":" in link.subject]
+    nested = [link for link in links if link.subject.startswith(("role:", "group:"))]
     if len({link.subject for link in nested}) <= MAX_NESTING:
         return []
     for _ in range(MAX_NESTING):
@@ -173,8 +174,12 @@ def _faults(fields: list[str]) -> Iterator[tuple[int, str]]:
         yield 0, f"this line has {len(fields)} fields, and needs {wanted}: {_FORMS[kind]}"
         return
     subject = fields[1]
-    if not (names.is_dns_label(subject) or _SUBJECT.fullmatch(subject) or (kind, subject) == ("p", "*")):
-        yield 1, f"{quote(subject)} is not a subject; use a user's name, group:NAME or role:NAME"
+    if subjects.is_outside(subject):
+        if fault := subjects.fault(subject):
+            yield 1, f"{quote(subject)} {fault}"
+    elif not (names.is_dns_label(subject) or _SUBJECT.fullmatch(subject) or (kind, subject) == ("p", "*")):
+        forms = "a user's name, group:NAME or role:NAME, or oidc:NAME or cert:NAME"
+        yield 1, f"{quote(subject)} is not a subject; use {forms}"
     place = 2 if kind == "p" else 3
     if not (names.is_dns_label(fields[place]) or fields[place] in ("*", CLUSTER)):
         yield place, f"{quote(fields[place])} is not a namespace; use its name, {CLUSTER}, or * alone for all"

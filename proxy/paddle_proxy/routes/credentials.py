@@ -60,7 +60,7 @@ async def remove(exchange: Exchange) -> web.StreamResponse:
     if not await Vault(exchange).remove(_secret_name(exchange)):
         kind = "registry" if call.resource == REGISTRIES else "secret"
         may_list = exchange.state.policy.current.policy.decide(
-            exchange.user, call.namespace, str(call.resource), "list"
+            exchange.subject, call.namespace, str(call.resource), "list"
         )
         hint = suggest(call.name, await _stored(exchange)) if may_list.allowed else ""
         raise Refusal(404, f'there is no {kind} "{call.name}" in {call.namespace}{hint}')

@@ -16,7 +16,8 @@ from paddle_proxy.accounts import lockouts
 from paddle_proxy.calls import CLUSTER, Resource
 from paddle_proxy.exchanges import Exchange, reply
 from paddle_proxy.kube import reviewing
-from paddle_proxy.policy import editing, rules, storing
+from paddle_proxy.policy import editing, rules, storing, subjects
+from paddle_proxy.policy.subjects import Outsider, Subject
 from paddle_proxy.refusals import Refusal
 from paddle_proxy.routes.accounts import check_note
 
@@ -90,16 +91,34 @@ async def check(exchange: Exchange) -> web.StreamResponse:
         raise Refusal(422, fault)
     if resource == "*" or (namespace not in ("", CLUSTER) and not names.is_dns_label(namespace)):
         raise Refusal(422, "name one resource and one namespace")
-    account = await state.accounts.get(user)
-    call = reviewing.question(verb, Resource.read(resource), namespace or user)
-    verdict = authorizing.foresee(state, user, call)
+    subject = _subject(user, query.get("groups", ""))
+    account = await state.accounts.get(subject) if isinstance(subject, str) else None
+    call = reviewing.question(verb, Resource.read(resource), namespace or authorizing.home(state, subject))
+    if not (account or namespace or call.namespace):
+        raise Refusal(422, f"{quote(user)} has no one namespace of their own; name one with --namespace")
+    verdict = authorizing.foresee(state, subject, call)
     # The other reasons are advice for the user who was refused, and add nothing to the rule.
     beyond_rule = verdict.rule == "built in" or verdict.reason in (authorizing.CEILING, authorizing.NO_TENANT)
     allowed, reason = verdict.allowed, verdict.reason if beyond_rule else ""
-    if account.state != "active" or account.kind != "user":
+    if account and (account.state != "active" or account.kind != "user"):
         allowed, reason = False, "the account is disabled or is a team, and cannot sign in"
     asked = {"user": user, "verb": verb, "resource": resource, "namespace": call.namespace}
     return reply(asked | {"allowed": allowed, "rule": verdict.rule, "reason": reason})
+
+
+def _subject(user: str, listed: str) -> Subject:
+    """`listed` is the groups as the policy spells them, between commas. Their prefix may be left out."""
+    source = user.partition(":")[0]
+    if source not in subjects.SOURCES or source == user:
+        if listed:
+            raise Refusal(422, "only oidc: and cert: users bring groups; the policy lists an account's")
+        return user
+    prefix = f"group:{source}:"
+    groups = tuple(prefix + group.removeprefix(prefix) for group in listed.split(",") if group)
+    for name in (user, *groups):
+        if fault := subjects.fault(name):
+            raise Refusal(422, f"{quote(name)} {fault}")
+    return Outsider(user, groups)
 
 
 async def _write(exchange: Exchange, edit: Callable[[], Mapping[str, str]], note: str) -> web.Response:

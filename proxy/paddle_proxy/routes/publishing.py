@@ -27,6 +27,8 @@ _SHARED = f"{PREFIX}/shared"
 
 async def create(exchange: Exchange) -> web.StreamResponse:
     state, namespace = exchange.state, exchange.call.namespace
+    # A link lasts only while its maker has the right, and an outsider's groups are known only as they call.
+    exchange.require_account("publish a link")
     fields = await exchange.fields(path=str, seconds=links.DEFAULT_SECONDS)
     exchange.audit.name = fields["path"]
     steps = steps_of(fields["path"])

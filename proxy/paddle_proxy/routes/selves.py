@@ -5,6 +5,7 @@ import dataclasses
 from aiohttp import web
 
 from paddle_core.accounts import Account, Token
+from paddle_proxy import authorizing
 from paddle_proxy.accounts import tokens
 from paddle_proxy.exchanges import Exchange, reply
 from paddle_proxy.refusals import Refusal
@@ -12,12 +13,18 @@ from paddle_proxy.routes.tables import PREFIX, Route
 
 
 async def whoami(exchange: Exchange) -> web.StreamResponse:
-    token, links = _token(exchange), exchange.state.policy.current.policy.links_of(exchange.user)
+    assert exchange.caller
+    state, token, groups = exchange.state, exchange.caller.token, exchange.caller.groups
+    links = [link for name in (exchange.user, *groups) for link in state.policy.current.policy.links_of(name)]
+    account = state.accounts.all.get(exchange.user)
     return reply(
         {
             "name": exchange.user,
             "datacenter": exchange.settings.datacenter,
-            "hasPassword": bool(exchange.state.accounts.all[exchange.user].password),
+            "local": not exchange.caller.outsider,
+            "groups": groups,
+            "namespace": authorizing.home(state, exchange.subject),
+            "hasPassword": bool(account and account.password),
             "token": {"id": token.id, "expires": token.expires, "login": token.note == tokens.LOGIN_NOTE},
             "roles": [{"role": link.role, "namespace": link.namespace} for link in links],
         }
@@ -25,6 +32,7 @@ async def whoami(exchange: Exchange) -> web.StreamResponse:
 
 
 async def logout(exchange: Exchange) -> web.StreamResponse:
+    exchange.require_account("revoke its token")
     token = _sign_in(exchange, "only an admin can revoke it")
 
     def edit(account: Account) -> Account:
@@ -36,6 +44,7 @@ async def logout(exchange: Exchange) -> web.StreamResponse:
 
 async def create_token(exchange: Exchange) -> web.StreamResponse:
     """For a kubeconfig. If any token could make another, one that leaked would outlive its revocation."""
+    exchange.require_account("make a token")
     _sign_in(exchange, "it cannot make another")
     await exchange.fields()
     text, token = tokens.mint(exchange.user, tokens.DEFAULT_SECONDS, tokens.KUBECONFIG_NOTE)
@@ -46,6 +55,7 @@ async def create_token(exchange: Exchange) -> web.StreamResponse:
 
 
 async def change_password(exchange: Exchange) -> web.StreamResponse:
+    exchange.require_account("have a password")
     state, own = exchange.state, _token(exchange)
     given = await exchange.fields(old="", new=str)
     stored = (await state.accounts.get(exchange.user)).password

@@ -34,7 +34,7 @@ async def submit(exchange: Exchange) -> web.StreamResponse:
     for item, call in zip(items, calls, strict=True):
         if item.is_job:
             # Another tenant's limits are not this user's to learn.
-            allowed = authorizing.foresee(exchange.state, exchange.user, call).allowed
+            allowed = authorizing.foresee(exchange.state, exchange.subject, call).allowed
             limits = exchange.state.policy.current.limits.of(call.namespace if allowed else exchange.user).job
             problems += map(item.locate, admitting.violations(item.value, None, limits))
     if problems:
@@ -64,16 +64,19 @@ def _read(data: bytes) -> list[Item]:
 
 
 def _call(exchange: Exchange, item: Item) -> Call:
-    namespace = item.metadata.get("namespace") or exchange.call.query.get("namespace") or exchange.user
+    named = item.metadata.get("namespace") or exchange.call.query.get("namespace")
+    namespace = named or authorizing.home(exchange.state, exchange.subject)
     return Call("create", JOBS, str(namespace), version="v1", query={"fieldManager": "paddlectl"})
 
 
 def _forbidden(exchange: Exchange, item: Item, call: Call) -> list[Problem]:
     if not item.is_job:
         return [item.wrong_kind()]
-    if not names.is_dns_label(call.namespace):
+    if not call.namespace:
+        message = "you have no namespace of your own; name one with --namespace"
+    elif not names.is_dns_label(call.namespace):
         message = f"{quote(call.namespace)} is not a valid name for a namespace"
-    elif not (verdict := authorizing.foresee(exchange.state, exchange.user, call)).allowed:
+    elif not (verdict := authorizing.foresee(exchange.state, exchange.subject, call)).allowed:
         exchange.audit.rule = verdict.rule
         message = authorizing.forbidden(exchange.user, call, verdict.reason).message
     else:

@@ -15,7 +15,6 @@ import yaml
 
 from tests.support import policies
 from tests.support.apis import MERGE, create, refusal
-from tests.support.waiting import eventually
 
 UPGRADES = pytest.mark.parametrize("upgrade", ["websocket", "SPDY/3.1"])
 ASKING = {"Connection": "Upgrade", "Upgrade": "SPDY/3.1"}
@@ -71,7 +70,7 @@ def upgrades(sandbox, alice, tmp_path_factory):
         file = tmp_path_factory.mktemp("front") / "kubeconfig"
         file.write_text(yaml.safe_dump(config))
         try:
-            sandbox.start("proxy", f"--kubeconfig={file}")
+            sandbox.start("proxy", f"--kubeconfig={file}", "--max-streams=4")
             yield found
         finally:
             sandbox.start("proxy")
@@ -167,6 +166,13 @@ def test_a_refused_command_is_audited_too_and_a_long_one_is_cut(bob, path, proxy
     assert [one["command"] for one in proxy_audit.events() if "command" in one] == ["x" * 4096 + " (cut)"]
 
 
+def test_tunnels_count_as_streams(ask, user, path):
+    for _ in range(4):
+        client, _, upstream = ask("websocket")
+        accept(client, upstream, "websocket")
+    assert "4 streams open" in refusal(user.request("POST", path, headers=ASKING), 429)
+
+
 def flood(sender):
     """Sends until the other end takes no more, and says how much surely went."""
     sender.settimeout(0.3)
@@ -186,7 +192,8 @@ def test_an_end_that_reads_nothing_holds_the_sender_back_and_loses_nothing(ask, 
     owed = flood(sender)
     assert 0 < owed < FLOOD / 4
     while owed > 0:
-        assert (data := reader.recv(2**16))
+        data = reader.recv(2**16)
+        assert data
         owed -= len(data)
 
 
@@ -236,7 +243,7 @@ def test_a_pod_that_is_no_jobs_stays_shut(user, cluster, path, upgrades):
     try:
         assert "not belong to a TrainingJob" in refusal(user.request("POST", path, headers=ASKING), 403)
     finally:
-        eventually(lambda: cluster.request("PATCH", at, {"metadata": {"ownerReferences": owners}}, MERGE))
+        assert cluster.request("PATCH", at, {"metadata": {"ownerReferences": owners}}, MERGE).status == 200
 
 
 def test_discovery_shows_the_tunnels_that_are_granted_and_no_other(user, bob, path):

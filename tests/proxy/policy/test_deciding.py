@@ -12,6 +12,7 @@ from paddle_core.names import JOBS
 from paddle_proxy.calls import CLUSTER
 from paddle_proxy.policy import deciding, rules, storing
 from paddle_proxy.policy.deciding import Policy, Reach
+from paddle_proxy.policy.subjects import Outsider
 
 SHIPPED = storing.shipped_files()["policy.csv"]
 
@@ -133,3 +134,53 @@ def test_decide_and_reach_agree_with_a_plain_casbin_enforcer(rule_lines, link_li
                 expected = plain.enforce(user, namespace, resource, verb)
                 assert ours.decide(user, namespace, resource, verb).allowed == expected
                 assert namespace == CLUSTER or (namespace in reach) == expected
+
+
+GROUPS = ["group:oidc:a", "group:oidc:b"]
+HOLDERS = st.sampled_from([*GROUPS, "oidc:alice", "alice", "role:member", "role:a"])
+OUTSIDE_RULE = st.builds(lambda rule, subject: ("p", subject, *rule[2:]), RULE, HOLDERS)
+OUTSIDE_LINK = st.tuples(st.just("g"), HOLDERS, st.sampled_from([*ROLES, *GROUPS]), PLACES)
+
+
+@given(
+    st.lists(OUTSIDE_RULE | RULE, min_size=2, max_size=6),
+    st.lists(OUTSIDE_LINK, max_size=5),
+    st.sampled_from(["oidc:alice", "oidc:carol"]),
+    st.sampled_from([(), GROUPS[:1], GROUPS, [*GROUPS, "group:oidc:unnamed"]]),
+)
+def test_groups_decide_as_links_in_a_plain_casbin_enforcer_would(rule_lines, link_lines, name, groups):
+    text = "\n".join(", ".join(fields) for fields in rule_lines + link_lines)
+    model = casbin.Model()
+    model.load_model_from_text(deciding.MODEL)
+    plain = casbin.Enforcer(model, StringAdapter(text + "".join(f"\ng, {name}, {one}, *" for one in groups)))
+    plain.add_named_domain_matching_func("g", casbin.util.key_match)
+    ours, user = Policy(rules.parse(text)), Outsider(name, tuple(groups))
+    for resource, verb in (("pods", "get"), ("events", "get")):
+        reach = ours.reach(user, resource, verb)
+        for namespace in ("alice", "bob", "team", "other", CLUSTER):
+            expected = plain.enforce(name, namespace, resource, verb)
+            assert ours.decide(user, namespace, resource, verb).allowed == expected
+            assert namespace == CLUSTER or (namespace in reach) == expected
+
+
+@pytest.mark.parametrize("groups", [GROUPS, GROUPS[::-1]])
+def test_a_deny_through_one_group_beats_every_allow(groups):
+    made = policy("p, group:oidc:b, *, pods, get, deny", "g, group:oidc:a, role:admin, *")
+    decision = made.decide(Outsider("oidc:x", tuple(groups)), "bob", "pods", "get")
+    assert (decision.allowed, decision.rule.line) == (False, 1)
+
+
+@pytest.mark.parametrize("namespace", ["alice", "oidc:alice", "group:oidc:a"])
+def test_an_outsider_is_no_member_of_a_namespace_by_name(namespace):
+    made = policy("g, oidc:alice, role:viewer, x", "g, group:oidc:a, role:viewer, x")
+    assert not made.decide(Outsider("oidc:alice", ("group:oidc:a",)), namespace, JOBS, "get").allowed
+
+
+def test_invented_names_never_reach_casbin(monkeypatch):
+    asked, real = set(), casbin.Enforcer.enforce_ex
+    monkeypatch.setattr(casbin.Enforcer, "enforce_ex", lambda *all: asked.add(all[1:3]) or real(*all))
+    made = policy("g, group:oidc:a, role:member, team")
+    for number in range(200):
+        for groups in ((f"group:oidc:{number}",), (f"group:oidc:{number}", "group:oidc:a")):
+            made.decide(Outsider(f"oidc:{number}", groups), f"place-{number}", JOBS, "get")
+    assert asked == {("~someone", "~somewhere"), ("group:oidc:a", "~somewhere")}

@@ -121,13 +121,15 @@ def rollback(revision: int | None) -> None:
 
 
 @policy.command()
-@options.account("user")
+@click.argument("user")
 @click.argument("verb")
 @click.argument("resource")
 @click.option("-n", "--namespace", default="", help="Default: the user's own.")
-def check(user: str, verb: str, resource: str, namespace: str) -> None:
+@click.option("--group", "groups", multiple=True, help="A group of an oidc: or cert: USER. Repeatable.")
+def check(user: str, verb: str, resource: str, namespace: str, groups: tuple[str, ...]) -> None:
     """Say whether USER may do VERB to RESOURCE, and by which rule. Exits with 1 if not."""
     query = {"user": user, "verb": verb, "resource": resource, "namespace": namespace}
+    query |= {"groups": ",".join(group.replace(",", "%2C") for group in groups)} if groups else {}
     answer = options.connect().call("GET", path("policy", "check"), query=query)
     word = click.style("allowed", fg="green") if answer["allowed"] else click.style("denied", fg="red")
     click.echo(f"{word}: {printing.plain('; '.join(filter(None, (answer['rule'], answer['reason']))))}")
