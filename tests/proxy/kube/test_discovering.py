@@ -66,7 +66,9 @@ def test_a_group_that_the_policy_empties_is_dropped(user, admin, discover):
 
 def test_discovery_promises_nothing_that_the_second_wall_refuses(user, admin):
     with policies.added(admin, f"p, {user.name}, *, *, *, allow"):
-        assert aggregated(user) == OFFERED
+        assert aggregated(user) == OFFERED | {
+            name: ["create", "get"] for name in ("pods/exec", "pods/portforward")
+        }
 
 
 def test_api_resources_is_short(user):
