@@ -461,6 +461,7 @@ paths:
         in: query
         required: true
         schema: {type: string}
+      - {name: groups, in: query, schema: {type: string}, description: "An outside user's, between commas."}
       - name: verb
         in: query
         required: true
