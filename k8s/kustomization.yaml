@@ -1,6 +1,10 @@
+# Your settings go in site/. The sandbox installs the files below, and none of the folders.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
+components:
+  - site
 resources:
+  - servers
   - namespaces.yaml
   - crd.yaml
   - priorities.yaml

@@ -3,6 +3,9 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: paddle-system
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/warn: restricted
 ---
 # The controller lives apart: whoever may write Secrets in a namespace can get a token for any
 # ServiceAccount in it, and the proxy writes Secrets in paddle-system.
@@ -10,3 +13,6 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: paddle-controller
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/warn: restricted

@@ -17,7 +17,13 @@ from paddle_core.kube import monitoring, running
 from paddle_core.kube.credentials import Credentials
 
 
-@click.command(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.command(
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "show_default": True,
+        "auto_envvar_prefix": "PADDLE",
+    }
+)
 @click.version_option(__version__)
 @running.kubeconfig_option
 @running.datacenter_option

@@ -19,6 +19,8 @@ LIVE = "paddle-policy"
 POLICY = "policy.csv"
 LIMITS = "limits.yaml"
 FILES = (POLICY, LIMITS)
+# The author of the policy that a new installation starts with.
+SHIPPED = "(shipped)"
 
 _PREFIX = f"{LIVE}-"
 _CHANGE = f"{names.GROUP}/change"

@@ -26,7 +26,7 @@ def main() -> None:
     """The PaddleCloud proxy, which stands between users and the Kubernetes API server."""
 
 
-@main.command()
+@main.command(context_settings={"auto_envvar_prefix": "PADDLE"})
 @running.kubeconfig_option
 @running.datacenter_option
 @running.storage_option

@@ -1,9 +1,8 @@
-"""Installing k8s/ into the cluster, as an admin would."""
+"""Installing the CRD and RBAC of k8s/. The sandbox runs the servers itself, outside any pod."""
 
 import time
-from importlib import resources
-from pathlib import Path
 
+from paddle_core import installations
 from paddle_sandbox import credentials
 from paddle_sandbox.clusters import Cluster, output
 from paddle_sandbox.errors import SandboxError
@@ -15,10 +14,10 @@ DISCOVERY_SECONDS = 30
 
 
 def install(cluster: Cluster, report: Report) -> None:
-    manifests = Path(str(resources.files("paddle_k8s") / "kustomization.yaml")).parent
+    files = [f"--filename={file}" for file in installations.foundations()]
     # Validation in kubectl would first download the API server's whole OpenAPI document.
     options = ("--server-side", "--force-conflicts", "--validate=false")
-    output(cluster.kubectl("cluster", "apply", *options, "-k", str(manifests)))
+    output(cluster.kubectl("cluster", "apply", *options, *files))
     credentials.renew_tokens(cluster)
     deadline = time.monotonic() + DISCOVERY_SECONDS
     while '"trainingjobs"' not in cluster.call("kube-apiserver", "/apis", headers=AGGREGATED_DISCOVERY).text:

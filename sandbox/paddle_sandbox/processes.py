@@ -64,7 +64,7 @@ def environment() -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("ETCD_", "KUBE", "PADDLE_CONFIG")) and not name.lower().endswith("_proxy")
+        if not name.startswith(("ETCD_", "KUBE", "PADDLE_")) and not name.lower().endswith("_proxy")
     } | {"KUBERC": "off"}
 
 

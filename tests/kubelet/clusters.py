@@ -34,6 +34,7 @@ _DEBIAN_PACKAGES = {
     "ctr": "containerd",
     "runc": "runc",
     "ip": "iproute2",
+    "openssl": "openssl",
     "unshare": "util-linux",
     str(configs.CNI_PROGRAMS / "bridge"): "containernetworking-plugins",
     str(images.BUSYBOX_PROGRAM): "busybox-static",
@@ -48,11 +49,16 @@ class RealCluster:
     new_user: Callable[..., Person]
 
     def import_image(
-        self, name: str, folder: Path, entrypoint: Sequence[str] = (), env: Mapping[str, str] | None = None
+        self,
+        name: str,
+        folder: Path,
+        entrypoint: Sequence[str] = (),
+        env: Mapping[str, str] | None = None,
+        **settings: object,
     ) -> None:
         """`folder` becomes the image's root. Give `name` a tag but "latest", which is always pulled."""
         archive = self.sandbox.folder.root / "image.tar"
-        images.write(archive, name, folder, entrypoint, env or {})
+        images.write(archive, name, folder, entrypoint, env or {}, **settings)
         output(_ctr("images", "import", "--snapshotter=native", str(archive)))
         archive.unlink()
 
@@ -89,7 +95,11 @@ def running(root: Path) -> Iterator[RealCluster]:
     sandbox.folder.claim()
     os.chown(sandbox.folder.storage, POD_UID, POD_UID)
     # A kubelet refuses loopback as its address, which is all that the sandbox's certificates name.
-    names = [*certificates.LOOPBACK, x509.IPAddress(ipaddress.ip_address(configs.ADDRESS))]
+    # Pods reach the API server at its Service's.
+    names = [
+        *certificates.LOOPBACK,
+        *(x509.IPAddress(ipaddress.ip_address(one)) for one in (configs.ADDRESS, configs.API_SERVICE)),
+    ]
     with mock.patch.object(certificates, "LOOPBACK", names):
         credentials.issue_certificates(sandbox.folder)
 

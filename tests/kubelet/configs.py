@@ -9,6 +9,8 @@ BRIDGE = "cni0"
 # The bridge's address: the node, the pods' gateway and their DNS server.
 ADDRESS = "10.244.0.1"
 SUBNET = "10.244.0.0/24"
+# The first of the sandbox's Service addresses.
+API_SERVICE = "10.96.0.1"
 SOCKET = "/run/containerd/containerd.sock"
 CNI_PROGRAMS = Path("/usr/lib/cni")
 PAUSE = "localhost/pause:1"

@@ -14,11 +14,13 @@ from pathlib import Path
 import pytest
 
 from paddle_sandbox.errors import SandboxError
-from tests.kubelet import clusters, isolating
+from tests.kubelet import building, clusters, isolating
 
 # Set only for the inner pytest: the file that takes its reports.
 _REPORTS = os.environ.get("PADDLE_KUBELET_REPORTS")
 _LANE_SECONDS = 900
+# It ends by uninstalling PaddleCloud from the cluster.
+_LAST = "test_installing.py"
 _RESULTS = pytest.StashKey[dict[str, list[pytest.TestReport]]]()
 
 
@@ -98,6 +100,8 @@ def _run_inner(folder: Path, reports: Path, tests: list[str]) -> str | None:
     """Returns what went wrong, if anything did."""
     try:
         clusters.fetch()
+        if any(_LAST in test for test in tests):
+            building.fetch_wheels()
     except SandboxError as error:
         return str(error)
     log = folder / "pytest.log"
@@ -108,7 +112,7 @@ def _run_inner(folder: Path, reports: Path, tests: list[str]) -> str | None:
         "-p",
         "no:cacheprovider",
         f"--basetemp={folder / 'inner'}",
-        *tests,
+        *sorted(tests, key=lambda test: _LAST in test),
     ]
     with (
         isolating.isolated(["env", f"PADDLE_KUBELET_REPORTS={reports}", *inner], log) as keeper,

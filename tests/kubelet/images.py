@@ -24,8 +24,15 @@ def add_busybox(folder: Path) -> Path:
     return folder
 
 
-def write(archive: Path, name: str, folder: Path, entrypoint: Sequence[str], env: Mapping[str, str]) -> None:
-    """In the format of `docker save`, with `folder` as the one layer."""
+def write(
+    archive: Path,
+    name: str,
+    folder: Path,
+    entrypoint: Sequence[str],
+    env: Mapping[str, str],
+    **settings: object,
+) -> None:
+    """In the format of `docker save`, with `folder` as the one layer. `settings` are such as User."""
     with tempfile.NamedTemporaryFile(dir=archive.parent) as layer, tarfile.open(archive, "w") as outer:
         with tarfile.open(layer.name, "w") as inner:
             for entry in sorted(folder.iterdir()):
@@ -35,7 +42,11 @@ def write(archive: Path, name: str, folder: Path, entrypoint: Sequence[str], env
         config = {
             "architecture": "amd64",
             "os": "linux",
-            "config": {"Entrypoint": list(entrypoint), "Env": ["=".join(one) for one in variables.items()]},
+            "config": {
+                "Entrypoint": list(entrypoint),
+                "Env": ["=".join(one) for one in variables.items()],
+                **settings,
+            },
             "rootfs": {"type": "layers", "diff_ids": [f"sha256:{digest}"]},
         }
         outer.add(layer.name, "layer.tar")

@@ -20,7 +20,7 @@ from paddle_proxy.refusals import Refusal
 logger = logging.getLogger(__name__)
 
 KEPT_REVISIONS = 20
-SHIPPED = "(shipped)"
+SHIPPED = revisions.SHIPPED
 BOOTSTRAP = "(bootstrap)"
 IN_CLUSTER = "(edited in the cluster)"
 _ATTEMPTS = 10

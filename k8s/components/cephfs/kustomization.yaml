@@ -1,0 +1,47 @@
+# A static volume of the Ceph CSI driver, which must be installed.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+  - target: {kind: PersistentVolume}
+    patch: |
+      - op: add
+        path: /spec/csi
+        value:
+          driver: cephfs.csi.ceph.com
+          volumeHandle: paddle-system-storage
+          nodeStageSecretRef: {namespace: CEPH_SECRET_NAMESPACE, name: CEPH_SECRET_NAME}
+          volumeAttributes:
+            {staticVolume: "true", clusterID: CEPH_CLUSTER_ID, fsName: CEPH_FILESYSTEM, rootPath: STORAGE_PATH}
+  # The kubelet tells volumes apart by their handles.
+  - target: {kind: PersistentVolume, name: paddle-controller-storage}
+    patch: |
+      - {op: replace, path: /spec/csi/volumeHandle, value: paddle-controller-storage}
+  # The controller gives each tenant a part of the same volume. The kubelet fills in the variables.
+  - target: {kind: Deployment, name: paddle-controller}
+    patch: |
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value:
+          name: PADDLE_VOLUME
+          value: cephfs://$(CEPH_CLUSTER_ID)$(STORAGE_PATH)?fs=$(CEPH_FILESYSTEM)&secret=$(CEPH_SECRET_NAMESPACE)/$(CEPH_SECRET_NAME)
+replacements:
+  - source: {kind: ConfigMap, name: paddle-settings, namespace: paddle-system, fieldPath: data.CEPH_CLUSTER_ID}
+    targets:
+      - select: {kind: PersistentVolume}
+        fieldPaths: [spec.csi.volumeAttributes.clusterID]
+  - source: {kind: ConfigMap, name: paddle-settings, namespace: paddle-system, fieldPath: data.CEPH_FILESYSTEM}
+    targets:
+      - select: {kind: PersistentVolume}
+        fieldPaths: [spec.csi.volumeAttributes.fsName]
+  - source: {kind: ConfigMap, name: paddle-settings, namespace: paddle-system, fieldPath: data.STORAGE_PATH}
+    targets:
+      - select: {kind: PersistentVolume}
+        fieldPaths: [spec.csi.volumeAttributes.rootPath]
+  - source: {kind: ConfigMap, name: paddle-settings, namespace: paddle-system, fieldPath: data.CEPH_SECRET_NAMESPACE}
+    targets:
+      - select: {kind: PersistentVolume}
+        fieldPaths: [spec.csi.nodeStageSecretRef.namespace]
+  - source: {kind: ConfigMap, name: paddle-settings, namespace: paddle-system, fieldPath: data.CEPH_SECRET_NAME}
+    targets:
+      - select: {kind: PersistentVolume}
+        fieldPaths: [spec.csi.nodeStageSecretRef.name]

@@ -1,0 +1,22 @@
+# For one node, or for a shared file system that every node has mounted at STORAGE_PATH.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+  - target: {kind: PersistentVolume}
+    patch: |
+      - op: add
+        path: /spec/hostPath
+        value: {path: STORAGE_PATH, type: Directory}
+  # The controller gives each tenant a part of the same volume. The kubelet fills in the variables.
+  - target: {kind: Deployment, name: paddle-controller}
+    patch: |
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value:
+          name: PADDLE_VOLUME
+          value: hostpath://$(STORAGE_PATH)
+replacements:
+  - source: {kind: ConfigMap, name: paddle-settings, namespace: paddle-system, fieldPath: data.STORAGE_PATH}
+    targets:
+      - select: {kind: PersistentVolume}
+        fieldPaths: [spec.hostPath.path]

@@ -1,0 +1,91 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: paddle-controller
+  namespace: paddle-controller
+spec:
+  # One leads, and the other stands by.
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels: {app.kubernetes.io/name: paddle-controller}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: paddle-controller}
+    spec:
+      serviceAccountName: paddle-controller
+      priorityClassName: paddle-servers
+      # Their variables would start with PADDLE_, as the settings do.
+      enableServiceLinks: false
+      nodeSelector: {kubernetes.io/os: linux}
+      # A wish and not a rule, so that a cluster of one node can run and upgrade both.
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: paddle-controller}
+          matchLabelKeys: [pod-template-hash]
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: paddle-controller}
+          matchLabelKeys: [pod-template-hash]
+      # No fsGroup: the kubelet would walk the whole shared volume to change its group.
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10000
+        runAsGroup: 10000
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: controller
+          image: paddlecloud
+          command: [paddle-controller]
+          envFrom:
+            - configMapRef: {name: paddle-settings}
+          env:
+            - {name: PADDLE_STORAGE_DIR, value: /storage}
+            - {name: PADDLE_METRICS_HOST, value: 0.0.0.0}
+            - {name: PADDLE_METRICS_PORT, value: "9090"}
+          ports:
+            - {name: metrics, containerPort: 9090}
+          startupProbe:
+            httpGet: {path: /livez, port: metrics}
+            periodSeconds: 2
+            failureThreshold: 90
+          livenessProbe:
+            httpGet: {path: /livez, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          resources:
+            requests: {cpu: 100m, memory: 256Mi}
+            limits: {memory: 2Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: storage, mountPath: /storage}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: storage
+          persistentVolumeClaim: {claimName: paddle-storage}
+        - name: tmp
+          emptyDir: {sizeLimit: 64Mi}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: paddle-controller
+  namespace: paddle-controller
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: paddle-controller}

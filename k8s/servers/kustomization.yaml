@@ -1,0 +1,11 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - priority.yaml
+  - storage.yaml
+  - proxy.yaml
+  - controller.yaml
+  - networks.yaml
+labels:
+  - pairs: {app.kubernetes.io/part-of: paddlecloud}
+    includeTemplates: true

@@ -1,0 +1,110 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: paddle-proxy
+  namespace: paddle-system
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels: {app.kubernetes.io/name: paddle-proxy}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: paddle-proxy}
+    spec:
+      serviceAccountName: paddle-proxy
+      priorityClassName: paddle-servers
+      # Their variables would start with PADDLE_, as the settings do.
+      enableServiceLinks: false
+      # Above twice PADDLE_DRAIN_SECONDS.
+      terminationGracePeriodSeconds: 60
+      nodeSelector: {kubernetes.io/os: linux}
+      # A wish and not a rule, so that a cluster of one node can run and upgrade both.
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: paddle-proxy}
+          matchLabelKeys: [pod-template-hash]
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: paddle-proxy}
+          matchLabelKeys: [pod-template-hash]
+      # No fsGroup: the kubelet would walk the whole shared volume to change its group.
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10000
+        runAsGroup: 10000
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: proxy
+          image: paddlecloud
+          command: [paddle-proxy, serve]
+          envFrom:
+            - configMapRef: {name: paddle-settings}
+          env:
+            - {name: PADDLE_STORAGE_DIR, value: /storage}
+            - {name: PADDLE_METRICS_HOST, value: 0.0.0.0}
+            - {name: PADDLE_METRICS_PORT, value: "9090"}
+            - {name: PADDLE_HOST, value: 0.0.0.0}
+            - {name: PADDLE_PORT, value: "8443"}
+            - {name: PADDLE_TLS_CERT, value: /etc/paddle/tls/tls.crt}
+            - {name: PADDLE_TLS_KEY, value: /etc/paddle/tls/tls.key}
+          ports:
+            - {name: https, containerPort: 8443}
+            - {name: metrics, containerPort: 9090}
+          startupProbe:
+            httpGet: {path: /livez, port: metrics}
+            periodSeconds: 2
+            failureThreshold: 90
+          livenessProbe:
+            httpGet: {path: /livez, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          resources:
+            requests: {cpu: 100m, memory: 256Mi}
+            limits: {memory: 1Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: storage, mountPath: /storage}
+            - {name: tmp, mountPath: /tmp}
+            - {name: tls, mountPath: /etc/paddle/tls, readOnly: true}
+      volumes:
+        - name: storage
+          persistentVolumeClaim: {claimName: paddle-storage}
+        - name: tmp
+          emptyDir: {sizeLimit: 64Mi}
+        - name: tls
+          secret: {secretName: paddle-proxy-tls}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: paddle-proxy
+  namespace: paddle-system
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: paddle-proxy}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: paddle-proxy
+  namespace: paddle-system
+spec:
+  selector: {app.kubernetes.io/name: paddle-proxy}
+  ports:
+    - {name: https, port: 443, targetPort: https, appProtocol: https}

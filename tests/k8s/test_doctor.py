@@ -1,0 +1,216 @@
+"""`paddlectl admin doctor`: on a real cluster where a fault can be undone, else by its judgements."""
+
+import base64
+import copy
+import json
+import time
+
+import pytest
+import yaml
+
+from paddle_core import accounts, installations, names, revisions
+from paddle_sandbox import certificates
+from paddlectl.installation import examining, probing, rights
+from tests.support.storage import home
+
+SHIPPED = [
+    one for file in installations.foundations() for one in yaml.load_all(file.read_text(), yaml.CSafeLoader)
+]
+READY = {"conditions": [{"type": "Ready", "status": "True"}]}
+CRD = f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{names.JOBS}"
+PATCH = {"Content-Type": "application/json-patch+json"}
+
+
+def said(findings):
+    return [(one.status, one.message) for one in findings]
+
+
+def by_check(result):
+    found = {}
+    for row in json.loads(result.stdout):
+        assert bool(row["fix"]) == (row["status"] != "ok")
+        found.setdefault(row["check"], []).append(f"{row['status']}: {row['message']}")
+    return found
+
+
+def test_a_sound_sandbox_lacks_only_nodes_and_a_deployment(operate, admin):
+    result = operate(admin, "doctor", "-ojson", check=False)
+    found = by_check(result)
+    assert result.returncode == 1 and found["nodes"][-1].startswith("fail: no node")
+    assert found["proxy"] == ["warn: there is no Deployment paddle-proxy"]
+    for check in ("cluster", "crd", "rbac", "controller", "certificate", "storage", "policy", "admin"):
+        assert found[check][0].startswith("ok: "), found[check]
+    assert not list(home(admin).glob(".doctor*"))
+
+
+def test_real_faults_are_each_named(operate, new_user, cluster, sandbox):
+    user = new_user()
+    field = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/image/maxLength"
+
+    def limit(value):
+        assert (
+            cluster.request("PATCH", CRD, [{"op": "replace", "path": field, "value": value}], PATCH).status
+            == 200
+        )
+
+    cluster.kubectl(
+        "create", "rolebinding", "stray", "-nkube-public", "--clusterrole=paddle-secret-writer",
+        "--serviceaccount=paddle-system:paddle-proxy",
+    )  # fmt: skip
+    limit(513)
+    sandbox.stop("controller")
+    home(user).rmdir()
+    home(user).touch()
+    try:
+        found = by_check(operate(user, "doctor", "-ojson", check=False))
+    finally:
+        home(user).unlink()
+        limit(512)
+        cluster.kubectl("delete", "rolebinding", "stray", "-nkube-public")
+        sandbox.start("controller")
+    assert found["crd"] == ["fail: TrainingJob differs from this release's at .spec.image.maxLength"]
+    assert (
+        "fail: the RoleBinding stray lets" in found["rbac"][0]
+        and "secrets in kube-public" in found["rbac"][0]
+    )
+    assert found["controller"][0].startswith("fail: no controller leads")
+    assert found["storage"][0].startswith(f"fail: {user.name} cannot write")
+    assert found["admin"][0].startswith("warn: none could be confirmed")
+
+
+@pytest.mark.parametrize(
+    ("path", "complaint"), [("kubectl", "points at the proxy"), ("nothing", "needs kubectl on the PATH")]
+)
+def test_it_says_what_it_needs(admin, kubectl_binary, tmp_path, path, complaint):
+    env = {
+        "PATH": str(kubectl_binary.parent if path == "kubectl" else tmp_path),
+        "KUBECONFIG": str(admin.kubeconfig),
+    }
+    result = admin.paddlectl("admin", "doctor", env=env, check=False)
+    assert (result.returncode, result.stdout) == (1, "") and complaint in result.stderr
+
+
+def grant(subject, resource, verb):
+    rules = [{"apiGroups": [""], "resources": [resource], "verbs": [verb]}]
+    role = {"kind": "ClusterRole", "name": "extra"}
+    return [
+        {"kind": "ClusterRole", "metadata": {"name": "extra"}, "rules": rules},
+        {"kind": "ClusterRoleBinding", "metadata": {"name": "extra"}, "roleRef": role, "subjects": [subject]},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "resource", "verb", "status"),
+    [
+        ("User", "system:serviceaccount:paddle-system:paddle-proxy", "nodes", "list", "fail"),
+        ("User", "system:serviceaccount:paddle-system:paddle-reader", "pods", "list", "fail"),
+        ("Group", "system:serviceaccounts", "*", "*", "fail"),
+        ("Group", "system:serviceaccounts:paddle-system", "secrets", "get", "fail"),
+        ("Group", "system:authenticated", "pods/exec", "get", "fail"),
+        ("Group", "system:authenticated", "nodes", "list", "warn"),
+        ("Group", "system:serviceaccounts:other", "*", "*", "ok"),
+    ],
+)
+def test_too_many_rights_are_found_however_they_are_given(kind, name, resource, verb, status):
+    live = [*SHIPPED, *grant({"kind": kind, "name": name}, resource, verb)]
+    assert [one.status for one in rights.compare(SHIPPED, live, [])] == [status]
+
+
+def test_too_few_rights_are_found_in_a_role_and_in_a_tenant():
+    live = copy.deepcopy(SHIPPED)
+    next(one for one in live if one["metadata"]["name"] == "paddle-reader")["rules"][0]["verbs"].remove(
+        "watch"
+    )
+    assert said(rights.compare(SHIPPED, live, [])) == [("fail", "paddle-reader may not watch trainingjobs")]
+    unbound = said(rights.compare(SHIPPED, SHIPPED, ["carol"]))
+    assert ("fail", "paddle-proxy may not impersonate serviceaccounts in carol") in unbound
+
+
+def pod(node, status=READY):
+    return {"metadata": {"name": "p"}, "spec": {"nodeName": node}, "status": status}
+
+
+UNPULLED = pod("b", {"containerStatuses": [{"state": {"waiting": {"reason": "ImagePullBackOff"}}}]})
+
+
+@pytest.mark.parametrize(
+    ("wanted", "pods", "status", "fix"),
+    [
+        (2, [pod("a"), pod("b")], "ok", ""),
+        (2, [pod("a"), pod("a")], "warn", "second node"),
+        (1, [pod("a")], "warn", "--replicas=2"),
+        (0, [], "fail", "--replicas=2"),
+        (2, [], "fail", "describe replicaset"),
+        (2, [pod("a"), UNPULLED], "warn", "set the image"),
+        (2, [UNPULLED, UNPULLED], "fail", "set the image"),
+    ],
+)
+def test_replicas(wanted, pods, status, fix):
+    deployment = {"metadata": {"name": "d", "namespace": "n"}, "spec": {"replicas": wanted}}
+    (found,) = examining.replicas(deployment, pods)
+    assert found.status == status and fix in found.fix
+
+
+@pytest.mark.parametrize(
+    ("specs", "statuses"),
+    [
+        ([{}], ["ok"]),
+        ([{}, {"unschedulable": True}], ["warn", "ok"]),
+        ([{"unschedulable": True}], ["warn", "fail"]),
+        ([{"taints": [{"effect": "NoSchedule"}]}], ["warn"]),
+    ],
+)
+def test_nodes(specs, statuses):
+    nodes = [{"metadata": {"name": str(n)}, "spec": spec, "status": READY} for n, spec in enumerate(specs)]
+    assert [one.status for one in examining.judge_nodes(nodes)] == statuses
+
+
+@pytest.mark.parametrize(
+    ("days_left", "key", "status", "words"),
+    [
+        (15, None, "ok", "expires"),
+        (13, None, "warn", "expires"),
+        (-1, None, "fail", "expired"),
+        (15, certificates.new_key(), "fail", "does not match"),
+        (15, "junk", "fail", "no PEM"),
+    ],
+    ids=["sound", "expiring", "expired", "another key", "no key"],
+)
+def test_a_stored_certificate(days_left, key, status, words):
+    pair = certificates.new_authority("test")
+    files = {"tls.crt": pair.certificate, "tls.key": key or pair.key}
+    secret = {"data": {name: base64.b64encode(text.encode()) for name, text in files.items()}}
+    found = probing.stored_certificate(
+        secret, time.time() + (certificates.LIFETIME.days - days_left) * 86_400
+    )
+    assert found.status == status and words in found.message
+
+
+def test_tenants_that_are_stuck_unreadable_or_left_behind():
+    def record(name, report):
+        metadata = {"name": accounts.PREFIX + name, "annotations": {accounts.REPORT: report}}
+        return accounts.to_secret(accounts.Account(name, "id", "user", 0), metadata)
+
+    records = [
+        record("fine", "ready"),
+        record("gone", "ready"),
+        record("new", ""),
+        record("bad", "") | {"data": {}},
+    ]
+    assert said(probing.judge_tenants(records, ["fine", "old"])) == [
+        ("fail", "the Secret account-bad is ignored: it holds no account record"),
+        ("fail", "gone: the namespace is gone"),
+        ("fail", "new: the controller has not seen to it"),
+        ("warn", "namespaces with no account: old"),
+    ]
+
+
+@pytest.mark.parametrize(("live", "status"), [("checked", "ok"), ("edited by hand", "fail"), (None, "fail")])
+def test_a_policy_is_sound_once_a_proxy_has_recorded_it(live, status):
+    def stored(name, text):
+        return revisions.to_config_map(
+            {"name": name}, dict.fromkeys(revisions.FILES, text), revisions.Change("a", 0)
+        )
+
+    maps = [stored("paddle-policy-1", "checked"), *([stored(revisions.LIVE, live)] if live else [])]
+    assert probing.judge_policy(maps).status == status

@@ -1,0 +1,179 @@
+"""k8s/ with each of its components, rendered by kubectl and tried on a real API server."""
+
+import configparser
+import json
+import re
+from pathlib import Path
+
+import click
+import pytest
+import yaml
+
+from paddle_controller import cli as controller
+from paddle_controller.tenants.volumes import Volume
+from paddle_core import __version__, installations
+from paddle_proxy import cli as proxy
+from tests.kubelet import building
+from tests.support import sites
+
+REPOSITORY = Path(__file__).parents[2]
+SITES = {
+    "hostpath": ["hostpath"],
+    "nfs": ["nfs", "nodeport"],
+    "cephfs": ["cephfs", "ingress", "cert-manager"],
+}
+SETTINGS = {
+    "API_SERVER_PORT": 16443,
+    "STORAGE_PATH": "/exports/ml/paddle",
+    "NFS_SERVER": "192.0.2.77",
+    "CEPH_CLUSTER_ID": "east",
+    "CEPH_FILESYSTEM": "fast",
+    "CEPH_SECRET_NAMESPACE": "rook",
+    "CEPH_SECRET_NAME": "key",
+    "PUBLIC_HOST": "train.example.org",
+    "INGRESS_CLASS": "edge",
+    "CLUSTER_ISSUER": "campus",
+    "NODE_PORT": 31999,
+}
+# Stands in for cert-manager's, and takes any spec.
+CERTIFICATES = """
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: certificates.cert-manager.io}
+spec:
+  group: cert-manager.io
+  scope: Namespaced
+  names: {kind: Certificate, plural: certificates}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+"""
+
+
+@pytest.fixture(scope="module")
+def rendered(cluster, tmp_path_factory):
+    def render(components):
+        folder = sites.site(tmp_path_factory.mktemp("site"), components, **SETTINGS)
+        return list(yaml.load_all(cluster.kubectl("kustomize", folder).stdout, yaml.CSafeLoader))
+
+    return {name: render(components) for name, components in SITES.items()}
+
+
+@pytest.fixture(scope="module")
+def certificates(cluster):
+    cluster.kubectl("create", "-f-", input=CERTIFICATES)
+    cluster.kubectl("wait", "--for=condition=Established", "-f-", input=CERTIFICATES)
+    yield
+    cluster.kubectl("delete", "-f-", input=CERTIFICATES)
+
+
+def of(objects, kind):
+    found = [one for one in objects if one["kind"] == kind]
+    assert found
+    return found
+
+
+def environment(objects, deployment):
+    """As the kubelet makes it."""
+    (container,) = deployment["spec"]["template"]["spec"]["containers"]
+    place = (deployment["metadata"]["namespace"], container["envFrom"][0]["configMapRef"]["name"])
+    maps = {(one["metadata"]["namespace"], one["metadata"]["name"]): one for one in of(objects, "ConfigMap")}
+    found = dict(maps[place]["data"])
+    for one in container["env"]:
+        found[one["name"]] = re.sub(r"\$\((\w+)\)", lambda name: found[name[1]], one["value"])
+    return found
+
+
+def test_every_component_is_tried():
+    shipped = {one.name for one in (installations.folder() / "components").iterdir()}
+    assert shipped == {name for components in SITES.values() for name in components}
+
+
+@pytest.mark.parametrize("name", SITES)
+def test_the_api_server_accepts_a_site_with_no_warning(cluster, rendered, certificates, name):
+    objects = {"apiVersion": "v1", "kind": "List", "items": rendered[name]}
+    options = ("--server-side", "--force-conflicts", "--dry-run=server", "--warnings-as-errors")
+    assert cluster.kubectl("apply", *options, "-f-", input=objects).stdout.count("\n") == len(rendered[name])
+    placed = [one for one in rendered[name] if one["kind"] not in ("ConfigMap", "Deployment")]
+    assert not [setting for setting in SETTINGS if setting in json.dumps(placed)]
+
+
+def test_the_example_job_meets_the_restricted_standard(cluster):
+    text = (installations.folder() / "examples" / "public-dataset.yaml").read_text()
+    command = ("create", "--dry-run=server", "--warnings-as-errors", "-f-")
+    cluster.kubectl(*command, input=text)
+    looser = text.replace("allowPrivilegeEscalation: false", "allowPrivilegeEscalation: true")
+    assert "restricted" in cluster.kubectl(*command, input=looser, check=False).stderr
+
+
+@pytest.mark.parametrize("name", SITES)
+def test_the_servers_mount_the_volume_that_tenants_get_parts_of(rendered, name):
+    deployment = next(
+        one for one in of(rendered[name], "Deployment") if "controller" in one["metadata"]["name"]
+    )
+    volume = Volume.read(environment(rendered[name], deployment)["PADDLE_VOLUME"])
+    assert (volume.kind, volume.path) == (name, SETTINGS["STORAGE_PATH"])
+    for one in of(rendered[name], "PersistentVolume"):
+        ((field, source),) = volume.source("", one["metadata"]["name"], False).items()
+        assert one["spec"][field] == json.loads(json.dumps(source).replace('/paddle/"', '/paddle"'))
+
+
+def test_settings_reach_the_objects_that_need_them(rendered):
+    (service,), (ingress,) = of(rendered["nfs"], "Service"), of(rendered["cephfs"], "Ingress")
+    (certificate,) = of(rendered["cephfs"], "Certificate")
+    assert (service["spec"]["type"], service["spec"]["ports"][0]["nodePort"]) == ("NodePort", 31999)
+    tls = {"hosts": certificate["spec"]["dnsNames"], "secretName": certificate["spec"]["secretName"]}
+    assert (
+        ingress["spec"]["tls"]
+        == [tls]
+        == [{"hosts": ["train.example.org"], "secretName": "paddle-proxy-tls"}]
+    )
+    for policy in of(rendered["hostpath"], "NetworkPolicy"):
+        assert policy["spec"]["egress"][0]["ports"] == [{"port": 16443}, {"port": 443}]
+
+
+def test_budgets_and_network_policies_select_their_servers_pods(rendered):
+    objects = rendered["hostpath"]
+    for deployment in of(objects, "Deployment"):
+        own = [
+            one for one in objects if one["metadata"].get("namespace") == deployment["metadata"]["namespace"]
+        ]
+        (budget,), (policy,) = of(own, "PodDisruptionBudget"), of(own, "NetworkPolicy")
+        assert budget["spec"]["selector"] == policy["spec"]["podSelector"] == deployment["spec"]["selector"]
+        ports = deployment["spec"]["template"]["spec"]["containers"][0]["ports"]
+        assert [rule["ports"][0]["port"] for rule in policy["spec"]["ingress"]] == [
+            one["name"] for one in ports
+        ]
+
+
+def test_every_variable_is_read_by_a_server(rendered):
+    read = set()
+    for command in (proxy.serve, controller.main):
+        prefix = click.Context(command, **command.context_settings).auto_envvar_prefix
+        read |= {f"{prefix}_{one.name.upper()}" for one in command.params}
+    text = (installations.folder() / "site" / "settings.env").read_text() + json.dumps(
+        of(rendered["hostpath"], "Deployment")
+    )
+    assert set(re.findall(r"PADDLE_[A-Z_]+", text)) <= read
+
+
+def test_the_shipped_tag_is_this_release(rendered):
+    for one in of(rendered["hostpath"], "Deployment"):
+        assert one["spec"]["template"]["spec"]["containers"][0]["image"].endswith(f":{__version__}")
+
+
+def test_the_sandbox_installs_no_server(cluster):
+    assert cluster.kubectl("get", "deployments,services", "-npaddle-system", "-oname").stdout == ""
+
+
+def test_the_wheel_holds_all_of_k8s_and_the_images_context_every_package(tmp_path):
+    config, folder = configparser.ConfigParser(), installations.folder()
+    config.read(REPOSITORY / "setup.cfg")
+    patterns = config["options.package_data"]["paddle_k8s"].split(", ")
+    files = {one for one in folder.rglob("*") if one.is_file() and one.suffix not in (".py", ".pyc")}
+    assert files == {one for pattern in patterns for one in folder.glob(pattern)}
+    building.copy_context(tmp_path)
+    for line in config["options"]["package_dir"].strip().splitlines():
+        assert (tmp_path / line.split(" = ")[1] / "__init__.py").exists(), f".dockerignore hides {line}"
