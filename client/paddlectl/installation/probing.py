@@ -57,7 +57,7 @@ def certificate(survey: Survey) -> Iterator[Finding]:
         yield fail(error.message, trust if "not trusted" in error.message else reach)
         return
     with contextlib.closing(connection):
-        shown = x509.load_der_x509_certificate(connection.sock.getpeercert(binary_form=True))
+        shown = x509.load_der_x509_certificate(connection.sock.getpeercert(binary_form=True) or b"")
     yield _expiry(f"the one at {used.server}", [shown], time.time())
 
 
