@@ -8,11 +8,13 @@ import os
 import subprocess
 import sys
 from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from paddle_sandbox import packages
 from paddle_sandbox.errors import SandboxError
 from tests.kubelet import building, clusters, isolating
 
@@ -25,7 +27,18 @@ _RESULTS = pytest.StashKey[dict[str, list[pytest.TestReport]]]()
 
 
 @pytest.fixture(scope="session")
-def real(tmp_path_factory: pytest.TempPathFactory) -> Iterator[clusters.RealCluster]:
+def image(
+    request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Future[building.Stage] | None]:
+    """The Dockerfile's, if a test needs it. It is built while the cluster starts and earlier tests wait."""
+    with ThreadPoolExecutor(1) as pool:
+        needed = _REPORTS and any(_LAST in item.nodeid for item in request.session.items)
+        bwrap = packages.CONTROL_PLANE.prefix / "bin" / "bwrap"
+        yield pool.submit(building.build, tmp_path_factory.mktemp("stages"), bwrap) if needed else None
+
+
+@pytest.fixture(scope="session")
+def real(image: object, tmp_path_factory: pytest.TempPathFactory) -> Iterator[clusters.RealCluster]:
     """A cluster with one real node, which has the image `clusters.BUSYBOX`."""
     if not _REPORTS:
         pytest.skip(clusters.obstacle() or "")

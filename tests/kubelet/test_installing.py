@@ -71,15 +71,21 @@ class Desk:
 
 
 @pytest.fixture(scope="module")
-def desk(real, tmp_path_factory):
+def desk(real, image, tmp_path_factory):
     folder, sandbox = tmp_path_factory.mktemp("desk"), real.sandbox
-    built = building.build(folder / "stages", sandbox.cluster.programs / "bwrap")
+    built = image.result()
     real.import_image(IMAGE, built.root, env=built.env, **built.settings)
-    shutil.rmtree(folder / "stages")
+    shutil.rmtree(built.root.parent)
     for part in ("proxy", "controller"):
         sandbox.stop(part)
     port = sandbox.cluster.state.ports["kube-apiserver"]
-    sites.site(folder, ["hostpath", "nodeport"], STORAGE_PATH=sandbox.folder.storage, API_SERVER_PORT=port)
+    sites.site(
+        folder,
+        ["hostpath", "nodeport"],
+        STORAGE_PATH=sandbox.folder.storage,
+        API_SERVER_PORT=port,
+        PADDLE_DRAIN_SECONDS=2,
+    )
     path = os.pathsep.join(map(str, (Path(sys.executable).parent, sandbox.cluster.programs, os.defpath)))
     env = environment() | {"PATH": path, "HOME": str(folder), "KUBECONFIG": str(real.cluster.kubeconfig)}
 
