@@ -80,6 +80,7 @@ spec:
             - {name: storage, mountPath: /storage}
             - {name: tmp, mountPath: /tmp}
             - {name: tls, mountPath: /etc/paddle/tls, readOnly: true}
+            - {name: authorities, mountPath: /etc/paddle/authorities, readOnly: true}
       volumes:
         - name: storage
           persistentVolumeClaim: {claimName: paddle-storage}
@@ -87,6 +88,9 @@ spec:
           emptyDir: {sizeLimit: 64Mi}
         - name: tls
           secret: {secretName: paddle-proxy-tls}
+        # For options that name a CA file.
+        - name: authorities
+          configMap: {name: paddle-authorities, optional: true}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
