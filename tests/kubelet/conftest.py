@@ -20,7 +20,7 @@ from tests.kubelet import building, clusters, isolating
 
 # Set only for the inner pytest: the file that takes its reports.
 _REPORTS = os.environ.get("PADDLE_KUBELET_REPORTS")
-_LANE_SECONDS = 900
+_LANE_SECONDS = 1500
 # It ends by uninstalling PaddleCloud from the cluster.
 _LAST = "test_installing.py"
 _RESULTS = pytest.StashKey[dict[str, list[pytest.TestReport]]]()

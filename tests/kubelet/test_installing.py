@@ -31,6 +31,9 @@ from tests.support.jobs import job
 from tests.support.people import Person
 from tests.support.waiting import eventually
 
+# The first step includes the build, which takes minutes on a busy machine.
+pytestmark = pytest.mark.timeout(600)
+
 IMAGE = "registry.example.com/paddlecloud:0.1.0"
 NODE_PORT = 30443
 DATA = b"0.00632 18.00 2.310\n" * 1000
