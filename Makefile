@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+WORKERS ?= 2
 
-.PHONY: install demo examples test test-heavy test-all bench lint format crd
+.PHONY: install bytecode demo examples test test-heavy test-all bench lint format crd
 
 install: .venv/installed
 
@@ -17,15 +18,20 @@ demo: install
 examples: install
 	@$(BIN)/paddle-sandbox examples
 
-test: install
-	$(BIN)/pytest -m "not heavy"
+# The tests start our programs thousands of times, and Python may be told not to keep bytecode by itself.
+bytecode: install
+	@$(BIN)/python -m compileall -q client controller core proxy sandbox
 
-test-heavy: install
+# Each worker has sandboxes of its own. A file's tests stay together, since they may share a fixture.
+test: bytecode
+	$(BIN)/pytest -m "not heavy" --numprocesses $(WORKERS) --dist loadfile
+
+test-heavy: bytecode
 	$(BIN)/pytest -m heavy
 
 test-all: test test-heavy
 
-bench: install
+bench: bytecode
 	$(BIN)/pip install --quiet --editable '.[bench]'
 	@set -e; for script in benchmarks/*.py; do echo "== $$script"; $(BIN)/python $$script; done
 

@@ -133,7 +133,7 @@ def new_user(admin: Person, tmp_path_factory: pytest.TempPathFactory) -> Callabl
     return user_maker(admin, tmp_path_factory.mktemp("people"))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def second_proxy(sandbox: Sandbox) -> Iterator[int]:
     """The port of another replica, for `storage.via`."""
     with storage.replica(sandbox, "--rate=100000") as port:

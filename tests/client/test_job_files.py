@@ -51,7 +51,7 @@ def test_each_submit_has_its_own_copy_without_what_is_ignored(user, package):
 
 
 def test_a_job_that_the_admin_does_not_allow_is_refused_by_its_flag_before_any_upload(user, package):
-    result = user.paddlectl("submit", package, "-t", "train.py", "-g", "99", check=False)
+    result = user.paddlectl("submit", package, "-t", "train.py", "-s", "0", "-g", "99", check=False)
     assert result.stderr.splitlines() == [
         "--gpu: 99 is over this namespace's limit of 8 a pod",
         "Error: nothing was submitted",

@@ -96,8 +96,8 @@ def test_a_flag_sets_its_field(run, line, field, expected):
         (f"submit code -e 'python {'x' * 300}.py'", 1, "holds no script"),
         ("submit code -e 'cd x && python other.py' --dry-run", 0, "other.py"),
         ("submit code -e 'python ../other.py' --dry-run", 0, "other.py"),
-        ("submit bare -p 4 -e 'python train.py'", 1, "add `-s 0` to run trainers alone"),
-        ("submit bare -t train.py", 1, "add `-s 0` to run trainers alone"),
+        ("submit bare -p 4 -e 'python train.py'", 4, "add `-s 0` to run trainers alone"),
+        ("submit bare -t train.py", 4, "add `-s 0` to run trainers alone"),
         ("submit bare -t train.py -s 4", 4, "no PaddleCloud account"),
         ("submit bare -t train.py -pscpu 2", 4, "no PaddleCloud account"),
         ("submit pfs:code -t train.py", 4, "no PaddleCloud account"),
@@ -142,10 +142,12 @@ def test_with_no_job_file_of_ours_there_is_a_pserver_for_each_trainer(run, tmp_p
         (".venv/paddle.py", "TRAINING_ROLE", False),
     ],
 )
-def test_default_pservers_need_code_that_could_be_one(run, tmp_path, file, text, passes):
+def test_default_pservers_get_a_warning_unless_some_code_could_be_one(run, tmp_path, file, text, passes):
     (tmp_path / "bare" / file).parent.mkdir(exist_ok=True)
     (tmp_path / "bare" / file).write_text(text)
-    assert ("no PaddleCloud account" if passes else "add `-s 0`") in run("submit bare -t train.py").stderr
+    said = run("submit bare -t train.py").stderr
+    assert "no PaddleCloud account" in said
+    assert ("add `-s 0`" not in said) == passes
 
 
 def test_help_shows_one_spelling_of_each_flag(run):

@@ -46,11 +46,13 @@ def test_with_no_nodes_the_demo_skips_the_training_and_says_why(tmp_path, capsys
 
 def test_a_job_that_fails_ends_the_demo_and_shows_why(farm, tmp_path, capsys, monkeypatch):
     copy = examples.copy
-    monkeypatch.setattr(examples, "copy", lambda *arguments: (copy(*arguments) / "train.py").unlink())
+    monkeypatch.setattr(
+        examples, "copy", lambda *arguments: (copy(*arguments) / "train.py").write_text("1 / 0")
+    )
     terminal = Terminal(farm.sandbox.cluster, tmp_path)
     with pytest.raises(SandboxError, match="say 'Succeeded'"):
         submit(terminal, "paddle-collective")
-    assert "exited with code" in capsys.readouterr().out
+    assert "exited with code 1: ZeroDivisionError" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,8 @@ def test_up_on_a_running_sandbox_restarts_nothing_and_prints_commands_that_work(
     assert own.folder.secret("paddle-proxy.token").read_text() != proxy_token
 
     *commands, last = [line for line in printed.splitlines() if line.startswith("  ")]
+    # These two prompt. The client's tests run them on a terminal.
+    commands = [line for line in commands if not line.endswith(" passwd") and " login " not in line]
     env = {"PATH": "/usr/bin:/bin", "HOME": str(tmp_path)}
     assert "bob" in subprocess.check_output(["sh", "-ec", "\n".join(commands)], env=env, text=True)
     assert last.endswith(f" down --dir '{own.folder.root}'")

@@ -101,7 +101,7 @@ def submit(
         for draft in jobs:
             foreseeing.require_entry(draft, local, ignore)
         if unasked_servers and not dry_run:
-            foreseeing.require_server_role(jobs[0], local, ignore)
+            foreseeing.warn_of_idle_servers(jobs[0], local, ignore)
     elif stored:
         jobs = [_in_place(draft, stored, namespace) for draft in jobs]
     else:

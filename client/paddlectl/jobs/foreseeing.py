@@ -48,15 +48,14 @@ def require_entry(draft: Draft, package: Path, ignore: Ignore) -> None:
         raise Failure(drafts.NOTHING)
 
 
-def require_server_role(draft: Draft, package: Path, ignore: Ignore) -> None:
-    """For parameter servers that nobody asked for. Each would train, while the trainers wait for it."""
+def warn_of_idle_servers(draft: Draft, package: Path, ignore: Ignore) -> None:
+    """For parameter servers that nobody asked for. It is a guess: the role may be in the image's code."""
     found = _start(draft)
     if not found or not found["python"] or _may_serve(str(draft.at(*_ENTRY)), package, ignore):
         return
-    count = draft.at("spec", "pserver", "min-instance")
-    raise Failure(
-        f"add `-s 0` to run trainers alone. Without it the job gets parameter servers too, and no code in"
-        f" {package} seems to act as one. If yours does, add `-s {count}`."
+    printing.warn(
+        f"no code in {package} seems to act as a parameter server, so the trainers may never begin;"
+        " add `-s 0` to run trainers alone"
     )
 
 
