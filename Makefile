@@ -33,7 +33,7 @@ test-all: test test-heavy
 
 bench: bytecode
 	$(BIN)/pip install --quiet --editable '.[bench]'
-	@set -e; for script in benchmarks/*.py; do echo "== $$script"; $(BIN)/python $$script; done
+	@set -e; for script in $(filter-out %/soak.py,$(wildcard benchmarks/*.py)); do echo "== $$script"; $(BIN)/python $$script; done
 
 lint: install
 	$(BIN)/ruff check .

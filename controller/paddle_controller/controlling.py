@@ -25,6 +25,7 @@ async def control(
     credentials: Credentials, identity: str, settings: Settings, monitor: monitoring.Address
 ) -> None:
     await credentials.get()
+    metrics.TASKS.set_function(lambda: len(asyncio.all_tasks()))
     async with Api(credentials, "paddle-controller") as api:
         election = Election(api, identity)
         async with monitoring.serving(monitor, election.why_not_ready):

@@ -14,6 +14,7 @@ from paddle_core import names
 _PHASES = ("Pending", "Running", "Restarting", "Suspended", *names.FINISHED)
 
 LEDGER = Gauge("paddle_controller_ledger_timestamp_seconds", "How far the stored usage ledger runs.")
+TASKS = Gauge("paddle_controller_tasks", "Tasks on the event loop.")
 _LEADING = Gauge("paddle_controller_leading", "1 while this process holds the lease and acts.")
 
 

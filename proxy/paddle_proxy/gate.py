@@ -15,14 +15,12 @@ from paddle_proxy.outside.verifying import Verifier
 from paddle_proxy.refusals import Refusal, warning
 from paddle_proxy.settings import Settings
 from paddle_proxy.state import State
-from paddle_proxy.throttling import Places, SourceThrottle, Throttle
+from paddle_proxy.throttling import Brake, Places, SourceThrottle, Throttle
 
 logger = logging.getLogger(__name__)
 
 # nginx's code for a client that left before the answer.
 _CLIENT_LEFT = 499
-# A 429 waits this long. A client that ignores it could otherwise keep the proxy busy refusing.
-_REFUSAL_SECONDS = 0.25
 
 
 class Gate:
@@ -37,6 +35,7 @@ class Gate:
         self._verifier = Verifier(settings.oidc) if settings.oidc else None
         self._in_flight = Places(settings.max_requests)
         self._streams = Places(settings.max_streams)
+        self._brake = Brake()
         metrics.IN_FLIGHT.set_function(self._in_flight.total)
         metrics.STREAMS.set_function(self._streams.total)
 
@@ -69,7 +68,8 @@ class Gate:
 
     async def _admit_stranger(self, source: str) -> None:
         if wait := self._strangers.take(source):
-            await _slow_down("anonymous", "too many requests with no valid token from this address", wait)
+            what = "too many requests with no valid token from this address"
+            await self._slow_down(sources.block(source), "anonymous", what, wait)
 
     async def _stages(self, request: web.BaseRequest, audit: Entry) -> web.StreamResponse:
         call, handler = routing.route(request.method, request.raw_path)
@@ -87,7 +87,7 @@ class Gate:
         )
         audit.user, audit.token, audit.groups = caller.name, caller.token.id, caller.groups
         if wait := self._requests.take(caller.name):
-            await _slow_down("rate", "too many requests", wait)
+            await self._slow_down(caller.name, "rate", "too many requests", wait)
 
         exchange = Exchange(request, self._state, self._settings, call, caller, audit)
         exchange.authorize()
@@ -95,11 +95,18 @@ class Gate:
 
         kind, places = ("streams", self._streams) if _is_stream(call) else ("requests", self._in_flight)
         if not places.take(caller.name):
-            await _slow_down(kind, f"you have {places.each} {kind} open, which is the limit", 1)
+            await self._slow_down(
+                caller.name, kind, f"you have {places.each} {kind} open, which is the limit", 1
+            )
         try:
             return await handler(exchange)
         finally:
             places.give_back(caller.name)
+
+    async def _slow_down(self, who: str, limit: str, what: str, retry_after: float) -> NoReturn:
+        metrics.LIMITED.labels(limit).inc()
+        await self._brake.hold(who)
+        raise Refusal(429, f"{what}; slow down and try again", retry_after=retry_after)
 
     def malformed(self, request: web.BaseRequest) -> web.StreamResponse:
         """For bytes that were not HTTP. They may hold a token, so they are neither logged nor sent back."""
@@ -134,17 +141,13 @@ def _is_stream(call: Call) -> bool:
     return call.verb == "watch" or subresource in ("log", "exec", "attach", "portforward")
 
 
-async def _slow_down(limit: str, what: str, retry_after: float) -> NoReturn:
-    metrics.LIMITED.labels(limit).inc()
-    await asyncio.sleep(_REFUSAL_SECONDS)
-    raise Refusal(429, f"{what}; slow down and try again", retry_after=retry_after)
-
-
 def _as_refusal(error: Exception, audit_id: str) -> Refusal:
     if isinstance(error, Refusal):
         return error
     if isinstance(error, UnreachableError):
         return Refusal(503, f"{error}; try again shortly", retry_after=1)
+    if isinstance(error, ApiError) and error.lost_etcd:
+        return Refusal(503, "the Kubernetes API server cannot reach etcd; try again shortly", retry_after=1)
     if isinstance(error, ApiError):
         logger.error("the API server refused the proxy in request %s: %s", audit_id, error)
         return Refusal(

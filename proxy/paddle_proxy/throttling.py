@@ -1,5 +1,7 @@
 """Limits for each user or source: on the rate of requests, and on how many are under way at once."""
 
+import asyncio
+import sys
 import time
 from collections import OrderedDict
 
@@ -8,6 +10,9 @@ from paddle_proxy.refusals import Refusal
 
 # The buckets idle longest are forgotten past this many, which bounds the memory at about 20 MB.
 _MAX_KEYS = 100_000
+# A 429 waits for each other one that the same client has waiting, within these bounds.
+_HOLD_SECONDS_EACH = 0.01
+_LEAST_HOLD_SECONDS, _MOST_HOLD_SECONDS = 0.25, 10
 
 
 class Throttle:
@@ -46,8 +51,11 @@ class Places:
     def total(self) -> int:
         return sum(self._taken.values())
 
+    def held(self, key: str) -> int:
+        return self._taken.get(key, 0)
+
     def take(self, key: str) -> bool:
-        if (taken := self._taken.get(key, 0)) >= self.each:
+        if (taken := self.held(key)) >= self.each:
             return False
         self._taken[key] = taken + 1
         return True
@@ -55,3 +63,21 @@ class Places:
     def give_back(self, key: str) -> None:
         if taken := self._taken.pop(key) - 1:
             self._taken[key] = taken
+
+
+class Brake:
+    """Delays refusals, so that a client that ignores them gets about 100 a second.
+
+    With a fixed delay, a thousand connections would keep the proxy busy refusing.
+    """
+
+    def __init__(self) -> None:
+        self._waiting = Places(sys.maxsize)
+
+    async def hold(self, key: str) -> None:
+        self._waiting.take(key)
+        try:
+            seconds = self._waiting.held(key) * _HOLD_SECONDS_EACH
+            await asyncio.sleep(min(max(seconds, _LEAST_HOLD_SECONDS), _MOST_HOLD_SECONDS))
+        finally:
+            self._waiting.give_back(key)

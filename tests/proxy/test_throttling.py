@@ -1,5 +1,6 @@
 """Rate limits, on a clock that the test moves."""
 
+import asyncio
 from types import SimpleNamespace
 
 import pytest
@@ -58,3 +59,15 @@ def test_a_refusal_is_a_429_that_says_what_to_do():
     with pytest.raises(Refusal) as caught:
         throttle.admit("alice", "sign-ins")
     assert (caught.value.code, caught.value.message) == (429, "too many sign-ins; slow down and try again")
+
+
+async def test_a_refusal_waits_longer_the_more_of_the_same_clients_are_waiting(monkeypatch):
+    async def sleep(seconds):
+        asked.append(seconds)
+        await asyncio.sleep(0)
+
+    asked, brake = [], throttling.Brake()
+    monkeypatch.setattr(throttling, "asyncio", SimpleNamespace(sleep=sleep))
+    await asyncio.gather(*(brake.hold(key) for key in ["alice"] * 2000 + ["bob"]))
+    await brake.hold("alice")
+    assert [asked[index] for index in (0, 99, 499, 1999, 2000, 2001)] == [0.25, 1, 5, 10, 0.25, 0.25]

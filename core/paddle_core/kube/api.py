@@ -46,6 +46,11 @@ class ApiError(Exception):
         self.code = code
         super().__init__(self.message)
 
+    @property
+    def lost_etcd(self) -> bool:
+        """The API server passes on its etcd client's error as a 500, with no reason to tell it by."""
+        return self.code == 500 and self.message.startswith(("rpc error: code = ", "etcdserver: "))
+
 
 def _session(program: str, *, reusing: bool) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(

@@ -89,6 +89,7 @@ async def upstream(
         method, path, query=query, headers=headers, body=body, stream=_streams(call), upgrade=bool(upgrade)
     ) as response:
         if response.status == 403 and b'\\"system:serviceaccount:' in await response.read():
+            await _require_started(exchange.state.api)
             impersonating = b"cannot impersonate" in await response.read()
             exchange.audit.rule = "the cluster's RBAC"
             raise authorizing.forbidden(
@@ -97,6 +98,14 @@ async def upstream(
                 authorizing.NO_TENANT if impersonating else authorizing.CEILING,
             )
         yield response
+
+
+async def _require_started(server: api.Api) -> None:
+    """An API server that is starting refuses everyone until it has read its RBAC rules."""
+    async with server.open("GET", "/readyz") as response:
+        await response.read()
+    if response.status != 200:
+        raise Refusal(503, "the Kubernetes API server is not ready; try again shortly", retry_after=1)
 
 
 async def send(
@@ -112,6 +121,14 @@ async def whole(response: aiohttp.ClientResponse) -> Answer:
     body = await response.read()
     if response.status >= 300 and response.content_type != JSON:
         raise _plain_failure(response.status, response.headers.get("Retry-After", ""))
+    if response.status == 500:
+        error = api.ApiError(500, body)
+        if error.lost_etcd:
+            raise error
+        # The API server calls it a fault of its own when an applied object does not fit the schema.
+        if error.message.startswith("failed to create typed patch object"):
+            status = Refusal(422, error.message).status()
+            return Answer(422, CIMultiDict({"Content-Type": JSON}), orjson.dumps(status))
     return Answer(response.status, headers_of(response), body)
 
 
