@@ -18,6 +18,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 from secrets import randbelow, token_hex
@@ -203,10 +204,7 @@ class Queue:
         if callable(self._handler):
             self._handler(number, frame)
         elif self._handler == signal.SIG_DFL:
-            if os.getpid() == self._pid:
-                sys.exit(_TERMINATED)
-            signal.signal(number, signal.SIG_DFL)  # A data loader's worker, which inherited this handler.
-            os.kill(os.getpid(), number)
+            sys.exit(_TERMINATED)
 
     def _start_keeper(self) -> None:
         told = [str(self._store.folder), self._store.run, self._me, self._timeout, _LEASE_SECONDS]
@@ -394,5 +392,22 @@ def _write(path: Path, value: object) -> None:
         os.fsync(file)  # Or a node that dies could leave the head naming an empty file.
 
 
+def _before_fork() -> None:
+    """A data loader's worker must not keep our handler: Python forgets a signal that comes at a fork."""
+    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+
+
+def _after_fork(in_child: bool = False) -> None:
+    queue = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
+    if in_child and isinstance(queue, Queue):
+        signal.signal(signal.SIGTERM, queue._handler)
+    signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
+
+
+_forking = threading.local()
 if __name__ == "__main__":
     _keep(*json.loads(sys.argv[1]))
+elif hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=lambda: _after_fork(True)
+    )

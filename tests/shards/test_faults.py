@@ -136,6 +136,22 @@ def test_a_checkpoint_from_the_scripts_own_sigterm_handler_leaves_out_the_unfini
     assert done(trainers) == ["b", "c"]
 
 
+def test_a_forked_worker_leaves_sigterm_to_the_kernel_which_cannot_miss_it(trainers):
+    script = """
+        def disposition():
+            held = signal.SIGTERM in signal.pthread_sigmask(signal.SIG_BLOCK, [])
+            print(signal.getsignal(signal.SIGTERM) == signal.SIG_DFL, held, flush=True)
+        with Queue(["a"]) as queue:
+            for shard in queue:
+                if not (child := os.fork()):
+                    disposition()
+                    os._exit(0)
+                os.waitpid(child, 0)
+                disposition()
+    """
+    assert trainers.run(script).split() == ["True", "False", "False", "False"]
+
+
 def test_a_data_loaders_workers_end_without_touching_the_lease(trainers):
     body = "with multiprocessing.get_context('fork').Pool(2) as pool: pool.map(abs, [1, 2])"
     assert trainers.run(loop(body, before="import multiprocessing")) == ""

@@ -32,7 +32,7 @@ def outcomes(folder, ci):
     result = subprocess.run(
         [sys.executable, "-m", "pytest", *options],
         cwd=folder,
-        env={**os.environ, "CI": ci, "PYTHONPATH": str(Path(__file__).parents[2])},
+        env={**os.environ, "CI": ci, "PYTEST_ADDOPTS": "", "PYTHONPATH": str(Path(__file__).parents[2])},
         capture_output=True,
         text=True,
         check=False,
