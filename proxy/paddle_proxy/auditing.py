@@ -1,5 +1,6 @@
 """One JSON line for each request. It never holds a header or a body, and of a query only exec's command."""
 
+import contextlib
 import json
 import logging
 import os
@@ -10,6 +11,8 @@ import uuid
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+
+import orjson
 
 from paddle_proxy import metrics
 from paddle_proxy.accounts import tokens
@@ -30,7 +33,7 @@ class AuditLog:
         self.failing = False
 
     def write(self, fields: dict[str, object]) -> None:
-        line = tokens.redact(json.dumps(fields, separators=(",", ":"))).encode() + b"\n"
+        line = tokens.redact(_ascii_json(fields)).encode() + b"\n"
         try:
             while line:
                 line = line[os.write(self._file, line) :]
@@ -62,6 +65,8 @@ class Entry:
     allowed: bool = False
     rule: str = ""
     reason: str = ""
+    # The id of the request whose upstream call answered this one too.
+    shared: str = ""
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
     started: float = field(default_factory=time.monotonic)
     written: bool = False
@@ -93,10 +98,19 @@ class Entry:
                 "reason": self.reason[:_MAX_TEXT],
                 "status": status,
                 "ms": round(seconds * 1000, 2),
+                **({"shared": self.shared} if self.shared else {}),
                 **({"groups": self.groups} if self.groups else {}),
                 **(_repeated(call) if call.repeated else {}),
             }
         )
+
+
+def _ascii_json(fields: dict[str, object]) -> str:
+    """orjson is faster, but escapes nothing past the control characters and refuses a lone surrogate."""
+    with contextlib.suppress(TypeError):
+        if (data := orjson.dumps(fields)).isascii() and b"\x7f" not in data:
+            return data.decode()
+    return json.dumps(fields, separators=(",", ":"))
 
 
 def _repeated(call: Call) -> dict[str, str]:

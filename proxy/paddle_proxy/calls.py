@@ -1,6 +1,7 @@
 """What a request asks for, once it is parsed."""
 
 import enum
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote
@@ -76,6 +77,10 @@ class Call:
 
     def upstream_path(self) -> str:
         """Built from the parts that were checked, never from the text that was sent."""
+        return self._path
+
+    @functools.cached_property
+    def _path(self) -> str:
         assert self.resource
         group, plural = self.resource.group, self.resource.plural
         steps = ["apis", group, self.version] if group else ["api", self.version]

@@ -1,5 +1,7 @@
 """Every path that the proxy answers itself, and what each needs. The rest is the Kubernetes API."""
 
+import functools
+
 from aiohttp import web
 
 from paddle_core import names
@@ -114,8 +116,16 @@ _BY_LENGTH = {
     for length in {route.path.count("/") for route in ROUTES}
 }
 
+# Clients poll, so most targets have been seen before. These two bound the memory at a few MB.
+_REMEMBERED = 2048
+_REMEMBERED_LENGTH = 256
+
 
 def route(method: str, raw_target: str) -> tuple[Call, Handler]:
+    return (_remembered if len(raw_target) <= _REMEMBERED_LENGTH else _route)(method, raw_target)
+
+
+def _route(method: str, raw_target: str) -> tuple[Call, Handler]:
     target = parsing.split(raw_target)
     methods = []
     for candidate in _BY_LENGTH.get(len(target.segments), ()):
@@ -134,3 +144,6 @@ def route(method: str, raw_target: str) -> tuple[Call, Handler]:
     if methods:
         raise Refusal(405, f"this path is served for {', '.join(methods)} only")
     return parsing.resource_call(method, target), dispatching.dispatch
+
+
+_remembered = functools.lru_cache(_REMEMBERED)(_route)

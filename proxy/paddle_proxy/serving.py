@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import ssl
 from pathlib import Path
@@ -53,6 +54,16 @@ async def _warn_of_excess_rights(api: Api) -> None:
             )
 
 
+async def _spare_the_collector(state: State) -> None:
+    """A full collection stops every request while it walks the modules and accounts, which stay."""
+    await state.accounts.mirror.synced.wait()
+    gc.collect()
+    gc.freeze()
+    # The default of 700 is less than a few dozen requests under way hold, so it would promote their objects.
+    gc.set_threshold(10_000)
+    await asyncio.Future()
+
+
 async def serve(
     credentials: Credentials,
     host: str,
@@ -82,6 +93,7 @@ async def serve(
         tasks.extend(ports)
         tasks.append(asyncio.create_task(sweeping.run(state.lanes, settings.storage_dir)))
         tasks.append(asyncio.create_task(certificates.run()))
+        tasks.append(asyncio.create_task(_spare_the_collector(state)))
         logger.info("listening on https://%s:%d", host, port)
         try:
             await _warn_of_excess_rights(api)

@@ -2,13 +2,15 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Hashable
+from typing import Any
 
 from paddle_core.kube.api import Api
 from paddle_proxy.accounts.passwords import Passwords
 from paddle_proxy.accounts.storing import AccountStore
 from paddle_proxy.confirming import Confirmer
 from paddle_proxy.kube.catalogs import Catalog
+from paddle_proxy.kube.sharing import Turn
 from paddle_proxy.policy.ceilings import CeilingWatcher
 from paddle_proxy.policy.storing import PolicyStore
 from paddle_proxy.settings import Settings
@@ -33,6 +35,8 @@ class State:
         self.links = LinkStore(api, self._changed)
         # Requests for published links from one address. Each costs a read from the API server.
         self.visits = SourceThrottle(10, 100)
+        # The newest upstream call for each read that is under way.
+        self.reads: dict[Hashable, Turn[Any]] = {}
         # Each open stream's check of its own right to go on.
         self.watchdogs: set[Callable[[], None]] = set()
         # Held while a change is checked against locking out every admin, and made.

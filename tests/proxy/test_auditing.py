@@ -48,6 +48,14 @@ def test_a_request_leaves_one_line_with_who_what_and_how_it_went(
     assert datetime.fromisoformat(line["time"]).tzinfo
 
 
+@pytest.mark.parametrize("text", ["plain", "a\nb\x1b\x7f", "é\u2028", "\udcff"])
+def test_a_line_is_printable_ascii_whatever_it_holds(tmp_path, text):
+    AuditLog(tmp_path / "log").write({"path": text})
+    line = (tmp_path / "log").read_text("ascii").removesuffix("\n")
+    assert line.isprintable()
+    assert json.loads(line) == {"path": text}
+
+
 @pytest.mark.parametrize(
     ("path", "headers", "status"),
     [("/api", {"Authorization": None}, 401), ("/api/../x", {}, 400), ("/api", {"X-Long": "x" * 9000}, 400)],

@@ -17,7 +17,7 @@ from paddle_core.problems import Problem
 from paddle_proxy import authorizing, refusals
 from paddle_proxy.calls import Call
 from paddle_proxy.exchanges import Exchange
-from paddle_proxy.kube import streaming
+from paddle_proxy.kube import sharing, streaming
 from paddle_proxy.refusals import Refusal
 
 _METHODS = {
@@ -70,17 +70,7 @@ async def upstream(
     acting_as: str = names.TENANT_IDENTITY,
 ) -> AsyncIterator[aiohttp.ClientResponse]:
     """The one place where a user's call leaves the proxy. No header of theirs goes with it unchecked."""
-    identity = (
-        f"{call.namespace}:{acting_as}" if call.namespace else f"{names.SYSTEM_NAMESPACE}:paddle-reader"
-    )
-    headers = headers | {
-        "Impersonate-User": f"system:serviceaccount:{identity}",
-        "Impersonate-Extra-Paddle-User": exchange.user,
-        "Audit-Id": exchange.audit.id,
-    }
-    # The API server names a write's field manager after the user agent, when the client names none.
-    if _USER_AGENT.fullmatch(agent := exchange.request.headers.get("User-Agent", "")):
-        headers["User-Agent"] = agent
+    headers = headers | _identity(exchange, call, acting_as) | {"Audit-Id": exchange.audit.id}
     method, path = _METHODS.get(call.verb, "GET"), call.upstream_path()
     query: api.Query = call.query
     if upgrade := headers.get("Upgrade"):
@@ -106,6 +96,19 @@ async def _require_started(server: api.Api) -> None:
         await response.read()
     if response.status != 200:
         raise Refusal(503, "the Kubernetes API server is not ready; try again shortly", retry_after=1)
+
+
+def _identity(exchange: Exchange, call: Call, acting_as: str = names.TENANT_IDENTITY) -> dict[str, str]:
+    """All that the API server is told of who is asking."""
+    account = f"{call.namespace}:{acting_as}" if call.namespace else f"{names.SYSTEM_NAMESPACE}:paddle-reader"
+    headers = {
+        "Impersonate-User": f"system:serviceaccount:{account}",
+        "Impersonate-Extra-Paddle-User": exchange.user,
+    }
+    # The API server names a write's field manager after the user agent, when the client names none.
+    if _USER_AGENT.fullmatch(agent := exchange.request.headers.get("User-Agent", "")):
+        headers["User-Agent"] = agent
+    return headers
 
 
 async def send(
@@ -146,20 +149,46 @@ async def relay(
     exchange: Exchange, call: Call, check: Callable[[], None] | None = None
 ) -> web.StreamResponse:
     """A read. `check` refuses once the caller may no longer have what a stream brings."""
-    headers = {"Accept": accept(exchange)}
-    if not _streams(call) and "gzip" in exchange.request.headers.get("Accept-Encoding", ""):
-        headers["Accept-Encoding"] = "gzip"
+    headers, check = {"Accept": accept(exchange)}, check or exchange.authorize
+    if not _streams(call):
+        return await _read(exchange, call, headers, check)
     async with upstream(exchange, call, headers) as response:
         if response.status != 200:
             return (await whole(response)).response()
-        head = b""
-        if not _streams(call):
+        source = api.lines(response) if call.verb == "watch" else _chunks(b"", response)
+        return await streaming.stream(exchange, headers_of(response), [source], check)
+
+
+async def _read(
+    exchange: Exchange, call: Call, headers: dict[str, str], check: Callable[[], None]
+) -> web.StreamResponse:
+    """Shares a call only with reads that would have sent the very same request, but for its Audit-Id."""
+    if "gzip" in exchange.request.headers.get("Accept-Encoding", ""):
+        headers["Accept-Encoding"] = "gzip"
+    key = (call.upstream_path(), (*call.query.items(),), *headers.items(), *_identity(exchange, call).items())
+    turn: sharing.Turn[tuple[str, Answer]]
+    with sharing.Turn(exchange.state.reads, key) as turn:
+        shared = await turn.take()
+        # What is read after a revocation must not reach someone who asked before it.
+        if turn.waited:
+            check()
+        if shared:
+            exchange.audit.shared, answer = shared
+            copy = answer.response()
+            copy.headers["Audit-Id"] = exchange.audit.id
+            return copy
+        async with upstream(exchange, call, headers) as response:
+            if response.status != 200:
+                return (await whole(response)).response()
+            head = b""
             while len(head) < _BUFFERED_BYTES:
                 if not (chunk := await response.content.readany()):
-                    return Answer(200, headers_of(response), head).response()
+                    answer = Answer(200, headers_of(response), head)
+                    turn.finish((exchange.audit.id, answer))
+                    return answer.response()
                 head += chunk
-        source = api.lines(response) if call.verb == "watch" else _chunks(head, response)
-        return await streaming.stream(exchange, headers_of(response), [source], check or exchange.authorize)
+            turn.finish(None)
+            return await streaming.stream(exchange, headers_of(response), [_chunks(head, response)], check)
 
 
 def headers_of(response: aiohttp.ClientResponse) -> CIMultiDict[str]:

@@ -3,10 +3,9 @@
 import functools
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import resources
-from typing import Any
 
 import casbin
 
@@ -20,8 +19,8 @@ MODEL = resources.files("paddle_policies").joinpath("model.conf").read_text("utf
 # Casbin would log its whole model each time that it reads it.
 logging.getLogger("casbin").setLevel(logging.ERROR)
 
-# Stand-ins for names that the policy never mentions, which Casbin cannot tell apart anyway. Casbin
-# keeps state for each name that it is asked about, so callers' own inventions must not reach it.
+# Stand-ins for names that the policy never mentions, which Casbin cannot tell apart anyway. So all
+# who go unmentioned share their answers, and callers' own inventions crowd out no remembered one.
 _SOMEONE, _SOMEWHERE, _SOMETHING = "~someone", "~somewhere", "~something"
 _REMEMBERED = 65_536
 
@@ -54,15 +53,14 @@ class Reach:
 class Policy:
     def __init__(self, entries: Sequence[Rule | Link]) -> None:
         self.entries = entries
-        self._rules = {entry.fields: entry for entry in reversed(entries) if isinstance(entry, Rule)}
         self._names = {name for entry in entries for name in (entry.subject, entry.namespace)}
         self._outside = set(filter(subjects.is_outside, self._names))
-        self._resources = {rule.resource for rule in self._rules.values()}
+        self._resources = {entry.resource for entry in entries if isinstance(entry, Rule)}
         self._by_subject: dict[str, list[Rule | Link]] = defaultdict(list)
         for entry in entries:
             self._by_subject[entry.subject].append(entry)
         self._places = functools.cache(self._places_of)
-        self._ask = functools.lru_cache(_REMEMBERED)(functools.partial(_ask, enforcer(entries), self._rules))
+        self._ask = functools.lru_cache(_REMEMBERED)(_Judge(entries).ask)
 
     def decide(self, user: Subject, namespace: str, resource: str, verb: str) -> Decision:
         if isinstance(user, Outsider):
@@ -130,20 +128,45 @@ class Policy:
         return namespaces - {"*"}
 
 
-def enforcer(entries: Sequence[Rule | Link]) -> Any:
-    model = casbin.Model()
-    model.load_model_from_text(MODEL)
-    made = casbin.Enforcer(model)
-    made.add_named_domain_matching_func("g", lambda asked, written: written in ("*", asked))
-    # Names are never patterns. By default each link is compared with every name, in every namespace.
-    made.add_named_matching_func("g", None)
-    # Set whole: add_policy searches the list for each rule that it adds.
-    model["p"]["p"].policy = [list(entry.fields) for entry in entries if isinstance(entry, Rule)]
-    model["g"]["g"].policy = [list(entry.fields) for entry in entries if isinstance(entry, Link)]
-    made.build_role_links()
-    return made
+class _Judge:
+    """Casbin reads every line for each question. So it is shown only the lines that could match.
 
+    Leaving out a line that cannot match changes no answer. Which those are follows from the model's matcher.
+    """
 
-def _ask(made: Any, rules: dict[tuple[str, ...], Rule], *request: str) -> Decision:
-    allowed, fields = made.enforce_ex(*request)
-    return Decision(allowed, rules.get(tuple(fields)))
+    def __init__(self, entries: Sequence[Rule | Link]) -> None:
+        self._lines: dict[tuple[str, str], list[Rule | Link]] = defaultdict(list)
+        for entry in entries:
+            self._lines[entry.subject, entry.namespace].append(entry)
+        self._model = casbin.Model()
+        self._model.load_model_from_text(MODEL)
+        self._enforcer = casbin.Enforcer(self._model)
+        self._enforcer.add_named_domain_matching_func("g", lambda asked, written: written in ("*", asked))
+        # Names are never patterns. By default each link is compared with every name, in every namespace.
+        self._enforcer.add_named_matching_func("g", None)
+
+    def ask(self, subject: str, namespace: str, resource: str, verb: str) -> Decision:
+        near = sorted(self._near(subject, namespace), key=lambda entry: entry.line)
+        rules = [
+            entry
+            for entry in near
+            if isinstance(entry, Rule) and entry.resource in ("*", resource) and entry.verb in ("*", verb)
+        ]
+        self._model["p"]["p"].policy = [list(rule.fields) for rule in rules]
+        self._model["g"]["g"].policy = [list(entry.fields) for entry in near if isinstance(entry, Link)]
+        self._enforcer.build_role_links()
+        allowed, fields = self._enforcer.enforce_ex(subject, namespace, resource, verb)
+        return Decision(allowed, next((rule for rule in rules if list(rule.fields) == fields), None))
+
+    def _near(self, subject: str, namespace: str) -> Iterator[Rule | Link]:
+        """The lines that hold in the namespace, about anyone whom the subject might count as."""
+        waiting = {subject, "*", "role:member"}
+        seen = set(waiting)
+        while waiting:
+            name = waiting.pop()
+            for place in {namespace, "*"}:
+                for entry in self._lines.get((name, place), ()):
+                    yield entry
+                    if isinstance(entry, Link) and entry.role not in seen:
+                        seen.add(entry.role)
+                        waiting.add(entry.role)

@@ -1,9 +1,11 @@
 """The policy's two files: checking them, advising on them, and taking an account out of them."""
 
+import asyncio
 import contextlib
 import functools
 import json
 from collections.abc import Container, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import yaml
@@ -21,6 +23,8 @@ from paddle_proxy.policy.rules import Link, Rule
 
 # Both files go into one ConfigMap, which holds 1 MiB.
 MAX_BYTES = {POLICY: 700 * 1024, LIMITS: 300 * 1024}
+# Its own thread, so that a revocation never queues behind the parsing of users' large bodies.
+_COMPILER = ThreadPoolExecutor(1, "policy")
 
 
 @dataclass(frozen=True)
@@ -32,12 +36,21 @@ class Compiled:
 
 def compile_files(files: Mapping[str, str]) -> Compiled:
     """Raises a Refusal with the file and line of every fault."""
-    return _compile(files[POLICY], files[LIMITS])
+    if isinstance(outcome := _compile(files[POLICY], files[LIMITS]), Compiled):
+        return outcome
+    message = "; ".join(problem.describe(name) for name, problem in outcome)
+    causes = [refusals.cause(problem, name) for name, problem in outcome]
+    raise refusals.Refusal(422, f"the policy is not valid: {message}", details={"causes": causes})
+
+
+async def compile_ahead(files: Mapping[str, str]) -> None:
+    """Does the work of `compile_files` in a thread, so that calling it next holds up no request."""
+    await asyncio.get_running_loop().run_in_executor(_COMPILER, _compile, files[POLICY], files[LIMITS])
 
 
 # One edit is compiled to be checked, again to be advised on, and again when the watch brings it back.
-@functools.lru_cache(maxsize=2)
-def _compile(policy_text: str, limits_text: str) -> Compiled:
+@functools.lru_cache(maxsize=3)
+def _compile(policy_text: str, limits_text: str) -> Compiled | list[tuple[str, Problem]]:
     files = {POLICY: policy_text, LIMITS: limits_text}
     faults: list[tuple[str, Problem]] = []
     for name in revisions.FILES:
@@ -51,11 +64,7 @@ def _compile(policy_text: str, limits_text: str) -> Compiled:
                 parsed_limits = limits.parse(text)
         except InputError as error:
             faults += [(name, problem) for problem in error.problems]
-    if faults:
-        message = "; ".join(problem.describe(name) for name, problem in faults)
-        causes = [refusals.cause(problem, name) for name, problem in faults]
-        raise refusals.Refusal(422, f"the policy is not valid: {message}", details={"causes": causes})
-    return Compiled(files, Policy(entries), parsed_limits)
+    return faults or Compiled(files, Policy(entries), parsed_limits)
 
 
 def advise(policy: Policy, ceiling: Ceiling, accounts: Container[str]) -> Iterator[Problem]:

@@ -1,8 +1,9 @@
 """Reads policy.csv into rules that remember their lines."""
 
 import csv
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from paddle_core import names
@@ -14,6 +15,8 @@ MAX_RULES = 10_000
 # Casbin follows nine links and no more, and the first may be from a user. A deny past that would be missed.
 MAX_NESTING = 8
 _MAX_PROBLEMS = 100
+# An edit leaves most lines as they were, so what those of ordinary length say is remembered.
+_REMEMBERED_LENGTH = 200
 
 _SUBJECT = re.compile(r"(role|group):[A-Za-z0-9][-A-Za-z0-9_.:@/]{0,199}")
 _RESOURCE = re.compile(r"[a-z][a-z0-9]*(\.[a-z0-9][-a-z0-9]*)*(/[a-z]+)?")
@@ -70,13 +73,12 @@ def parse(text: str) -> list[Rule | Link]:
     problems: list[Problem] = []
     for number, line in enumerate(split_lines(text), 1):
         try:
-            fields = _fields(line)
+            fields, faults = (_remembered if len(line) <= _REMEMBERED_LENGTH else _read)(line)
         except csv.Error:
             problems.append(Problem((), "this line cannot be read as comma-separated values", number, 1))
             continue
         if not fields:
             continue
-        faults = list(_faults(fields))
         for index, message in faults:
             problems.append(Problem((), message, number, _column(line, index)))
         if not faults:
@@ -88,6 +90,14 @@ def parse(text: str) -> list[Rule | Link]:
     if problems := problems or _too_deep([entry for entry in found if isinstance(entry, Link)]):
         raise InputError(*problems)
     return found
+
+
+def _read(line: str) -> tuple[Sequence[str], Sequence[tuple[int, str]]]:
+    fields = _fields(line)
+    return tuple(fields), tuple(_faults(fields)) if fields else ()
+
+
+_remembered = functools.lru_cache(2 * MAX_RULES)(_read)
 
 
 def _too_deep(links: list[Link]) -> list[Problem]:

@@ -14,7 +14,7 @@ from paddle_core import revisions
 from paddle_core.kube.api import Api, ApiError, Object, UnreachableError
 from paddle_core.kube.mirrors import Mirror
 from paddle_core.revisions import LIVE, PATH, Change, Revision
-from paddle_proxy.policy.editing import Compiled, compile_files
+from paddle_proxy.policy.editing import Compiled, compile_ahead, compile_files
 from paddle_proxy.refusals import Refusal
 
 logger = logging.getLogger(__name__)
@@ -45,6 +45,7 @@ class PolicyStore:
         self._on_change = on_change
         self._unrecorded: tuple[Mapping[str, str], Change] | None = None
         self._stirred = asyncio.Event()
+        self._edited = asyncio.Event()
         self._writing = asyncio.Lock()
 
     @property
@@ -55,6 +56,18 @@ class PolicyStore:
 
     async def run(self) -> None:
         await self.mirror.synced.wait()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._follow())
+            tasks.create_task(self._record())
+
+    async def _follow(self) -> None:
+        """Takes no lock and calls nobody, so that a slow write cannot keep an edit from coming into force."""
+        while True:
+            await self._edited.wait()
+            self._edited.clear()
+            await self._catch_up()
+
+    async def _record(self) -> None:
         while True:
             self._stirred.clear()
             try:
@@ -111,8 +124,14 @@ class PolicyStore:
             return
         # While the first list is read in, the history is not whole. `_settle` loads after it.
         if self.mirror.synced.is_set():
-            self._load()
+            self._edited.set()
         self._stirred.set()
+
+    async def _catch_up(self) -> None:
+        """Compiles off the event loop, and then loads whatever is live, so an older edit never wins."""
+        if (live := self._live()) and not (self.in_force and self.in_force.files == revisions.files_of(live)):
+            await compile_ahead(revisions.files_of(live))
+        self._load()
 
     def _load(self) -> None:
         live, fault = self._live(), f"the ConfigMap {LIVE} is missing"
@@ -142,7 +161,7 @@ class PolicyStore:
     async def _settle(self) -> None:
         """Makes the live ConfigMap if it is missing, records it if it is new, and drops old revisions."""
         for _ in range(_ATTEMPTS):
-            self._load()
+            await self._catch_up()
             if self._unrecorded:
                 taken = [revisions.number_of(name) for _, name in self.mirror.objects]
                 revision = Revision(max(taken, default=0) + 1, *self._unrecorded)
@@ -159,3 +178,5 @@ class PolicyStore:
                 await self._read()
         for revision in self.history[:-KEPT_REVISIONS]:
             await self._api.unless(404, "DELETE", f"{PATH}/{revision.name}")
+        # An edit that came meanwhile may still be compiling, and the caller must not build on the one before.
+        self._load()

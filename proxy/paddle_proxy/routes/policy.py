@@ -1,5 +1,6 @@
 """Reading, changing and questioning the policy, for admins."""
 
+import asyncio
 import dataclasses
 import itertools
 import time
@@ -47,6 +48,7 @@ async def put(exchange: Exchange) -> web.StreamResponse:
     if not sent or not all(name in revisions.FILES and isinstance(text, str) for name, text in sent.items()):
         raise Refusal(400, f"files must hold the text of {' or '.join(revisions.FILES)}")
     store = exchange.state.policy
+    await editing.compile_ahead({**store.current.files, **sent})
 
     def edit() -> dict[str, str]:
         files = {**store.current.files, **sent}
@@ -68,6 +70,7 @@ async def rollback(exchange: Exchange) -> web.StreamResponse:
         raise Refusal(409, "there is no earlier revision")
     target = _revision(exchange, str(number)) if number else store.history[-2]
     newest = store.history[-1].number
+    await editing.compile_ahead(target.files)
 
     def edit() -> Mapping[str, str]:
         if store.history[-1].number != newest:
@@ -128,7 +131,10 @@ async def _write(exchange: Exchange, edit: Callable[[], Mapping[str, str]], note
     def guarded() -> Mapping[str, str]:
         nonlocal before
         before, files = store.current.files, edit()
-        lockouts.require_an_admin(editing.compile_files(files).policy, state.accounts.all.values())
+        # The author is nearly always still an admin, which spares asking about every account.
+        author = filter(None, [state.accounts.all.get(exchange.user)])
+        accounts = itertools.chain(author, state.accounts.all.values())
+        lockouts.require_an_admin(editing.compile_files(files).policy, accounts)
         return files
 
     if "dryRun" in exchange.call.query:
@@ -138,17 +144,16 @@ async def _write(exchange: Exchange, edit: Callable[[], Mapping[str, str]], note
         async with state.administering:
             revision = await store.write(guarded, Change(exchange.user, int(time.time()), note))
     advice = editing.advise(
-        editing.compile_files(revision.files).policy, state.ceiling.current, state.accounts.all
+        editing.compile_files(revision.files).policy, state.ceiling.current, set(state.accounts.all)
     )
+    warnings = await asyncio.to_thread(lambda: list(itertools.islice(advice, _MAX_WARNINGS)))
     return reply(
         {
             "revision": revision.number,
             "before": before,
             "files": revision.files,
             "digests": {name: revisions.digest(text) for name, text in revision.files.items()},
-            "warnings": [
-                refusals.cause(one, revisions.POLICY) for one in itertools.islice(advice, _MAX_WARNINGS)
-            ],
+            "warnings": [refusals.cause(one, revisions.POLICY) for one in warnings],
         }
     )
 

@@ -5,16 +5,17 @@ import itertools
 import casbin
 import pytest
 from casbin.persist.adapters import StringAdapter
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddle_core.names import JOBS
 from paddle_proxy.calls import CLUSTER
-from paddle_proxy.policy import deciding, rules, storing
+from paddle_proxy.policy import deciding, editing, rules, storing
 from paddle_proxy.policy.deciding import Policy, Reach
 from paddle_proxy.policy.subjects import Outsider
 
 SHIPPED = storing.shipped_files()["policy.csv"]
+LIMITS = storing.shipped_files()["limits.yaml"]
 
 
 def policy(*lines):
@@ -134,6 +135,40 @@ def test_decide_and_reach_agree_with_a_plain_casbin_enforcer(rule_lines, link_li
                 expected = plain.enforce(user, namespace, resource, verb)
                 assert ours.decide(user, namespace, resource, verb).allowed == expected
                 assert namespace == CLUSTER or (namespace in reach) == expected
+
+
+@settings(max_examples=40)
+@given(st.lists(RULE, min_size=2, max_size=5), st.lists(LINK, min_size=2, max_size=5), st.data())
+def test_what_is_indexed_and_remembered_agrees_with_plain_casbin_across_edits(rule_lines, link_lines, data):
+    """An edit drops a line, or puts one in. The deciding line, and its number, must be Casbin's too."""
+    lines = [", ".join(fields) for fields in rule_lines + link_lines]
+    questions = list(itertools.product(("alice", "carol"), ("alice", "carol", "team"), ("pods", "events")))
+    for edit in data.draw(st.lists(st.none() | RULE | LINK, min_size=3, max_size=3)):
+        text, model = "\n".join(lines), casbin.Model()
+        model.load_model_from_text(deciding.MODEL)
+        plain = casbin.Enforcer(model, StringAdapter(text))
+        plain.add_named_domain_matching_func("g", casbin.util.key_match)
+        ours = editing.compile_files({"policy.csv": text, "limits.yaml": LIMITS}).policy
+        expected = {question: plain.enforce_ex(*question, "get") for question in questions}
+        for question in questions + questions[::-1]:
+            (allowed, fields), decision = expected[question], ours.decide(*question, "get")
+            line = fields and lines.index(", ".join(["p", *fields])) + 1
+            assert (decision.allowed, decision.rule.line if decision.rule else []) == (allowed, line)
+        place = data.draw(st.integers(0, len(lines) - 1))
+        lines[place : place + (edit is None)] = [", ".join(edit)] if edit else []
+
+
+def test_casbin_is_shown_no_line_about_somebody_else(monkeypatch):
+    shown, real = [], casbin.Enforcer.enforce_ex
+
+    def spy(made, *question):
+        shown.append(made.get_policy() + made.get_grouping_policy())
+        return real(made, *question)
+
+    monkeypatch.setattr(casbin.Enforcer, "enforce_ex", spy)
+    lines = (f"p, u{n}, *, pods, get, deny\ng, u{n}, role:viewer, *" for n in range(1000))
+    assert not policy(*lines).decide("u7", "team", "pods", "get").allowed
+    assert [[line[0] for line in one] for one in shown] == [["u7", "role:member", "role:viewer", "u7"]]
 
 
 GROUPS = ["group:oidc:a", "group:oidc:b"]

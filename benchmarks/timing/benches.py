@@ -1,0 +1,162 @@
+"""A sandbox made ready for measuring, and the servers that stand beside its proxy."""
+
+import asyncio
+import contextlib
+import json
+import socket
+import tempfile
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+import click
+import yaml
+
+from paddle_core import accounts, names
+from paddle_core.kube.api import Api, Object
+from paddle_core.kube.credentials import Credentials
+from paddle_proxy.accounts import tokens
+from paddle_proxy.policy.storing import shipped_files
+from paddle_sandbox import processes
+from paddle_sandbox.clusters import output
+from paddle_sandbox.nodes.settings import NodeSettings
+from paddle_sandbox.sandboxes import Sandbox
+
+JOBS = 50
+# One user at one address stands in for a crowd. These are all that differs from a default proxy.
+RAISED = ("--rate=1000000", "--max-streams=4000", "--max-connections=4000")
+# The scheduler's own 50 calls a second would be all that the controller's row measured.
+_SCHEDULER = ("--kube-api-qps=1000", "--kube-api-burst=1000")
+_QUOTA = {"jobs": 100_000, "pods": 10_000, "cpu": 10_000, "memory": "100Ti"}
+
+
+def job(name: str, trainers: int = 2) -> Object:
+    trainer = {"entrypoint": "python train.py", "min-instance": trainers, "max-instance": trainers}
+    spec = {"image": "python:3.12-slim", "trainer": trainer}
+    return {"apiVersion": names.API_VERSION, "kind": names.KIND, "metadata": {"name": name}, "spec": spec}
+
+
+def until(what: str, condition: Callable[[], object], seconds: float = 90) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise click.ClickException(f"waited {seconds:.0f} s in vain for {what}")
+        time.sleep(0.05)
+
+
+class Bench:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.sandbox = sandbox
+        self.cluster = sandbox.cluster
+        self.folder = sandbox.folder
+
+    def pid(self, part: str) -> int:
+        return self.sandbox.cluster.state.processes[part].pid
+
+    def url(self, part: str) -> str:
+        return self.cluster.state.url(part)
+
+    def token(self, person: str) -> str:
+        return yaml.safe_load(self.folder.kubeconfig(person).read_text())["users"][0]["user"]["token"]
+
+    def api(self) -> Api:
+        return Api(Credentials(self.folder.kubeconfig("cluster")), "speed")
+
+    def create(self, items: Iterable[tuple[str, Object]]) -> None:
+        """Posts each object to its path, straight to the API server."""
+
+        async def post(api: Api, rest: Iterator[tuple[str, Object]]) -> None:
+            for path, item in rest:
+                await api.call("POST", path, item)
+
+        async def post_all(rest: Iterator[tuple[str, Object]]) -> None:
+            async with self.api() as api:
+                await asyncio.gather(*(post(api, rest) for _ in range(16)))
+
+        asyncio.run(post_all(iter(items)))
+
+    def add_jobs(self, *namespaces: str) -> None:
+        """Then stops the controller, whose work on new jobs and accounts would compete for the cores."""
+        self.create((names.jobs_path(one), job(f"job-{n}")) for one in namespaces for n in range(JOBS))
+        until(
+            "the jobs' statuses",
+            lambda: all("status" in one for one in self.read(names.jobs_path())["items"]),
+        )
+        self.sandbox.stop("controller")
+
+    def add_accounts(self, prefix: str, count: int) -> list[str]:
+        """Their tokens. They get no namespaces of their own."""
+        minted = {f"{prefix}-{n}": tokens.mint(f"{prefix}-{n}", tokens.DAY, "speed") for n in range(count)}
+        made = (
+            accounts.Account(name, uuid.uuid4().hex, "user", int(time.time()), tokens=(token,))
+            for name, (_, token) in minted.items()
+        )
+        self.create((accounts.PATH, accounts.to_secret(account)) for account in made)
+        return [text for text, _ in minted.values()]
+
+    def read(self, path: str) -> Object:
+        return json.loads(self.cluster.call("kube-apiserver", path).expect(200))
+
+    def raise_quotas(self) -> None:
+        limits = yaml.safe_load(shipped_files()["limits.yaml"])
+        limits["default"]["quota"] |= _QUOTA
+        self._put({"limits.yaml": yaml.safe_dump(limits)})
+
+        def raised() -> bool:
+            quotas = self.read("/api/v1/resourcequotas")["items"]
+            return all(
+                one["status"]["hard"].get("pods") == "10k" for one in quotas if "pods" in one["spec"]["hard"]
+            )
+
+        until("the quotas", raised)
+
+    def put_policy(self, lines: Sequence[str]) -> None:
+        """The shipped policy, and then these lines."""
+        self._put({"policy.csv": "\n".join([shipped_files()["policy.csv"], *lines])})
+
+    def _put(self, sent: dict[str, str]) -> None:
+        (body := self.folder.root / "policy.json").write_text(json.dumps({"files": sent, "force": True}))
+        output(
+            self.cluster.kubectl(
+                "admin", "replace", "--raw=/paddle/v1/policy", f"--filename={body}", "--validate=false"
+            )
+        )
+
+    def direct_token(self) -> str:
+        """wrk shows no client certificate, so it goes straight there as a ServiceAccount with every right."""
+        name = f"speed-{uuid.uuid4().hex[:8]}"
+        binding = ("--clusterrole=cluster-admin", f"--serviceaccount=default:{name}")
+        output(self.cluster.kubectl("cluster", "create", "serviceaccount", name, "-n", "default"))
+        output(self.cluster.kubectl("cluster", "create", "clusterrolebinding", name, *binding))
+        return output(self.cluster.kubectl("cluster", "create", "token", name, "-n", "default")).strip()
+
+    @contextlib.contextmanager
+    def beside(self, name: str, command: Sequence[str], port: int) -> Iterator[int]:
+        """Runs a server, and gives its pid once it listens."""
+        log = self.folder.log(name)
+        with processes.spawn(processes.tied_to_parent(command), log) as process:
+
+            def listens() -> bool:
+                if process.poll() is not None:
+                    raise click.ClickException(f"{name} ended: {log.read_text()[-1000:]}")
+                with socket.socket() as probe:
+                    return probe.connect_ex(("127.0.0.1", port)) == 0
+
+            try:
+                until(name, listens)
+                yield process.pid
+            finally:
+                process.kill()
+
+
+@contextlib.contextmanager
+def fresh() -> Iterator[Bench]:
+    arguments = {"proxy": RAISED, "kube-scheduler": _SCHEDULER}
+    with (
+        tempfile.TemporaryDirectory() as root,
+        Sandbox(Path(root), nodes=NodeSettings(count=0), arguments=arguments) as sandbox,
+    ):
+        bench = Bench(sandbox)
+        bench.raise_quotas()
+        yield bench
