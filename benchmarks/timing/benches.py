@@ -113,7 +113,9 @@ class Bench:
 
     def put_policy(self, lines: Sequence[str]) -> None:
         """The shipped policy, and then these lines."""
-        self._put({"policy.csv": "\n".join([shipped_files()["policy.csv"], *lines])})
+        self._put(
+            {"policy.csv": "\n".join([shipped_files()["policy.csv"], "g, admin, role:admin, *", *lines])}
+        )
 
     def _put(self, sent: dict[str, str]) -> None:
         (body := self.folder.root / "policy.json").write_text(json.dumps({"files": sent, "force": True}))

@@ -91,6 +91,8 @@ def throughput(bench: Bench, effort: Effort) -> Iterator[Figure]:
 
 def polling(bench: Bench, effort: Effort) -> Iterator[Figure]:
     """Different people never share a call, so that case is shown too."""
+    # wrk does not count what is under way at the end, which in a short turn would wrong the slower server.
+    effort = Effort(effort.rounds, effort.seconds + 2)
     people = bench.add_accounts("viewer", 32)
     bench.put_policy([f"g, viewer-{number}, role:viewer, alice" for number in range(32)])
     with _servers(bench, "alice") as load:

@@ -72,7 +72,9 @@ class Load:
             printed = output([tool("wrk"), *options, self._url, "--", file.name])
         *numbers, example = printed.splitlines()[-1].split(" ", 5)
         count, duration, median, longest, failed = map(float, numbers)
-        if failed or not count:
+        if not count:
+            raise click.ClickException(f"{self._url} answered nothing in {seconds} s; is the machine busy?")
+        if failed:
             raise click.ClickException(f"{self._url}: {failed:.0f} of {count:.0f} requests failed: {example}")
         # Some were sent and not yet answered, and wrk draws one to check the script.
         self._requests.rotate(-int(count) - connections - 1)

@@ -11,7 +11,6 @@ from typing import Any
 
 import yaml
 
-from paddle_core import documents
 from paddle_core.problems import InputError
 from paddlectl.errors import Failure
 
@@ -62,7 +61,7 @@ def read(path: Path, what: str) -> dict[str, Any]:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise Failure(f" it is larger than {MAX_BYTES // 2**20} MiB")
-        found = [one for one in yaml.load_all(documents.decode(data), _Loader) if one is not None] or [{}]
+        found = [one for one in yaml.load_all(_decode(data), _Loader) if one is not None] or [{}]
     except FileNotFoundError:
         return {}
     except OSError as error:
@@ -74,11 +73,17 @@ def read(path: Path, what: str) -> dict[str, Any]:
     except (yaml.YAMLError, TypeError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f" near line {mark.line + 1}" if mark else ""
-        advice = _advice(documents.decode(data))
+        advice = _advice(_decode(data))
         raise Failure(f"{path} is not {what}: its YAML is broken{where}; {advice}") from None
     if len(found) > 1 or not isinstance(found[0], dict):
         raise Failure(f"{path} is not {what}: it must hold one YAML mapping")
     return found[0]
+
+
+def _decode(data: bytes) -> str:
+    from paddle_core import documents
+
+    return documents.decode(data)
 
 
 def _advice(text: str) -> str:

@@ -1,6 +1,5 @@
 """What is wrong with a piece of input, and where."""
 
-import difflib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -55,6 +54,8 @@ def quote(value: object) -> str:
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     """`; did you mean "x"?` for the closest choice, or nothing when none is close."""
+    import difflib
+
     folded = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(word[:QUOTED_LENGTH].lower(), folded, n=1, cutoff=0.7)
     return f'; did you mean "{folded[close[0]]}"?' if close else ""

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from paddle_core import credentials
-from paddlectl import envfiles, files, options, printing, prompting
+from paddlectl import options, printing
 from paddlectl.connecting import Connection, Object, path
 from paddlectl.errors import Failure
 
@@ -34,6 +34,9 @@ def registry(
 
     A job uses them with `submit --registry NAME`, or `imagePullSecrets: [{name: NAME}]`.
     """
+    # `get` imports this module, and should not wait for the readers of files.
+    from paddlectl import prompting
+
     if (argument and name) or not (name := argument or name):
         raise click.UsageError("give one NAME for these credentials")
     if password is not None and password_stdin:
@@ -72,6 +75,8 @@ def secret(
     Asks for the value of each KEY, or reads one from standard input. A secret of the same name is replaced
     whole. A job uses a value with `valueFrom: {secretKeyRef: {name: NAME, key: KEY}}`.
     """
+    from paddlectl import prompting
+
     if any("=" in one for one in (name, *keys)):
         raise click.UsageError("a value on the command line would stay in your history; give only its KEY")
     if not (keys or from_file or from_env_file):
@@ -136,6 +141,8 @@ def _values(
     keys: Iterable[str], whole_files: Iterable[str], env_files: Iterable[Path]
 ) -> Iterable[tuple[str, str]]:
     """Files come first, so that nobody types a value only to hear that a file is missing."""
+    from paddlectl import envfiles, files, prompting
+
     for file in env_files:
         yield from envfiles.parse(files.read(file)).items()
     for given in whole_files:

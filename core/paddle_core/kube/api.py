@@ -178,5 +178,8 @@ async def lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
     pending = b""
     async for chunk in response.content.iter_any():
         *whole, pending = (pending + chunk).split(b"\n")
-        for line in whole:
-            yield line + b"\n"
+        # A watch is idle for most of its life, and must not hold on to its last burst meanwhile.
+        del chunk
+        whole.reverse()
+        while whole:
+            yield whole.pop() + b"\n"
