@@ -5,7 +5,7 @@ import resource
 import ssl
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import aiohttp
 import click
@@ -19,7 +19,7 @@ from timing.figures import Figure
 from timing.loading import Effort, Load, in_turns, peak_megabytes, request
 
 _NAMESPACES = ("alice", "bob", "admin")
-_WATCHES, _EVENTS, _EDITS = 2000, 20, 8
+_WATCHES, _EVENTS, _EDITING_SECONDS = 2000, 20, 5
 
 
 def _policy(rules: int) -> list[str]:
@@ -48,16 +48,13 @@ def accounts(effort: Effort) -> Iterator[Figure]:
         note += f"; the proxy's peak {peak_megabytes(large.pid('proxy')):.0f} MB"
         yield Figure("10,000 accounts, 1,000 rules", "/s", many.rate, few.rate, "10 of each", 0.9, True, note)
 
-        seconds = _EDITS // 2 + 1
-        quiet = loads[0].run(4, seconds)
+        quiet, edits = loads[0].run(4, _EDITING_SECONDS), 0
         with ThreadPoolExecutor(1) as pool:
-            running = pool.submit(loads[0].run, 4, seconds)
-            for number in range(_EDITS):
-                time.sleep(0.3)
-                large.put_policy([f"p, user-{number}, *, pods, get, deny", *_policy(1000)])
-            if running.done():
-                raise click.ClickException("the load ended before the edits did; is the machine busy?")
-        note = f"{_EDITS} edits under 4 connections; with no edit, {quiet.longest_ms:.0f} ms"
+            running = pool.submit(loads[0].run, 4, _EDITING_SECONDS)
+            while not wait([running], 0.3).done:
+                large.put_policy([f"p, user-{edits}, *, pods, get, deny", *_policy(1000)])
+                edits += 1
+        note = f"{edits} edits under 4 connections; with no edit, {quiet.longest_ms:.0f} ms"
         yield Figure(
             "longest request during policy edits", "ms", running.result().longest_ms, None, "", 50, note=note
         )
