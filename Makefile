@@ -27,7 +27,8 @@ test: bytecode
 	$(BIN)/pytest -m "not heavy" --numprocesses $(WORKERS) --dist loadfile
 
 test-heavy: bytecode
-	$(BIN)/pytest -m heavy
+	$(BIN)/pytest -m heavy --numprocesses $(WORKERS) --dist loadfile --ignore tests/kubelet
+	$(BIN)/pytest -m heavy tests/kubelet
 
 test-all: test test-heavy
 

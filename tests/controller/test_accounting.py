@@ -24,6 +24,8 @@ from tests.support import replicas
 from tests.support.apis import refusal
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.heavy
+
 DAY, HOUR, JOB = date(2026, 1, 31), 3600, ("alice", "job")
 NOON = int(datetime(2026, 1, 31, 12, tzinfo=UTC).timestamp())
 

@@ -8,6 +8,8 @@ import pytest
 from paddle_sandbox import frameworks
 from paddle_sandbox.errors import SandboxError
 
+pytestmark = pytest.mark.heavy
+
 
 def test_a_failed_install_leaves_nothing_and_a_good_one_is_made_once(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))

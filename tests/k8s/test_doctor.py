@@ -33,7 +33,9 @@ def by_check(result):
     return found
 
 
-def test_a_sound_sandbox_lacks_only_nodes_and_a_deployment(operate, admin):
+def test_a_sound_sandbox_lacks_only_nodes_and_a_deployment(operate, admin, new_user):
+    # An account on its way out still has bindings, which are no fault.
+    assert admin.request("DELETE", f"/paddle/v1/users/{new_user().name}").status == 202
     result = operate(admin, "doctor", "-ojson", check=False)
     found = by_check(result)
     assert result.returncode == 1 and found["nodes"][-1].startswith("fail: no node")

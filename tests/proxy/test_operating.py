@@ -14,6 +14,8 @@ from tests.support import replicas
 from tests.support.apis import idle, jobs_path, next_event, opened, refusal
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.heavy
+
 ME = "/paddle/v1/me"
 
 
@@ -170,7 +172,6 @@ def test_a_replica_in_a_black_hole_answers_503_ends_its_streams_and_recovers(wir
     assert proxy.get("/readyz")[0] == 200
 
 
-@pytest.mark.heavy
 def test_a_silent_watch_is_replaced_and_brings_the_revocation_that_it_missed(wired, admin, alice, new_user):
     wire, start = wired
     leaver, proxy = new_user(), start()
@@ -187,7 +188,6 @@ def test_a_silent_watch_is_replaced_and_brings_the_revocation_that_it_missed(wir
     assert "not serving" not in proxy.log.read_text()
 
 
-@pytest.mark.heavy
 def test_a_frozen_etcd_stops_the_replica_though_its_watches_still_end_in_order(sandbox, tmp_path, alice):
     etcd = sandbox.cluster.state.processes["etcd"].pid
     with replicas.replica(sandbox, tmp_path, "--stale-seconds=8") as proxy:

@@ -12,6 +12,8 @@ from paddle_sandbox.sandboxes import Sandbox
 from tests.support.examples import losses, skip_if_the_demo_had_no_nodes
 from tests.support.machines import paddle_sandbox, processes_in
 
+pytestmark = pytest.mark.heavy
+
 
 def test_the_demo_shows_its_six_steps_and_leaves_nothing(tmp_path, kubectl_binary):
     result = paddle_sandbox("demo", TMPDIR=str(tmp_path), PATH="/usr/bin:/bin")

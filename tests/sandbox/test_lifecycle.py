@@ -17,6 +17,8 @@ from tests.support.people import Person
 from tests.support.pods import Pods
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.heavy
+
 
 def up(sandbox, *options):
     result = paddle_sandbox("up", "--dir", sandbox.folder.root, *options)

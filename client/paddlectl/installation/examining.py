@@ -55,9 +55,18 @@ def _differences(wanted: Any, found: Any, place: str) -> Iterator[str]:
 
 
 def rbac(survey: Survey) -> Iterator[Finding]:
-    tenants = survey.tenants
+    def namespaces() -> list[Object]:
+        return [
+            one["metadata"] for one in survey.cluster.items("namespaces", f"--selector={names.TENANT_LABEL}")
+        ]
+
+    before = namespaces()
     live = survey.cluster.items("clusterroles,clusterrolebindings,roles,rolebindings", "--all-namespaces")
-    yield from rights.compare(survey.shipped, live, tenants)
+    # A tenant that is being removed loses its bindings at a moment of Kubernetes' choosing.
+    tenants = [one["name"] for one in namespaces() if "deletionTimestamp" not in one]
+    leaving = {one["name"] for one in before}.difference(tenants)
+    staying = [one for one in live if one["metadata"].get("namespace") not in leaving]
+    yield from rights.compare(survey.shipped, staying, tenants)
 
 
 def controller(survey: Survey) -> Iterator[Finding]:

@@ -10,6 +10,8 @@ from tests.support.apis import MERGE
 from tests.support.pods import Pods
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.heavy
+
 POLITE = "trap 'echo goodbye; exit' TERM; echo begun $PADDLE_TRAINERS_NUM; sleep 600 & wait"
 RESUMING = """[ $PADDLE_CLOUD_RANK != 0 ] ||
 echo $PADDLE_CLOUD_ATTEMPT:$PADDLE_TRAINERS_NUM >>"$PADDLE_CLOUD_CHECKPOINT_DIR/sizes"
@@ -122,7 +124,6 @@ def test_the_class_of_extras_is_installed_and_preempts_nothing(farm):
     assert (found["value"], found["preemptionPolicy"]) == (EXTRA_PRIORITY, "Never")
 
 
-@pytest.mark.heavy
 def test_a_controller_killed_in_the_middle_of_a_resize_finishes_it(farm, user):
     run = elastic(user, "jolted", FOREVER, 2, 2, fault_tolerant=True)
     before = has_ranks(run, 0, 1)
@@ -136,7 +137,6 @@ def test_a_controller_killed_in_the_middle_of_a_resize_finishes_it(farm, user):
     run.shows(attempt=1, retries=None, trainers=2)
 
 
-@pytest.mark.heavy
 def test_a_pod_on_a_dead_node_is_given_up_long_before_five_minutes(farm, user):
     limits = runs.quota(farm, user, 1, nodeSelectors=["puppet=yes"], tolerations=["puppet"])
     with limits, runs.puppet_node(farm) as placement:
