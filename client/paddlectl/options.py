@@ -1,6 +1,7 @@
 """What all commands share: the common options, and the connection that they lead to."""
 
 import dataclasses
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -143,6 +144,12 @@ def account(argument: str) -> Callable[[_F], _F]:
         return name
 
     return click.argument(argument, callback=check)
+
+
+def lifetime_seconds(text: str) -> int | None:
+    """None unless `text` is one number and its unit, such as 12h."""
+    found = re.fullmatch("([0-9]{1,9})([smhd])", text)
+    return int(found[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86_400}[found[2]] if found else None
 
 
 namespace = click.option("-n", "--namespace", callback=_dns_label, help="Default: your own.")

@@ -8,8 +8,6 @@ from paddlectl import connecting, options, printing
 from paddlectl.errors import Failure
 from paddlectl.storage.places import Resolver, is_pattern
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
-
 
 @click.command(cls=options.Command)
 @click.argument("path", required=False)
@@ -23,7 +21,7 @@ def publish(
     """Print a link from which anyone can download one file. With no PATH, list the links."""
     if (revoke is not None and path is not None) or (expires and path is None):
         raise click.UsageError("--expires goes with a PATH, and --revoke without one")
-    if not (lifetime := re.fullmatch("([0-9]{1,9})([smhd])", expires or "7d")):
+    if (seconds := options.lifetime_seconds(expires or "7d")) is None:
         raise click.BadParameter("write a number and s, m, h or d, such as 12h", param_hint="--expires")
     if revoke is not None and not re.fullmatch("[0-9a-f]{10}", revoke):
         raise click.BadParameter("give an ID that `paddlectl publish` lists", param_hint="--revoke")
@@ -41,7 +39,7 @@ def publish(
             (_, steps, _), *others = resolver.remotes(path)
             if others:
                 raise Failure(f"a link is to one file, and that pattern matches {len(others) + 1}")
-        wanted = {"path": "/".join(steps), "seconds": int(lifetime[1]) * _UNITS[lifetime[2]]}
+        wanted = {"path": "/".join(steps), "seconds": seconds}
         link = connection.call("POST", links, wanted)
         link["url"] = connection.settings.server + link.pop("target")
         if output:

@@ -8,13 +8,11 @@ from paddle_core import kubeconfigs
 from paddlectl import options, printing
 from paddlectl.connecting import Connection, Object, path
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
-
 
 def _seconds(_: click.Context, __: click.Parameter, text: str) -> int:
-    if not (match := re.fullmatch(r"([0-9]{1,9})([smhd])", text)):
+    if (seconds := options.lifetime_seconds(text)) is None:
         raise click.BadParameter("give a number and a unit, such as 12h or 30d")
-    return int(match[1]) * _UNITS[match[2]]
+    return seconds
 
 
 lifetime = click.option(
