@@ -13,7 +13,7 @@ from hypothesis import settings
 from paddle_sandbox import packages
 from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.sandboxes import Sandbox
-from tests.support import audits, jobs, storage, waiting
+from tests.support import audits, jobs, policies, storage, waiting
 from tests.support.farms import Farm, user_maker
 from tests.support.people import Person
 
@@ -163,3 +163,11 @@ def eventually() -> Callable[..., object]:
 def job() -> Callable[..., object]:
     """The same as importing it from `tests.support.jobs`."""
     return jobs.job
+
+
+@pytest.fixture
+def before(admin: Person) -> Iterator[dict[str, str]]:
+    """The policy's files as the test found them. They are put back after it."""
+    files = policies.live(admin)
+    yield files
+    policies.put(admin, files)

@@ -14,11 +14,7 @@ from tests.support import policies
 VIEWER = "g, bob, role:viewer, alice\n"
 
 
-@pytest.fixture(autouse=True)
-def before(admin):
-    files = policies.live(admin)
-    yield files
-    policies.put(admin, files)
+pytestmark = pytest.mark.usefixtures("before")
 
 
 @pytest.fixture

@@ -11,12 +11,7 @@ from tests.support import policies
 from tests.support.people import Person
 from tests.support.waiting import eventually
 
-
-@pytest.fixture(autouse=True)
-def before(admin):
-    files = policies.live(admin)
-    yield files
-    policies.put(admin, files)
+pytestmark = pytest.mark.usefixtures("before")
 
 
 @pytest.fixture

@@ -18,11 +18,7 @@ RULED = [route for route in routing.ROUTES if route.needs is Needs.RULE]
 VIEWER = "g, bob, role:viewer, alice\n"
 
 
-@pytest.fixture(autouse=True)
-def before(admin):
-    files = policies.live(admin)
-    yield files
-    policies.put(admin, files)
+pytestmark = pytest.mark.usefixtures("before")
 
 
 @pytest.fixture(scope="module")

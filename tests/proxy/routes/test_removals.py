@@ -9,12 +9,7 @@ from tests.support.jobs import job
 from tests.support.people import Person
 from tests.support.policies import PATH
 
-
-@pytest.fixture(autouse=True)
-def before(admin):
-    files = policies.live(admin)
-    yield files
-    policies.put(admin, files)
+pytestmark = pytest.mark.usefixtures("before")
 
 
 def grant(admin, before, name):
