@@ -43,10 +43,10 @@ def measure(rows: tuple[str, ...], effort: loading.Effort) -> Iterator[figures.F
 @click.command()
 @click.argument("rows", nargs=-1, type=click.Choice([*SHARING, *ALONE]))
 @click.option(
-    "--rounds", type=click.IntRange(1, 10), default=3, show_default=True, help="Turns for each server."
+    "--rounds", type=click.IntRange(1, 25), default=9, show_default=True, help="Turns for each server."
 )
 @click.option(
-    "--seconds", type=click.IntRange(1, 5), default=2, show_default=True, help="The length of a turn."
+    "--seconds", type=click.IntRange(1, 5), default=1, show_default=True, help="The length of a turn."
 )
 @click.option("--svg", type=click.Path(dir_okay=False, path_type=Path), help="Where to write the plot.")
 def main(rows: tuple[str, ...], rounds: int, seconds: int, svg: Path | None) -> None:

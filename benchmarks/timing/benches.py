@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 import json
 import socket
+import ssl
 import tempfile
 import time
+import urllib.request
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -118,12 +120,19 @@ class Bench:
         )
 
     def _put(self, sent: dict[str, str]) -> None:
-        (body := self.folder.root / "policy.json").write_text(json.dumps({"files": sent, "force": True}))
-        output(
-            self.cluster.kubectl(
-                "admin", "replace", "--raw=/paddle/v1/policy", f"--filename={body}", "--validate=false"
-            )
+        """From this process, since starting a kubectl would take a core from what is being measured."""
+        request = urllib.request.Request(
+            f"{self.url('proxy')}/paddle/v1/policy",
+            json.dumps({"files": sent, "force": True}).encode(),
+            {"Authorization": f"Bearer {self.token('admin')}", "Content-Type": "application/json"},
+            method="PUT",
         )
+        tls = ssl.create_default_context(cafile=self.folder.secret("ca.crt"))
+        direct = urllib.request.ProxyHandler({})
+        with urllib.request.build_opener(direct, urllib.request.HTTPSHandler(context=tls)).open(
+            request
+        ) as reply:
+            reply.read()
 
     def direct_token(self) -> str:
         """wrk shows no client certificate, so it goes straight there as a ServiceAccount with every right."""

@@ -1,11 +1,13 @@
 """The rows about single requests, beside `kubectl proxy`, the API server and a bare relay."""
 
+import asyncio
 import contextlib
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from paddle_core import names
+from paddle_core.kube.credentials import Credentials
 from paddle_sandbox import ports
 from timing import benches
 from timing.benches import JOBS, Bench
@@ -15,7 +17,7 @@ from timing.loading import Effort, Load, Result, in_turns, request
 # Given a server's name and the token that it wants.
 Requests = Callable[[str, str], Iterable[str]]
 
-_KUBECTL, _DIRECT, _BARE = "`kubectl proxy`", "API server", "bare relay"
+_KUBECTL, _DIRECT, _BARE, _TENANT = "`kubectl proxy`", "API server", "bare relay", "API server as the tenant"
 
 
 @contextlib.contextmanager
@@ -33,6 +35,14 @@ def _servers(bench: Bench, person: str) -> Iterator[Callable[[str, Requests], Lo
             "bare": (f"https://127.0.0.1:{bare}", python, ""),
             "direct": (bench.url("kube-apiserver"), bench.pid("kube-apiserver"), bench.direct_token()),
         }
+        own = asyncio.run(Credentials(bench.folder.secret("paddle-proxy.kubeconfig")).get()).authorization
+        # The API server alone, asked as the proxy asks it: the price of the second wall.
+        posing = [
+            own.partition(" ")[2],
+            f"Impersonate-User: system:serviceaccount:{person}:{names.TENANT_IDENTITY}",
+            f"Impersonate-Extra-Paddle-User: {person}",
+        ]
+        servers["tenant"] = (*servers["direct"][:2], "\r\n".join(posing))
         yield lambda name, requests: Load(*servers[name][:2], requests(name, servers[name][2]))
 
 
@@ -52,29 +62,29 @@ def _the_list(_: str, token: str) -> list[str]:
     return [request(names.jobs_path("alice"), token)]
 
 
-def _four(bench: Bench, person: str, requests: Requests, connections: int, effort: Effort) -> list[Result]:
+def _all(bench: Bench, person: str, requests: Requests, connections: int, effort: Effort) -> list[Result]:
     with _servers(bench, person) as load:
-        loads = [load(name, requests) for name in ("ours", "kubectl", "bare", "direct")]
+        loads = [load(name, requests) for name in ("ours", "kubectl", "bare", "direct", "tenant")]
         return in_turns(loads, connections, effort)
 
 
 def _latency(work: str, bound: float, results: list[Result]) -> Iterator[Figure]:
-    ours, kubectl, bare, direct = (one.median_ms for one in results)
-    note = f"{_BARE} {bare:.2f} ms, {_DIRECT} {direct:.2f} ms; {_cpu(results)}"
+    ours, kubectl, bare, direct, tenant = (one.median_ms for one in results)
+    note = f"{_BARE} {bare:.2f} ms, {_DIRECT} {direct:.2f} ms, {_TENANT} {tenant:.2f} ms; {_cpu(results)}"
     yield Figure(work, "ms", ours, kubectl, _KUBECTL, bound, note=note)
 
 
 def _cpu(results: list[Result]) -> str:
-    servers = zip(("proxy", _KUBECTL, _BARE, _DIRECT), results, strict=True)
+    servers = zip(("proxy", _KUBECTL, _BARE, _DIRECT, _TENANT), results, strict=True)
     return "CPU a request: " + ", ".join(f"{name} {one.cpu_ms:.2f} ms" for name, one in servers)
 
 
 def get(bench: Bench, effort: Effort) -> Iterator[Figure]:
-    return _latency("GET one job, 1 connection", 1.15, _four(bench, "alice", _one_job, 1, effort))
+    return _latency("GET one job, 1 connection", 1.15, _all(bench, "alice", _one_job, 1, effort))
 
 
 def create(bench: Bench, effort: Effort) -> Iterator[Figure]:
-    return _latency("create a job", 1.3, _four(bench, "bob", _new_jobs, 1, effort))
+    return _latency("create a job", 1.3, _all(bench, "bob", _new_jobs, 1, effort))
 
 
 def throughput(bench: Bench, effort: Effort) -> Iterator[Figure]:
@@ -82,17 +92,18 @@ def throughput(bench: Bench, effort: Effort) -> Iterator[Figure]:
     with _servers(bench, "alice") as load:
         ours, kubectl = in_turns([load("ours", _one_job), load("kubectl", _one_job)], 32, effort)
     yield Figure("GET one job, 32 connections", "/s", ours.rate, kubectl.rate, _KUBECTL, 0.8, True)
-    ours, kubectl, bare, direct = results = _four(bench, "alice", _each_job, 32, effort)
-    note = f"{_BARE} {bare.rate:,.0f}/s, {_DIRECT} {direct.rate:,.0f}/s; {_cpu(results)}"
+    ours, kubectl, bare, direct, tenant = results = _all(bench, "alice", _each_job, 32, effort)
+    note = f"{_BARE} {bare.rate:,.0f}/s, {_DIRECT} {direct.rate:,.0f}/s, {_TENANT} {tenant.rate:,.0f}/s"
+    note += f"; {_cpu(results)}"
     yield Figure(
         "GET 50 jobs in turn, 32 connections", "/s", ours.rate, kubectl.rate, _KUBECTL, 0.8, True, note
     )
 
 
 def polling(bench: Bench, effort: Effort) -> Iterator[Figure]:
-    """Different people never share a call, so that case is shown too."""
+    """As one user, and as 32 viewers of the same namespace."""
     # wrk does not count what is under way at the end, which in a short turn would wrong the slower server.
-    effort = Effort(effort.rounds, effort.seconds + 2)
+    effort = Effort(min(effort.rounds, 3), effort.seconds + 3)
     people = bench.add_accounts("viewer", 32)
     bench.put_policy([f"g, viewer-{number}, role:viewer, alice" for number in range(32)])
     with _servers(bench, "alice") as load:

@@ -137,7 +137,7 @@ def copying(bench: Bench, effort: Effort) -> Iterator[Figure]:
     with bench.beside("nginx", [tool("nginx"), "-e", "stderr", "-c", str(config)], port):
         for way, commands in ways.items():
             ours, theirs = (
-                _MEGABYTES / one for one in _in_turns(bench, commands, effort.rounds, uncounted=0)
+                _MEGABYTES / one for one in _in_turns(bench, commands, min(effort.rounds, 3), uncounted=0)
             )
             yield Figure(f"`paddlectl cp` of 1 GB, {way}", "MB/s", ours, theirs, "curl and nginx", 0.5, True)
     if not filecmp.cmp(source, back, shallow=False):

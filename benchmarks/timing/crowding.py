@@ -48,16 +48,21 @@ def accounts(effort: Effort) -> Iterator[Figure]:
         note += f"; the proxy's peak {peak_megabytes(large.pid('proxy')):.0f} MB"
         yield Figure("10,000 accounts, 1,000 rules", "/s", many.rate, few.rate, "10 of each", 0.9, True, note)
 
-        quiet, edits = loads[0].run(4, _EDITING_SECONDS), 0
-        with ThreadPoolExecutor(1) as pool:
-            running = pool.submit(loads[0].run, 4, _EDITING_SECONDS)
-            while not wait([running], 0.3).done:
-                large.put_policy([f"p, user-{edits}, *, pods, get, deny", *_policy(1000)])
-                edits += 1
-        note = f"{edits} edits under 4 connections; with no edit, {quiet.longest_ms:.0f} ms"
-        yield Figure(
-            "longest request during policy edits", "ms", running.result().longest_ms, None, "", 50, note=note
-        )
+        yield _editing(large, loads[0], "longest GET of a job during policy edits")
+        # The API server shares the cores, and has slow moments of its own. These requests never reach it.
+        own = Load(large.url("proxy"), large.pid("proxy"), [request("/paddle/v1/me", large.token("alice"))])
+        yield _editing(large, own, "longest request to the proxy alone during edits")
+
+
+def _editing(bench: Bench, load: Load, work: str) -> Figure:
+    quiet, edits = load.run(4, _EDITING_SECONDS), 0
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(load.run, 4, _EDITING_SECONDS)
+        while not wait([running], 0.3).done:
+            bench.put_policy([f"p, user-{edits}, *, pods, get, deny", *_policy(1000)])
+            edits += 1
+    note = f"{edits} edits under 4 connections; with no edit, {quiet.longest_ms:.0f} ms"
+    return Figure(work, "ms", running.result().longest_ms, None, "", 50, note=note)
 
 
 def watches(bench: Bench, _: Effort) -> Iterator[Figure]:

@@ -5,6 +5,7 @@ import contextlib
 import gc
 import logging
 import ssl
+import sys
 from pathlib import Path
 
 import click
@@ -74,6 +75,8 @@ async def serve(
     monitor: monitoring.Address,
 ) -> None:
     await credentials.get()
+    # After each system call the loop waits this long for a thread that is compiling. Python's own is 5 ms.
+    sys.setswitchinterval(0.0002)
     metrics.TASKS.set_function(lambda: len(asyncio.all_tasks()))
 
     def why_not_ready() -> str:

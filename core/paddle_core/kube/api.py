@@ -11,10 +11,11 @@ from urllib.parse import urlencode
 
 import aiohttp
 import orjson
-from yarl import URL
+from aiohttp.http import HttpProcessingError
 
 from paddle_core import __version__
 from paddle_core.kube.credentials import Access, Credentials
+from paddle_core.kube.wires import Headers, Pool, Reply
 
 Object = dict[str, Any]
 Query = Mapping[str, str] | Sequence[tuple[str, str]]
@@ -23,10 +24,9 @@ JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 
-_CONNECT_SECONDS = 5
 # The API server gives up on a request after 60 s, and its answer is better than ours.
-_CALL = aiohttp.ClientTimeout(total=65, sock_connect=_CONNECT_SECONDS)
-_STREAM = aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS)
+_CALL_SECONDS = 65
+_FAULTS = (aiohttp.ClientError, HttpProcessingError, TimeoutError)
 _HUNG = "the Kubernetes API server cannot be reached (it does not answer)"
 
 
@@ -52,31 +52,22 @@ class ApiError(Exception):
         return self.code == 500 and self.message.startswith(("rpc error: code = ", "etcdserver: "))
 
 
-def _session(program: str, *, reusing: bool) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, force_close=not reusing),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        auto_decompress=False,
-        skip_auto_headers=("Accept-Encoding", "Content-Type"),
-        headers={"User-Agent": f"{program}/{__version__}", "Accept": JSON},
-    )
-
-
 class Api:
     def __init__(self, credentials: Credentials, program: str) -> None:
         self.hung = False
         self._unanswered: set[asyncio.Timeout] = set()
         self._credentials = credentials
-        self._session = _session(program, reusing=True)
-        # After a failed upgrade the API server may have left the connection joined to a kubelet.
-        self._upgrades = _session(program, reusing=False)
+        self._headers = {"User-Agent": f"{program}/{__version__}", "Accept": JSON}
+        self._pool: Pool | None = None
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
-        await self._upgrades.close()
+        if self._pool:
+            self._pool.close()
+            # A transport gives up its socket on the loop's next turn.
+            await asyncio.sleep(0)
 
     def set_hung(self, hung: bool) -> None:
         """While it is, every call but a probe fails at once, and so do those that wait for an answer."""
@@ -92,53 +83,55 @@ class Api:
         *,
         query: Query = (),
         headers: Mapping[str, str] | None = None,
+        repeated: Headers = (),
         body: bytes | None = None,
         stream: bool = False,
         probe: bool = False,
-        upgrade: bool = False,
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
+    ) -> AsyncIterator[Reply]:
         """The reply with its body unread, whatever its status. `path` is sent as it is."""
-        target = f"{path}?{urlencode(query)}" if query else path
-
-        async def send(access: Access) -> aiohttp.ClientResponse:
-            authorization = {"Authorization": access.authorization} if access.authorization else {}
-            return await (self._upgrades if upgrade else self._session).request(
-                method,
-                URL(access.server + target, encoded=True),
-                headers={**(headers or {}), **authorization},
-                data=body,
-                ssl=access.tls,
-                server_hostname=access.server_name,
-                allow_redirects=False,
-                timeout=_STREAM if stream or upgrade else _CALL,
-            )
-
         if self.hung and not probe:
             raise UnreachableError(_HUNG)
+        target = f"{path}?{urlencode(query)}" if query else path
+        sent = [*{**self._headers, **(headers or {})}.items(), *repeated]
+        silence = None if stream else _CALL_SECONDS
         patience = asyncio.timeout(None)
         try:
             async with patience:
                 if not probe:
                     self._unanswered.add(patience)
                 try:
-                    response = await send(access := await self._credentials.get())
-                    if response.status == 401:
-                        response.release()
-                        response = await send(await self._credentials.renew(access))
+                    pool, reply = await self._send(method, target, sent, body or b"", silence)
                 finally:
                     self._unanswered.discard(patience)
-            async with response:
-                if response.status == 401:
-                    raise UnreachableError(
-                        "the Kubernetes API server does not accept this server's credentials"
-                    )
-                yield response
-        except (aiohttp.ClientError, TimeoutError) as error:
-            if patience.expired():
-                raise UnreachableError(_HUNG) from None
-            # Only the type: the text of some of aiohttp's errors holds the request's headers.
-            kind = type(error).__name__
-            raise UnreachableError(f"the Kubernetes API server cannot be reached ({kind})") from None
+        except (*_FAULTS, OSError) as error:
+            raise UnreachableError(_HUNG) if patience.expired() else _unreachable(error) from None
+        try:
+            yield reply
+        except _FAULTS as error:
+            raise _unreachable(error) from None
+        finally:
+            pool.release(reply)
+
+    async def _send(
+        self, method: str, target: str, headers: Headers, body: bytes, silence: float | None
+    ) -> tuple[Pool, Reply]:
+        access = await self._credentials.get()
+        for renewed in (False, True):
+            pool = self._pool_for(access)
+            signed = [*headers, ("Authorization", access.authorization)] if access.authorization else headers
+            if (reply := await pool.send(method, target, signed, body, silence)).status != 401:
+                return pool, reply
+            pool.release(reply)
+            if not renewed:
+                access = await self._credentials.renew(access)
+        raise UnreachableError("the Kubernetes API server does not accept this server's credentials")
+
+    def _pool_for(self, access: Access) -> Pool:
+        if self._pool is None or not self._pool.fits(access):
+            if self._pool:
+                self._pool.close()
+            self._pool = Pool(access)
+        return self._pool
 
     async def call(
         self,
@@ -173,7 +166,12 @@ class Api:
             raise
 
 
-async def lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+def _unreachable(error: Exception) -> UnreachableError:
+    """Only the type: an error's text may quote what was sent or received."""
+    return UnreachableError(f"the Kubernetes API server cannot be reached ({type(error).__name__})")
+
+
+async def lines(response: Reply) -> AsyncIterator[bytes]:
     """Each whole line of a stream. aiohttp's own reader gives up on a line as long as a large event."""
     pending = b""
     async for chunk in response.content.iter_any():

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 import orjson
@@ -17,6 +17,8 @@ AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryLi
 _FRESH_SECONDS = 10
 # Users with the same rights share a filtered document, so a few dozen serve a whole installation.
 _KEPT_DERIVED = 128
+# One command asks for its user's view several times in a row, so the latest few users' are enough.
+_KEPT_VIEWS = 256
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Catalog:
         self._derived: OrderedDict[Hashable, bytes] = OrderedDict()
         self._groups: tuple[tuple[str, ...], list[Object]] = ((), [])
         self._deriving = asyncio.Lock()
+        self._views: dict[Hashable, list[Object]] = {}
+        self._basis: Sequence[object] = ()
 
     async def original(self, path: str, form: str = JSON) -> Original:
         """Callers pass only paths that the API server itself listed, which bounds what is kept."""
@@ -55,6 +59,14 @@ class Catalog:
         if (digests := tuple(one.digest for one in originals)) != self._groups[0]:
             self._groups = digests, [group for one in originals for group in orjson.loads(one.body)["items"]]
         return self._groups[1]
+
+    def view(self, basis: Sequence[object], user: Hashable, make: Callable[[], list[Object]]) -> list[Object]:
+        """A user's part of the API, remembered for as long as it would be made from the very same objects."""
+        if list(map(id, basis)) != list(map(id, self._basis)) or len(self._views) >= _KEPT_VIEWS:
+            self._basis, self._views = basis, {}
+        if user not in self._views:
+            self._views[user] = make()
+        return self._views[user]
 
     async def derived(self, key: Hashable, make: Callable[[], bytes]) -> bytes:
         """Makes a document in a thread, or finds the one made before under this key."""

@@ -2,10 +2,9 @@
 
 import contextlib
 import re
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-import aiohttp
 import orjson
 from aiohttp import web
 from multidict import CIMultiDict
@@ -13,6 +12,7 @@ from multidict import CIMultiDict
 from paddle_core import names
 from paddle_core.kube import api
 from paddle_core.kube.api import JSON, Object
+from paddle_core.kube.wires import Reply
 from paddle_core.problems import Problem
 from paddle_proxy import authorizing, refusals
 from paddle_proxy.calls import Call
@@ -68,15 +68,23 @@ async def upstream(
     body: bytes | None = None,
     *,
     acting_as: str = names.TENANT_IDENTITY,
-) -> AsyncIterator[aiohttp.ClientResponse]:
+    people: Sequence[str] = (),
+) -> AsyncIterator[Reply]:
     """The one place where a user's call leaves the proxy. No header of theirs goes with it unchecked."""
     headers = headers | _identity(exchange, call, acting_as) | {"Audit-Id": exchange.audit.id}
+    asking = [("Impersonate-Extra-Paddle-User", person) for person in people or [exchange.user]]
     method, path = _METHODS.get(call.verb, "GET"), call.upstream_path()
     query: api.Query = call.query
     if upgrade := headers.get("Upgrade"):
         method, query = "GET" if upgrade == "websocket" else "POST", [*call.query.items(), *call.repeated]
     async with exchange.state.api.open(
-        method, path, query=query, headers=headers, body=body, stream=_streams(call), upgrade=bool(upgrade)
+        method,
+        path,
+        query=query,
+        headers=headers,
+        repeated=asking,
+        body=body,
+        stream=bool(upgrade) or _streams(call),
     ) as response:
         if response.status == 403 and b'\\"system:serviceaccount:' in await response.read():
             await _require_started(exchange.state.api)
@@ -99,12 +107,9 @@ async def _require_started(server: api.Api) -> None:
 
 
 def _identity(exchange: Exchange, call: Call, acting_as: str = names.TENANT_IDENTITY) -> dict[str, str]:
-    """All that the API server is told of who is asking."""
+    """All that the API server is told of who is asking, but for the person's name."""
     account = f"{call.namespace}:{acting_as}" if call.namespace else f"{names.SYSTEM_NAMESPACE}:paddle-reader"
-    headers = {
-        "Impersonate-User": f"system:serviceaccount:{account}",
-        "Impersonate-Extra-Paddle-User": exchange.user,
-    }
+    headers = {"Impersonate-User": f"system:serviceaccount:{account}"}
     # The API server names a write's field manager after the user agent, when the client names none.
     if _USER_AGENT.fullmatch(agent := exchange.request.headers.get("User-Agent", "")):
         headers["User-Agent"] = agent
@@ -120,7 +125,7 @@ async def send(
         return await whole(response)
 
 
-async def whole(response: aiohttp.ClientResponse) -> Answer:
+async def whole(response: Reply) -> Answer:
     body = await response.read()
     if response.status >= 300 and response.content_type != JSON:
         raise _plain_failure(response.status, response.headers.get("Retry-After", ""))
@@ -162,12 +167,13 @@ async def relay(
 async def _read(
     exchange: Exchange, call: Call, headers: dict[str, str], check: Callable[[], None]
 ) -> web.StreamResponse:
-    """Shares a call only with reads that would have sent the very same request, but for its Audit-Id."""
+    """Shares a call only with reads that the same rule allowed, and that ask the same as the same tenant."""
     if "gzip" in exchange.request.headers.get("Accept-Encoding", ""):
         headers["Accept-Encoding"] = "gzip"
-    key = (call.upstream_path(), (*call.query.items(),), *headers.items(), *_identity(exchange, call).items())
+    asked = (call.upstream_path(), (*call.query.items(),), *headers.items())
+    key = (exchange.audit.rule, *asked, *_identity(exchange, call).items())
     turn: sharing.Turn[tuple[str, Answer]]
-    with sharing.Turn(exchange.state.reads, key) as turn:
+    with sharing.Turn(exchange.state.reads, key, exchange.user) as turn:
         shared = await turn.take()
         # What is read after a revocation must not reach someone who asked before it.
         if turn.waited:
@@ -177,7 +183,7 @@ async def _read(
             copy = answer.response()
             copy.headers["Audit-Id"] = exchange.audit.id
             return copy
-        async with upstream(exchange, call, headers) as response:
+        async with upstream(exchange, call, headers, people=turn.people) as response:
             if response.status != 200:
                 return (await whole(response)).response()
             head = b""
@@ -191,7 +197,7 @@ async def _read(
             return await streaming.stream(exchange, headers_of(response), [_chunks(head, response)], check)
 
 
-def headers_of(response: aiohttp.ClientResponse) -> CIMultiDict[str]:
+def headers_of(response: Reply) -> CIMultiDict[str]:
     return CIMultiDict(
         (name, value) for name in _RELAYED_HEADERS for value in response.headers.getall(name, ())
     )
@@ -201,7 +207,7 @@ def _streams(call: Call) -> bool:
     return call.verb == "watch" or (call.resource is not None and call.resource.subresource == "log")
 
 
-async def _chunks(head: bytes, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+async def _chunks(head: bytes, response: Reply) -> AsyncIterator[bytes]:
     yield head
     async for chunk in response.content.iter_any():
         yield chunk

@@ -11,6 +11,8 @@ from typing import Generic, Self, TypeVar
 
 # One dead connection must not hold up every later read of the same thing.
 WAIT_SECONDS = 0.25
+# A call names everyone whom it serves, each in a header. An nginx in front of the API server takes 32 KiB.
+MAX_PEOPLE = 64
 
 _T = TypeVar("_T")
 
@@ -18,7 +20,9 @@ _T = TypeVar("_T")
 class Turn(Generic[_T]):
     """One read's place. `latest` is the replica's table of the newest call for each key."""
 
-    def __init__(self, latest: dict[Hashable, "Turn[_T]"], key: Hashable) -> None:
+    def __init__(self, latest: dict[Hashable, "Turn[_T]"], key: Hashable, person: str) -> None:
+        # Everyone who waits for this read's call, its own reader first. It is whole once `take` returns.
+        self.people = [person]
         self.waited = False
         self._latest = latest
         self._key = key
@@ -36,7 +40,7 @@ class Turn(Generic[_T]):
         """Another read's answer, or None when it is this read's turn to make a call."""
         ahead = self._latest.get(self._key)
         self.waited = ahead is not None
-        if ahead and not ahead._sent:
+        if ahead and not ahead._sent and ahead._admit(self.people[0]):
             await ahead._over.wait()
             return ahead._answer
         self._latest[self._key] = self
@@ -46,6 +50,11 @@ class Turn(Generic[_T]):
                     await ahead._over.wait()
         self._sent = True
         return None
+
+    def _admit(self, person: str) -> bool:
+        if person not in self.people and len(self.people) < MAX_PEOPLE:
+            self.people.append(person)
+        return person in self.people
 
     def finish(self, answer: _T | None) -> None:
         """The first call counts. With nothing to share, those who waited each make their own call."""

@@ -6,13 +6,13 @@ import contextlib
 import dataclasses
 from collections.abc import AsyncIterator, Callable
 
-import aiohttp
 import orjson
 from aiohttp import web
 
 from paddle_core import names
 from paddle_core.kube import api
 from paddle_core.kube.api import Object
+from paddle_core.kube.wires import Reply
 from paddle_proxy import authorizing, parsing
 from paddle_proxy.calls import JOBS, NAMESPACES, Call
 from paddle_proxy.exchanges import Exchange, reply
@@ -147,7 +147,7 @@ async def _watch(exchange: Exchange, namespaces: list[str], check: Callable[[], 
     # A bookmark from one namespace would speak for the others.
     query = {**exchange.call.query, "allowWatchBookmarks": "false"}
     async with contextlib.AsyncExitStack() as stack:
-        responses: list[aiohttp.ClientResponse] = []
+        responses: list[Reply] = []
         for namespace in namespaces:
             call = dataclasses.replace(exchange.call, namespace=namespace, query=query)
             opened = forwarding.upstream(exchange, call, {"Accept": forwarding.accept(exchange)})

@@ -10,11 +10,11 @@ import logging
 import re
 from typing import Any
 
-import aiohttp
 from aiohttp import web
 from aiohttp.http import StreamWriter
 
 from paddle_core import names
+from paddle_core.kube.wires import Reply
 from paddle_core.problems import quote
 from paddle_proxy import authorizing
 from paddle_proxy.calls import Call, Resource
@@ -118,7 +118,7 @@ async def _check_pod(exchange: Exchange) -> web.Response | None:
     raise authorizing.forbidden(exchange.user, call, reason)
 
 
-async def _declined(answer: aiohttp.ClientResponse) -> web.Response:
+async def _declined(answer: Reply) -> web.Response:
     if answer.status < 400:
         raise Refusal(502, f"the Kubernetes API server answered {answer.status}, and opened no tunnel")
     if answer.content_type == "text/plain" and answer.status not in (429, 503):
@@ -128,13 +128,11 @@ async def _declined(answer: aiohttp.ClientResponse) -> web.Response:
     return (await forwarding.whole(answer)).response()
 
 
-async def _join(
-    exchange: Exchange, answer: aiohttp.ClientResponse, upgrade: str, response: web.StreamResponse
-) -> None:
+async def _join(exchange: Exchange, answer: Reply, upgrade: str, response: web.StreamResponse) -> None:
     request = exchange.request
-    upstream: Any = answer.connection and answer.connection.protocol
+    upstream: Any = answer.wire
     agreed = answer.headers.get("Upgrade", "").lower() == upgrade.lower()
-    if not (agreed and upstream is not None and upstream.transport and request.transport):
+    if not (agreed and upstream.transport and request.transport):
         raise Refusal(502, "the Kubernetes API server did not complete the upgrade")
     transport, pumps = upstream.transport, []
     try:

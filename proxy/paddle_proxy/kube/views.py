@@ -28,7 +28,11 @@ async def visible(exchange: Exchange) -> list[Object]:
             )
         )
 
-    return narrowed([group for group in groups if _may_matter(group, ceiling.groups)], usable)
+    return exchange.state.catalog.view(
+        (groups, ceiling, policy),
+        exchange.subject,
+        lambda: narrowed([group for group in groups if _may_matter(group, ceiling.groups)], usable),
+    )
 
 
 def narrowed(groups: list[Object], usable: Callable[[Resource, str], bool]) -> list[Object]:

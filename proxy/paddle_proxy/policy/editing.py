@@ -72,6 +72,8 @@ def advise(policy: Policy, ceiling: Ceiling, accounts: Container[str]) -> Iterat
     roles = {entry.subject for entry in policy.entries if ":" in entry.subject}
     held = {entry.role for entry in policy.entries if isinstance(entry, Link)}
     held |= {"role:member", "role:viewer", "role:admin"}
+    # Most rules differ only in whom and where they are about.
+    futility: dict[tuple[str, ...], list[str]] = {}
     for entry in policy.entries:
         notes = [
             f'there is no user or team "{name}"; one made later under that name gets this line'
@@ -84,7 +86,10 @@ def advise(policy: Policy, ceiling: Ceiling, accounts: Container[str]) -> Iterat
         else:
             if ":" in entry.subject and not subjects.is_outside(entry.subject) and entry.subject not in held:
                 notes.append(f'nobody has "{entry.subject}"{suggest(entry.subject, held)}')
-            notes += _futility(entry, ceiling)
+            kind = (entry.namespace if entry.namespace in ("*", CLUSTER) else "", *entry.fields[2:])
+            if kind not in futility:
+                futility[kind] = list(_futility(entry, ceiling))
+            notes += futility[kind]
         yield from (Problem((), note, entry.line, 1) for note in notes)
 
 

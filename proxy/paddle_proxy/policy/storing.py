@@ -12,7 +12,7 @@ from importlib import resources
 
 from paddle_core import revisions
 from paddle_core.kube.api import Api, ApiError, Object, UnreachableError
-from paddle_core.kube.mirrors import Mirror
+from paddle_core.kube.mirrors import Mirror, key_of, version_of
 from paddle_core.revisions import LIVE, PATH, Change, Revision
 from paddle_proxy.policy.editing import Compiled, compile_ahead, compile_files
 from paddle_proxy.refusals import Refusal
@@ -24,6 +24,7 @@ SHIPPED = revisions.SHIPPED
 BOOTSTRAP = "(bootstrap)"
 IN_CLUSTER = "(edited in the cluster)"
 _ATTEMPTS = 10
+_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
 def shipped_files() -> dict[str, str]:
@@ -112,13 +113,19 @@ class PolicyStore:
         return next((item for key, item in self.mirror.objects.items() if key[1] == LIVE), None)
 
     async def _read(self) -> None:
-        for item in (await self._api.call("GET", PATH))["items"]:
-            self.mirror.offer(item)
+        """Only what the watch has not yet brought is fetched: the revisions may come to 20 MiB."""
+        for listed in (await self._api.call("GET", PATH, headers={"Accept": _METADATA}))["items"]:
+            held = self.mirror.objects.get(key := key_of(listed))
+            behind = held is None or version_of(held) < version_of(listed)
+            if behind and (item := await self._api.find(f"{PATH}/{key[1]}")):
+                self.mirror.offer(item)
 
     def _changed(self, old: Object | None, new: Object | None) -> None:
         name = (new or old or {})["metadata"]["name"]
-        if revisions.number_of(name):
-            self.history = revisions.history(self.mirror.objects.values())
+        if number := revisions.number_of(name):
+            others = [one for one in self.history if one.number != number]
+            changed = revisions.history([new] if new else [])
+            self.history = sorted([*others, *changed], key=lambda one: one.number)
             self._unrecorded = None
         elif name != LIVE:
             return

@@ -143,9 +143,8 @@ async def _write(exchange: Exchange, edit: Callable[[], Mapping[str, str]], note
     else:
         async with state.administering:
             revision = await store.write(guarded, Change(exchange.user, int(time.time()), note))
-    advice = editing.advise(
-        editing.compile_files(revision.files).policy, state.ceiling.current, set(state.accounts.all)
-    )
+    policy = editing.compile_files(revision.files).policy
+    advice = editing.advise(policy, state.ceiling.current, state.accounts.all)
     warnings = await asyncio.to_thread(lambda: list(itertools.islice(advice, _MAX_WARNINGS)))
     return reply(
         {

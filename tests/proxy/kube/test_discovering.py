@@ -59,9 +59,12 @@ def test_discovery_offers_a_member_exactly_what_they_may_use(user, discover):
 
 @pytest.mark.parametrize("discover", [aggregated, legacy])
 def test_a_group_that_the_policy_empties_is_dropped(user, admin, discover):
+    assert discover(user) == OFFERED
     with policies.added(admin, *(f"p, {user.name}, *, {one}, *, deny" for one in (JOBS, f"{JOBS}/status"))):
         assert discover(user).keys() == OFFERED.keys() - {"trainingjobs", "trainingjobs/status"}
         assert refusal(user.request("GET", JOB_DOCUMENT), 404)
+        assert "trainingjobs" in discover(admin)
+    assert discover(user) == OFFERED
 
 
 def test_discovery_promises_nothing_that_the_second_wall_refuses(user, admin):

@@ -1,16 +1,20 @@
 """Identical reads share upstream calls, and nobody can tell from an answer."""
 
 import asyncio
+import contextlib
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
+from multidict import CIMultiDict
 
 from paddle_core import names
-from paddle_proxy.kube import sharing
-from tests.support import storage
+from paddle_proxy.calls import JOBS, Call
+from paddle_proxy.kube import forwarding, sharing
+from paddle_proxy.refusals import Refusal
+from tests.support import policies, storage
 from tests.support.jobs import job
 from tests.support.waiting import eventually
 
@@ -22,18 +26,19 @@ class Upstream:
     """Each call waits until the test answers it."""
 
     def __init__(self):
-        self.latest, self.calls = {}, []
+        self.latest, self.calls, self.named = {}, [], []
 
-    async def _read(self, key):
-        with sharing.Turn(self.latest, key) as turn:
+    async def _read(self, key, person):
+        with sharing.Turn(self.latest, key, person) as turn:
             if (answer := await turn.take()) is None:
                 self.calls.append(call := asyncio.Future())
+                self.named.append(list(turn.people))
                 answer = await call
                 turn.finish(None if answer == "large" else answer)
             return answer
 
     async def arrive(self, count, key="key"):
-        reads = [asyncio.create_task(self._read(key)) for _ in range(count)]
+        reads = [asyncio.create_task(self._read(key, f"p{number // 2}")) for number in range(count)]
         await settle()
         return reads
 
@@ -62,6 +67,14 @@ async def test_a_read_gets_only_the_answer_to_a_call_sent_after_it_arrived(upstr
     reads += await upstream.arrive(2)
     await upstream.answer("second", "third")
     assert await asyncio.gather(*reads) == ["first", *["second"] * 3, *["third"] * 2]
+
+
+async def test_a_call_names_everyone_it_serves_and_a_crowd_gets_more_calls(upstream, monkeypatch):
+    monkeypatch.setattr(sharing, "MAX_PEOPLE", 3)
+    reads = await upstream.arrive(8)
+    await upstream.answer("first", "second", "third")
+    assert upstream.named == [["p0"], ["p0", "p1", "p2"], ["p3"]]
+    assert await asyncio.gather(*reads) == ["first", *["second"] * 5, *["third"] * 2]
 
 
 async def test_different_reads_do_not_wait_for_each_other(upstream):
@@ -100,7 +113,7 @@ async def test_a_call_that_hangs_does_not_hold_up_the_next(upstream, monkeypatch
 
 def poll(person, path, times, **headers):
     """Each answer, over one connection, with its Audit-Id."""
-    with closing(person.connect()) as connection:
+    with contextlib.closing(person.connect()) as connection:
         for _ in times:
             connection.request("GET", path, headers={"Authorization": f"Bearer {person.token}", **headers})
             response = connection.getresponse()
@@ -135,11 +148,15 @@ def test_a_read_is_never_staler_than_a_write_acknowledged_by_another_replica(
     assert any("shared" in line for line in proxy_audit.events() if line["name"] == name)
 
 
-def test_a_call_is_shared_only_by_one_persons_identical_reads(user, admin, bob, proxy_audit, api_audit):
-    """The owner and an admin act as the same tenant upstream. Bob may not read here at all."""
+def test_a_call_is_shared_only_by_identical_reads_that_one_rule_allows(
+    user, admin, alice, bob, before, proxy_audit, api_audit
+):
+    """The owner and Alice are members. An admin acts as the same tenant upstream. Bob may not read here."""
     path = names.jobs_path(user.namespace)
+    policies.put(admin, {"policy.csv": f"{before['policy.csv']}\ng, alice, role:member, {user.namespace}\n"})
     kinds = [
         (user, path, "application/json", 200, "TrainingJobList"),
+        (alice, path, "application/json", 200, "TrainingJobList"),
         (user, path, TABLE, 200, "Table"),
         (user, f"{path}?labelSelector=!!", "application/json", 400, "Status"),
         (admin, path, "application/json", 200, "TrainingJobList"),
@@ -152,20 +169,55 @@ def test_a_call_is_shared_only_by_one_persons_identical_reads(user, admin, bob, 
         assert all([status, body["kind"]] == expected for status, _, body in answers)
         return {audit_id: kind for status, audit_id, _ in answers if status == 200}
 
-    with ThreadPoolExecutor(20) as pool:
+    with ThreadPoolExecutor(24) as pool:
         asked = {key: kind for one in pool.map(read, kinds * 4) for key, kind in one.items()}
-    assert len(asked) == 3 * 4 * 20
+    assert len(asked) == 4 * 4 * 20
     lines = [line for line in proxy_audit.events() if line["id"] in asked]
     assert len(lines) == len(asked)
-    assert any("shared" in line for line in lines)
-    assert all(asked[line["shared"]] is asked[line["id"]] for line in lines if "shared" in line)
+    pairs = [(asked[line["shared"]], asked[line["id"]]) for line in lines if "shared" in line]
+    assert all(one[1:] == other[1:] and (one[0] is admin) == (other[0] is admin) for one, other in pairs)
+    assert any(one[0] is not other[0] for one, other in pairs)
 
     def people():
         events = (one for one in api_audit.events() if one["auditID"] in asked)
-        return {one["auditID"]: one["impersonatedUser"]["extra"]["paddle-user"] for one in events}
+        return {one["auditID"]: set(one["impersonatedUser"]["extra"]["paddle-user"]) for one in events}
 
-    wanted = {line.get("shared", line["id"]): [line["user"]] for line in lines}
+    wanted = {}
+    for line in lines:
+        wanted.setdefault(line.get("shared", line["id"]), set()).add(line["user"])
     eventually(lambda: people() == wanted)
+
+
+@pytest.mark.parametrize("revoked", ["p0", "p1"], ids=["the one who calls", "one who shares"])
+async def test_a_reader_who_is_refused_while_waiting_gets_nothing(revoked, monkeypatch):
+    """The real API server cannot be made to hold one answer back."""
+    state, calls, refused = SimpleNamespace(reads={}), [], set()
+
+    @contextlib.asynccontextmanager
+    async def upstream(*_, **__):
+        calls.append(content := asyncio.Queue())
+        yield SimpleNamespace(status=200, headers=CIMultiDict(), content=SimpleNamespace(readany=content.get))
+
+    def read(person):
+        def check():
+            if person in refused:
+                raise Refusal(401, "revoked")
+
+        request, audit = SimpleNamespace(headers={}), SimpleNamespace(id=person, rule="")
+        exchange = SimpleNamespace(state=state, user=person, request=request, audit=audit)
+        return asyncio.create_task(forwarding.relay(exchange, Call("list", JOBS, "a", version="v1"), check))
+
+    monkeypatch.setattr(forwarding, "upstream", upstream)
+    reads = {person: read(person) for person in ("ahead", "p0", "p1")}
+    await settle()
+    refused.add(revoked)
+    for content in calls:
+        content.put_nowait(b"{}")
+        content.put_nowait(b"")
+        await settle()
+    with pytest.raises(Refusal, match="revoked"):
+        await reads.pop(revoked)
+    assert [reply.body for reply in await asyncio.gather(*reads.values())] == [b"{}"] * 2
 
 
 def test_crowded_reads_of_a_list_too_large_to_share_all_come_whole(new_user, proxy_audit):

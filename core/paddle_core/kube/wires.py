@@ -1,0 +1,152 @@
+"""Kept-alive connections to the API server.
+
+aiohttp parses each reply and controls its flow. Its ClientSession is left out: building a request there, with
+URLs, cookies, tracing and redirects, cost the proxy as much as all of its checks together.
+"""
+
+import asyncio
+import re
+import time
+from collections import deque
+from collections.abc import Sequence
+
+import aiohttp
+from aiohttp.client_proto import ResponseHandler
+from aiohttp.http import RawResponseMessage
+from yarl import URL
+
+from paddle_core.kube.credentials import Access
+
+Headers = Sequence[tuple[str, str]]
+
+_CONNECT_SECONDS = 5
+# Less than any load balancer's, so that a request is seldom sent into a connection that is being closed.
+IDLE_SECONDS = 15
+# HTTP lets these be sent again when a used connection turns out to be closed.
+_REPEATABLE = ("GET", "PUT", "DELETE")
+_TARGET = re.compile(r"/[!-~]*")
+
+
+class Reply:
+    """A reply whose head has come."""
+
+    def __init__(
+        self, wire: ResponseHandler, head: RawResponseMessage, content: aiohttp.StreamReader
+    ) -> None:
+        self.wire = wire
+        self.status = head.code
+        self.headers = head.headers
+        self.content = content
+        self._body: bytes | None = None
+
+    @property
+    def content_type(self) -> str:
+        return self.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+
+    async def read(self) -> bytes:
+        if self._body is None:
+            self._body = await self.content.read()
+        return self._body
+
+
+class Pool:
+    """The connections that were made with one server's address and one set of certificates."""
+
+    def __init__(self, access: Access) -> None:
+        self._access = access
+        self._url = URL(access.server)
+        self._prefix = self._url.raw_path.rstrip("/")
+        self._host = self._url.host_port_subcomponent
+        # The one used last is on the right, and is taken first.
+        self._idle: deque[tuple[float, ResponseHandler]] = deque()
+        self._closed = False
+
+    def fits(self, access: Access) -> bool:
+        ours = self._access
+        return (ours.server, ours.tls, ours.server_name) == (access.server, access.tls, access.server_name)
+
+    async def send(
+        self, method: str, target: str, headers: Headers, body: bytes, patience: float | None
+    ) -> Reply:
+        """`patience` is the longest silence, in seconds. The caller owes a `release`."""
+        data = self._head(method, target, headers, len(body)) + body
+        upgrade = "Upgrade" in dict(headers)
+        if not upgrade and (wire := self._take()) is not None:
+            try:
+                return await _exchange(wire, data, patience)
+            except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
+                if method not in _REPEATABLE:
+                    raise
+        wire = await self._connect()
+        if upgrade:
+            # After a failed upgrade the API server may have left the connection joined to a kubelet.
+            wire.force_close()
+        return await _exchange(wire, data, patience)
+
+    def release(self, reply: Reply) -> None:
+        """A connection is kept only if its whole reply has come, and nothing more."""
+        wire = reply.wire
+        if self._closed or wire.should_close or not reply.content.is_eof() or not wire.is_connected():
+            _cut(wire)
+        else:
+            self._idle.append((time.monotonic(), wire))
+
+    def close(self) -> None:
+        self._closed = True
+        while self._idle:
+            _cut(self._idle.pop()[1])
+
+    def _head(self, method: str, target: str, headers: Headers, length: int) -> bytes:
+        lines = [f"{method} {self._prefix}{target} HTTP/1.1", f"Host: {self._host}"]
+        lines += [f"{name}: {value}" for name, value in headers]
+        if length or method != "GET":
+            lines.append(f"Content-Length: {length}")
+        if not (_TARGET.fullmatch(target) and "".join(lines).isprintable()):
+            raise ValueError("a request's target or header holds a character that would end it")
+        return "\r\n".join([*lines, "\r\n"]).encode()
+
+    def _take(self) -> ResponseHandler | None:
+        while self._idle and self._idle[0][0] < time.monotonic() - IDLE_SECONDS:
+            _cut(self._idle.popleft()[1])
+        while self._idle:
+            if (wire := self._idle.pop()[1]).is_connected() and not wire.should_close:
+                return wire
+            _cut(wire)
+        return None
+
+    async def _connect(self) -> ResponseHandler:
+        loop, url, secure = asyncio.get_running_loop(), self._url, self._url.scheme == "https"
+        if not (url.raw_host and url.port):
+            raise aiohttp.InvalidURL("")
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            _, wire = await loop.create_connection(
+                lambda: ResponseHandler(loop),
+                url.raw_host,
+                url.port,
+                ssl=self._access.tls if secure else None,
+                server_hostname=(self._access.server_name or url.raw_host.rstrip(".")) if secure else None,
+            )
+        return wire
+
+
+async def _exchange(wire: ResponseHandler, data: bytes, patience: float | None) -> Reply:
+    try:
+        if wire.transport is None:
+            raise aiohttp.ServerDisconnectedError
+        wire.set_response_params(read_until_eof=True, auto_decompress=False, read_timeout=patience)
+        wire.transport.write(data)
+        wire.start_timeout()
+        head, content = await wire.read()
+        while head.code < 200 and head.code != 101:
+            wire.start_timeout()
+            head, content = await wire.read()
+    except BaseException:
+        _cut(wire)
+        raise
+    return Reply(wire, head, content)
+
+
+def _cut(wire: ResponseHandler) -> None:
+    """Closing politely would wait for a server that may be gone."""
+    if wire.transport:
+        wire.transport.abort()

@@ -1,0 +1,125 @@
+"""Connections to the API server, against a server that misbehaves in ways the real one cannot be made to."""
+
+import asyncio
+import contextlib
+import ssl
+
+import pytest
+
+from paddle_core.kube import api, wires
+from paddle_core.kube.api import Api, UnreachableError
+from paddle_core.kube.credentials import Access
+
+OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}"
+HALF = b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\n{}"
+# In a script: close without a word, or say nothing and stay.
+CLOSE, SILENCE = None, b""
+
+
+class Fixed:
+    def __init__(self, server):
+        self.access = Access(server, ssl.create_default_context(), None, "Bearer secret")
+
+    async def get(self):
+        return self.access
+
+
+@contextlib.asynccontextmanager
+async def scripted(*answers, prefix=""):
+    """Gives an Api, and each request's connection number and head."""
+    script, seen, serving = list(answers), [], []
+
+    async def serve(reader, writer):
+        serving.append(asyncio.current_task())
+        number = len(serving)
+        with contextlib.closing(writer), contextlib.suppress(asyncio.IncompleteReadError, ConnectionError):
+            while True:
+                seen.append((number, (await reader.readuntil(b"\r\n\r\n")).decode()))
+                if (answer := script.pop(0)) is CLOSE:
+                    return
+                writer.write(answer)
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        async with Api(
+            Fixed(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}{prefix}"), "test"
+        ) as made:
+            yield made, seen
+        # Each ends only when the client has closed its connection.
+        await asyncio.wait_for(asyncio.gather(*serving), 5)
+
+
+def connections(seen):
+    return [number for number, _ in seen]
+
+
+async def test_calls_in_a_row_use_one_connection_and_the_servers_prefix():
+    async with scripted(OK, b"HTTP/1.1 100 Continue\r\n\r\n" + OK, prefix="/k8s/c-1/") as (client, seen):
+        assert [await client.call(method, "/api", query={"a": "b c"}) for method in ("GET", "POST")] == [
+            {},
+            {},
+        ]
+    assert connections(seen) == [1, 1]
+    assert seen[0][1].startswith("GET /k8s/c-1/api?a=b+c HTTP/1.1\r\nHost: 127.0.0.1:")
+    assert "\r\nContent-Length: 0\r\n" in seen[1][1]
+
+
+@pytest.mark.parametrize(
+    ("first", "headers"),
+    [
+        (HALF, {}),
+        (OK + b'HTTP/1.1 200 OK\r\nContent-Length: 7\r\n\r\n{"a":1}', {}),
+        (OK.replace(b"\r\n", b"\r\nConnection: close\r\n", 1), {}),
+        (OK, {"Upgrade": "websocket"}),
+    ],
+    ids=["unfinished", "one answer too many", "told to close", "failed upgrade"],
+)
+async def test_a_connection_that_could_hold_someone_elses_answer_is_not_used_again(first, headers):
+    async with scripted(first, OK) as (client, seen):
+        async with client.open("GET", "/", headers=headers) as reply:
+            assert reply.status == 200
+        assert await client.call("GET", "/") == {}
+    assert connections(seen) == [1, 2]
+
+
+async def test_a_call_that_is_given_up_takes_its_connection_with_it():
+    async with scripted(SILENCE, OK) as (client, seen):
+        waiting = asyncio.create_task(client.call("GET", "/"))
+        while not seen:
+            await asyncio.sleep(0)
+        waiting.cancel()
+        assert await client.call("GET", "/") == {}
+    assert connections(seen) == [1, 2]
+
+
+async def test_a_read_is_sent_again_when_a_used_connection_closes_but_a_create_is_not():
+    async with scripted(OK, CLOSE, OK, CLOSE) as (client, seen):
+        assert [await client.call("GET", "/") for _ in range(2)] == [{}, {}]
+        with pytest.raises(UnreachableError, match="ServerDisconnectedError"):
+            await client.call("POST", "/")
+    assert connections(seen) == [1, 1, 2, 2]
+
+
+async def test_an_idle_connection_is_closed(monkeypatch):
+    monkeypatch.setattr(wires, "IDLE_SECONDS", -1)
+    async with scripted(OK, OK) as (client, seen):
+        assert [await client.call("GET", "/") for _ in range(2)] == [{}, {}]
+    assert connections(seen) == [1, 2]
+
+
+@pytest.mark.parametrize("answer", [SILENCE, HALF, CLOSE, b"Bearer secret is not HTTP\r\n\r\n"])
+async def test_silence_and_nonsense_are_errors_that_quote_nothing(answer, monkeypatch):
+    monkeypatch.setattr(api, "_CALL_SECONDS", 0.05)
+    async with scripted(answer) as (client, _):
+        with pytest.raises(UnreachableError, match=r"cannot be reached \(\w+\)$"):
+            await client.call("GET", "/")
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [("/a b", ""), ("/\r\n", ""), ("a", ""), ("/", "a\r\nImpersonate-User: b"), ("/", "\0")],
+)
+async def test_nothing_can_end_a_line_of_the_request(path, value):
+    async with scripted() as (client, seen):
+        with pytest.raises(ValueError, match="would end it"):
+            await client.call("GET", path, headers={"User-Agent": value})
+    assert not seen
