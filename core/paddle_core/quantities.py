@@ -1,6 +1,7 @@
 """Kubernetes quantities ("500m", "4Gi", "1e3") as exact fractions, so sums and limits never drift."""
 
 import math
+import functools
 import re
 from fractions import Fraction
 
@@ -27,6 +28,16 @@ _MEANT = {
 
 
 def parse(value: str | int | float) -> Fraction:
+    """Raises ValueError. Most jobs ask for the same few amounts, so short ones are remembered."""
+    return _remembered(value) if isinstance(value, str) and len(value) <= 16 else _parse(value)
+
+
+@functools.lru_cache(1024)
+def _remembered(text: str) -> Fraction:
+    return _parse(text)
+
+
+def _parse(value: str | int | float) -> Fraction:
     """The exact amount, or ValueError with a sentence for the person who wrote it."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise ValueError(_not_a_quantity(value))

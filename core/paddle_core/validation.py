@@ -24,7 +24,7 @@ def check(job: Any, limits: JobLimits | None = None, most: int = schemas.MAX_PRO
         return problems
     # The other rules read what the schema passed, so that all faults come at once.
     faulty = {problem.path for problem in problems}
-    sound = schemas.pruned(job, faulty)
+    sound = schemas.pruned(job, faulty) if faulty else job
     spec = sound.get("spec", {})
     more = [*_metadata(sound.get("metadata", {})), *_across_fields(spec), *_environment(spec)]
     for role in _ROLES:

@@ -15,7 +15,7 @@ from aiohttp.http import HttpProcessingError
 
 from paddle_core import __version__
 from paddle_core.kube.credentials import Access, Credentials
-from paddle_core.kube.wires import Headers, Pool, Reply
+from paddle_core.kube.wires import Headers, Pool, Reply, Waiting
 
 Object = dict[str, Any]
 Query = Mapping[str, str] | Sequence[tuple[str, str]]
@@ -55,7 +55,7 @@ class ApiError(Exception):
 class Api:
     def __init__(self, credentials: Credentials, program: str) -> None:
         self.hung = False
-        self._unanswered: set[asyncio.Timeout] = set()
+        self._unanswered: Waiting = set()
         self._credentials = credentials
         self._headers = {"User-Agent": f"{program}/{__version__}", "Accept": JSON}
         self._pool: Pool | None = None
@@ -73,7 +73,7 @@ class Api:
         """While it is, every call but a probe fails at once, and so do those that wait for an answer."""
         self.hung = hung
         while hung and self._unanswered:
-            self._unanswered.pop().reschedule(0)
+            self._unanswered.pop().set_exception(UnreachableError(_HUNG))
 
     @contextlib.asynccontextmanager
     async def open(
@@ -94,17 +94,11 @@ class Api:
         target = f"{path}?{urlencode(query)}" if query else path
         sent = [*{**self._headers, **(headers or {})}.items(), *repeated]
         silence = None if stream else _CALL_SECONDS
-        patience = asyncio.timeout(None)
+        waiting: Waiting = set() if probe else self._unanswered
         try:
-            async with patience:
-                if not probe:
-                    self._unanswered.add(patience)
-                try:
-                    pool, reply = await self._send(method, target, sent, body or b"", silence)
-                finally:
-                    self._unanswered.discard(patience)
+            pool, reply = await self._send(method, target, sent, body or b"", silence, waiting)
         except (*_FAULTS, OSError) as error:
-            raise UnreachableError(_HUNG) if patience.expired() else _unreachable(error) from None
+            raise _unreachable(error) from None
         try:
             yield reply
         except _FAULTS as error:
@@ -113,13 +107,13 @@ class Api:
             pool.release(reply)
 
     async def _send(
-        self, method: str, target: str, headers: Headers, body: bytes, silence: float | None
+        self, method: str, target: str, headers: Headers, body: bytes, silence: float | None, waiting: Waiting
     ) -> tuple[Pool, Reply]:
         access = await self._credentials.get()
         for renewed in (False, True):
             pool = self._pool_for(access)
             signed = [*headers, ("Authorization", access.authorization)] if access.authorization else headers
-            if (reply := await pool.send(method, target, signed, body, silence)).status != 401:
+            if (reply := await pool.send(method, target, signed, body, silence, waiting)).status != 401:
                 return pool, reply
             pool.release(reply)
             if not renewed:

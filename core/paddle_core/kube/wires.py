@@ -18,6 +18,8 @@ from yarl import URL
 from paddle_core.kube.credentials import Access
 
 Headers = Sequence[tuple[str, str]]
+# Holds a connection until the head of its reply has come, so that its owner can give up on it.
+Waiting = set[ResponseHandler]
 
 _CONNECT_SECONDS = 5
 # Less than any load balancer's, so that a request is seldom sent into a connection that is being closed.
@@ -66,14 +68,20 @@ class Pool:
         return (ours.server, ours.tls, ours.server_name) == (access.server, access.tls, access.server_name)
 
     async def send(
-        self, method: str, target: str, headers: Headers, body: bytes, patience: float | None
+        self,
+        method: str,
+        target: str,
+        headers: Headers,
+        body: bytes,
+        patience: float | None,
+        waiting: Waiting,
     ) -> Reply:
         """`patience` is the longest silence, in seconds. The caller owes a `release`."""
         data = self._head(method, target, headers, len(body)) + body
         upgrade = "Upgrade" in dict(headers)
         if not upgrade and (wire := self._take()) is not None:
             try:
-                return await _exchange(wire, data, patience)
+                return await _exchange(wire, data, patience, waiting)
             except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
                 if method not in _REPEATABLE:
                     raise
@@ -81,7 +89,7 @@ class Pool:
         if upgrade:
             # After a failed upgrade the API server may have left the connection joined to a kubelet.
             wire.force_close()
-        return await _exchange(wire, data, patience)
+        return await _exchange(wire, data, patience, waiting)
 
     def release(self, reply: Reply) -> None:
         """A connection is kept only if its whole reply has come, and nothing more."""
@@ -129,7 +137,8 @@ class Pool:
         return wire
 
 
-async def _exchange(wire: ResponseHandler, data: bytes, patience: float | None) -> Reply:
+async def _exchange(wire: ResponseHandler, data: bytes, patience: float | None, waiting: Waiting) -> Reply:
+    waiting.add(wire)
     try:
         if wire.transport is None:
             raise aiohttp.ServerDisconnectedError
@@ -143,6 +152,8 @@ async def _exchange(wire: ResponseHandler, data: bytes, patience: float | None) 
     except BaseException:
         _cut(wire)
         raise
+    finally:
+        waiting.discard(wire)
     return Reply(wire, head, content)
 
 

@@ -52,6 +52,10 @@ class Rule:
         return self.subject, self.namespace, self.resource, self.verb, self.effect
 
     def __str__(self) -> str:
+        return self._text
+
+    @functools.cached_property
+    def _text(self) -> str:
         return f"line {self.line}: p, {', '.join(self.fields)}"
 
 

@@ -99,6 +99,16 @@ async def test_a_read_is_sent_again_when_a_used_connection_closes_but_a_create_i
     assert connections(seen) == [1, 1, 2, 2]
 
 
+async def test_a_call_that_waits_fails_as_soon_as_the_server_is_known_to_hang():
+    async with scripted(SILENCE) as (client, seen):
+        waiting = asyncio.create_task(client.call("GET", "/"))
+        while not seen:
+            await asyncio.sleep(0)
+        client.set_hung(True)
+        with pytest.raises(UnreachableError, match="it does not answer"):
+            await waiting
+
+
 async def test_an_idle_connection_is_closed(monkeypatch):
     monkeypatch.setattr(wires, "IDLE_SECONDS", -1)
     async with scripted(OK, OK) as (client, seen):
