@@ -15,7 +15,7 @@ from aiohttp.http import HttpProcessingError
 
 from paddle_core import __version__
 from paddle_core.kube.credentials import Access, Credentials
-from paddle_core.kube.wires import Headers, Pool, Reply, Waiting
+from paddle_core.kube.wires import Headers, Pool, Reply, Request, Waiting
 
 Object = dict[str, Any]
 Query = Mapping[str, str] | Sequence[tuple[str, str]]
@@ -86,6 +86,7 @@ class Api:
         repeated: Headers = (),
         body: bytes | None = None,
         stream: bool = False,
+        lean: bool = False,
         probe: bool = False,
     ) -> AsyncIterator[Reply]:
         """The reply with its body unread, whatever its status. `path` is sent as it is."""
@@ -93,10 +94,10 @@ class Api:
             raise UnreachableError(_HUNG)
         target = f"{path}?{urlencode(query)}" if query else path
         sent = [*{**self._headers, **(headers or {})}.items(), *repeated]
-        silence = None if stream else _CALL_SECONDS
+        request = Request(method, target, sent, body or b"", None if stream else _CALL_SECONDS, lean)
         waiting: Waiting = set() if probe else self._unanswered
         try:
-            pool, reply = await self._send(method, target, sent, body or b"", silence, waiting)
+            pool, reply = await self._send(request, waiting)
         except (*_FAULTS, OSError) as error:
             raise _unreachable(error) from None
         try:
@@ -106,14 +107,12 @@ class Api:
         finally:
             pool.release(reply)
 
-    async def _send(
-        self, method: str, target: str, headers: Headers, body: bytes, silence: float | None, waiting: Waiting
-    ) -> tuple[Pool, Reply]:
+    async def _send(self, request: Request, waiting: Waiting) -> tuple[Pool, Reply]:
         access = await self._credentials.get()
         for renewed in (False, True):
             pool = self._pool_for(access)
-            signed = [*headers, ("Authorization", access.authorization)] if access.authorization else headers
-            if (reply := await pool.send(method, target, signed, body, silence, waiting)).status != 401:
+            proof = [("Authorization", access.authorization)] if access.authorization else []
+            if (reply := await pool.send(request, proof, waiting)).status != 401:
                 return pool, reply
             pool.release(reply)
             if not renewed:

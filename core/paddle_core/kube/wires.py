@@ -7,8 +7,10 @@ URLs, cookies, tracing and redirects, cost the proxy as much as all of its check
 import asyncio
 import re
 import time
+from asyncio.sslproto import SSLProtocol
 from collections import deque
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
@@ -26,7 +28,25 @@ _CONNECT_SECONDS = 5
 IDLE_SECONDS = 15
 # HTTP lets these be sent again when a used connection turns out to be closed.
 _REPEATABLE = ("GET", "PUT", "DELETE")
+_BUFFER_BYTES, _LEAN_BYTES = 2**18, 2**12
 _TARGET = re.compile(r"/[!-~]*")
+
+
+class Request(NamedTuple):
+    """`patience` is the longest silence, in seconds. `lean` is for a stream of which there are thousands."""
+
+    method: str
+    target: str
+    headers: Headers
+    body: bytes
+    patience: float | None
+    lean: bool
+
+
+class _LeanTls(SSLProtocol):
+    """A TLS connection's buffers stay as large as its largest read. The loop's own reads up to 256 KiB."""
+
+    max_size = _LEAN_BYTES
 
 
 class Reply:
@@ -67,29 +87,21 @@ class Pool:
         ours = self._access
         return (ours.server, ours.tls, ours.server_name) == (access.server, access.tls, access.server_name)
 
-    async def send(
-        self,
-        method: str,
-        target: str,
-        headers: Headers,
-        body: bytes,
-        patience: float | None,
-        waiting: Waiting,
-    ) -> Reply:
-        """`patience` is the longest silence, in seconds. The caller owes a `release`."""
-        data = self._head(method, target, headers, len(body)) + body
-        upgrade = "Upgrade" in dict(headers)
-        if not upgrade and (wire := self._take()) is not None:
+    async def send(self, request: Request, credentials: Headers, waiting: Waiting) -> Reply:
+        """The caller owes a `release`."""
+        data = self._head(request, credentials) + request.body
+        upgrade = "Upgrade" in dict(request.headers)
+        if not (upgrade or request.lean) and (wire := self._take()) is not None:
             try:
-                return await _exchange(wire, data, patience, waiting)
+                return await _exchange(wire, data, request, waiting)
             except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
-                if method not in _REPEATABLE:
+                if request.method not in _REPEATABLE:
                     raise
-        wire = await self._connect()
-        if upgrade:
-            # After a failed upgrade the API server may have left the connection joined to a kubelet.
+        wire = await self._connect(request.lean)
+        # After a failed upgrade the API server may have left the connection joined to a kubelet.
+        if upgrade or request.lean:
             wire.force_close()
-        return await _exchange(wire, data, patience, waiting)
+        return await _exchange(wire, data, request, waiting)
 
     def release(self, reply: Reply) -> None:
         """A connection is kept only if its whole reply has come, and nothing more."""
@@ -104,12 +116,12 @@ class Pool:
         while self._idle:
             _cut(self._idle.pop()[1])
 
-    def _head(self, method: str, target: str, headers: Headers, length: int) -> bytes:
-        lines = [f"{method} {self._prefix}{target} HTTP/1.1", f"Host: {self._host}"]
-        lines += [f"{name}: {value}" for name, value in headers]
-        if length or method != "GET":
-            lines.append(f"Content-Length: {length}")
-        if not (_TARGET.fullmatch(target) and "".join(lines).isprintable()):
+    def _head(self, request: Request, credentials: Headers) -> bytes:
+        lines = [f"{request.method} {self._prefix}{request.target} HTTP/1.1", f"Host: {self._host}"]
+        lines += [f"{name}: {value}" for name, value in (*request.headers, *credentials)]
+        if request.body or request.method != "GET":
+            lines.append(f"Content-Length: {len(request.body)}")
+        if not (_TARGET.fullmatch(request.target) and "".join(lines).isprintable()):
             raise ValueError("a request's target or header holds a character that would end it")
         return "\r\n".join([*lines, "\r\n"]).encode()
 
@@ -122,27 +134,47 @@ class Pool:
             _cut(wire)
         return None
 
-    async def _connect(self) -> ResponseHandler:
-        loop, url, secure = asyncio.get_running_loop(), self._url, self._url.scheme == "https"
-        if not (url.raw_host and url.port):
+    async def _connect(self, lean: bool) -> ResponseHandler:
+        loop, host, port = asyncio.get_running_loop(), self._url.raw_host, self._url.port
+        if not (host and port):
             raise aiohttp.InvalidURL("")
+        wire, tls, name = (
+            ResponseHandler(loop),
+            self._access.tls,
+            self._access.server_name or host.rstrip("."),
+        )
         async with asyncio.timeout(_CONNECT_SECONDS):
-            _, wire = await loop.create_connection(
-                lambda: ResponseHandler(loop),
-                url.raw_host,
-                url.port,
-                ssl=self._access.tls if secure else None,
-                server_hostname=(self._access.server_name or url.raw_host.rstrip(".")) if secure else None,
-            )
+            if self._url.scheme != "https":
+                await loop.create_connection(lambda: wire, host, port)
+            elif not lean:
+                await loop.create_connection(lambda: wire, host, port, ssl=tls, server_hostname=name)
+            else:
+                shaken = loop.create_future()
+                plain, _ = await loop.create_connection(
+                    lambda: _LeanTls(loop, wire, tls, shaken, server_hostname=name), host, port
+                )
+                try:
+                    await shaken
+                except BaseException:
+                    plain.abort()
+                    raise
+                # A burst then waits in the kernel, and not in thousands of buffers of ours.
+                secured: Any = wire.transport
+                secured.set_read_buffer_limits(1, 0)
         return wire
 
 
-async def _exchange(wire: ResponseHandler, data: bytes, patience: float | None, waiting: Waiting) -> Reply:
+async def _exchange(wire: ResponseHandler, data: bytes, request: Request, waiting: Waiting) -> Reply:
     waiting.add(wire)
     try:
         if wire.transport is None:
             raise aiohttp.ServerDisconnectedError
-        wire.set_response_params(read_until_eof=True, auto_decompress=False, read_timeout=patience)
+        wire.set_response_params(
+            read_until_eof=True,
+            auto_decompress=False,
+            read_timeout=request.patience,
+            read_bufsize=_LEAN_BYTES if request.lean else _BUFFER_BYTES,
+        )
         wire.transport.write(data)
         wire.start_timeout()
         head, content = await wire.read()

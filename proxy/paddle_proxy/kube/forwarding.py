@@ -85,6 +85,7 @@ async def upstream(
         repeated=asking,
         body=body,
         stream=bool(upgrade) or _streams(call),
+        lean=call.verb == "watch",
     ) as response:
         if response.status == 403 and b'\\"system:serviceaccount:' in await response.read():
             await _require_started(exchange.state.api)
