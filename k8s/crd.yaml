@@ -510,6 +510,25 @@ spec:
                       description: When its status last changed.
                       type: string
                       format: date-time
+              sizes:
+                description: Each change in how many trainers were running, oldest first. Past 100, the
+                  briefest are left out.
+                type: array
+                items:
+                  description: A change.
+                  type: object
+                  required:
+                  - time
+                  - trainers
+                  properties:
+                    time:
+                      description: When it happened.
+                      type: string
+                      format: date-time
+                    trainers:
+                      description: How many ran from then on.
+                      type: integer
+                      minimum: 0
               observedGeneration:
                 description: The version of the spec that this status is about.
                 type: integer

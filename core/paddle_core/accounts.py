@@ -20,6 +20,8 @@ REPORT = f"{names.GROUP}/namespace"
 READY = "ready"
 # Starts a report that waiting will not change.
 REFUSED = "refused: "
+# Beside the record and not in it, so that a release that knows no addresses reads the record, and keeps this.
+EMAIL = f"{names.GROUP}/email"
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Account:
     state: Literal["active", "disabled", "removing"] = "active"
     password: str = ""
     tokens: tuple[Token, ...] = ()
+    email: str = ""
 
 
 def secret_path(name: str) -> str:
@@ -54,12 +57,16 @@ def secret_path(name: str) -> str:
 
 
 def to_secret(account: Account, metadata: dict[str, Any] | None = None) -> dict[str, Any]:
-    record = json.dumps({"format": FORMAT, **asdict(account)})
+    fields = asdict(account)
+    metadata = metadata or {"name": PREFIX + account.name, "labels": {LABEL: account.kind}}
+    notes = {key: value for key, value in metadata.get("annotations", {}).items() if key != EMAIL}
+    notes |= {EMAIL: email} if (email := fields.pop("email")) else {}
+    record = json.dumps({"format": FORMAT, **fields})
     return {
         "apiVersion": "v1",
         "kind": "Secret",
         "type": LABEL,
-        "metadata": metadata or {"name": PREFIX + account.name, "labels": {LABEL: account.kind}},
+        "metadata": metadata | ({"annotations": notes} if notes or "annotations" in metadata else {}),
         "data": {"account.json": base64.b64encode(record.encode()).decode()},
     }
 
@@ -70,7 +77,9 @@ def from_secret(secret: dict[str, Any]) -> Account:
         record = json.loads(base64.b64decode(secret["data"]["account.json"]))
         version = record.pop("format")
         if version == FORMAT:
-            account = Account(**record | {"tokens": tuple(Token(**token) for token in record["tokens"])})
+            held = tuple(Token(**token) for token in record["tokens"])
+            email = secret["metadata"].get("annotations", {}).get(EMAIL, "")
+            account = Account(**record | {"tokens": held, "email": email if email.isprintable() else ""})
     except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
         raise ValueError("it holds no account record") from None
     if version != FORMAT:

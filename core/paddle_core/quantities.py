@@ -1,7 +1,7 @@
 """Kubernetes quantities ("500m", "4Gi", "1e3") as exact fractions, so sums and limits never drift."""
 
-import math
 import functools
+import math
 import re
 from fractions import Fraction
 

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pytest
 
@@ -135,3 +135,10 @@ def test_a_damaged_change_is_no_revision(damage):
     ((key, text),) = annotations.items()
     annotations[key] = damage if isinstance(damage, str) else json.dumps(json.loads(text) | damage)
     assert revisions.history([stored]) == []
+
+
+def test_an_address_leaves_the_record_as_a_release_without_addresses_wrote_it():
+    plain, mailed = accounts.to_secret(CAROL), accounts.to_secret(replace(CAROL, email="carol@example.com"))
+    assert mailed["data"] == plain["data"] and b"email" not in base64.b64decode(plain["data"]["account.json"])
+    assert accounts.from_secret(mailed).email == "carol@example.com"
+    assert accounts.from_secret(accounts.to_secret(CAROL, mailed["metadata"])) == CAROL

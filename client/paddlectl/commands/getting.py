@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from paddle_core import names
+from paddle_core import names, summaries
 from paddlectl import options, printing
 from paddlectl.commands import credentials
 from paddlectl.connecting import Connection, Object
@@ -81,7 +81,7 @@ class _View:
         else:
             printing.data({"apiVersion": "v1", "kind": "List", "items": list(map(_tidy, shown))}, self.output)
         if hidden := len(found) - len(shown):
-            printing.note(f"-a also lists {rows.counted(hidden, 'finished job')}.")
+            printing.note(f"-a also lists {summaries.counted(hidden, 'finished job')}.")
         if self.watch:
             self._watch(kind, table, seen, wanted, selectors)
 
@@ -183,7 +183,7 @@ def tj(jobs: tuple[str, ...], **view: Any) -> None:
 def workers(job: str | None, **given: Any) -> None:
     """List the trainers and parameter servers of one job, or of all."""
     view = _View.of(**given)
-    said = job and f"{job} has no workers. {handles.status(view.handle(job).get())['message']}".strip()
+    said = job and f"{job} has no workers. {summaries.status(view.handle(job).get())['message']}".strip()
     view.show(
         rows.PODS,
         empty=said or "",
@@ -228,7 +228,7 @@ def quota(namespace: str | None, output: str | None) -> None:
 
     connection = options.connect()
     namespace = namespace or connection.settings.namespace
-    found = rows.quota(list(connection.items(handles.core_path(namespace, "resourcequotas"))))
+    found = summaries.quota(list(connection.items(handles.core_path(namespace, "resourcequotas"))))
     try:
         usage = storage.usage(connection, namespace)
         found.append({"resource": "storage", "used": usage.used, "allowed": usage.allowed or None})
@@ -241,7 +241,7 @@ def quota(namespace: str | None, output: str | None) -> None:
     def cell(one: Object, key: str) -> object:
         if one[key] is None:
             return "no limit"
-        return rows.size(one[key]) if one["resource"] in ("memory", "storage") else one[key]
+        return summaries.size(one[key]) if one["resource"] in ("memory", "storage") else one[key]
 
     lines = ((one["resource"], cell(one, "used"), cell(one, "allowed")) for one in found)
     printing.table(("RESOURCE", "USED", "ALLOWED"), lines)

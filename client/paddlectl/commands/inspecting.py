@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import click
 
+from paddle_core import summaries
 from paddle_core.problems import quote
 from paddlectl import options, printing
 from paddlectl.connecting import Object
@@ -29,7 +30,7 @@ def describe(jobs: tuple[str, ...], namespace: str | None) -> None:
                 click.echo(
                     click.style(f"{label + ':':<12}", bold=True) + printing.tinted(printing.plain(value))
                 )
-        if failure := handles.status(job).get("lastFailure"):
+        if failure := summaries.status(job).get("lastFailure"):
             heading = f"Last failure: {failure.get('pod')}, exit code {failure.get('exitCode', 0)}"
             click.secho(f"\n{printing.plain(heading)}", bold=True)
             for line in screening.lines([failure.get("lastLines", "").encode(errors="replace")]):
@@ -43,7 +44,7 @@ def describe(jobs: tuple[str, ...], namespace: str | None) -> None:
 
 
 def _facts(job: Object) -> Iterator[tuple[str, object]]:
-    metadata, spec, status = job["metadata"], job["spec"], handles.status(job)
+    metadata, spec, status = job["metadata"], job["spec"], summaries.status(job)
     yield "Name", metadata["name"]
     yield "Namespace", metadata["namespace"]
     yield "Phase", status["phase"]
@@ -54,8 +55,8 @@ def _facts(job: Object) -> Iterator[tuple[str, object]]:
     yield "Framework", spec.get("framework", "paddle")
     # A job that did not come through the proxy may hold anything; its message then says what.
     with contextlib.suppress(ValueError):
-        yield "Trainers", rows.shape(job, "trainer")
-        yield "Pservers", rows.shape(job, "pserver")
+        yield "Trainers", summaries.shape(job, "trainer")
+        yield "Pservers", summaries.shape(job, "pserver")
     yield (
         "Variables",
         ", ".join(one["name"] + " (secret)" * ("valueFrom" in one) for one in spec.get("env", ())),
@@ -107,16 +108,16 @@ def logs(
         archive = _left_behind(handle, missing)
         latest = max(archive.attempts(), default=0)
     else:
-        archive, latest = Archive(handle, handles.logs_folder(state)), handles.status(state)["attempt"]
+        archive, latest = Archive(handle, summaries.logs_folder(state)), summaries.status(state)["attempt"]
         if follow:
             _require_member(state, choice.member)
             sys.exit(following.follow(archive, state, choice))
         if not latest and not (attempt or previous):
-            printing.note(f"{job} has not started. {handles.status(state)['message']}".strip())
+            printing.note(f"{job} has not started. {summaries.status(state)['message']}".strip())
             return
     attempt = attempt or latest - previous
     if not 0 < attempt <= latest:
-        raise Failure(f"{job} has had {rows.counted(latest, 'attempt')}")
+        raise Failure(f"{job} has had {summaries.counted(latest, 'attempt')}")
     if not (members := archive.members(attempt)):
         printing.note(
             f"Attempt {attempt} of {job} has no output; `paddlectl describe {handle.typed}` says more."
@@ -148,7 +149,7 @@ def _require_member(job: Object, member: str) -> None:
     role, _, rank = member.partition("-")
     part = job["spec"].get(role, {"min-instance": 0})
     if int(rank) >= (count := max(part.get("min-instance", 1), part.get("max-instance", 0))):
-        raise Failure(f"there is no {member}: the job has {rows.counted(count, role)}, counted from 0")
+        raise Failure(f"there is no {member}: the job has {summaries.counted(count, role)}, counted from 0")
 
 
 def _left_behind(handle: Handle, missing: NoSuchJob) -> Archive:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from paddle_core import names
+from paddle_core import names, summaries
 from paddlectl import options, printing
 from paddlectl.commands import credentials
 from paddlectl.connecting import Object
@@ -61,7 +61,7 @@ def _delete(jobs: list[tuple[Handle, Object]], *, wait: bool, erase: bool = Fals
             _until(handle, job, lambda _: False)
         if erase:
             with _unless_gone():
-                storage.remove(handle.connection, handle.namespace, handles.logs_folder(job))
+                storage.remove(handle.connection, handle.namespace, summaries.logs_folder(job))
         click.echo(
             f"job {handle.name} {'deleted' if wait else 'is being deleted'}{', with its logs' * erase}"
         )
@@ -84,7 +84,7 @@ def kill(jobs: tuple[str, ...], rm: bool, no_wait: bool, namespace: str | None) 
         return
     asked = [job if handles.is_finished(job) else _set(handle, job, "kill", True) for handle, job in found]
     for (handle, before), job in zip(found, asked, strict=True):
-        phase = handles.status(job if no_wait else _until(handle, job, handles.is_finished))["phase"]
+        phase = summaries.status(job if no_wait else _until(handle, job, handles.is_finished))["phase"]
         if handles.is_finished(before) or phase in ("Succeeded", "Failed"):
             click.echo(f"job {handle.name} had already ended: {phase}")
         else:
@@ -96,7 +96,7 @@ def _unfinished(jobs: tuple[str, ...], namespace: str | None) -> list[tuple[Hand
     for handle, job in found:
         if handles.is_finished(job):
             raise Failure(
-                f"{handle.name} has ended ({handles.status(job)['phase']}); submit it again to rerun it"
+                f"{handle.name} has ended ({summaries.status(job)['phase']}); submit it again to rerun it"
             )
     return found
 
@@ -115,7 +115,7 @@ def suspend(jobs: tuple[str, ...], no_wait: bool, namespace: str | None) -> None
         if no_wait:
             click.echo(f"job {handle.name} is being suspended")
             continue
-        phase = handles.status(_until(handle, job, lambda one: handles.status(one)["phase"] in stopped))[
+        phase = summaries.status(_until(handle, job, lambda one: summaries.status(one)["phase"] in stopped))[
             "phase"
         ]
         click.echo(f"job {handle.name} {'suspended' if phase == 'Suspended' else f'ended first: {phase}'}")

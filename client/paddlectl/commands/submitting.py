@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
-from paddle_core import names
+from paddle_core import names, summaries
 from paddlectl import files, options, printing
 from paddlectl.connecting import Connection, Object
 from paddlectl.errors import Failure, NotSignedIn, Unreachable
-from paddlectl.jobs import arguments, drafts, flags, following, foreseeing, handles, packing, rows, waiting
+from paddlectl.jobs import arguments, drafts, flags, following, foreseeing, packing, waiting
 from paddlectl.jobs.drafts import Draft
 from paddlectl.jobs.flags import Flags
 from paddlectl.jobs.handles import Handle
@@ -172,12 +172,12 @@ def _attend(connection: Connection, created: list[Object], *, wait: bool, follow
     jobs = [(Handle.of(connection, job), job) for job in created]
     for handle, job in jobs:
         click.echo(printing.plain(f"job {handle.name} submitted to {handle.namespace}"))
-        shape = " and ".join(filter(None, (rows.shape(job, "trainer"), rows.shape(job, "pserver"))))
+        shape = " and ".join(filter(None, (summaries.shape(job, "trainer"), summaries.shape(job, "pserver"))))
         printing.note(f"  {shape}, to run: {job['spec']['trainer']['entrypoint'].strip()}")
     foreseeing.warn_of_missing_secrets(connection, created)
     handle, job = jobs[0]
     if follow:
-        return following.follow(Archive(handle, handles.logs_folder(job)), job, following.Choice())
+        return following.follow(Archive(handle, summaries.logs_folder(job)), job, following.Choice())
     if wait:
         return waiting.wait_for_all(jobs)
     if len(jobs) == 1:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import click
 
+from paddle_core import summaries
 from paddlectl import printing
 from paddlectl.connecting import Object
 from paddlectl.errors import Refused, Unreachable
@@ -58,7 +59,7 @@ class Follower:
         # What to print next, or None at the end.
         self._tasks: queue.Queue[Callable[[], None] | None] = queue.Queue(_QUEUED_LINES)
         self._printed = time.monotonic()
-        self._first = max(1, handles.status(job)["attempt"])
+        self._first = max(1, summaries.status(job)["attempt"])
         self._attempt, self._over = self._first, threading.Event()
         self._readers: dict[str, threading.Thread] = {}
 
@@ -87,7 +88,7 @@ class Follower:
     def _direct(self) -> None:
         narrator = waiting.Narrator()
         for job in watching.life(self._archive.handle, self._job):
-            self._job, status = job, handles.status(job)
+            self._job, status = job, summaries.status(job)
             while self._attempt < status["attempt"]:
                 self._finish_attempt()
                 self._attempt, self._over, self._readers = self._attempt + 1, threading.Event(), {}

@@ -4,7 +4,7 @@ import contextlib
 import re
 from dataclasses import dataclass
 
-from paddle_core import names
+from paddle_core import names, summaries
 from paddle_core.problems import quote, suggest
 from paddlectl.connecting import Connection, Object
 from paddlectl.errors import Failure, Refused
@@ -76,18 +76,8 @@ def job_names(connection: Connection, namespace: str) -> list[str]:
     return [job["metadata"]["name"] for job in connection.items(names.jobs_path(namespace))]
 
 
-def status(job: Object) -> Object:
-    """A job has none until the controller has seen it."""
-    return {"phase": "Pending", "message": "", "attempt": 0, **job.get("status", {})}
-
-
 def is_finished(job: Object) -> bool:
-    return status(job)["phase"] in names.FINISHED
-
-
-def logs_folder(job: Object) -> str:
-    """Relative to the home."""
-    return f"logs/{job['metadata']['name']}-{job['metadata']['uid'][:8]}"
+    return summaries.status(job)["phase"] in names.FINISHED
 
 
 def workspace(job: Object) -> str:

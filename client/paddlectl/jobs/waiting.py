@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import click
 
+from paddle_core import summaries
 from paddlectl import errors, printing
 from paddlectl.connecting import Object
 from paddlectl.jobs import handles, watching
@@ -19,7 +20,7 @@ class Narrator:
         self._advised = False
 
     def tell(self, job: Object) -> None:
-        status = handles.status(job)
+        status = summaries.status(job)
         if status.get("current", {}).get("ending", {}).get("phase") == "Succeeded":
             return  # The next state says the same.
         if status["message"] and (said := (status["phase"], status["message"])) != self._last:
@@ -46,7 +47,7 @@ def wait(handle: Handle, job: Object, deadline: float = math.inf) -> Object:
 
 def conclude(handle: Handle, job: Object, *, logs_shown: bool = False) -> int:
     """Says what to do next, and returns the exit code for the job's last state."""
-    status = handles.status(job)
+    status = summaries.status(job)
     if status["phase"] == "Succeeded":
         if folder := handles.workspace(job):
             printing.note(f"To copy its working folder here: paddlectl cp -r {shlex.quote(folder)} .")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from paddle_controller.jobs import times
+from paddle_controller.jobs import sizes, times
 from paddle_core import names
 from paddle_core.kube.api import Object
 
@@ -152,6 +152,7 @@ def write(status: Status, job: Object, now: float) -> Object:
         elastic=status.elastic,
         nextTrainers=status.next_trainers,
         observedGeneration=job["metadata"]["generation"],
+        sizes=sizes.extended(job.get("status", {}).get("sizes", []), status.trainers, now),
         conditions=_conditions(status, job.get("status", {}).get("conditions", []), now),
     )
 

@@ -43,6 +43,35 @@ def add_user(name: str, password_stdin: bool, seconds: int) -> None:
         printing.warn(warning)
 
 
+@user.command()
+@options.account("name")
+@click.option(
+    "--email", default="", metavar="ADDRESS", help="Mail the link there, and later password resets."
+)
+def invite(name: str, email: str) -> None:
+    """Add a user, and print a link at which they choose their password."""
+    _print_link(path("invitations"), {"name": name, "email": email})
+
+
+@user.command()
+@options.account("name")
+def reset(name: str) -> None:
+    """Print a link at which a user chooses a new password."""
+    _print_link(path("users", name, "password-link"), None)
+
+
+def _print_link(route: str, body: Object | None) -> None:
+    connection = options.connect()
+    made = connection.call("POST", route, body)
+    click.echo(printing.plain(connection.settings.server + made["target"]))
+    mailed = f" It was mailed to {made['mailed']}." if made["mailed"] else ""
+    printing.note(
+        f"This link of {made['name']} works once, until {printing.moment(made['expires'])}.{mailed}"
+    )
+    for warning in made["warnings"]:
+        printing.warn(warning)
+
+
 @user.command("list")
 @options.output
 def list_users(output: str | None) -> None:

@@ -1,0 +1,68 @@
+"""How far a job is through its shards. The job itself writes the file, so only numbers are taken. No I/O."""
+
+import json
+import posixpath
+import re
+from dataclasses import dataclass
+from typing import Any
+
+MAX_BYTES = 4096
+_FORMAT = 1
+_MAX_NUMBER = 10**15
+_UNREADABLE = "progress.json is not as paddle_shards writes it"
+
+
+class UnreadableError(Exception):
+    """The message quotes nothing from the file."""
+
+
+class LaterFormatError(UnreadableError):
+    """A later release wrote the file."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """`done` counts over all passes."""
+
+    passes: int
+    shards: int
+    done: int
+    held: int
+    failing: int
+
+    def __str__(self) -> str:
+        passes, shards, done = self.passes, self.shards, self.done
+        if done >= passes * shards:
+            return f"all {passes:,} passes done, of {shards:,} each" if passes > 1 else f"all {shards:,} done"
+        text = f"pass {done // shards + 1:,} of {passes:,}: {done % shards:,} of {shards:,} done"
+        text += f", {self.held:,} in hand"
+        return text + (f", {self.failing:,} to retry after a failure" if self.failing else "")
+
+
+def file(job: dict[str, Any]) -> str:
+    """Relative to the home; empty if the job has moved its checkpoints elsewhere."""
+    metadata = job["metadata"]
+    moved = [one for one in job["spec"].get("env", ()) if one["name"] == "PADDLE_CLOUD_CHECKPOINT_DIR"]
+    if not moved:
+        return f"checkpoints/{metadata['name']}-{metadata['uid'][:8]}/shards/progress.json"
+    path = posixpath.normpath(moved[-1].get("value", ""))
+    inside = re.fullmatch(rf"/pfs/[^/]+/home/{re.escape(metadata['namespace'])}/(.+)", path)
+    return f"{inside[1]}/shards/progress.json" if inside else ""
+
+
+def read(content: bytes, uid: str) -> Progress | None:
+    """None if the file is an earlier job's."""
+    if len(content) > MAX_BYTES:
+        raise UnreadableError(_UNREADABLE)
+    try:
+        found = json.loads(content)
+        if type(found["format"]) is int and found["format"] > _FORMAT:
+            raise LaterFormatError("progress.json was written by a later release")
+        if found["job"] != uid:
+            return None
+        numbers = [found[key] for key in ("passes", "shards", "done", "held", "failing")]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise UnreadableError(_UNREADABLE) from None
+    if not all(type(one) is int and 0 <= one < _MAX_NUMBER for one in numbers) or 0 in numbers[:2]:
+        raise UnreadableError(_UNREADABLE)
+    return Progress(*numbers)
