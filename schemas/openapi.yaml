@@ -127,6 +127,7 @@ paths:
                               namespace: {type: string}
                         tokens: {type: integer, description: How many have not expired.}
                         password: {type: boolean, description: Whether one is set.}
+                        email: {type: string, description: Empty if there is none.}
         default: {$ref: '#/components/responses/Status'}
     post:
       summary: Add a user, wait for their namespace, and make their first token
@@ -149,7 +150,7 @@ paths:
     parameters:
     - {$ref: '#/components/parameters/name'}
     patch:
-      summary: Disable or enable a user, or set their password
+      summary: Disable or enable a user, or set their password or address
       requestBody:
         content:
           application/json:
@@ -159,6 +160,7 @@ paths:
               properties:
                 state:
                   enum: [active, disabled]
+                email: {type: string, description: Empty removes it.}
                 password: {type: string, format: password, description: Empty means not given.}
       responses:
         '200':
@@ -184,6 +186,7 @@ paths:
                         namespace: {type: string}
                   tokens: {type: integer, description: How many have not expired.}
                   password: {type: boolean, description: Whether one is set.}
+                  email: {type: string, description: Empty if there is none.}
         default: {$ref: '#/components/responses/Status'}
     delete:
       summary: Start to remove a user, with their namespace and policy lines
@@ -211,6 +214,32 @@ paths:
                         namespace: {type: string}
                   tokens: {type: integer, description: How many have not expired.}
                   password: {type: boolean, description: Whether one is set.}
+                  email: {type: string, description: Empty if there is none.}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/invitations:
+    post:
+      summary: Add a user with no token, and make a link at which they choose their password
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [name]
+              properties:
+                name: {type: string}
+                email: {type: string, description: Where the link and later resets are mailed.}
+      responses:
+        '201': {$ref: '#/components/responses/PasswordLink'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/users/{name}/password-link:
+    parameters:
+    - {$ref: '#/components/parameters/name'}
+    post:
+      summary: Make a link at which a user chooses a new password, and end their earlier links
+      responses:
+        '201': {$ref: '#/components/responses/PasswordLink'}
         default: {$ref: '#/components/responses/Status'}
   /paddle/v1/users/{name}/tokens:
     parameters:
@@ -1108,6 +1137,19 @@ components:
               path: {type: string}
               to: {type: string}
   responses:
+    PasswordLink:
+      description: The link. It works once, and is not shown again.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [name, target, expires, mailed, warnings]
+            properties:
+              name: {type: string}
+              target: {type: string, description: What follows the server's address.}
+              expires: {type: integer}
+              mailed: {type: string, description: 'The address that it was mailed to, or empty.'}
+              warnings: {type: array, items: {type: string}}
     Status:
       description: A refusal, as a Kubernetes Status whose code is the HTTP code.
       content:

@@ -17,6 +17,8 @@ spec:
   egress:
     # API_SERVER_PORT replaces the first. 443 is the API server's Service, and an OIDC issuer.
     - ports: [{port: 6443}, {port: 443}]
+    # A mail server.
+    - ports: [{port: 465}, {port: 587}]
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
 ---
 apiVersion: networking.k8s.io/v1

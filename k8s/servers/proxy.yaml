@@ -81,6 +81,7 @@ spec:
             - {name: tmp, mountPath: /tmp}
             - {name: tls, mountPath: /etc/paddle/tls, readOnly: true}
             - {name: authorities, mountPath: /etc/paddle/authorities, readOnly: true}
+            - {name: console, mountPath: /etc/paddle/console, readOnly: true}
       volumes:
         - name: storage
           persistentVolumeClaim: {claimName: paddle-storage}
@@ -91,6 +92,9 @@ spec:
         # For options that name a CA file.
         - name: authorities
           configMap: {name: paddle-authorities, optional: true}
+        # For the mail server's password, and the OIDC client's secret.
+        - name: console
+          secret: {secretName: paddle-console, optional: true}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

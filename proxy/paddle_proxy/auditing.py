@@ -17,6 +17,7 @@ import orjson
 from paddle_proxy import metrics
 from paddle_proxy.accounts import tokens
 from paddle_proxy.calls import Call
+from paddle_proxy.refusals import Refusal
 
 logger = logging.getLogger(__name__)
 
@@ -67,9 +68,16 @@ class Entry:
     reason: str = ""
     # The id of the request whose upstream call answered this one too.
     shared: str = ""
+    # The id of the request for the console page that made this one.
+    via: str = ""
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
     started: float = field(default_factory=time.monotonic)
     written: bool = False
+
+    def note(self, refusal: Refusal) -> None:
+        # Only a refusal of the right to ask is a denial. An invalid job was still allowed to be sent.
+        self.allowed &= refusal.code not in (401, 403, 429)
+        self.reason = refusal.summary
 
     def write(self, status: int) -> None:
         """The first call counts: a stream's line is written as it opens."""
@@ -99,6 +107,7 @@ class Entry:
                 "status": status,
                 "ms": round(seconds * 1000, 2),
                 **({"shared": self.shared} if self.shared else {}),
+                **({"via": self.via} if self.via else {}),
                 **({"groups": self.groups} if self.groups else {}),
                 **(_repeated(call) if call.repeated else {}),
             }

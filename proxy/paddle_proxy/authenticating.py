@@ -1,30 +1,33 @@
 """Finds out who is calling."""
 
 import hashlib
-import hmac
 import time
 from dataclasses import dataclass
 
 from aiohttp import web
 
-from paddle_core.accounts import Account, Token
-from paddle_proxy.accounts import tokens
+from paddle_core.accounts import Token
+from paddle_proxy import cookies
+from paddle_proxy.accounts import guests, tokens
 from paddle_proxy.accounts.storing import AccountStore
 from paddle_proxy.outside import certificates
 from paddle_proxy.outside.identities import Identity
 from paddle_proxy.outside.verifying import Verifier
 from paddle_proxy.policy.subjects import Outsider
 from paddle_proxy.refusals import Refusal
+from paddle_proxy.state import State
 from paddle_proxy.throttling import Throttle
 
 
 @dataclass(frozen=True)
 class Caller:
-    """An outsider's `token` is kept nowhere. It gives their credential's digest and expiry."""
+    """The `token` of an ID token or a certificate is kept nowhere. It gives the digest and the expiry."""
 
     name: str
     token: Token
     outsider: Outsider | None = None
+    # For an outsider in the console: the record that does keep their token.
+    guest: str = ""
 
     @property
     def groups(self) -> tuple[str, ...]:
@@ -42,11 +45,7 @@ async def authenticate(
         raise Refusal(401, "send one bearer token; an admin gives you a kubeconfig that holds it")
     token = None
     if name := tokens.owner(text.strip()):
-        digest = tokens.digest(text.strip())
-        token = _held(accounts.all.get(name), digest)
-        # Another replica may have made the token so lately that the watch has not told of it.
-        if token is None and not rereads.take(request.remote or ""):
-            token = _held(await accounts.fresh(name), digest)
+        token = await _find(request, accounts, rereads, name, text.strip())
     elif verifier and text.count(".") == 2 and text.isascii() and not text.strip().startswith("paddle."):
         return _outsider(await verifier.verify(text.strip()), text.strip().encode(), "ID token")
     if name is None or token is None:
@@ -56,9 +55,45 @@ async def authenticate(
     return Caller(name, token)
 
 
-def confirm(caller: Caller, accounts: AccountStore) -> None:
+async def by_cookie(request: web.BaseRequest, state: State, rereads: Throttle) -> Caller:
+    """For the console's paths, which take no other credential."""
+    text = cookies.get(request, cookies.SESSION)
+    name = tokens.owner(text) or ""
+    if name.startswith(guests.PREFIX):
+        guest = state.guests.all.get(name)
+        known = guest and tokens.held(guest.keys, text, tokens.FOR_CONSOLE)
+        if not known and not rereads.take(request.remote or ""):
+            guest = await state.guests.fresh(name)
+        if guest and (token := tokens.held(guest.keys, text, tokens.FOR_CONSOLE)):
+            return Caller(guest.who, token, Outsider(guest.who, guest.groups), name)
+    elif name and (token := await _find(request, state.accounts, rereads, name, text, tokens.FOR_CONSOLE)):
+        return Caller(name, token)
+    raise Refusal(401, "you are not signed in")
+
+
+async def _find(
+    request: web.BaseRequest,
+    accounts: AccountStore,
+    rereads: Throttle,
+    name: str,
+    text: str,
+    purpose: str = "",
+) -> Token | None:
+    account = accounts.all.get(name)
+    token = tokens.held(account.tokens, text, purpose) if account else None
+    # Another replica may have made the token so lately that the watch has not told of it.
+    if token is None and not rereads.take(request.remote or "") and (account := await accounts.fresh(name)):
+        token = tokens.held(account.tokens, text, purpose)
+    return token
+
+
+def confirm(caller: Caller, state: State) -> None:
     """Refuses a caller whose token does not hold at this moment."""
-    account = accounts.all.get(caller.name)
+    if caller.guest:
+        guest = state.guests.all.get(caller.guest)
+        if guest is None or caller.token not in guest.keys or guest.groups != caller.groups:
+            raise Refusal(401, "this sign-in has ended")
+    account = state.accounts.all.get(caller.name)
     if account is None or caller.token not in account.tokens:
         if caller.outsider:
             if caller.token.expires <= time.time():
@@ -86,10 +121,3 @@ def _by_certificate(request: web.BaseRequest) -> Caller | None:
 def _outsider(identity: Identity, credential: bytes, kind: str) -> Caller:
     token = Token(hashlib.sha256(credential).hexdigest(), 0, identity.expires, kind)
     return Caller(identity.outsider.name, token, identity.outsider)
-
-
-def _held(account: Account | None, digest: str) -> Token | None:
-    held = account.tokens if account else ()
-    return next(
-        (token for token in held if hmac.compare_digest(token.sha256.encode(), digest.encode())), None
-    )

@@ -61,9 +61,9 @@ def judge(policy: Policy, user: Subject, call: Call) -> Verdict:
     return Verdict(False, "no rule allows it", _advice(policy, user, call))
 
 
-def foresee(state: State, user: Subject, call: Call) -> Verdict:
+def foresee(state: State, user: Subject, call: Call, draft: Policy | None = None) -> Verdict:
     """Both walls: what would come of the call, without making it."""
-    verdict = judge(state.policy.current.policy, user, call)
+    verdict = judge(policy := draft or state.policy.current.policy, user, call)
     if not verdict.allowed or call.resource is None or call.needs is Needs.SIGN_IN:
         return verdict
     if call.resource in OWN_RESOURCES:
@@ -73,7 +73,7 @@ def foresee(state: State, user: Subject, call: Call) -> Verdict:
         return Verdict(False, verdict.rule, CEILING)
     namespaces = frozenset([call.namespace])
     if call.needs is Needs.RULE_SOMEWHERE:
-        reach = state.policy.current.policy.reach(user, str(call.resource), call.verb)
+        reach = policy.reach(user, str(call.resource), call.verb)
         if reach.everywhere or call.resource == NAMESPACES:
             return verdict
         namespaces = reach.named

@@ -74,6 +74,8 @@ class Call:
     parts: Mapping[str, str] = field(default_factory=dict)
     # A tunnel's `command` or `ports`, which a query holds once for each value.
     repeated: tuple[tuple[str, str], ...] = ()
+    # On a path of the console, where the credential is a cookie.
+    browser: bool = False
 
     def upstream_path(self) -> str:
         """Built from the parts that were checked, never from the text that was sent."""

@@ -12,9 +12,10 @@ from paddle_core.kube.credentials import Credentials
 from paddle_proxy import bootstrapping, serving
 from paddle_proxy.auditing import AuditLog
 from paddle_proxy.certificates import Certificates
+from paddle_proxy.console import options as console_options
 from paddle_proxy.outside import providers
 from paddle_proxy.refusals import Refusal
-from paddle_proxy.settings import Settings
+from paddle_proxy.settings import Console, Settings
 from paddle_proxy.sources import Network
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -36,6 +37,7 @@ def main() -> None:
 @click.option("--tls-key", type=_FILE, required=True, help="Its key, as PEM.")
 @click.option("--client-ca-file", type=_FILE, help="Accept client certificates from these CAs.")
 @providers.options
+@console_options.options
 @click.option(
     "--audit-log", type=click.Path(dir_okay=False, path_type=Path), help="Default: standard output."
 )
@@ -95,6 +97,7 @@ def serve(
     tls_key: Path,
     client_ca_file: Path | None,
     oidc: providers.Provider | None,
+    console: Console,
     audit_log: Path | None,
     rate: float,
     max_requests: int,
@@ -125,6 +128,7 @@ def serve(
         stale_seconds=stale_seconds,
         drain_seconds=drain_seconds,
         oidc=oidc,
+        console=console,
     )
     monitor = monitoring.Address(metrics_host, metrics_port)
     running.run(serving.serve(Credentials(kubeconfig), host, port, tls, log, settings, monitor), log_format)
@@ -142,9 +146,7 @@ def bootstrap_admin(name: str, kubeconfig: Path | None, server: str, ca_file: Pa
     """
     if not server.startswith("https://"):
         raise click.BadParameter("must start with https://", param_hint="--server")
-    ca = ca_file.read_text(errors="replace") if ca_file else None
-    if ca is not None and ("BEGIN CERTIFICATE" not in ca or "PRIVATE KEY" in ca):
-        raise click.BadParameter("must hold PEM certificates and no key", param_hint="--ca-file")
+    ca = console_options.read_ca(ca_file, "--ca-file")
 
     async def work() -> None:
         async with Api(Credentials(kubeconfig), "paddle-proxy") as api:

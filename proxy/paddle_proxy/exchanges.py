@@ -37,6 +37,8 @@ class Exchange:
     call: Call
     caller: Caller | None
     audit: Entry
+    # The gate, for a request that a console page makes in its visitor's name.
+    enter: Callable[[web.BaseRequest, "Exchange"], Awaitable[web.StreamResponse]]
 
     @property
     def user(self) -> str:
@@ -61,7 +63,7 @@ class Exchange:
         assert self.caller
         call = call or self.call
         self.state.confirmer.require_fresh()
-        authenticating.confirm(self.caller, self.state.accounts)
+        authenticating.confirm(self.caller, self.state)
         verdict = authorizing.judge(self.state.policy.current.policy, self.subject, call)
         self.audit.allowed, self.audit.rule = verdict.allowed, verdict.rule
         if not verdict.allowed:

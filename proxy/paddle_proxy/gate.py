@@ -9,7 +9,9 @@ from aiohttp import web
 from paddle_core.kube.api import ApiError, UnreachableError
 from paddle_proxy import authenticating, authorizing, metrics, routing, sources
 from paddle_proxy.auditing import AuditLog, Entry
+from paddle_proxy.authenticating import Caller
 from paddle_proxy.calls import Call, Needs
+from paddle_proxy.console import failing
 from paddle_proxy.exchanges import Exchange, reply
 from paddle_proxy.outside.verifying import Verifier
 from paddle_proxy.refusals import Refusal, warning
@@ -43,24 +45,42 @@ class Gate:
         if trusted := self._settings.trusted_proxies:
             hops = request.headers.getall("X-Forwarded-For", ())
             request = request.clone(remote=sources.client(request.remote or "", hops, trusted))
-        audit = self._entry(request)
-        try:
-            response = await self._limited(request, audit)
-        except asyncio.CancelledError:
-            audit.write(_CLIENT_LEFT)
-            raise
-        except Exception as error:
-            response = self._refuse(audit, _as_refusal(error, audit.id))
-        audit.write(response.status)
+        response = await self._answer(request, self._entry(request), None)
         if self._state.draining:
             # The client's next connection goes to another replica.
             response.force_close()
         return response
 
-    async def _limited(self, request: web.BaseRequest, audit: Entry) -> web.StreamResponse:
+    async def _enter(self, request: web.BaseRequest, page: Exchange) -> web.StreamResponse:
+        """Every stage is the same as for a request from outside, but that the caller is known."""
+        audit = self._entry(request)
+        audit.via = page.audit.id
+        return await self._answer(request, audit, page.caller)
+
+    async def _answer(
+        self, request: web.BaseRequest, audit: Entry, caller: Caller | None
+    ) -> web.StreamResponse:
+        try:
+            response = await self._limited(request, audit, caller)
+        except asyncio.CancelledError:
+            audit.write(_CLIENT_LEFT)
+            raise
+        except Exception as error:
+            refusal = _as_refusal(error, audit.id)
+            if failing.wants_page(request):
+                audit.note(refusal)
+                response = failing.answer(request, refusal)
+            else:
+                response = self._refuse(audit, refusal)
+        audit.write(response.status)
+        return response
+
+    async def _limited(
+        self, request: web.BaseRequest, audit: Entry, caller: Caller | None
+    ) -> web.StreamResponse:
         """An address pays only for requests with no good token, so a flood shuts out no neighbour's."""
         try:
-            return await self._stages(request, audit)
+            return await self._stages(request, audit, caller)
         except Refusal:
             if not audit.user and not (audit.call and audit.call.needs is Needs.NOTHING):
                 await self._admit_stranger(audit.source)
@@ -71,7 +91,9 @@ class Gate:
             what = "too many requests with no valid token from this address"
             await self._slow_down(sources.block(source), "anonymous", what, wait)
 
-    async def _stages(self, request: web.BaseRequest, audit: Entry) -> web.StreamResponse:
+    async def _stages(
+        self, request: web.BaseRequest, audit: Entry, caller: Caller | None
+    ) -> web.StreamResponse:
         call, handler = routing.route(request.method, request.raw_path)
         audit.call = call
         if self._audit_log.failing:
@@ -79,17 +101,22 @@ class Gate:
         if call.needs is Needs.NOTHING:
             await self._admit_stranger(audit.source)
             audit.allowed, audit.rule = True, "anyone"
-            return await handler(Exchange(request, self._state, self._settings, call, None, audit))
-        routing.require_ready(self._state)
+            return await handler(
+                Exchange(request, self._state, self._settings, call, None, audit, self._enter)
+            )
+        self._state.require_ready()
 
-        caller = await authenticating.authenticate(
-            request, self._state.accounts, self._rereads, self._verifier
-        )
+        if call.browser:
+            caller = await authenticating.by_cookie(request, self._state, self._rereads)
+        elif caller is None:
+            caller = await authenticating.authenticate(
+                request, self._state.accounts, self._rereads, self._verifier
+            )
         audit.user, audit.token, audit.groups = caller.name, caller.token.id, caller.groups
         if wait := self._requests.take(caller.name):
             await self._slow_down(caller.name, "rate", "too many requests", wait)
 
-        exchange = Exchange(request, self._state, self._settings, call, caller, audit)
+        exchange = Exchange(request, self._state, self._settings, call, caller, audit, self._enter)
         exchange.authorize()
         authorizing.check_headers(request, call)
 
@@ -118,9 +145,7 @@ class Gate:
         return Entry(self._audit_log, request.remote or "", request.method, path)
 
     def _refuse(self, audit: Entry, refusal: Refusal) -> web.StreamResponse:
-        # Only a refusal of the right to ask is a denial. An invalid job was still allowed to be sent.
-        audit.allowed &= refusal.code not in (401, 403, 429)
-        audit.reason = refusal.summary
+        audit.note(refusal)
         audit.write(refusal.code)
         response = reply(refusal.status(), refusal.code)
         if refusal.retry_after:

@@ -47,6 +47,8 @@ _TUNNEL_PARAMETERS = {
 _REPEATED = ("command", "ports")
 _VERBS = {"GET": "get", "POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
 
+NOTHING_HERE = "there is nothing at this path; `kubectl api-resources` lists what is served"
+
 # Subresources that turn the connection into a tunnel, or reach a pod's or a node's own server.
 TUNNELS = ("exec", "attach", "portforward", "proxy")
 
@@ -85,7 +87,7 @@ def resource_call(method: str, target: Target) -> Call:
         case ["apis", group, version, *rest] if rest and _GROUP.fullmatch(group):
             pass
         case _:
-            raise Refusal(404, "there is nothing at this path; `kubectl api-resources` lists what is served")
+            raise Refusal(404, NOTHING_HERE)
     if rest[0] in ("watch", "proxy"):
         raise Refusal(400, f'the path prefix "{rest[0]}" is not served; to watch, add ?watch=true to a list')
     namespace = rest[1] if rest[0] == "namespaces" and len(rest) > 1 else ""

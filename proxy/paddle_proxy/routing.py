@@ -8,14 +8,15 @@ from paddle_core import names
 from paddle_core.problems import quote
 from paddle_proxy import parsing
 from paddle_proxy.calls import CLUSTER, JOBS, POLICY, USERS, Call, Needs, Resource
+from paddle_proxy.console import routes as console
 from paddle_proxy.exchanges import Exchange, Handler
 from paddle_proxy.kube import discovering, dispatching, openapi, reviewing
-from paddle_proxy.policy import storing
 from paddle_proxy.refusals import Refusal
 from paddle_proxy.routes import (
     accounts,
     credentials,
     files,
+    inviting,
     policy,
     publishing,
     selves,
@@ -27,19 +28,9 @@ from paddle_proxy.routes.tables import Route, ruled
 from paddle_proxy.state import State
 
 
-def require_ready(state: State) -> None:
-    if not state.synced:
-        raise Refusal(
-            503, "the proxy has not yet read its accounts and policy from the cluster", retry_after=1
-        )
-    if state.policy.in_force is None:
-        raise storing.no_policy()
-    state.confirmer.require_fresh()
-
-
 def why_not_ready(state: State) -> str:
     try:
-        require_ready(state)
+        state.require_ready()
     except Refusal as refusal:
         return refusal.message
     return "this replica of the proxy is stopping" if state.draining else ""
@@ -92,6 +83,8 @@ ROUTES = (
     *publishing.ROUTES,
     *credentials.ROUTES,
     *usage.ROUTES,
+    *inviting.ROUTES,
+    *console.ROUTES,
     ruled("GET", "/users", accounts.list_users, USERS, "list"),
     ruled("POST", "/users", accounts.add_user, USERS, "create"),
     ruled("PATCH", "/users/{name}", accounts.change_user, USERS, "update"),
@@ -134,15 +127,31 @@ def _route(method: str, raw_target: str) -> tuple[Call, Handler]:
         if candidate.method != method:
             methods.append(candidate.method)
             continue
-        parsing.check_parameters(target.query, {"timeout", "pretty", *candidate.parameters})
+        query = target.query
+        if candidate.browser:
+            # Mail programs and providers add parameters of their own to a link.
+            query = {key: value for key, value in query.items() if key in candidate.parameters}
+        parsing.check_parameters(query, {"timeout", "pretty", *candidate.parameters})
         if (namespace := parts.get("namespace", "")) and not names.is_dns_label(namespace):
             raise Refusal(400, f"{quote(namespace)} is not a valid name for a namespace")
         namespace = namespace or (CLUSTER if candidate.needs is Needs.RULE else "")
         verb, name = candidate.verb or method.lower(), parts.get("name", "")
-        call = Call(verb, candidate.resource, namespace, name, candidate.needs, "", target.query, parts)
+        call = Call(
+            verb,
+            candidate.resource,
+            namespace,
+            name,
+            candidate.needs,
+            "",
+            query,
+            parts,
+            browser=candidate.browser,
+        )
         return call, candidate.handler
     if methods:
         raise Refusal(405, f"this path is served for {', '.join(methods)} only")
+    if target.segments[:1] == ("console",):
+        raise Refusal(404, "there is no such page")
     return parsing.resource_call(method, target), dispatching.dispatch
 
 

@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 
 # The least time that a shutdown gives the requests under way.
 _FINISH_SECONDS = 2
+_ACCOUNTS_UNFROZEN = 1000
 
 
 def tls_context(certificate: Path, key: Path, client_ca: Path | None = None) -> ssl.SSLContext:
@@ -58,11 +59,15 @@ async def _warn_of_excess_rights(api: Api) -> None:
 async def _spare_the_collector(state: State) -> None:
     """A full collection stops every request while it walks the modules and accounts, which stay."""
     await state.accounts.mirror.synced.wait()
-    gc.collect()
-    gc.freeze()
     # The default of 700 is less than a few dozen requests under way hold, so it would promote their objects.
     gc.set_threshold(10_000)
-    await asyncio.Future()
+    while True:
+        gc.collect()
+        gc.freeze()
+        # Seldom, since a cycle among frozen objects is never freed.
+        enough = len(state.accounts.all) + _ACCOUNTS_UNFROZEN
+        while len(state.accounts.all) < enough:
+            await asyncio.sleep(1)
 
 
 async def serve(
@@ -96,6 +101,7 @@ async def serve(
         tasks.extend(ports)
         tasks.append(asyncio.create_task(sweeping.run(state.lanes, settings.storage_dir)))
         tasks.append(asyncio.create_task(certificates.run()))
+        tasks.append(asyncio.create_task(state.guests.run()))
         tasks.append(asyncio.create_task(_spare_the_collector(state)))
         logger.info("listening on https://%s:%d", host, port)
         try:

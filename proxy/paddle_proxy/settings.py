@@ -1,10 +1,26 @@
 """What the admin chose on the proxy's command line."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from paddle_proxy.mailing import Mailer
 from paddle_proxy.outside.providers import Provider
+from paddle_proxy.outside.redirecting import Client
 from paddle_proxy.sources import Network
+
+
+@dataclass(frozen=True)
+class Console:
+    public_url: str = ""
+    # PEM text for kubeconfigs; empty for a public CA.
+    ca: str = ""
+    client: Client | None = None
+    mailer: Mailer | None = None
+    sign_up: str = "off"
+    domains: tuple[str, ...] = ()
+
+    def welcomes(self, email: str) -> bool:
+        return not self.domains or email.rpartition("@")[2] in self.domains
 
 
 @dataclass(frozen=True)
@@ -20,3 +36,4 @@ class Settings:
     stale_seconds: int = 30
     drain_seconds: int = 0
     oidc: Provider | None = None
+    console: Console = field(default_factory=Console)

@@ -6,13 +6,15 @@ from collections.abc import AsyncIterator, Callable, Hashable
 from typing import Any
 
 from paddle_core.kube.api import Api
+from paddle_proxy.accounts.guests import GuestStore
 from paddle_proxy.accounts.passwords import Passwords
 from paddle_proxy.accounts.storing import AccountStore
 from paddle_proxy.confirming import Confirmer
 from paddle_proxy.kube.catalogs import Catalog
 from paddle_proxy.kube.sharing import Turn
 from paddle_proxy.policy.ceilings import CeilingWatcher
-from paddle_proxy.policy.storing import PolicyStore
+from paddle_proxy.policy.storing import PolicyStore, no_policy
+from paddle_proxy.refusals import Refusal
 from paddle_proxy.settings import Settings
 from paddle_proxy.storage.lanes import Lanes
 from paddle_proxy.storage.links import LinkStore
@@ -24,12 +26,15 @@ class State:
     def __init__(self, api: Api, stale_seconds: int = Settings.stale_seconds) -> None:
         self.api = api
         self.accounts = AccountStore(api, self._changed)
+        self.guests = GuestStore(api, self._changed)
         self.policy = PolicyStore(api, self._changed)
         self.ceiling = CeilingWatcher(api)
         self.catalog = Catalog(api)
         self.passwords = Passwords()
         # Ten wrong passwords from one address, then one every six seconds.
         self.sign_ins = SourceThrottle(1 / 6, 10)
+        # Requests for mail from one address: twenty, then one a minute.
+        self.letters = SourceThrottle(1 / 60, 20)
         self.lanes = Lanes()
         self.meter = Meter()
         self.links = LinkStore(api, self._changed)
@@ -45,12 +50,27 @@ class State:
         self.draining = False
         self.finishing = False
         self.closing = False
-        self._mirrors = (self.accounts.mirror, self.policy.mirror, self.ceiling.mirror, self.links.mirror)
+        self._mirrors = (
+            self.accounts.mirror,
+            self.guests.mirror,
+            self.policy.mirror,
+            self.ceiling.mirror,
+            self.links.mirror,
+        )
         self.confirmer = Confirmer(api, self._mirrors, stale_seconds, self._changed)
 
     @property
     def synced(self) -> bool:
         return all(mirror.synced.is_set() for mirror in self._mirrors)
+
+    def require_ready(self) -> None:
+        if not self.synced:
+            raise Refusal(
+                503, "the proxy has not yet read its accounts and policy from the cluster", retry_after=1
+            )
+        if self.policy.in_force is None:
+            raise no_policy()
+        self.confirmer.require_fresh()
 
     @contextlib.asynccontextmanager
     async def watching(self) -> AsyncIterator[list[asyncio.Task[None]]]:

@@ -33,8 +33,11 @@ Work as alice (or bob):
   export PATH={quoted(folder.kubectl.parent)}:"$PATH"
   export KUBECONFIG={quoted(folder.kubeconfig("alice"))}
   kubectl get trainingjobs
-Or, with no KUBECONFIG, give alice a password and sign in with it:
+Or in a browser, which will warn of the sandbox's own certificate:
+  {server}/console/
+Sign in there as alice (or bob, or admin), once you have chosen a password:
   {paddlectl} --kubeconfig {quoted(folder.kubeconfig("alice"))} passwd
+The password also signs paddlectl in, with no KUBECONFIG:
   {paddlectl} login {server} -u alice --ca-file {quoted(folder.secret("ca.crt"))}
 Manage users and the policy:
   {paddlectl} --kubeconfig {quoted(folder.kubeconfig("admin"))} admin user list

@@ -148,6 +148,7 @@ def _proxy(cluster: Cluster) -> list[str]:
         f"--port={cluster.state.ports['proxy']}",
         f"--tls-cert={secret('paddle-proxy.crt')}",
         f"--tls-key={secret('paddle-proxy.key')}",
+        f"--public-ca-file={secret('ca.crt')}",
         f"--audit-log={cluster.folder.audit_log}",
     ]
 

@@ -138,6 +138,8 @@ def walk_admin(call, admin):
     token = call(admin, "POST", "/users/{name}/tokens", {"note": "described"})
     call(admin, "GET", "/users/{name}/tokens")
     call(admin, "DELETE", "/users/{name}/tokens/{id}", parts={"id": token["id"]})
+    call(admin, "POST", "/users/{name}/password-link")
+    call(admin, "POST", "/invitations", {"name": "described-guest", "email": "guest@example.com"})
     call(admin, "POST", "/teams", {"name": "described-team"})
     for path in ("/users", "/teams", "/policy/revisions", "/usage", "/usage/now"):
         call(admin, "GET", path)

@@ -1,7 +1,10 @@
-"""An OIDC issuer on loopback, over TLS: discovery, a key set, and ID tokens with any claims."""
+"""An OIDC issuer on loopback, over TLS: discovery, keys, ID tokens with any claims, and the code flow."""
 
+import base64
+import hashlib
 import itertools
 import json
+import secrets
 import ssl
 import threading
 import time
@@ -10,6 +13,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl, quote_plus, urlencode
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
@@ -17,6 +21,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from paddle_sandbox import certificates
 
 AUDIENCE = "paddlecloud"
+CLIENT, CLIENT_SECRET = "paddle-console", "the client's secret"
 DISCOVERY = "/.well-known/openid-configuration"
 
 
@@ -28,6 +33,13 @@ class Issuer:
         self.down = False
         self.requests: list[str] = []
         self.pages: dict[str, Any] = {DISCOVERY: {"issuer": url, "jwks_uri": f"{url}/keys"}}
+        self.pages[DISCOVERY] |= {
+            "authorization_endpoint": f"{url}/ask?realm=a",
+            "token_endpoint": f"{url}/token",
+        }
+        # The claims of whoever comes to sign in.
+        self.visitor: dict[str, Any] = {}
+        self._codes: dict[str, dict[str, str]] = {}
         self._ids = itertools.count(1)
         self.rotate()
 
@@ -35,6 +47,37 @@ class Issuer:
     def arguments(self) -> list[str]:
         """For `paddle-proxy serve`."""
         return [f"--oidc-issuer={self.url}", f"--oidc-audience={AUDIENCE}", f"--oidc-ca-file={self.ca_file}"]
+
+    @property
+    def console_arguments(self) -> list[str]:
+        (file := self.ca_file.with_name("client-secret")).write_text(f"{CLIENT_SECRET}\n")
+        return [*self.arguments, f"--oidc-client-id={CLIENT}", f"--oidc-client-secret-file={file}"]
+
+    def consent(self, address: str) -> str:
+        """Where a browser that has come to this address is sent back to."""
+        asked = dict(parse_qsl(address.partition("?")[2]))
+        wanted = {"realm": "a", "response_type": "code", "client_id": CLIENT, "code_challenge_method": "S256"}
+        assert wanted.items() <= asked.items() and "openid" in asked["scope"].split()
+        self._codes[code := secrets.token_urlsafe()] = asked
+        return (
+            f"{asked['redirect_uri']}?{urlencode({'code': code, 'state': asked['state'], 'iss': self.url})}"
+        )
+
+    def exchange(self, form: dict[str, str], authorization: str | None) -> tuple[int, dict[str, str]]:
+        asked = self._codes.pop(form["code"], None)
+        basic = base64.b64encode(f"{CLIENT}:{quote_plus(CLIENT_SECRET)}".encode()).decode()
+        if "client_secret_post" in self.pages[DISCOVERY].get("token_endpoint_auth_methods_supported", ()):
+            known = (form.get("client_id"), form.get("client_secret")) == (CLIENT, CLIENT_SECRET)
+        else:
+            known = authorization == f"Basic {basic}"
+        if not known:
+            return 401, {"error": "invalid_client"}
+        challenge = base64.urlsafe_b64encode(
+            hashlib.sha256(form["code_verifier"].encode()).digest()
+        ).decode()[:-1]
+        if not asked or (challenge, form["redirect_uri"]) != (asked["code_challenge"], asked["redirect_uri"]):
+            return 400, {"error": "invalid_grant", "error_description": form["code"]}
+        return 200, {"id_token": self.token(**{"aud": CLIENT, "nonce": asked["nonce"]} | self.visitor)}
 
     def rotate(self, algorithm: str = "ES256", *, keep_old: bool = False, bits: int = 2048) -> None:
         """Signs with a new key from now on."""
@@ -67,8 +110,20 @@ def running(folder: Path) -> Iterator[Issuer]:
     class Pages(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             issuer.requests.append(self.path)
-            body = json.dumps(issuer.pages.get(self.path)).encode()
-            self.send_response(503 if issuer.down else 200 if self.path in issuer.pages else 404)
+            if self.path.startswith("/ask?"):
+                self.answer(302, None, Location=issuer.consent(self.path))
+            else:
+                self.answer(200 if self.path in issuer.pages else 404, issuer.pages.get(self.path))
+
+        def do_POST(self) -> None:
+            form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
+            self.answer(*issuer.exchange(form, self.headers["Authorization"]))
+
+        def answer(self, status: int, value: Any, **headers: str) -> None:
+            body = json.dumps(value).encode()
+            self.send_response(503 if issuer.down else status)
+            for name, text in headers.items():
+                self.send_header(name, text)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()

@@ -16,7 +16,9 @@ def is_admin(policy: Policy, name: str) -> bool:
 
 def require_an_admin(policy: Policy, accounts: Iterable[Account]) -> None:
     for account in accounts:
-        can_sign_in = account.state == "active" and (account.password or tokens.live(account))
+        # A link may never be opened.
+        keys = (token for token in tokens.live(account) if token.note not in tokens.LINK_NOTES)
+        can_sign_in = account.state == "active" and (account.password or any(keys))
         if can_sign_in and is_admin(policy, account.name):
             return
     raise Refusal(

@@ -42,11 +42,13 @@ class AccountStore:
     async def get(self, name: str) -> Account:
         return await self.fresh(name) or self._missing(name)
 
-    async def create(self, name: str, kind: Literal["user", "team"], password: str = "") -> Account:
+    async def create(
+        self, name: str, kind: Literal["user", "team"], password: str = "", email: str = ""
+    ) -> Account:
         """Returns once the account's namespace is ready for jobs."""
         if fault := names.account_name_fault(name):
             raise Refusal(422, fault)
-        account = Account(name, uuid.uuid4().hex, kind, int(time.time()), password=password)
+        account = Account(name, uuid.uuid4().hex, kind, int(time.time()), password=password, email=email)
         secret = await self._api.unless(409, "POST", accounts.PATH, accounts.to_secret(account))
         if secret is None:
             raise Refusal(409, _why_taken(name, await self.fresh(name)), reason="AlreadyExists")

@@ -2,9 +2,11 @@
 
 import dataclasses
 import hashlib
+import hmac
 import re
 import secrets
 import time
+from collections.abc import Container, Iterable
 
 from paddle_core.accounts import Account, Token
 from paddle_proxy.refusals import Refusal
@@ -17,14 +19,28 @@ LOGIN_NOTE = "login"
 KUBECONFIG_NOTE = "kubeconfig"
 # Well under MAX_TOKENS, so that a user's own kubeconfigs never leave them without room to sign in.
 MAX_KUBECONFIGS = 20
+# Starts the note of one that its user made in the console.
+OWN_NOTE = "own: "
+MAX_OWN = 10
+CONSOLE_NOTE = "console"
+MAX_SESSIONS = 10
+INVITATION_NOTE, RESET_NOTE = LINK_NOTES = ("invitation", "password reset")
+
+# A key with one of these purposes is hashed with it. So it is no bearer token, and serves no other purpose.
+FOR_CONSOLE, FOR_PASSWORD, FOR_SIGN_UP = "console ", "password ", "sign-up "
 
 _FORM = re.compile(r"paddle\.([-a-z0-9]{1,63})\.[-_A-Za-z0-9]{43}")
 # Messages and log lines cut long texts short. What is left of a shorter secret than this gives little away.
 _WHOLE_OR_CUT = re.compile(r"paddle\.([-a-z0-9]{1,63})\.[-_A-Za-z0-9]{12,}")
 
 
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
+def digest(text: str, purpose: str = "") -> str:
+    return hashlib.sha256((purpose + text).encode()).hexdigest()
+
+
+def held(among: Iterable[Token], text: str, purpose: str = "") -> Token | None:
+    wanted = digest(text, purpose).encode()
+    return next((token for token in among if hmac.compare_digest(token.sha256.encode(), wanted)), None)
 
 
 def owner(text: str) -> str | None:
@@ -37,10 +53,10 @@ def redact(text: str) -> str:
     return _WHOLE_OR_CUT.sub(r"paddle.\1.(hidden)", text)
 
 
-def mint(name: str, seconds: int, note: str) -> tuple[str, Token]:
+def mint(name: str, seconds: int, note: str, purpose: str = "") -> tuple[str, Token]:
     """The token's text, which is shown once, and the record that is kept of it."""
     text, now = f"paddle.{name}.{secrets.token_urlsafe(32)}", int(time.time())
-    return text, Token(digest(text), now, now + seconds, note)
+    return text, Token(digest(text, purpose), now, now + seconds, note)
 
 
 def live(account: Account) -> list[Token]:
@@ -48,8 +64,14 @@ def live(account: Account) -> list[Token]:
 
 
 def from_password(token: Token) -> bool:
-    """Whether knowing the password was enough to get it."""
-    return token.note in (LOGIN_NOTE, KUBECONFIG_NOTE)
+    """Whether it ends with the password: knowing that was enough to get it, or it is for setting one."""
+    return token.note in (LOGIN_NOTE, KUBECONFIG_NOTE, CONSOLE_NOTE, *LINK_NOTES) or token.note.startswith(
+        OWN_NOTE
+    )
+
+
+def without(account: Account, notes: Container[str]) -> Account:
+    return dataclasses.replace(account, tokens=tuple(one for one in account.tokens if one.note not in notes))
 
 
 def added(account: Account, token: Token) -> Account:
@@ -57,11 +79,15 @@ def added(account: Account, token: Token) -> Account:
     if account.kind != "user" or account.state == "removing":
         raise Refusal(409, f'"{account.name}" is a team or is being removed, and cannot have tokens')
     kept = live(account)
-    kubeconfigs = [held for held in kept if held.note == KUBECONFIG_NOTE]
-    if token.note == KUBECONFIG_NOTE and len(kubeconfigs) >= MAX_KUBECONFIGS:
-        kept.remove(kubeconfigs[0])
+    alike = [one for one in kept if one.note == token.note]
+    if len(alike) >= {KUBECONFIG_NOTE: MAX_KUBECONFIGS, CONSOLE_NOTE: MAX_SESSIONS}.get(
+        token.note, MAX_TOKENS + 1
+    ):
+        kept.remove(alike[0])
+    if token.note.startswith(OWN_NOTE) and sum(one.note.startswith(OWN_NOTE) for one in kept) >= MAX_OWN:
+        raise Refusal(409, f"you have made {MAX_OWN} tokens here, the most allowed; revoke one first")
     if len(kept) >= MAX_TOKENS:
-        oldest = next((held for held in kept if held.note == LOGIN_NOTE), None)
+        oldest = next((one for one in kept if one.note in (LOGIN_NOTE, CONSOLE_NOTE)), None)
         if oldest is None:
             raise Refusal(
                 409, f'"{account.name}" has {MAX_TOKENS} tokens, the most allowed; revoke one first'

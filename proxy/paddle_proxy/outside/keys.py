@@ -47,7 +47,7 @@ class Key:
     public: Any
 
 
-class _IssuerError(Exception):
+class IssuerError(Exception):
     """The issuer's answer cannot be used."""
 
 
@@ -95,13 +95,13 @@ class KeySet:
             async with asyncio.timeout(FETCH_SECONDS), aiohttp.ClientSession() as session:
                 found = await self._get(session, f"{issuer.rstrip('/')}/.well-known/openid-configuration")
                 if found.get("issuer") != issuer:
-                    raise _IssuerError(f"it calls itself {found.get('issuer')!r:.200}")
+                    raise IssuerError(f"it calls itself {found.get('issuer')!r:.200}")
                 if not str(found.get("jwks_uri")).startswith("https://"):
-                    raise _IssuerError("its jwks_uri does not start with https://")
+                    raise IssuerError("its jwks_uri does not start with https://")
                 listed = (await self._get(session, found["jwks_uri"])).get("keys")
             if not isinstance(listed, list) or len(listed) > MAX_KEYS:
-                raise _IssuerError(f"its key set is not a list of at most {MAX_KEYS} keys")
-        except (_IssuerError, aiohttp.ClientError, OSError, ValueError) as error:
+                raise IssuerError(f"its key set is not a list of at most {MAX_KEYS} keys")
+        except (IssuerError, aiohttp.ClientError, OSError, ValueError) as error:
             logger.warning("cannot fetch the keys of %s: %s", issuer, str(error) or "it took too long")
             self.failing = True
             return
@@ -111,17 +111,21 @@ class KeySet:
             logger.warning("%s lists no usable signing key, so all of its tokens are refused", issuer)
 
     async def _get(self, session: aiohttp.ClientSession, url: str) -> dict[str, Any]:
-        data = bytearray()
         async with session.get(url, ssl=self._provider.tls, allow_redirects=False) as response:
             if response.status != 200:
-                raise _IssuerError(f"{url!r:.200} answered {response.status}")
-            async for chunk in response.content.iter_any():
-                data += chunk
-                if len(data) > MAX_BYTES:
-                    raise _IssuerError(f"{url!r:.200} is larger than {MAX_BYTES // 1024} KiB")
-        if not isinstance(value := orjson.loads(data), dict):
-            raise _IssuerError(f"{url!r:.200} is not a JSON object")
-        return value
+                raise IssuerError(f"{url!r:.200} answered {response.status}")
+            return await read_object(response)
+
+
+async def read_object(response: aiohttp.ClientResponse) -> dict[str, Any]:
+    data, url = bytearray(), str(response.url)
+    async for chunk in response.content.iter_any():
+        data += chunk
+        if len(data) > MAX_BYTES:
+            raise IssuerError(f"{url!r:.200} is larger than {MAX_BYTES // 1024} KiB")
+    if not isinstance(value := orjson.loads(data), dict):
+        raise IssuerError(f"{url!r:.200} is not a JSON object")
+    return value
 
 
 def unreachable() -> Refusal:

@@ -3,14 +3,11 @@
 import asyncio
 import contextlib
 import functools
-import json
 from collections.abc import Container, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-import yaml
-
-from paddle_core import documents, limits, revisions
+from paddle_core import documents, limits, revisions, yaml_writing
 from paddle_core.problems import InputError, Problem, suggest
 from paddle_core.revisions import LIMITS, POLICY
 from paddle_proxy import refusals
@@ -128,16 +125,16 @@ def without_account(files: Mapping[str, str], name: str) -> dict[str, str]:
     """The files less all that they say of one account. Comments and layout stay."""
     policy, limits_text = (documents.decode(files[file].encode()) for file in (POLICY, LIMITS))
     return {
-        POLICY: _without_lines(policy, set(rules.lines_naming(policy, name))),
-        LIMITS: _without_namespace(limits_text, name),
+        POLICY: without_lines(policy, set(rules.lines_naming(policy, name))),
+        LIMITS: without_namespace(limits_text, name),
     }
 
 
-def _without_lines(text: str, numbers: Container[int]) -> str:
+def without_lines(text: str, numbers: Container[int]) -> str:
     return "\n".join(line for number, line in enumerate(rules.split_lines(text), 1) if number not in numbers)
 
 
-def _without_namespace(text: str, name: str) -> str:
+def without_namespace(text: str, name: str) -> str:
     before = limits.parse(text)
     if name not in before.namespaces:
         return text
@@ -146,12 +143,10 @@ def _without_namespace(text: str, name: str) -> str:
     )
     document = documents.read_yaml(text.encode())[0]
     lines = [line for path, (line, _) in document.positions.items() if path[:2] == ("namespaces", name)]
-    cut = _without_lines(text, range(document.positions["namespaces", name][0], max(lines) + 1))
+    cut = without_lines(text, range(document.positions["namespaces", name][0], max(lines) + 1))
     del document.value["namespaces"][name]
     # Where the entry shares a line or an anchor with another, its meaning matters more than the comments.
-    # PyYAML leaves names such as `y` and `1e3` unquoted, which Kubernetes' YAML does not read as text.
-    for candidate in (cut, yaml.safe_dump(document.value, sort_keys=False)):
-        with contextlib.suppress(InputError):
-            if limits.parse(candidate) == wanted:
-                return candidate
-    return json.dumps(document.value, indent=2) + "\n"
+    with contextlib.suppress(InputError):
+        if limits.parse(cut) == wanted:
+            return cut
+    return yaml_writing.dump(document.value)

@@ -20,7 +20,7 @@ _REMEMBERED_LENGTH = 200
 
 _SUBJECT = re.compile(r"(role|group):[A-Za-z0-9][-A-Za-z0-9_.:@/]{0,199}")
 _RESOURCE = re.compile(r"[a-z][a-z0-9]*(\.[a-z0-9][-a-z0-9]*)*(/[a-z]+)?")
-_USUAL_RESOURCES = (
+USUAL_RESOURCES = (
     names.JOBS, f"{names.JOBS}/status", "pods", "pods/log", "pods/exec", "pods/portforward", "events",
     "resourcequotas", "limitranges", "namespaces", *map(str, OWN_RESOURCES),
 )  # fmt: skip
@@ -126,13 +126,13 @@ def lines_naming(text: str, account: str) -> list[int]:
 
 
 def resource_fault(resource: str) -> str | None:
-    if resource in _USUAL_RESOURCES or resource == "*":
+    if resource in USUAL_RESOURCES or resource == "*":
         return None
     whole, slash, subresource = resource.lower().partition("/")
     if whole in MISNOMERS:
         return f'{quote(resource)} is not a resource; did you mean "{MISNOMERS[whole]}{slash}{subresource}"?'
     if not _RESOURCE.fullmatch(resource):
-        hint = suggest(resource, _USUAL_RESOURCES) or "; write PLURAL.GROUP/SUBRESOURCE, or * alone for all"
+        hint = suggest(resource, USUAL_RESOURCES) or "; write PLURAL.GROUP/SUBRESOURCE, or * alone for all"
         return f"{quote(resource)} is not a resource{hint}"
     return None
 
@@ -145,7 +145,7 @@ def verb_fault(verb: str) -> str | None:
 
 
 def usual_resource_like(resource: str) -> str:
-    return suggest(resource, _USUAL_RESOURCES)
+    return suggest(resource, USUAL_RESOURCES)
 
 
 def _separator(line: str) -> str:

@@ -11,12 +11,15 @@ from paddle_core.accounts import Account
 from paddle_core.kube.api import Object
 from paddle_core.problems import quote
 from paddle_core.revisions import Change
+from paddle_proxy import mailing
 from paddle_proxy.accounts import lockouts, tokens
 from paddle_proxy.exchanges import Exchange, reply
 from paddle_proxy.policy import editing
 from paddle_proxy.refusals import Refusal
 
 MAX_NOTE = 200
+# An empty address removes it, so absence needs another spelling. No address looks like this.
+_UNCHANGED = "(unchanged)"
 
 
 async def list_users(exchange: Exchange) -> web.StreamResponse:
@@ -30,21 +33,23 @@ async def list_teams(exchange: Exchange) -> web.StreamResponse:
 async def add_user(exchange: Exchange) -> web.StreamResponse:
     given = await exchange.fields(name=str, password="", seconds=tokens.DEFAULT_SECONDS)
     name = exchange.audit.name = given["name"]
-    _check_lifetime(given["seconds"])
+    check_lifetime(given["seconds"])
     password = await exchange.state.passwords.hash(given["password"]) if given["password"] else ""
     await exchange.state.accounts.create(name, "user", password)
     issued = await _issue(exchange, name, given["seconds"], "first")
-    return reply(issued | {"warnings": _inherited(exchange, name)}, 201)
+    return reply(issued | {"warnings": inherited(exchange, name)}, 201)
 
 
 async def add_team(exchange: Exchange) -> web.StreamResponse:
     name = exchange.audit.name = (await exchange.fields(name=str))["name"]
     await exchange.state.accounts.create(name, "team")
-    return reply({"name": name, "warnings": _inherited(exchange, name)}, 201)
+    return reply({"name": name, "warnings": inherited(exchange, name)}, 201)
 
 
 async def change_user(exchange: Exchange) -> web.StreamResponse:
-    given = await exchange.fields(state="", password="")
+    given = await exchange.fields(state="", password="", email=_UNCHANGED)
+    if (email := given.pop("email")) not in (_UNCHANGED, ""):
+        email = mailing.address(email)
     if given["state"] not in ("", "active", "disabled"):
         raise Refusal(422, 'state must be "active" or "disabled"')
     if given["password"]:
@@ -54,9 +59,13 @@ async def change_user(exchange: Exchange) -> web.StreamResponse:
         _expect(account, "user")
         if account.state == "removing":
             raise Refusal(409, f'"{account.name}" is being removed')
+        if email not in (_UNCHANGED, account.email):
+            account = dataclasses.replace(tokens.without(account, tokens.LINK_NOTES), email=email)
+        if given["password"]:
+            account = tokens.without(account, (tokens.CONSOLE_NOTE, *tokens.LINK_NOTES))
         return dataclasses.replace(account, **{key: value for key, value in given.items() if value})
 
-    return reply(_describe(exchange, await _update(exchange, edit)))
+    return reply(_describe(exchange, await update(exchange, exchange.call.name, edit)))
 
 
 async def remove_user(exchange: Exchange) -> web.StreamResponse:
@@ -78,7 +87,7 @@ async def list_tokens(exchange: Exchange) -> web.StreamResponse:
 
 async def create_token(exchange: Exchange) -> web.StreamResponse:
     given = await exchange.fields(seconds=tokens.DEFAULT_SECONDS, note="")
-    _check_lifetime(given["seconds"])
+    check_lifetime(given["seconds"])
     check_note(given["note"])
     return reply(await _issue(exchange, exchange.call.name, given["seconds"], given["note"]), 201)
 
@@ -92,7 +101,7 @@ async def revoke_token(exchange: Exchange) -> web.StreamResponse:
             raise Refusal(404, f'"{account.name}" has no token with that id; `token list` shows the ids')
         return dataclasses.replace(account, tokens=kept)
 
-    await _update(exchange, edit)
+    await update(exchange, exchange.call.name, edit)
     return reply({"id": wanted})
 
 
@@ -101,7 +110,7 @@ def check_note(note: str) -> None:
         raise Refusal(422, f"a note is one line of at most {MAX_NOTE} characters")
 
 
-def _check_lifetime(seconds: int) -> None:
+def check_lifetime(seconds: int) -> None:
     if not 0 < seconds <= tokens.MAX_SECONDS:
         raise Refusal(422, f"a token lasts from 1 second to {tokens.MAX_SECONDS // tokens.DAY} days")
 
@@ -118,7 +127,8 @@ async def _issue(exchange: Exchange, name: str, seconds: int, note: str) -> Obje
     return {"name": name, "token": text, "id": token.id, "expires": token.expires}
 
 
-async def _update(exchange: Exchange, edit: Callable[[Account], Account]) -> Account:
+async def update(exchange: Exchange, name: str, edit: Callable[[Account], Account]) -> Account:
+    """Refuses a change that would leave no admin."""
     state = exchange.state
 
     def guarded(before: Account) -> Account:
@@ -128,7 +138,7 @@ async def _update(exchange: Exchange, edit: Callable[[Account], Account]) -> Acc
         return after
 
     async with state.administering:
-        return await state.accounts.update(exchange.call.name, guarded)
+        return await state.accounts.update(name, guarded)
 
 
 async def _remove(exchange: Exchange, kind: str) -> web.StreamResponse:
@@ -140,18 +150,19 @@ async def _remove(exchange: Exchange, kind: str) -> web.StreamResponse:
         return account if account.state == "removing" else dataclasses.replace(account, state="disabled")
 
     async def steps() -> Account:
-        await _update(exchange, disable)
+        await update(exchange, exchange.call.name, disable)
         change = Change(exchange.user, int(time.time()), f"remove the {kind} {name}", removed=name)
         await state.policy.write(lambda: editing.without_account(state.policy.current.files, name), change)
         return await state.accounts.update(
-            name, lambda account: dataclasses.replace(account, state="removing", tokens=(), password="")
+            name,
+            lambda account: dataclasses.replace(account, state="removing", tokens=(), password="", email=""),
         )
 
     # A client that hangs up must not leave the removal half done.
     return reply(_describe(exchange, await asyncio.shield(steps())), 202)
 
 
-def _inherited(exchange: Exchange, name: str) -> list[str]:
+def inherited(exchange: Exchange, name: str) -> list[str]:
     entries = exchange.state.policy.current.policy.entries
     lines = [str(entry.line) for entry in entries if name in (entry.subject, entry.namespace)]
     return [f'the policy already names "{name}", on line {", ".join(lines)}'] if lines else []
@@ -179,4 +190,5 @@ def _describe(exchange: Exchange, account: Account) -> Object:
         "roles": roles,
         "tokens": len(tokens.live(account)),
         "password": bool(account.password),
+        "email": account.email,
     }

@@ -9,11 +9,13 @@ from collections.abc import Callable, Mapping
 from aiohttp import web
 
 from paddle_core import names, revisions
+from paddle_core.accounts import Account
 from paddle_core.kube.api import Object
 from paddle_core.problems import quote
 from paddle_core.revisions import Change, Revision
 from paddle_proxy import authorizing, refusals
 from paddle_proxy.accounts import lockouts
+from paddle_proxy.authorizing import Verdict
 from paddle_proxy.calls import CLUSTER, Resource
 from paddle_proxy.exchanges import Exchange, reply
 from paddle_proxy.kube import reviewing
@@ -94,22 +96,25 @@ async def check(exchange: Exchange) -> web.StreamResponse:
         raise Refusal(422, fault)
     if resource == "*" or (namespace not in ("", CLUSTER) and not names.is_dns_label(namespace)):
         raise Refusal(422, "name one resource and one namespace")
-    subject = _subject(user, query.get("groups", ""))
+    subject = subject_of(user, query.get("groups", ""))
     account = await state.accounts.get(subject) if isinstance(subject, str) else None
     call = reviewing.question(verb, Resource.read(resource), namespace or authorizing.home(state, subject))
     if not (account or namespace or call.namespace):
         raise Refusal(422, f"{quote(user)} has no one namespace of their own; name one with --namespace")
-    verdict = authorizing.foresee(state, subject, call)
+    verdict = for_admins(authorizing.foresee(state, subject, call), account)
+    asked = {"user": user, "verb": verb, "resource": resource, "namespace": call.namespace}
+    return reply(asked | dataclasses.asdict(verdict))
+
+
+def for_admins(verdict: Verdict, account: Account | None) -> Verdict:
+    if account and (account.state != "active" or account.kind != "user"):
+        return Verdict(False, verdict.rule, "the account is disabled or is a team, and cannot sign in")
     # The other reasons are advice for the user who was refused, and add nothing to the rule.
     beyond_rule = verdict.rule == "built in" or verdict.reason in (authorizing.CEILING, authorizing.NO_TENANT)
-    allowed, reason = verdict.allowed, verdict.reason if beyond_rule else ""
-    if account and (account.state != "active" or account.kind != "user"):
-        allowed, reason = False, "the account is disabled or is a team, and cannot sign in"
-    asked = {"user": user, "verb": verb, "resource": resource, "namespace": call.namespace}
-    return reply(asked | {"allowed": allowed, "rule": verdict.rule, "reason": reason})
+    return verdict if beyond_rule else Verdict(verdict.allowed, verdict.rule)
 
 
-def _subject(user: str, listed: str) -> Subject:
+def subject_of(user: str, listed: str) -> Subject:
     """`listed` is the groups as the policy spells them, between commas. Their prefix may be left out."""
     source = user.partition(":")[0]
     if source not in subjects.SOURCES or source == user:

@@ -49,7 +49,7 @@ async def create_token(exchange: Exchange) -> web.StreamResponse:
     await exchange.fields()
     text, token = tokens.mint(exchange.user, tokens.DEFAULT_SECONDS, tokens.KUBECONFIG_NOTE)
     await exchange.state.accounts.update(
-        exchange.user, lambda account: tokens.added(_still_held(exchange, account), token)
+        exchange.user, lambda account: tokens.added(still_held(exchange, account), token)
     )
     return reply({"name": exchange.user, "token": text, "id": token.id, "expires": token.expires}, 201)
 
@@ -65,7 +65,7 @@ async def change_password(exchange: Exchange) -> web.StreamResponse:
 
     def edit(account: Account) -> Account:
         nonlocal ended
-        if _still_held(exchange, account).password != stored:
+        if still_held(exchange, account).password != stored:
             raise Refusal(409, "the password was changed just now by someone else; try again")
         live = tokens.live(account)
         kept = tuple(held for held in live if held == own or not tokens.from_password(held))
@@ -94,12 +94,12 @@ def _token(exchange: Exchange) -> Token:
 
 
 def _sign_in(exchange: Exchange, consequence: str) -> Token:
-    if (token := _token(exchange)).note != tokens.LOGIN_NOTE:
+    if (token := _token(exchange)).note not in (tokens.LOGIN_NOTE, tokens.CONSOLE_NOTE):
         raise Refusal(403, f"this token did not come from signing in with a password, so {consequence}")
     return token
 
 
-def _still_held(exchange: Exchange, account: Account) -> Account:
+def still_held(exchange: Exchange, account: Account) -> Account:
     """The gate looked at this replica's copy of the account, which may be a moment old."""
     if account.state != "active" or _token(exchange) not in account.tokens:
         raise Refusal(401, "the token was revoked; sign in again, or ask an admin for a new one")

@@ -19,6 +19,7 @@ class Route:
     resource: Resource | None = None
     verb: str = ""
     parameters: tuple[str, ...] = ()
+    browser: bool = False
 
     def match(self, segments: tuple[str, ...]) -> dict[str, str] | None:
         pattern = self.path.split("/")[1:]

@@ -14,7 +14,7 @@ from tests.support import policies
 from tests.support.policies import PATH
 from tests.support.waiting import eventually
 
-RULED = [route for route in routing.ROUTES if route.needs is Needs.RULE]
+RULED = [route for route in routing.ROUTES if route.needs is Needs.RULE and not route.browser]
 VIEWER = "g, bob, role:viewer, alice\n"
 
 

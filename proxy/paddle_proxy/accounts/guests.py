@@ -1,0 +1,159 @@
+"""People who have no account: those signed in to the console through OIDC, and those who have asked for one.
+
+Each has one Secret, which goes when it expires.
+"""
+
+import asyncio
+import base64
+import hashlib
+import json
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from paddle_core import accounts, names
+from paddle_core.accounts import Token
+from paddle_core.kube.api import Api, ApiError, Object, UnreachableError
+from paddle_core.kube.mirrors import Mirror
+from paddle_proxy.refusals import Refusal
+
+logger = logging.getLogger(__name__)
+
+Kind = Literal["outsider", "applicant"]
+
+FORMAT = 1
+LABEL = f"{names.GROUP}/guest"
+# No account's name starts like this, so a key says by itself where to look for it.
+PREFIX = "paddle-guest-"
+MOST: dict[Kind, int] = {"outsider": 10_000, "applicant": 1000}
+_SWEEP_SECONDS = 300
+_ATTEMPTS = 20
+
+
+@dataclass(frozen=True)
+class Guest:
+    """`who` and `keys` are an outsider's name and sign-ins, or an applicant's address and mailed links."""
+
+    kind: Kind
+    who: str
+    expires: int
+    keys: tuple[Token, ...] = ()
+    groups: tuple[str, ...] = ()
+    # What an applicant chose, once they had opened their link. The password is a hash.
+    name: str = ""
+    password: str = ""
+
+
+def id_of(kind: Kind, who: str) -> str:
+    return PREFIX + hashlib.sha256(f"{kind} {who}".encode()).hexdigest()[:40]
+
+
+def encode(guest: Guest) -> dict[str, str]:
+    return {"guest.json": base64.b64encode(json.dumps({"format": FORMAT, **asdict(guest)}).encode()).decode()}
+
+
+def decode(secret: Object) -> Guest:
+    """Raises ValueError for a record that this release cannot read."""
+    try:
+        record = json.loads(base64.b64decode(secret["data"]["guest.json"]))
+        if (version := record.pop("format")) == FORMAT:
+            keys = tuple(Token(**key) for key in record["keys"])
+            guest = Guest(**record | {"keys": keys, "groups": tuple(record["groups"])})
+    except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
+        raise ValueError("it holds no record of a guest") from None
+    if version != FORMAT:
+        raise ValueError(f"its format is not {FORMAT}; a later release may have written it")
+    texts = [guest.kind, guest.who, guest.name, guest.password, *guest.groups, *(key.sha256 for key in keys)]
+    times = [guest.expires, *(moment for key in keys for moment in (key.created, key.expires))]
+    if not (
+        all(isinstance(text, str) and text.isprintable() for text in texts)
+        and all(type(moment) is int and 0 <= moment < accounts.LAST_TIME for moment in times)
+        and guest.kind in MOST
+    ):
+        raise ValueError("a field of its record has an impossible value")
+    return guest
+
+
+class GuestStore:
+    def __init__(self, api: Api, on_change: Callable[[], None]) -> None:
+        self.mirror = Mirror(api, accounts.PATH, self._changed, labelSelector=LABEL)
+        self.all: dict[str, Guest] = {}
+        self._api = api
+        self._on_change = on_change
+
+    def of_kind(self, kind: Kind) -> dict[str, Guest]:
+        now = time.time()
+        return {key: one for key, one in self.all.items() if one.kind == kind and one.expires > now}
+
+    async def fresh(self, guest_id: str) -> Guest | None:
+        """From the API server, since another replica may have written a moment ago."""
+        return (await self._read(guest_id))[0]
+
+    async def update(self, guest_id: str, edit: Callable[[Guest | None], Guest | None]) -> None:
+        """None is no guest. `edit` is called again if the record changes meanwhile, and may refuse."""
+        path = f"{accounts.PATH}/{guest_id}"
+        for _ in range(_ATTEMPTS):
+            before, metadata = await self._read(guest_id)
+            if (after := edit(before)) is None:
+                if not metadata or await self._delete(path, metadata):
+                    return
+                continue
+            if after == before:
+                return
+            if not metadata and len(self.of_kind(after.kind)) >= MOST[after.kind]:
+                raise Refusal(503, "too many people are signing in or up; tell an admin", retry_after=60)
+            own = {"name": guest_id, "labels": {LABEL: after.kind}}
+            body = {"apiVersion": "v1", "kind": "Secret", "type": LABEL, "data": encode(after)}
+            method, target = ("PUT", path) if metadata else ("POST", accounts.PATH)
+            if secret := await self._api.unless(409, method, target, body | {"metadata": metadata | own}):
+                self.mirror.offer(secret)
+                return
+        raise Refusal(409, "the record of this sign-in keeps changing; try again")
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            try:
+                await self.sweep()
+            except (ApiError, UnreachableError, Refusal) as error:
+                logger.warning("cannot remove expired sign-ins: %s", error)
+
+    async def sweep(self) -> None:
+        for guest_id in [key for key, one in self.all.items() if one.expires <= time.time()]:
+            await self.update(guest_id, lambda guest: guest)
+
+    async def _delete(self, path: str, metadata: Object) -> bool:
+        options = {"preconditions": {"resourceVersion": metadata["resourceVersion"]}}
+        try:
+            await self._api.call("DELETE", path, options)
+        except ApiError as error:
+            if error.code not in (404, 409):
+                raise
+            return False
+        # The watch tells of it a moment later, and the very next request must be refused already.
+        self._changed({"metadata": metadata}, None)
+        return True
+
+    async def _read(self, guest_id: str) -> tuple[Guest | None, Object]:
+        if not (guest_id.startswith(PREFIX) and names.is_dns_label(guest_id)):
+            return None, {}
+        if (secret := await self._api.find(f"{accounts.PATH}/{guest_id}")) is None:
+            return None, {}
+        try:
+            guest = decode(secret)
+        except ValueError as error:
+            raise Refusal(409, f"the Secret {guest_id} cannot be used: {error}") from None
+        self.mirror.offer(secret)
+        return guest if guest.expires > time.time() else None, secret["metadata"]
+
+    def _changed(self, old: Object | None, new: Object | None) -> None:
+        name = (new or old or {})["metadata"]["name"]
+        self.all.pop(name, None)
+        if new:
+            try:
+                self.all[name] = decode(new)
+            except ValueError as error:
+                logger.error("ignoring the Secret %s: %s", name, error)
+        self._on_change()

@@ -1,0 +1,81 @@
+"""Forms that change a few lines of the policy or the limits. Each change is a revision, like any other."""
+
+from collections.abc import Callable
+
+from paddle_core import quantities, revisions
+from paddle_core.kube.api import Object
+from paddle_proxy.calls import POLICY
+from paddle_proxy.console import calling
+from paddle_proxy.console.visits import Visit
+from paddle_proxy.policy import amending
+from paddle_proxy.refusals import Refusal
+
+_QUOTAS = {
+    "cpu": "CPUs",
+    "memory": "Memory",
+    "gpus": "GPUs",
+    "storage": "Storage",
+    "pods": "Workers",
+    "jobs": "Jobs",
+    "secrets": "Secrets",
+}
+
+
+async def amend(visit: Visit, file: str, change: Callable[[str], str], note: str) -> list[str]:
+    """Returns the warnings that the change has brought."""
+    live = await visit.api.call("GET", calling.own("policy"))
+    text = change(live["files"][file])
+    try:
+        written = await visit.api.call(
+            "PUT", calling.own("policy"), {"files": {file: text}, "bases": live["digests"], "note": note}
+        )
+    except Refusal as refusal:
+        if "causes" not in refusal.details:
+            raise
+        # The lines of a file that the visitor has not seen would tell them nothing.
+        faults = (
+            f"{one.get('field', '').rpartition('.')[2]} {one['message']}" for one in refusal.details["causes"]
+        )
+        raise Refusal(refusal.code, "; ".join(fault.strip() for fault in faults)) from None
+    added = range(len(live["files"][file].splitlines()) + 1, text.count("\n") + 1)
+    return [one["message"] for one in written["warnings"] if one["file"] == file and one["line"] in added]
+
+
+def quota_fields(visit: Visit, namespace: str) -> list[Object]:
+    """Empty for someone who may not read the limits."""
+    if not visit.may("get", POLICY):
+        return []
+    current = visit.state.policy.current
+    own, usual = amending.own_quota(current.files[revisions.LIMITS], namespace), current.limits.default.quota
+    defaults = usual.amounts.write() | {
+        "gpus": usual.amounts.gpus,
+        "storage": quantities.format_bytes(quantities.parse(usual.storage)),
+        "pods": usual.pods,
+        "jobs": usual.jobs,
+        "secrets": usual.secrets,
+    }
+    return [
+        {
+            "name": name,
+            "label": label,
+            "value": visit.form.get(name, own.get(name, "")),
+            "default": defaults[name],
+        }
+        for name, label in _QUOTAS.items()
+    ]
+
+
+async def set_quota(visit: Visit, namespace: str) -> None:
+    typed = {name: visit.field(name) for name in _QUOTAS if visit.field(name)}
+    quota = {
+        name: int(text) if text.isascii() and text.isdigit() and len(text) < 19 else text
+        for name, text in typed.items()
+    }
+    if any(len(text) > 64 for text in typed.values()):
+        raise Refusal(422, "an amount has at most 64 characters")
+    await amend(
+        visit,
+        revisions.LIMITS,
+        lambda text: amending.with_quota(text, namespace, quota),
+        f"set the quota of {namespace}",
+    )

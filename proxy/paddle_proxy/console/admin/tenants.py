@@ -1,0 +1,34 @@
+"""What users and teams have in common: a namespace with a quota, which can be removed."""
+
+from aiohttp import web
+
+from paddle_core.kube.api import Object
+from paddle_proxy.console import calling
+from paddle_proxy.console.admin import amending
+from paddle_proxy.console.rendering import url
+from paddle_proxy.console.visits import View, Visit, action
+from paddle_proxy.refusals import Refusal
+from paddle_proxy.routes.tables import Route
+
+
+async def find(visit: Visit, plural: str) -> Object:
+    listed: list[Object] = (await visit.api.call("GET", calling.own(plural)))["items"]
+    for one in listed:
+        if one["name"] == visit.parts["name"]:
+            return one
+    raise Refusal(404, f'there is no {plural[:-1]} "{visit.parts["name"]}"')
+
+
+def actions(plural: str, shown: Route, again: View) -> tuple[Route, ...]:
+    async def set_quota(visit: Visit) -> web.StreamResponse:
+        name = (await find(visit, plural))["name"]
+        await amending.set_quota(visit, name)
+        return visit.go(url("admin", plural, name), "The quota is saved.")
+
+    async def remove(visit: Visit) -> web.StreamResponse:
+        if visit.field("sure") != (name := visit.parts["name"]):
+            raise Refusal(422, f'nothing was removed: type "{name}" to confirm')
+        await visit.api.call("DELETE", calling.own(plural, name))
+        return visit.go(url("admin", plural), f"{name} is being removed.")
+
+    return action("/quota", set_quota, shown, again), action("/remove", remove, shown, again)

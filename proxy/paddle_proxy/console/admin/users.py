@@ -1,0 +1,129 @@
+"""Users: the list, invitations, sign-up requests, outside sign-ins, and one user's page."""
+
+import dataclasses
+
+from aiohttp import web
+
+from paddle_core.kube.api import Object
+from paddle_proxy.accounts import enrolling
+from paddle_proxy.calls import CLUSTER, USERS, Call
+from paddle_proxy.console import calling
+from paddle_proxy.console.admin import amending, tenants
+from paddle_proxy.console.rendering import url
+from paddle_proxy.console.visits import ROWS, View, Visit, action, page
+from paddle_proxy.refusals import Refusal
+
+_APPROVED = """\
+An admin has approved your PaddleCloud account. Sign in as {name}, with the password that you chose:
+
+{link}
+"""
+
+
+async def _users(visit: Visit, link: Object | None = None) -> web.StreamResponse:
+    users = (await visit.api.call("GET", calling.own("users")))["items"]
+    search, guests = visit.query.get("search", "").strip().lower(), visit.state.guests
+    waiting = {key: one for key, one in guests.of_kind("applicant").items() if one.name}
+    outsiders = [
+        (key, one)
+        for key, one in guests.of_kind("outsider").items()
+        if one.keys and search in one.who.lower()
+    ]
+    return visit.show(
+        "users",
+        users=visit.slice([one for one in users if search in one["name"] or search in one["email"].lower()]),
+        applicants=sorted(waiting.items(), key=lambda pair: pair[1].expires)[:ROWS],
+        outsiders=sorted(outsiders, key=lambda pair: -pair[1].expires)[:ROWS],
+        link=link,
+    )
+
+
+async def _invite(visit: Visit) -> web.StreamResponse:
+    wanted = {"name": visit.field("name"), "email": visit.field("email")}
+    link = await visit.api.call("POST", calling.own("invitations"), wanted)
+    visit.form = {}
+    return await _users(visit, link)
+
+
+def _authorize(visit: Visit, verb: str) -> str:
+    """These have no route in the API, and need what the like change to an account would."""
+    visit.exchange.audit.call = call = Call(verb, USERS, CLUSTER, browser=True)
+    visit.exchange.authorize(call)
+    return visit.field("id")
+
+
+async def _approve(visit: Visit) -> web.StreamResponse:
+    guest_id = _authorize(visit, "create")
+    guest = await enrolling.approve(visit.state, guest_id, visit.field("applicant"))
+    visit.exchange.audit.name, fault = guest.name, "the proxy has no --smtp-url"
+    if mailer := visit.console.mailer:
+        letter = _APPROVED.format(name=guest.name, link=visit.console.public_url + url())
+        fault = await mailer.send(guest.who, "Your PaddleCloud account is ready", letter)
+    told = f"They were not told: {fault}." if fault else "They have been told by mail."
+    return visit.go(url("admin", "users"), f"{guest.name} has an account. {told}")
+
+
+async def _decline(visit: Visit) -> web.StreamResponse:
+    guest_id = _authorize(visit, "create")
+    visit.exchange.audit.name = (await enrolling.waiting(visit.state, guest_id)).name
+    await visit.state.guests.update(guest_id, lambda _: None)
+    return visit.go(url("admin", "users"), "The request is declined. No mail was sent.")
+
+
+async def _expel(visit: Visit) -> web.StreamResponse:
+    guest_id = _authorize(visit, "update")
+    if (guest := await visit.state.guests.fresh(guest_id)) is None or guest.kind != "outsider":
+        raise Refusal(404, "that sign-in has ended already")
+    visit.exchange.audit.name = guest.who
+    await visit.state.guests.update(guest_id, lambda one: one and dataclasses.replace(one, keys=()))
+    return visit.go(url("admin", "users"), f"{guest.who} is signed out of the console.")
+
+
+async def _user(visit: Visit, link: Object | None = None) -> web.StreamResponse:
+    name = visit.parts["name"]
+    user = await tenants.find(visit, "users")
+    held = (await visit.api.call("GET", calling.own("users", name, "tokens")))["items"]
+    return visit.show(
+        "user", user=user, tokens=held[::-1], quota=amending.quota_fields(visit, name), link=link
+    )
+
+
+async def _patch(visit: Visit, change: Object, note: str) -> web.StreamResponse:
+    await visit.api.call("PATCH", calling.own("users", visit.parts["name"]), change)
+    return visit.go(url("admin", "users", visit.parts["name"]), note)
+
+
+def _set_state(state: str, note: str) -> View:
+    return lambda visit: _patch(visit, {"state": state}, note)
+
+
+async def _set_email(visit: Visit) -> web.StreamResponse:
+    return await _patch(visit, {"email": visit.field("email")}, "The address is saved.")
+
+
+async def _link(visit: Visit) -> web.StreamResponse:
+    return await _user(
+        visit, await visit.api.call("POST", calling.own("users", visit.parts["name"], "password-link"))
+    )
+
+
+async def _revoke(visit: Visit) -> web.StreamResponse:
+    name = visit.parts["name"]
+    await visit.api.call("DELETE", calling.own("users", name, "tokens", visit.field("id") or "-"))
+    return visit.go(url("admin", "users", name), "The token is revoked.")
+
+
+ROUTES = (
+    _all := page("/admin/users", _users, "search", "page"),
+    action("/invite", _invite, _all, _users),
+    action("/approve", _approve, _all, _users),
+    action("/decline", _decline, _all, _users),
+    action("/expel", _expel, _all, _users),
+    _one := page("/admin/users/{name}", _user),
+    action("/disable", _set_state("disabled", "The user is shut out. Their jobs go on."), _one, _user),
+    action("/enable", _set_state("active", "The user can sign in again."), _one, _user),
+    action("/email", _set_email, _one, _user),
+    action("/link", _link, _one, _user),
+    action("/revoke", _revoke, _one, _user),
+    *tenants.actions("users", _one, _user),
+)

@@ -1,0 +1,18 @@
+"""What a browser sees when the gate refuses its request."""
+
+from aiohttp import web
+
+from paddle_proxy.console import rendering
+from paddle_proxy.refusals import Refusal
+
+
+def answer(request: web.BaseRequest, refusal: Refusal) -> web.Response:
+    if refusal.code != 401:
+        return rendering.page("failure", refusal.code, error=refusal, visit=None)
+    returning = request.method == "GET" and request.raw_path != rendering.url()
+    return rendering.redirect(rendering.url("sign-in", next=request.raw_path if returning else ""))
+
+
+def wants_page(request: web.BaseRequest) -> bool:
+    """A script that calls from a page reads a Status, as other clients do."""
+    return request.raw_path.startswith(rendering.TOP) and "json" not in request.headers.get("Accept", "")

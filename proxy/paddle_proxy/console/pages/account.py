@@ -1,0 +1,95 @@
+"""The visitor's own account: getting started, tokens and the password."""
+
+import dataclasses
+
+from aiohttp import web
+
+from paddle_core import kubeconfigs, yaml_writing
+from paddle_core.accounts import Account
+from paddle_proxy.accounts import tokens
+from paddle_proxy.console import calling, rendering
+from paddle_proxy.console.pages import joining
+from paddle_proxy.console.rendering import url
+from paddle_proxy.console.visits import Visit, action, page
+from paddle_proxy.refusals import Refusal
+from paddle_proxy.routes import accounts, selves
+
+
+async def _account(visit: Visit, made: str = "") -> web.StreamResponse:
+    me = await visit.api.call("GET", calling.own("me"))
+    account = await visit.state.accounts.get(visit.user) if me["local"] else None
+    held = sorted(tokens.live(account), key=lambda token: -token.created) if account else []
+    return visit.show("account", me=me, account=account, tokens=held, made=made)
+
+
+def _attachment(name: str, text: str) -> web.Response:
+    saved = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return web.Response(body=text.encode(), headers=rendering.HEADERS | saved)
+
+
+async def _kubeconfig(visit: Visit) -> web.StreamResponse:
+    if visit.user in visit.state.accounts.all:
+        token = (await visit.api.call("POST", calling.own("me", "tokens")))["token"]
+        config = kubeconfigs.build(visit.server, visit.console.ca, visit.user, token)
+    elif client := visit.console.client:
+        config = kubeconfigs.build(visit.server, visit.console.ca, visit.user, "")
+        config["users"][0]["user"] = {"exec": client.plugin()}
+        config["contexts"][0]["context"]["namespace"] = visit.namespace(visit.namespaces())
+    else:
+        raise Refusal(404, "signing in through an organisation is no longer set up here")
+    return _attachment("paddle.kubeconfig", yaml_writing.dump(config))
+
+
+async def _authority(visit: Visit) -> web.StreamResponse:
+    if not visit.console.ca:
+        raise Refusal(404, "this site names no CA of its own")
+    return _attachment("paddle-ca.crt", visit.console.ca)
+
+
+async def _make_token(visit: Visit) -> web.StreamResponse:
+    visit.exchange.require_account("make a token")
+    # The prefix keeps a note from passing for one of those that give a token more rights.
+    note, seconds = (
+        tokens.OWN_NOTE + visit.field("note"),
+        visit.count("days", "a number of days") * tokens.DAY,
+    )
+    accounts.check_note(note)
+    accounts.check_lifetime(seconds)
+    text, token = tokens.mint(visit.user, seconds, note)
+    await visit.state.accounts.update(
+        visit.user, lambda account: tokens.added(selves.still_held(visit.exchange, account), token)
+    )
+    visit.exchange.audit.name = token.id
+    return await _account(visit, text)
+
+
+async def _revoke(visit: Visit) -> web.StreamResponse:
+    visit.exchange.require_account("revoke a token")
+    wanted = visit.exchange.audit.name = visit.field("id")
+
+    def edit(account: Account) -> Account:
+        held = selves.still_held(visit.exchange, account).tokens
+        if (kept := tuple(token for token in held if token.id != wanted)) == held:
+            raise Refusal(404, "that token is gone already")
+        return dataclasses.replace(account, tokens=kept)
+
+    await accounts.update(visit.exchange, visit.user, edit)
+    return visit.go(url("account"), "The token is revoked.")
+
+
+async def _change_password(visit: Visit) -> web.StreamResponse:
+    passwords = {"old": visit.form.get("old", ""), "new": joining.new_password(visit)}
+    await visit.api.call("PUT", calling.own("me", "password"), passwords)
+    return visit.go(
+        url("account"), "Your password is changed. Other sign-ins and your own tokens have ended."
+    )
+
+
+ROUTES = (
+    _shown := page("/account", _account, "namespace"),
+    page("/ca", _authority),
+    action("/kubeconfig", _kubeconfig, _shown, _account),
+    action("/tokens", _make_token, _shown, _account),
+    action("/revoke", _revoke, _shown, _account),
+    action("/password", _change_password, _shown, _account),
+)

@@ -1,0 +1,157 @@
+"""One job's page, and its buttons."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from datetime import datetime
+
+from aiohttp import web
+
+from paddle_core import jobs, names, progress, summaries, validation, yaml_writing
+from paddle_core.kube.api import Object
+from paddle_proxy.console import calling, plotting
+from paddle_proxy.console.pages import listing, tailing
+from paddle_proxy.console.rendering import url
+from paddle_proxy.console.visits import View, Visit, action, page
+from paddle_proxy.refusals import Refusal
+
+MAX_WORKERS = 500
+_MAX_EVENTS = 1000
+_SHOWN_EVENTS = 30
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+@contextlib.contextmanager
+def _part(gaps: dict[str, str], name: str) -> Iterator[None]:
+    """A part that cannot be read says why in its own place, and the rest of the page stands."""
+    try:
+        yield
+    except Refusal as refusal:
+        if refusal.code == 401:
+            raise
+        gaps[name] = refusal.message
+
+
+def manifest(job: Object) -> Object:
+    """What its owner wrote."""
+    metadata = job["metadata"]
+    notes = {key: value for key, value in metadata.get("annotations", {}).items() if key != _LAST_APPLIED}
+    own = {"name": metadata["name"], "labels": metadata.get("labels"), "annotations": notes}
+    kept = {key: value for key, value in own.items() if value}
+    return {
+        "apiVersion": job["apiVersion"],
+        "kind": job["kind"],
+        "metadata": kept,
+        "spec": job.get("spec", {}),
+    }
+
+
+async def _job(visit: Visit) -> web.StreamResponse:
+    namespace, name = visit.parts["namespace"], visit.parts["name"]
+    job = await tailing.job_of(visit)
+    status, uid, gaps = summaries.status(job), job["metadata"]["uid"], dict[str, str]()
+    pods: list[Object] = []
+    events: list[Object] = []
+    shards = source = None
+    with _part(gaps, "workers"):
+        selector = f"{names.JOB_LABEL}={name}"
+        pods, _ = await visit.api.items(calling.core(namespace, "pods"), MAX_WORKERS, labelSelector=selector)
+        pods = sorted((pod for pod in pods if tailing.owns(job, pod)), key=summaries.pod_order)
+    with _part(gaps, "events"):
+        selector = f"involvedObject.uid={uid}"
+        events, _ = await visit.api.items(
+            calling.core(namespace, "events"), _MAX_EVENTS, fieldSelector=selector
+        )
+    with _part(gaps, "shards"):
+        shards = await _shards(visit, job)
+    with _part(gaps, "log"):
+        source = await tailing.source(visit, job, pods)
+    # A job that was put in past the proxy may be beyond the model.
+    model = None if validation.check(job) else jobs.read(job)
+    return visit.show(
+        "job",
+        namespace=namespace,
+        job=job,
+        status=status,
+        model=model,
+        shapes=[summaries.shape(job, role) for role in ("trainer", "pserver")] if model else ["", ""],
+        ended=status["phase"] in names.FINISHED,
+        seconds=_run_seconds(status),
+        workers=[(pod, *summaries.pod_state(pod)) for pod in pods],
+        events=[
+            event | {"time": summaries.event_time(event)}
+            for event in sorted(events, key=summaries.event_order, reverse=True)[:_SHOWN_EVENTS]
+        ],
+        shards=shards,
+        source=source,
+        plot=plotting.plot(status, time.time()),
+        manifest=yaml_writing.dump(manifest(job)),
+        gaps=gaps,
+    )
+
+
+def _run_seconds(status: Object) -> float:
+    began = status.get("current", {}).get("startTime")
+    return float(
+        status.get("runSeconds", 0)
+        + (time.time() - datetime.fromisoformat(began).timestamp() if began else 0)
+    )
+
+
+async def _shards(visit: Visit, job: Object) -> progress.Progress | None:
+    namespace, file = job["metadata"]["namespace"], progress.file(job)
+    if not (file and visit.may("get", "files", namespace)):
+        return None
+    try:
+        path = calling.own("namespaces", namespace, "files", "content")
+        return progress.read(
+            await visit.api.start_of(path, progress.MAX_BYTES + 1, path=file), job["metadata"]["uid"]
+        )
+    except progress.UnreadableError as error:
+        raise Refusal(409, str(error)) from None
+    except Refusal as refusal:
+        if refusal.code == 404:
+            return None
+        raise
+
+
+def _uid(visit: Visit) -> dict[str, str]:
+    """Keeps a button on an old page from acting on a later job of the same name."""
+    if not visit.field("uid"):
+        raise Refusal(400, "the form does not say which job it is for")
+    return {"uid": visit.field("uid")}
+
+
+async def _patch(visit: Visit, spec: Object, note: str) -> web.StreamResponse:
+    namespace, name = visit.parts["namespace"], visit.parts["name"]
+    if (await tailing.job_of(visit))["metadata"]["uid"] != _uid(visit)["uid"]:
+        raise Refusal(409, "this is a later job of the same name, so nothing was changed")
+    await visit.api.call("PATCH", listing.path_of(namespace, name), {"metadata": _uid(visit), "spec": spec})
+    return visit.go(url("jobs", namespace, name), note)
+
+
+def _switch(field: str, value: bool | None, note: str) -> View:
+    return lambda visit: _patch(visit, {field: value}, note)
+
+
+async def _scale(visit: Visit) -> web.StreamResponse:
+    fewest, most = (visit.count(name, "a number of trainers") for name in ("fewest", "most"))
+    size = summaries.counted(most, "trainer")
+    note = f"The job is to run with {f'{fewest} to ' if fewest < most else ''}{size}."
+    return await _patch(visit, {"trainer": {"min-instance": fewest, "max-instance": most}}, note)
+
+
+async def _delete(visit: Visit) -> web.StreamResponse:
+    namespace, name = visit.parts["namespace"], visit.parts["name"]
+    await visit.api.call("DELETE", listing.path_of(namespace, name), {"preconditions": _uid(visit)})
+    return visit.go(url(namespace=namespace), f"{name} is deleted. Its files and kept logs stay.")
+
+
+ROUTES = (
+    _shown := page("/jobs/{namespace}/{name}", _job, "worker", "attempt"),
+    action("/kill", _switch("kill", True, "The job is being killed."), _shown, _job),
+    action("/suspend", _switch("suspend", True, "The job is being suspended."), _shown, _job),
+    action("/resume", _switch("suspend", None, "The job will start again."), _shown, _job),
+    action("/scale", _scale, _shown, _job),
+    action("/delete", _delete, _shown, _job),
+)

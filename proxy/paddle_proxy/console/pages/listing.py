@@ -1,0 +1,71 @@
+"""The list of jobs, and the wait for the next change to it."""
+
+from collections import Counter
+from urllib.parse import quote
+
+from aiohttp import web
+
+from paddle_core import names, summaries
+from paddle_core.kube.api import Object
+from paddle_proxy.console import rendering
+from paddle_proxy.console.visits import Visit, page
+
+EVERYWHERE = "*"
+MAX_JOBS = 5000
+# Under the 60 s that most load balancers wait for an answer.
+_WAIT_SECONDS = 25
+
+_PHASES = ("Pending", "Running", "Restarting", "Suspended", *names.FINISHED)
+
+
+def path_of(namespace: str, name: str = "") -> str:
+    return names.jobs_path("" if namespace == EVERYWHERE else quote(namespace, safe=""), name)
+
+
+async def _jobs(visit: Visit) -> web.StreamResponse:
+    choices = visit.namespaces()
+    if not (namespace := EVERYWHERE if visit.chosen == EVERYWHERE else visit.namespace(choices)):
+        return visit.show("homeless")
+    jobs, version = await visit.api.items(path_of(namespace), MAX_JOBS)
+    phase, words = visit.query.get("phase", ""), visit.query.get("search", "").lower().split()
+    found = [job for job in jobs if all(_has(job, word) for word in words)]
+    counts = Counter(summaries.status(job)["phase"] for job in found)
+    shown = [job for job in found if phase in ("", summaries.status(job)["phase"])]
+    shown.sort(key=lambda job: (job["metadata"]["creationTimestamp"], job["metadata"]["name"]), reverse=True)
+    return visit.show(
+        "jobs",
+        namespace=namespace,
+        choices=choices,
+        counts={one: counts[one] for one in _PHASES if counts[one] or one == phase},
+        jobs=visit.slice([job | {"status": summaries.status(job)} for job in shown]),
+        held=len(jobs),
+        most=MAX_JOBS,
+        version=version,
+    )
+
+
+def _has(job: Object, word: str) -> bool:
+    """A part of the name, or a whole label as `key=value`."""
+    metadata = job["metadata"]
+    labels = (f"{key}={value}".lower() for key, value in metadata.get("labels", {}).items())
+    return word in labels if "=" in word else word in metadata["name"]
+
+
+async def _changes(visit: Visit) -> web.StreamResponse:
+    """Answers when a job has changed since the page was made, so that an idle page costs next to nothing."""
+    name = visit.query.get("name", "")
+    await visit.api.start_of(
+        path_of(visit.chosen),
+        1,
+        watch="true",
+        resourceVersion=visit.query.get("version", ""),
+        fieldSelector=name and f"metadata.name={name}",
+        timeoutSeconds=min(max(visit.number("seconds", _WAIT_SECONDS), 1), _WAIT_SECONDS),
+    )
+    return web.Response(status=204, headers=rendering.HEADERS)
+
+
+ROUTES = (
+    page("", _jobs, "namespace", "phase", "search", "page"),
+    page("/changes", _changes, "namespace", "name", "version", "seconds", verb="watch"),
+)

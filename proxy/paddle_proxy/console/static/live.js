@@ -1,0 +1,87 @@
+// Keeps the parts of a page that are marked data-live current, by fetching the page again.
+
+const sleep = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));
+
+// The browser parses the answer itself. No script here turns text into HTML, and the page's policy forbids it.
+function load(address) {
+  return new Promise((resolve, reject) => {
+    const request = new XMLHttpRequest();
+    request.open("GET", address);
+    request.setRequestHeader("X-Requested-With", "console");
+    request.responseType = "document";
+    request.onload = () => resolve(request);
+    request.onerror = reject;
+    request.send();
+  });
+}
+
+function inUse(part) {
+  const selection = getSelection();
+  return (
+    part.querySelector(":popover-open, select:focus, input:focus, :active") ||
+    (!selection.isCollapsed && selection.containsNode(part, true))
+  );
+}
+
+function replace(part, fresh) {
+  delete part.dataset.running;
+  Object.assign(part.dataset, fresh.dataset);
+  if (part.innerHTML === fresh.innerHTML) return true;
+  if (inUse(part)) return false;
+  const focused = part.contains(document.activeElement) && document.activeElement.id;
+  part.replaceChildren(...fresh.childNodes);
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  return true;
+}
+
+// Says whether every part is now current.
+async function refresh() {
+  const address = document.querySelector("[data-page]").dataset.page;
+  const answer = await load(address);
+  if (answer.status >= 500 || answer.status === 429) throw new Error(answer.statusText);
+  if (!answer.response?.querySelector("[data-page]")) {
+    // The job is gone, or the sign-in has ended. The page that says so takes this one's place.
+    location.replace(address.split("#")[0]);
+    return new Promise(() => {});
+  }
+  const replaced = [...document.querySelectorAll("[data-live]")].map((part) =>
+    replace(part, answer.response.getElementById(part.id)),
+  );
+  dispatchEvent(new Event("refreshed"));
+  return replaced.every(Boolean);
+}
+
+async function fill(part) {
+  const answer = await load(part.dataset.fill).catch(() => null);
+  const fresh = answer?.response?.getElementById(part.id);
+  if (fresh) part.replaceChildren(...fresh.childNodes);
+}
+
+// A browser has six connections to a host, so a tab that nobody looks at holds none.
+let waiting = new AbortController();
+document.addEventListener("visibilitychange", () => waiting.abort());
+
+async function follow(part) {
+  for (let current = true, pause = 1; ; await sleep(pause)) {
+    if (document.hidden) continue;
+    try {
+      waiting = new AbortController();
+      const options = { signal: waiting.signal, headers: { Accept: "application/json" } };
+      const refused = current && !(await fetch(part.dataset.wait, options)).ok;
+      current = await refresh();
+      // Someone who may list but not watch is refused at once, and so polls.
+      pause = refused ? 5 : 1;
+      document.getElementById("offline").hidden = true;
+    } catch (error) {
+      current = false;
+      if (error.name === "AbortError") continue;
+      document.getElementById("offline").hidden = pause === 1;
+      pause = Math.min(pause * 2, 10);
+    }
+  }
+}
+
+const fillAll = () => document.querySelectorAll("[data-fill]").forEach(fill);
+fillAll();
+document.querySelectorAll("[data-wait]").forEach(follow);
+addEventListener("changed", () => refresh().then(fillAll, () => {}));

@@ -1,0 +1,177 @@
+"""One request for a page: who asks, what their form holds, and the ways to answer."""
+
+import dataclasses
+import secrets
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+from urllib.parse import parse_qsl, quote, unquote
+
+from aiohttp import web
+
+from paddle_core import names, problems
+from paddle_proxy import authorizing, cookies
+from paddle_proxy.accounts import tokens
+from paddle_proxy.calls import CLUSTER_RESOURCES, JOBS, Needs, Resource
+from paddle_proxy.console import calling, forgeries, rendering
+from paddle_proxy.exchanges import SMALL_BODY, Exchange
+from paddle_proxy.kube import reviewing
+from paddle_proxy.refusals import Refusal
+from paddle_proxy.routes.tables import Route
+
+ROWS = 50
+_FORM = "application/x-www-form-urlencoded"
+_MAX_FIELDS = 64
+_MAX_NOTE = 300
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Slice(Generic[_T]):
+    """One page of a long table."""
+
+    rows: Sequence[_T]
+    number: int
+    last: int
+    total: int
+
+
+class Visit:
+    def __init__(self, exchange: Exchange) -> None:
+        self.exchange = exchange
+        self.state = exchange.state
+        self.console = exchange.settings.console
+        self.api = calling.Client(exchange)
+        self.query, self.parts = exchange.call.query, exchange.call.parts
+        self.form: dict[str, str] = {}
+        # Why the form was refused. Its page is shown again, with what was typed.
+        self.error: Refusal | None = None
+        self._secret = forgeries.secret_of(exchange) or secrets.token_urlsafe(32)
+
+    @property
+    def user(self) -> str:
+        return self.exchange.user if self.exchange.caller else ""
+
+    @property
+    def proof(self) -> str:
+        return forgeries.proof(self._secret)
+
+    @property
+    def server(self) -> str:
+        """For what only this visitor sees. Mail never takes the host from a request."""
+        return self.console.public_url or f"https://{self.exchange.request.host}"
+
+    @property
+    def chosen(self) -> str:
+        """The namespace that the address names, for links to carry on."""
+        return self.parts.get("namespace") or self.query.get("namespace", "")
+
+    def field(self, name: str) -> str:
+        return self.form.get(name, "").strip()
+
+    def count(self, name: str, what: str) -> int:
+        if not ((text := self.field(name)).isascii() and text.isdigit() and len(text) < 10):
+            raise Refusal(422, f"{problems.quote(text)} is not {what}")
+        return int(text)
+
+    def may(self, verb: str, resource: Resource | str, namespace: str = "") -> bool:
+        """Only to leave out a button that would fail. The call behind it is checked in any case."""
+        resource = Resource.read(resource) if isinstance(resource, str) else resource
+        if not namespace and resource not in CLUSTER_RESOURCES:
+            return False
+        call = reviewing.question(verb, resource, namespace)
+        return authorizing.foresee(self.state, self.exchange.subject, call).allowed
+
+    def namespaces(self, verb: str = "list", resource: Resource = JOBS) -> list[str]:
+        """Where the visitor may do this, their own first."""
+        reach = self.state.policy.current.policy.reach(self.exchange.subject, str(resource), verb)
+        candidates = self.state.accounts.all if reach.everywhere else reach.named
+        found = (name for name in candidates if name in reach and self.state.accounts.is_tenant(name))
+        return sorted(found, key=lambda name: (name != self.user, name))
+
+    def namespace(self, choices: Sequence[str]) -> str:
+        """The one that was asked for, or else the first choice. Empty for someone who has none."""
+        asked = self.chosen.strip().removeprefix("*")
+        if asked and not names.is_dns_label(asked):
+            raise Refusal(400, f"{problems.quote(asked)} is not a valid name for a namespace")
+        return asked or (choices[0] if choices else "")
+
+    def number(self, name: str, default: int) -> int:
+        text = self.query.get(name, "")
+        return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else default
+
+    def slice(self, rows: Sequence[_T], size: int = ROWS) -> Slice[_T]:
+        last = max(1, -(-len(rows) // size))
+        number = min(max(self.number("page", 1), 1), last)
+        return Slice(rows[(number - 1) * size : number * size], number, last, len(rows))
+
+    def show(self, template: str, **values: Any) -> web.Response:
+        request, status = self.exchange.request, self.error.code if self.error else 200
+        # A page that a script fetches is not seen whole, and must leave the note for one that is.
+        note = "" if "X-Requested-With" in request.headers else unquote(cookies.get(request, cookies.NOTE))
+        response = rendering.page(template, status, visit=self, error=self.error, note=note, **values)
+        if note:
+            cookies.drop(response, cookies.NOTE)
+        if not self.user:
+            cookies.put(response, cookies.FORM, self._secret)
+        return response
+
+    def go(self, location: str, note: str = "") -> web.Response:
+        response = rendering.redirect(location)
+        if note:
+            cookies.put(response, cookies.NOTE, quote(tokens.redact(note)[:_MAX_NOTE], safe=""), 60)
+        return response
+
+    def fail(self, refusal: Refusal) -> None:
+        """A lost session is the gate's to answer."""
+        if refusal.code == 401 and self.user:
+            raise refusal
+        self.error = refusal
+        self.exchange.audit.note(refusal)
+
+    async def read_form(self, limit: int) -> None:
+        forgeries.check_origin(self.exchange)
+        data = await self.exchange.body(limit, _FORM)
+        try:
+            pairs = parse_qsl(data.decode(), True, errors="strict", max_num_fields=_MAX_FIELDS)
+        except ValueError:
+            raise Refusal(400, f"a form must be UTF-8, with at most {_MAX_FIELDS} fields") from None
+        # A browser sends every line ending as CRLF.
+        self.form = {name: value.replace("\r\n", "\n") for name, value in pairs}
+        forgeries.check_proof(self.exchange, self.form.get(forgeries.FIELD, ""))
+
+
+View = Callable[[Visit], Awaitable[web.StreamResponse]]
+
+
+def page(path: str, view: View, *parameters: str, needs: Needs = Needs.SIGN_IN, verb: str = "") -> Route:
+    async def handler(exchange: Exchange) -> web.StreamResponse:
+        return await _or_failure(view, Visit(exchange))
+
+    return Route("GET", rendering.TOP + path, handler, needs, None, verb, parameters, browser=True)
+
+
+def action(path: str, act: View, shown: Route, again: View, limit: int = SMALL_BODY) -> Route:
+    """A form on the page `shown`, which `again` renders when the form is refused."""
+
+    async def handler(exchange: Exchange) -> web.StreamResponse:
+        visit = Visit(exchange)
+        try:
+            await visit.read_form(limit)
+            return await act(visit)
+        except Refusal as refusal:
+            visit.fail(refusal)
+        return await _or_failure(again, visit)
+
+    return dataclasses.replace(shown, method="POST", path=shown.path + path, handler=handler)
+
+
+async def _or_failure(view: View, visit: Visit) -> web.StreamResponse:
+    try:
+        return await view(visit)
+    except Refusal as refusal:
+        if "json" in visit.exchange.request.headers.get("Accept", ""):
+            raise
+        visit.fail(visit.error or refusal)
+        return visit.show("failure")
