@@ -1,6 +1,6 @@
 """ElasticDL's case of two 13-CPU jobs on 24 CPUs, live on a sandbox: gang scheduling, then elastic.
 
-The shards sleep, and the CPUs are what the nodes advertise. docs/shards.md has the method.
+The shards sleep, and the CPUs are what the nodes advertise. docs/benchmarks.md has the method.
 """
 
 import json

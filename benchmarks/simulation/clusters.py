@@ -11,7 +11,7 @@ TICK = 0.5
 
 @dataclass(frozen=True)
 class Assumptions:
-    """docs/elastic.md says where each comes from."""
+    """docs/benchmarks.md says where each comes from."""
 
     cores: tuple[int, ...] = (18,) * 87 + (17,) * 46
     # The part of every node that the cluster's own pods take.

@@ -32,8 +32,8 @@ def _populate(bench: Bench, accounts: int, rules: int) -> Load:
     bench.add_jobs(*_NAMESPACES)
     tokens = bench.add_accounts("user", accounts)
     bench.put_policy(_policy(rules))
-    # No request comes again within 500, so none shares a call.
-    turns = ((n % accounts, n // 10 % JOBS) for n in range(10_000))
+    # No job is read again within 50 requests, so 32 connections share no call.
+    turns = ((n % accounts, n % JOBS) for n in range(10_000))
     requests = (
         request(names.jobs_path(_NAMESPACES[who % 3], f"job-{job}"), tokens[who]) for who, job in turns
     )

@@ -66,8 +66,3 @@ def test_the_tutorials_commands_print_what_it_shows(farm, tmp_path):
         assert matches(shown.replace("alice", user.name), result.stdout), f"$ {command}\n{result.stdout}"
         code = result.returncode
     assert code == 0
-
-
-def test_the_readme_lists_every_page():
-    listed = re.findall(r"(?m)^\| \[.*?\]\(docs/(.*?)\)", (ROOT / "README.md").read_text())
-    assert {page.name for page in (ROOT / "docs").glob("*.md")} <= set(listed)

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import shlex
+import threading
 from collections.abc import Iterator, Sequence
 
 import click
@@ -13,11 +14,18 @@ from paddlectl.connecting import Object
 from paddlectl.jobs import handles, watching
 from paddlectl.jobs.handles import Handle
 
+# A sound parameter server needs a moment too.
+_LISTENING_SECONDS = 5
+_NO_PSERVER_ROLE = (
+    "The trainers wait for that. If your code has no parameter-server role,"
+    " kill this job and submit it with `-s 0`."
+)
+
 
 class Narrator:
     def __init__(self) -> None:
         self._last: object = None
-        self._advised = False
+        self._advice: threading.Timer | None = None
 
     def tell(self, job: Object) -> None:
         status = summaries.status(job)
@@ -27,12 +35,12 @@ class Narrator:
             self._last = said
             name, phase, message = map(printing.plain, (job["metadata"]["name"], *said))
             click.echo(f"{click.style(name, bold=True)}  {printing.tinted(phase)}  {message}", err=True)
-            if phase == "Pending" and "is not listening on port" in message and not self._advised:
-                self._advised = True
-                printing.note(
-                    "The trainers wait for that. If your code has no parameter-server role,"
-                    " kill this job and submit it with `-s 0`."
-                )
+            if self._advice:
+                self._advice.cancel()
+            if phase == "Pending" and "is not listening on port" in message:
+                self._advice = threading.Timer(_LISTENING_SECONDS, printing.note, [_NO_PSERVER_ROLE])
+                self._advice.daemon = True
+                self._advice.start()
 
 
 def wait(handle: Handle, job: Object, deadline: float = math.inf) -> Object:

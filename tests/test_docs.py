@@ -1,0 +1,32 @@
+"""The docs hold together."""
+
+import re
+from pathlib import Path
+
+import click
+import pytest
+
+from paddle_proxy import cli
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"(?m)^\| \[.*?\]\(docs/(.*?)\)", PAGES[0].read_text())
+    assert {page.name for page in PAGES[1:]} <= set(listed)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            assert anchor in [re.sub(r"[^-\w ]", "", one.lower()).replace(" ", "-") for one in headings], path
+
+
+def test_the_consoles_page_names_only_options_that_the_proxy_has():
+    known = {name for option in cli.serve.get_params(click.Context(cli.serve)) for name in option.opts}
+    assert set(re.findall(r"`(--[-a-z]+)", (ROOT / "docs" / "console.md").read_text())) <= known
