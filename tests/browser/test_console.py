@@ -154,8 +154,8 @@ def test_a_policy_edit_is_checked_questioned_saved_and_rolled_back(page, farm, u
 
 
 def test_uploads_show_progress_survive_a_lost_piece_and_name_what_failed(page, farm, user, sign_in, tmp_path):
-    files = {"data/large": os.urandom(20 * 2**20), "data/empty": b"", "data/in side/é #?.txt": b"text"}
-    storage.plant(tmp_path, files | {"over": bytes(5 * 2**20)})
+    files = {"data/large": os.urandom(20 * 2**20), "data/empty": b"", "data/in side/é #?.txt": b"#!/bin/sh"}
+    storage.plant(tmp_path, files | {"data/.git/config": b"left out", "over": bytes(5 * 2**20)})
     offsets = []
 
     def drop_one(route):
@@ -169,12 +169,39 @@ def test_uploads_show_progress_survive_a_lost_piece_and_name_what_failed(page, f
     page.goto("files")
     page.route(re.compile("large.*offset="), drop_one)
     page.locator("#folders").set_input_files(tmp_path / "data")
-    expect(page.get_by_role("status")).to_have_text("Uploaded 3 of 3 files")
+    expect(page.get_by_role("status")).to_have_text(
+        "Uploaded 3 of 3 files, and left out 1 of .git, .venv and caches"
+    )
     assert storage.contents(storage.home(user)) == files and offsets == [0, 8, 8, 16]
+    assert [os.access(storage.home(user) / name, os.X_OK) for name in files] == [False, False, True]
+    expect(page.get_by_role("link", name="data")).to_be_visible()
+    asked = []
+    page.once("dialog", lambda dialog: (asked.append(dialog.message), dialog.dismiss()))
+    page.locator("#folders").set_input_files(tmp_path / "data")
     with runs.limits(farm, user, quota={"storage": "22Mi"}):
         page.locator("#picked").set_input_files(tmp_path / "over")
         expect(page.get_by_role("alert")).to_contain_text("over: the storage quota")
         expect(page.locator("#storage")).to_contain_text("20.0 MiB of 22.0 MiB")
+    assert (
+        asked == ["data is here already. Replace the files that have the same names?"] and len(offsets) == 4
+    )
+
+
+def test_reload_and_back_send_no_form_twice_and_a_refused_dialog_opens_again(page, farm, user, sign_in):
+    sign_in(user.name)
+    page.goto("files")
+    press(page, "New folder")
+    page.keyboard.type("../up\n")
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("cannot hold")
+    page.goto("account")
+    press(page, "New token")
+    page.keyboard.type("once\n")
+    expect(page.get_by_role("heading", name="Your new token")).to_be_visible()
+    page.reload()
+    page.goto("quota")
+    page.go_back()
+    expect(page.get_by_role("cell", name="once")).to_have_count(1)
+    expect(page.get_by_role("heading", name="Your new token")).to_have_count(0)
 
 
 def test_a_users_page_is_saved_and_never_shown(page, user, sign_in):
@@ -209,6 +236,7 @@ def test_an_invitations_key_reaches_no_address_bar_history_or_log(page, farm):
     page.goto(target)
     expect(page.get_by_label("Name", exact=True)).to_have_value("browsed")
     assert "#" not in page.url
+    page.reload()
     for key in ("Tab", "Enter"):
         page.keyboard.type(surfers.PASSWORD)
         page.keyboard.press(key)

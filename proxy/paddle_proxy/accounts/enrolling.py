@@ -3,6 +3,7 @@
 The name and password are chosen only once the link is open, so nobody can choose them for another's address.
 """
 
+import asyncio
 import dataclasses
 import time
 from collections.abc import Callable
@@ -62,14 +63,26 @@ async def approve(state: State, guest_id: str, name: str) -> Guest:
     """`name` is the one that the admin saw. A declined applicant may have come back with another."""
     if (guest := await waiting(state, guest_id)).name != name:
         raise Refusal(409, "that request has changed; look at it again")
+    _require_no_account(state, guest.who)
     _require_free(state, guest.name, guest_id)
     try:
         await state.accounts.create(guest.name, "user", guest.password, guest.who)
     finally:
         # The account may be stored although its namespace is late.
-        if (made := state.accounts.all.get(guest.name)) and made.password == guest.password:
+        if (made := await state.accounts.fresh(guest.name)) and made.password == guest.password:
             await state.guests.update(guest_id, lambda _: None)
     return dataclasses.replace(guest, password="")
+
+
+async def enrol(state: State, key: str, name: str, password: str, welcome: Callable[[str], bool]) -> None:
+    """With no admin in between. If the cluster refuses the name, the link is good for another try."""
+    before = await state.guests.fresh(tokens.owner(key) or "")
+    guest_id = await confirm(state, key, name, password, welcome)
+    try:
+        await approve(state, guest_id, name)
+    except BaseException:
+        await asyncio.shield(state.guests.update(guest_id, lambda guest: guest and before))
+        raise
 
 
 async def waiting(state: State, guest_id: str) -> Guest:

@@ -2,6 +2,7 @@
 
 from aiohttp import web
 
+from paddle_proxy import cookies
 from paddle_proxy.console import rendering
 from paddle_proxy.refusals import Refusal
 
@@ -10,7 +11,10 @@ def answer(request: web.BaseRequest, refusal: Refusal) -> web.Response:
     if refusal.code != 401:
         return rendering.page("failure", refusal.code, error=refusal, visit=None)
     returning = request.method == "GET" and request.raw_path != rendering.url()
-    return rendering.redirect(rendering.url("sign-in", next=request.raw_path if returning else ""))
+    ended = bool(cookies.get(request, cookies.SESSION))
+    return rendering.redirect(
+        rendering.url("sign-in", next=request.raw_path if returning else "", ended=ended)
+    )
 
 
 def wants_page(request: web.BaseRequest) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from dataclasses import dataclass
 
 from paddle_core.kube.api import Object
@@ -40,5 +41,10 @@ def _read(data: bytes) -> Listing:
     top, *entries = map(json.loads, data.split(b"\n")[:-1])
     if entries and (failure := entries[-1].get("error")):
         raise Refusal(failure["code"], failure["message"])
-    entries.sort(key=lambda one: (one["kind"] != "folder", one["path"].casefold()))
+    entries.sort(key=lambda one: (one["kind"] != "folder", _naturally(one["path"])))
     return Listing(top, entries, len(data) < MAX_LISTING_BYTES)
+
+
+def _naturally(name: str) -> str:
+    """Puts ckpt-2 before ckpt-10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name.casefold())

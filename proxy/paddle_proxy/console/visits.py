@@ -47,6 +47,8 @@ class Visit:
         self.form: dict[str, str] = {}
         # Why the form was refused. Its page is shown again, with what was typed.
         self.error: Refusal | None = None
+        # In the answer to a form: the page that the form is on.
+        self.address = ""
         self._secret = forgeries.secret_of(exchange) or secrets.token_urlsafe(32)
 
     @property
@@ -66,6 +68,11 @@ class Visit:
     def chosen(self) -> str:
         """The namespace that the address names, for links to carry on."""
         return self.parts.get("namespace") or self.query.get("namespace", "")
+
+    @property
+    def by_script(self) -> bool:
+        """Then only the page's live parts are seen."""
+        return "X-Requested-With" in self.exchange.request.headers
 
     def field(self, name: str) -> str:
         return self.form.get(name, "").strip()
@@ -108,8 +115,7 @@ class Visit:
 
     def show(self, template: str, **values: Any) -> web.Response:
         request, status = self.exchange.request, self.error.code if self.error else 200
-        # A page that a script fetches is not seen whole, and must leave the note for one that is.
-        note = "" if "X-Requested-With" in request.headers else unquote(cookies.get(request, cookies.NOTE))
+        note = "" if self.by_script else unquote(cookies.get(request, cookies.NOTE))
         response = rendering.page(template, status, visit=self, error=self.error, note=note, **values)
         if note:
             cookies.drop(response, cookies.NOTE)
@@ -157,6 +163,7 @@ def action(path: str, act: View, shown: Route, again: View, limit: int = SMALL_B
 
     async def handler(exchange: Exchange) -> web.StreamResponse:
         visit = Visit(exchange)
+        visit.address = rendering.url(*shown.path.format(**visit.parts).split("/")[2:], **visit.query)
         try:
             await visit.read_form(limit)
             return await act(visit)

@@ -77,7 +77,9 @@ def test_a_team_gets_members_and_a_quota(chief, admin, user, before):
     assert not sees(user, "paged") and policies.live(admin) == before
 
     page = chief.post(f"{path}/quota", gpus=32, memory="4GB")
-    assert page.status == 422 and 'Memory "4GB" is not a quantity' in page.text and page.value("gpus") == "32"
+    assert (
+        page.status == 422 and "not a quantity" in page.content("memory-about") and page.value("gpus") == "32"
+    )
     assert chief.post(f"{path}/quota", gpus=32, memory="4Gi").value("memory") == "4Gi"
     text = policies.live(admin)["limits.yaml"]
     assert text.startswith(before["limits.yaml"]) and limits.parse(text).of("paged").quota.amounts.gpus == 32

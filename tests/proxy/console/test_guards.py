@@ -34,7 +34,7 @@ def test_every_page_but_a_few_needs_the_cookie_and_takes_no_token(user):
     for method, path in guarded:
         assert user.request(method, path).headers["Location"].startswith("/console/sign-in"), path
     assert {one.path.split("/")[2] for one in ROUTES if one.needs is Needs.NOTHING} == {
-        "static", "sign-in", "oidc", "password", "reset", "sign-up", "confirm",
+        "static", "sign-in", "oidc", "password", "reset", "sign-up", "confirm", "next-step",
     }  # fmt: skip
 
 

@@ -107,7 +107,7 @@ def test_a_link_ends_with_its_time_its_address_and_its_account(admin, cluster, n
 
 
 def test_sign_up_is_confirmed_by_mail_and_then_approved(admin, chief, port, mailbox, stranger):
-    assert "Look in the mail" in stranger.post("sign-up", who="grace@EXAMPLE.com").text
+    assert "Look in your mail" in stranger.post("sign-up", who="grace@EXAMPLE.com").text
     link = mailbox.link("grace@example.com")
     assert "Waiting for approval" not in chief.get("admin/users").text
     with policies.added(admin, "g, promised, role:admin, *"):
@@ -125,7 +125,7 @@ def test_sign_up_is_confirmed_by_mail_and_then_approved(admin, chief, port, mail
     page = chief.post("admin/users/approve", id=page.value("id"), applicant="grace")
     assert "told by mail" in page.text and "Waiting for approval" not in page.text
     assert mailbox.link("grace@example.com", 2) == f"{PUBLIC}/console/"
-    assert stranger.sign_in("grace").path == "/console/"
+    assert stranger.sign_in("Grace@example.com").path == "/console/"
 
     Surfer(admin).at(port).post("sign-up", who="Grace+again@example.com")
     assert mailbox.link("Grace+again@example.com") == f"{PUBLIC}/console/reset"
@@ -210,11 +210,14 @@ def test_a_code_serves_only_the_browser_that_asked_for_it(admin, port, issuer, s
     assert "invalid_grant" in page.text and code.partition("=")[2] not in page.source and not victim.signed_in
 
 
-def test_open_sign_up_needs_no_admin(sandbox, admin, mailbox, issuer):
+def test_open_sign_up_needs_no_admin(sandbox, admin, cluster, mailbox, issuer):
     issuer.pages[issuers.DISCOVERY]["token_endpoint_auth_methods_supported"] = ["client_secret_post"]
     with replica(sandbox, mailbox, issuer, "open") as port:
         (stranger := Surfer(admin).at(port)).post("sign-up", who="lin@example.com")
-        page = stranger.post("confirm", key=mailbox.link("lin@example.com"), name="lin", **CHOSEN)
+        link = mailbox.link("lin@example.com")
+        cluster.request("POST", "/api/v1/namespaces", {"metadata": {"name": "not-ours"}})
+        assert stranger.post("confirm", key=link, name="not-ours", **CHOSEN).status == 409
+        page = stranger.post("confirm", key=link, name="lin", **CHOSEN)
         assert "No jobs in lin yet" in page.text
         # This provider takes the client's secret in the form.
         assert (other := Surfer(admin).at(port)).get(arrive(other, issuer)).status == 200

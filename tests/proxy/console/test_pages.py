@@ -52,14 +52,23 @@ def test_jobs_are_filtered_by_phase_name_label_and_namespace(admin, new_user, ch
     assert "bert" in listed(chief.get("?namespace=*&search=bert"))
 
 
-def test_the_wait_for_a_change_ends_at_one_and_not_before(user, surfer, proxy_audit):
-    wait = next(tag["data-wait"] for tag in surfer.get("").tags() if "data-wait" in tag)
+@pytest.mark.parametrize("path", ["", "jobs/{}/{}"])
+def test_the_wait_for_a_change_ends_at_one_and_not_before(user, surfer, path):
+    create(user, name := f"news-{len(path)}", kill=True)
+    eventually(lambda: stored(user, name).get("status", {}).get("phase") == "Killed")
+    eventually(lambda: not stored(user, name)["metadata"].get("finalizers"))
+    page = surfer.get(path.format(user.namespace, name))
+    wait = next(tag["data-wait"] for tag in page.tags() if "data-wait" in tag)
     with ThreadPoolExecutor(1) as pool:
         waiting = pool.submit(surfer.send, "GET", wait)
-        eventually(lambda: any(line["verb"] == "watch" for line in proxy_audit.events()))
+        assert surfer.send("GET", wait.replace("?", "?seconds=1&")).status == 204
         assert not waiting.done()
-        create(user, "news")
+        user.request("PATCH", jobs_path(user.namespace, name), {"metadata": {"labels": {"a": "b"}}}, MERGE)
         assert waiting.result(10).status == 204
+
+
+def test_a_wait_from_a_version_that_is_gone_is_refused_so_that_the_page_does_not_spin(user, surfer):
+    assert surfer.send("GET", f"/console/changes?namespace={user.namespace}&version=1").status == 410
 
 
 def test_the_form_makes_the_job_that_it_shows_as_yaml(user, surfer):
@@ -74,11 +83,16 @@ def test_the_form_makes_the_job_that_it_shows_as_yaml(user, surfer):
         "gpus": 1,
     }
     fields |= {"env": "RATE=1e3\r\n\r\nexport FAST=y\r\n"}
+    assert "no such file or folder" in surfer.post("submit", **fields).content("folder-about")
+    (storage.home(user) / "code").mkdir()
+    assert "write NAME=VALUE" in surfer.post("submit", **fields | {"env": "A"}, do="yaml").content(
+        "env-about"
+    )
     assert "This job is valid" in surfer.post("submit", **fields, do="check").text
     assert stored(user, "formed") is None
     text = surfer.post("submit", **fields, do="yaml").content("yaml")
     assert surfer.post("submit", **fields).path == f"/console/jobs/{user.namespace}/formed"
-    assert surfer.post("submit", yaml=text.replace("formed", "written")).status == 200
+    assert surfer.post("submit", yaml=text.replace("formed", "written"), folder="code").status == 200
     each = {"cpu": "500m", "memory": "2Gi"}
     assert stored(user, "written")["spec"] == (spec := stored(user, "formed")["spec"])
     assert spec["env"] == [{"name": "RATE", "value": "1e3"}, {"name": "FAST", "value": "y"}]
@@ -92,8 +106,18 @@ def test_the_form_makes_the_job_that_it_shows_as_yaml(user, surfer):
     }
 
 
+def test_a_folders_own_manifest_is_offered_and_runs_in_that_folder(user, surfer):
+    text = "# Mine.\n" + MANIFEST.format(name="found", field="min-instance")
+    storage.plant(storage.home(user), {"project/job.yaml": text.replace("\n", "\r\n").encode("utf-16")})
+    page = surfer.get("submit?folder=project")
+    assert (page.content("yaml"), page.value("folder")) == (text, "project")
+    assert "Line 10" in surfer.post("submit", yaml=text.replace("min-", "mni-"), folder="project").text
+    assert surfer.post("submit", yaml=text, folder="project").status == 200
+    assert stored(user, "found")["spec"]["trainer"]["workspace"] == f"/pfs/main/home/{user.namespace}/project"
+
+
 def test_a_forms_faults_stand_at_their_fields_and_nothing_typed_is_lost(surfer):
-    wrong = {"name": "Bad Name", "memory": "4GB", "most": 1000, "env": "NO_VALUE", "gpus": "two"}
+    wrong = {"name": "Bad Name", "memory": "4GB", "most": 1000, "env": "1=a", "gpus": "two"}
     page = surfer.post("submit", command="python mine.py", **wrong)
     assert page.status == 422 and page.value("command") == "python mine.py"
     assert {tag["name"] for tag in page.tags() if "aria-invalid" in tag} == wrong.keys()
@@ -175,6 +199,7 @@ def test_a_viewer_gets_no_buttons(user, surfer, admin, bob):
     assert [[tag["action"] for tag in page.tags("form") if "method" in tag] for page in pages] == [
         ["/console/sign-out"]
     ] * 3
+    assert surfer.get("submit?namespace=bob").value("namespace") == user.namespace
     assert "New job" not in pages[0].text
     bob.request("DELETE", jobs_path("bob", "looked-at"))
 
@@ -234,11 +259,12 @@ def test_own_tokens_work_until_revoked_and_cannot_make_more(user, surfer):
 def test_a_new_password_ends_all_that_the_old_one_gave_but_this_sign_in(admin, new_user):
     here, there = surfers.signed_in(admin, (user := new_user()).name), Surfer(user)
     there.sign_in(user.name)
+    (copy := Surfer(user)).jar = dict(here.jar)
     holder = replace(user, token=here.post("account/tokens", days=1).content("token"))
     assert (
         "passwords differ"
         in here.post("account/password", old=PASSWORD, password="brand new", again="x").text
     )
     assert here.post("account/password", old=PASSWORD, password="brand new", again="brand new").status == 200
-    assert here.signed_in and not there.signed_in
+    assert here.signed_in and not there.signed_in and not copy.signed_in
     assert [one.request("GET", "/paddle/v1/me").status for one in (holder, user)] == [401, 200]

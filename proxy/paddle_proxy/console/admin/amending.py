@@ -1,5 +1,6 @@
 """Forms that change a few lines of the policy or the limits. Each change is a revision, like any other."""
 
+import asyncio
 from collections.abc import Callable
 
 from paddle_core import quantities, revisions
@@ -24,7 +25,7 @@ _QUOTAS = {
 async def amend(visit: Visit, file: str, change: Callable[[str], str], note: str) -> list[str]:
     """Returns the warnings that the change has brought."""
     live = await visit.api.call("GET", calling.own("policy"))
-    text = change(live["files"][file])
+    text = await asyncio.to_thread(change, live["files"][file])
     try:
         written = await visit.api.call(
             "PUT", calling.own("policy"), {"files": {file: text}, "bases": live["digests"], "note": note}
@@ -33,20 +34,20 @@ async def amend(visit: Visit, file: str, change: Callable[[str], str], note: str
         if "causes" not in refusal.details:
             raise
         # The lines of a file that the visitor has not seen would tell them nothing.
-        faults = (
-            f"{one.get('field', '').rpartition('.')[2]} {one['message']}" for one in refusal.details["causes"]
-        )
-        raise Refusal(refusal.code, "; ".join(fault.strip() for fault in faults)) from None
+        causes = refusal.details["causes"]
+        summary = f"nothing was saved: {causes[0]['message']}"
+        raise Refusal(refusal.code, summary, details={"causes": causes}) from None
     added = range(len(live["files"][file].splitlines()) + 1, text.count("\n") + 1)
     return [one["message"] for one in written["warnings"] if one["file"] == file and one["line"] in added]
 
 
-def quota_fields(visit: Visit, namespace: str) -> list[Object]:
+async def quota_fields(visit: Visit, namespace: str) -> list[Object]:
     """Empty for someone who may not read the limits."""
     if not visit.may("get", POLICY):
         return []
     current = visit.state.policy.current
-    own, usual = amending.own_quota(current.files[revisions.LIMITS], namespace), current.limits.default.quota
+    own = await asyncio.to_thread(amending.own_quota, current.files[revisions.LIMITS], namespace)
+    usual = current.limits.default.quota
     defaults = usual.amounts.write() | {
         "gpus": usual.amounts.gpus,
         "storage": quantities.format_bytes(quantities.parse(usual.storage)),
@@ -54,11 +55,13 @@ def quota_fields(visit: Visit, namespace: str) -> list[Object]:
         "jobs": usual.jobs,
         "secrets": usual.secrets,
     }
+    causes = visit.error.details.get("causes", []) if visit.error else []
     return [
         {
             "name": name,
             "label": label,
             "value": visit.form.get(name, own.get(name, "")),
+            "faults": [one["message"] for one in causes if one.get("field", "").endswith(f".quota.{name}")],
             "default": defaults[name],
         }
         for name, label in _QUOTAS.items()

@@ -35,7 +35,7 @@ def _noting(done: str, warnings: list[str]) -> str:
 
 
 async def _team(visit: Visit) -> web.StreamResponse:
-    team, quota = await tenants.find(visit, "teams"), amending.quota_fields(visit, visit.parts["name"])
+    team, quota = await tenants.find(visit, "teams"), await amending.quota_fields(visit, visit.parts["name"])
     entries = visit.state.policy.current.policy.entries if quota else ()
     others = sorted({entry.subject for entry in entries if entry.subject.startswith("role:")})
     return visit.show("team", team=team, quota=quota, roles=list(dict.fromkeys((*_SHIPPED_ROLES, *others))))

@@ -34,6 +34,7 @@ async def _users(visit: Visit, link: Object | None = None) -> web.StreamResponse
         users=visit.slice([one for one in users if search in one["name"] or search in one["email"].lower()]),
         applicants=sorted(waiting.items(), key=lambda pair: pair[1].expires)[:ROWS],
         outsiders=sorted(outsiders, key=lambda pair: -pair[1].expires)[:ROWS],
+        waiting_seconds=enrolling.WAITING_SECONDS,
         link=link,
     )
 
@@ -84,7 +85,7 @@ async def _user(visit: Visit, link: Object | None = None) -> web.StreamResponse:
     user = await tenants.find(visit, "users")
     held = (await visit.api.call("GET", calling.own("users", name, "tokens")))["items"]
     return visit.show(
-        "user", user=user, tokens=held[::-1], quota=amending.quota_fields(visit, name), link=link
+        "user", user=user, tokens=held[::-1], quota=await amending.quota_fields(visit, name), link=link
     )
 
 

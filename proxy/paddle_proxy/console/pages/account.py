@@ -8,7 +8,7 @@ from paddle_core import kubeconfigs, yaml_writing
 from paddle_core.accounts import Account
 from paddle_proxy.accounts import tokens
 from paddle_proxy.console import calling, rendering
-from paddle_proxy.console.pages import joining
+from paddle_proxy.console.pages import joining, signing
 from paddle_proxy.console.rendering import url
 from paddle_proxy.console.visits import Visit, action, page
 from paddle_proxy.refusals import Refusal
@@ -80,9 +80,16 @@ async def _revoke(visit: Visit) -> web.StreamResponse:
 async def _change_password(visit: Visit) -> web.StreamResponse:
     passwords = {"old": visit.form.get("old", ""), "new": joining.new_password(visit)}
     await visit.api.call("PUT", calling.own("me", "password"), passwords)
-    return visit.go(
-        url("account"), "Your password is changed. Other sign-ins and your own tokens have ended."
-    )
+    # A copy of this very cookie may be why the password was changed.
+    text, token = signing.new_session(visit.user)
+
+    def renew(account: Account) -> Account:
+        held = selves.still_held(visit.exchange, account)
+        return tokens.added(tokens.without(held, [tokens.CONSOLE_NOTE]), token)
+
+    await visit.state.accounts.update(visit.user, renew)
+    note = "Your password is changed. Other sign-ins and your own tokens have ended."
+    return signing.welcome(visit, text, token, url("account"), note)
 
 
 ROUTES = (

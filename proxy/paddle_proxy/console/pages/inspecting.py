@@ -1,5 +1,6 @@
 """One job's page, and its buttons."""
 
+import asyncio
 import contextlib
 import time
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from aiohttp import web
 
 from paddle_core import jobs, names, progress, summaries, validation, yaml_writing
 from paddle_core.kube.api import Object
-from paddle_proxy.console import calling, plotting
+from paddle_proxy.console import calling, drafting, plotting
 from paddle_proxy.console.pages import listing, tailing
 from paddle_proxy.console.rendering import url
 from paddle_proxy.console.visits import View, Visit, action, page
@@ -85,7 +86,7 @@ async def _job(visit: Visit) -> web.StreamResponse:
         shards=shards,
         source=source,
         plot=plotting.plot(status, time.time()),
-        manifest=yaml_writing.dump(manifest(job)),
+        manifest="" if visit.by_script else await asyncio.to_thread(yaml_writing.dump, manifest(job)),
         gaps=gaps,
     )
 
@@ -136,9 +137,16 @@ def _switch(field: str, value: bool | None, note: str) -> View:
 
 async def _scale(visit: Visit) -> web.StreamResponse:
     fewest, most = (visit.count(name, "a number of trainers") for name in ("fewest", "most"))
+    if most < fewest:
+        raise Refusal(422, f"it cannot have at least {fewest} trainers and at most {most}")
     size = summaries.counted(most, "trainer")
     note = f"The job is to run with {f'{fewest} to ' if fewest < most else ''}{size}."
-    return await _patch(visit, {"trainer": {"min-instance": fewest, "max-instance": most}}, note)
+    try:
+        return await _patch(visit, {"trainer": {"min-instance": fewest, "max-instance": most}}, note)
+    except Refusal as refusal:
+        if not (faults := drafting.by_field(refusal.details.get("causes", ()))):
+            raise
+        raise Refusal(refusal.code, next(iter(faults.values()))[0]) from None
 
 
 async def _delete(visit: Visit) -> web.StreamResponse:

@@ -100,8 +100,7 @@ async def _ask_for_reset(visit: Visit) -> web.StreamResponse:
                 await mailer.send(account.email, "Reset your PaddleCloud password", letter)
 
     mailer.later(errand())
-    note = "If that account has an e-mail address, a link is on its way. If none comes, ask an admin for one."
-    return visit.go(url("sign-in"), note)
+    return visit.go(url("next-step", after="reset"))
 
 
 async def _sign_up_form(visit: Visit) -> web.StreamResponse:
@@ -126,7 +125,7 @@ async def _sign_up(visit: Visit) -> web.StreamResponse:
             )
 
     mailer.later(errand())
-    return visit.go(url("sign-in"), f"Look in the mail of {email} for the next step.")
+    return visit.go(url("next-step", after="sign-up"))
 
 
 async def _confirm_form(visit: Visit) -> web.StreamResponse:
@@ -139,18 +138,22 @@ async def _confirm(visit: Visit) -> web.StreamResponse:
     state, name, password, audit = visit.state, visit.field("name"), new_password(visit), visit.exchange.audit
     state.require_ready()
     sessions.admit(visit.exchange)
-    guest_id = await enrolling.confirm(state, _key(visit), name, password, visit.console.welcomes)
+    waits = visit.console.sign_up == "approval"
+    await (enrolling.confirm if waits else enrolling.enrol)(
+        state, _key(visit), name, password, visit.console.welcomes
+    )
     state.sign_ins.take(audit.source, -1)
     audit.name = name
-    if visit.console.sign_up == "approval":
-        return visit.go(
-            url("sign-in"), "Your address is confirmed. You will get mail when an admin approves."
-        )
-    await enrolling.approve(state, guest_id, name)
+    if waits:
+        return visit.go(url("next-step", after="confirm"))
     text, token = signing.new_session(name)
     await state.accounts.update(name, lambda account: tokens.added(account, token))
     audit.user = name
     return signing.welcome(visit, text, token, note=f"Welcome, {name}. Your account is ready.")
+
+
+async def _next_step(visit: Visit) -> web.StreamResponse:
+    return visit.show("next_step", after=visit.query.get("after"))
 
 
 def _open_form(path: str, view: View, act: View) -> tuple[Route, Route]:
@@ -159,6 +162,7 @@ def _open_form(path: str, view: View, act: View) -> tuple[Route, Route]:
 
 
 ROUTES = (
+    page("/next-step", _next_step, "after", needs=Needs.NOTHING),
     *_open_form("/password", _password_form, _set_password),
     *_open_form("/reset", _reset_form, _ask_for_reset),
     *_open_form("/sign-up", _sign_up_form, _sign_up),

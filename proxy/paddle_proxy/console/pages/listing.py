@@ -3,12 +3,14 @@
 from collections import Counter
 from urllib.parse import quote
 
+import orjson
 from aiohttp import web
 
 from paddle_core import names, summaries
 from paddle_core.kube.api import Object
 from paddle_proxy.console import rendering
 from paddle_proxy.console.visits import Visit, page
+from paddle_proxy.refusals import Refusal
 
 EVERYWHERE = "*"
 MAX_JOBS = 5000
@@ -53,15 +55,24 @@ def _has(job: Object, word: str) -> bool:
 
 async def _changes(visit: Visit) -> web.StreamResponse:
     """Answers when a job has changed since the page was made, so that an idle page costs next to nothing."""
-    name = visit.query.get("name", "")
-    await visit.api.start_of(
-        path_of(visit.chosen),
-        1,
-        watch="true",
-        resourceVersion=visit.query.get("version", ""),
-        fieldSelector=name and f"metadata.name={name}",
-        timeoutSeconds=min(max(visit.number("seconds", _WAIT_SECONDS), 1), _WAIT_SECONDS),
+    name, version, failures = visit.query.get("name", ""), visit.query.get("version", ""), list[Object]()
+
+    async def hear(line: bytes) -> None:
+        if not line:
+            return
+        if (event := orjson.loads(line))["type"] == "ERROR":
+            failures.append(event["object"])
+        if event["type"] != "ADDED" or event["object"]["metadata"]["resourceVersion"] != version:
+            raise ConnectionResetError
+
+    # An old job's own version is too old to watch from. With none, the watch starts with the job as it is.
+    start = {"fieldSelector": f"metadata.name={name}"} if name else {"resourceVersion": version}
+    seconds = min(max(visit.number("seconds", _WAIT_SECONDS), 1), _WAIT_SECONDS)
+    await visit.api.open(
+        "GET", path_of(visit.chosen), {"watch": "true", "timeoutSeconds": seconds, **start}, hear
     )
+    if failures:
+        raise Refusal(410, "the changes cannot be followed from there; load the page again")
     return web.Response(status=204, headers=rendering.HEADERS)
 
 

@@ -49,6 +49,9 @@ async def _by_password(visit: Visit) -> web.StreamResponse:
     sessions.admit(visit.exchange)
     # A phone's keyboard starts with a capital, and no name has one.
     name = visit.field("username").lower()
+    if "@" in name:
+        owners = [one.name for one in visit.state.accounts.all.values() if one.email.lower() == name]
+        name = owners[0] if len(owners) == 1 else name
     text, token = new_session(name)
     await sessions.sign_in(visit.exchange, name, visit.form.get("password", ""), token)
     return welcome(visit, text, token, visit.query.get("next", ""))
@@ -93,7 +96,9 @@ async def _admit_outsider(visit: Visit) -> web.Response:
     text, token = new_session(guest_id := guests.id_of("outsider", outsider.name), OUTSIDER_SECONDS)
 
     def add(guest: Guest | None) -> Guest:
-        live = [key for key in guest.keys if key.expires > time.time()] if guest else []
+        # An earlier sign-in must neither keep groups that are gone nor gain new ones.
+        earlier = guest.keys if guest and guest.groups == outsider.groups else ()
+        live = [key for key in earlier if key.expires > time.time()]
         keys = (*live[1 - tokens.MAX_SESSIONS :], token)
         return Guest("outsider", outsider.name, token.expires, keys, outsider.groups)
 
@@ -126,7 +131,7 @@ async def _sign_out(visit: Visit) -> web.StreamResponse:
 
 
 ROUTES = (
-    _in := page("/sign-in", _form, "next", needs=Needs.NOTHING),
+    _in := page("/sign-in", _form, "next", "ended", needs=Needs.NOTHING),
     dataclasses.replace(action("", _by_password, _in, _form), verb="login"),
     page("/oidc", _depart, "next", needs=Needs.NOTHING),
     page("/oidc/callback", _arrive, "code", "state", "error", needs=Needs.NOTHING, verb="login"),

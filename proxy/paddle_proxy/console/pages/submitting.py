@@ -1,9 +1,13 @@
 """Submitting jobs, from a form or from YAML."""
 
+import asyncio
+import contextlib
+
 from aiohttp import web
 
-from paddle_core import names, yaml_writing
+from paddle_core import documents, names, yaml_writing
 from paddle_core.kube.api import Object
+from paddle_core.problems import InputError
 from paddle_proxy.console import calling, drafting, excerpts
 from paddle_proxy.console.pages import inspecting, listing
 from paddle_proxy.console.rendering import url
@@ -18,7 +22,12 @@ _MAX_PREFIX = 44
 
 
 def _namespace(visit: Visit) -> str:
-    return visit.field("namespace") or visit.namespace(visit.namespaces("create"))
+    """The top bar carries a namespace along, which may be one that the visitor can only look at."""
+    choices = visit.namespaces("create")
+    asked = visit.namespace(choices)
+    return visit.field("namespace") or (
+        asked if asked in choices or visit.form or not choices else choices[0]
+    )
 
 
 def _home(visit: Visit) -> str:
@@ -34,8 +43,10 @@ async def _editor(visit: Visit, checked: Object | None = None) -> web.StreamResp
     text = visit.form.get("yaml")
     if text is None and (like := visit.query.get("like", "")):
         text = await _copy_of(visit, like)
-    elif text is None and (visit.field("do") == "yaml" or "yaml" in visit.query):
-        text = yaml_writing.dump(drafting.manifest(fields, _home(visit)))
+    elif text is None and not visit.error and (visit.field("do") == "yaml" or "yaml" in visit.query):
+        text = await asyncio.to_thread(yaml_writing.dump, drafting.manifest(fields))
+    elif not visit.form and fields["folder"]:
+        text = await _found_in(visit, fields["folder"])
     causes = visit.error.details.get("causes", []) if visit.error else checked["warnings"] if checked else []
     return visit.show(
         "submit",
@@ -44,36 +55,67 @@ async def _editor(visit: Visit, checked: Object | None = None) -> web.StreamResp
         home=_home(visit),
         fields=drafting.DEFAULTS | fields,
         text=text,
-        remarks=excerpts.remarks(text or "", causes),
+        remarks=excerpts.remarks(text or "", [one for one in causes if one.get("field") != drafting.FOLDER]),
         faults=drafting.by_field(causes),
         checked=checked,
     )
 
 
+async def _found_in(visit: Visit, folder: str) -> str | None:
+    """The folder's own job.yaml, which `paddlectl submit` would use too."""
+    route = calling.own("namespaces", _namespace(visit), "files", "content")
+    with contextlib.suppress(Refusal, InputError):
+        text = documents.decode(
+            await visit.api.start_of(route, MAX_FILE_BYTES + 1, path=f"{folder}/job.yaml")
+        )
+        if names.KIND in text:
+            return text
+    return None
+
+
+async def _workspace(visit: Visit) -> str:
+    """The form's folder, as a pod sees it. One that is missing would fail the job only at its start."""
+    home, folder = _home(visit), visit.field("folder").removeprefix("pfs:")
+    path = folder if folder.startswith("/") or not folder else f"{home}/{folder}"
+    if path.startswith(f"{home}/") and visit.may("list", "files", _namespace(visit)):
+        route = calling.own("namespaces", _namespace(visit), "files")
+        try:
+            await visit.api.start_of(route, 1, path=path.removeprefix(home), depth=0)
+        except Refusal as refusal:
+            # A pod follows a symbolic link, where the proxy does not.
+            if refusal.code in (400, 404):
+                raise drafting.refusal("folder", refusal.message) from None
+    return path
+
+
+async def _send(visit: Visit, body: object, *, dry_run: bool) -> Object:
+    query = {"namespace": _namespace(visit), "dryRun": "All" if dry_run else ""}
+    return await visit.api.call("POST", calling.own("jobs"), body, YAML, **query)
+
+
 async def _copy_of(visit: Visit, name: str) -> str:
     if not names.is_dns_label(name):
         raise Refusal(400, "that is not the name of a job")
-    job = await visit.api.call("GET", listing.path_of(_namespace(visit), name))
+    job = await visit.api.call("GET", listing.path_of(visit.chosen or _namespace(visit), name))
     copy = inspecting.manifest(job)
     prefix = job["metadata"].get("generateName") or f"{name[:_MAX_PREFIX]}-"
     del copy["metadata"]["name"]
     spec = {key: value for key, value in copy["spec"].items() if key not in ("kill", "suspend")}
-    return yaml_writing.dump(copy | {"metadata": {"generateName": prefix} | copy["metadata"], "spec": spec})
+    copy |= {"metadata": {"generateName": prefix} | copy["metadata"], "spec": spec}
+    return await asyncio.to_thread(yaml_writing.dump, copy)
 
 
 async def _submit(visit: Visit) -> web.StreamResponse:
+    drafting.variables(visit.form)
     if (wish := visit.field("do")) == "yaml":
         return await _editor(visit)
-    text = visit.form.get("yaml")
-    body = drafting.manifest(visit.form, _home(visit)) if text is None else text.encode()
-    made = await visit.api.call(
-        "POST",
-        calling.own("jobs"),
-        body,
-        YAML,
-        namespace=_namespace(visit),
-        dryRun="All" if wish == "check" else "",
-    )
+    workspace, text = await _workspace(visit), visit.form.get("yaml")
+    body = drafting.manifest(visit.form, workspace) if text is None else text.encode()
+    if isinstance(body, bytes) and workspace and wish != "check":
+        # Its faults have lines only while it is the text that was typed.
+        await _send(visit, body, dry_run=True)
+        body = await asyncio.to_thread(drafting.in_folder, body, workspace)
+    made = await _send(visit, body, dry_run=wish == "check")
     if wish == "check":
         return await _editor(visit, made)
     first, count = made["items"][0]["metadata"], len(made["items"])

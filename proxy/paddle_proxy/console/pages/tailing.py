@@ -75,7 +75,7 @@ async def source(visit: Visit, job: Object, pods: Sequence[Object]) -> Source:
             attempt, worker, workers, url(*where, pod=pod["metadata"]["uid"]), url(*where, whole=1), live
         )
     path = f"{folder}/{worker}.log"
-    stream = url("kept", namespace, path=path, size=kept[worker])
+    stream = url("kept", namespace, path=path, size=kept[worker], end=kept[worker] > KEPT_BYTES)
     return Source(attempt, worker, workers, stream, folders.download(namespace, path))
 
 
@@ -124,11 +124,11 @@ async def _from_pod(visit: Visit) -> web.StreamResponse:
 
 async def _from_file(visit: Visit) -> web.StreamResponse:
     path = calling.own("namespaces", visit.parts["namespace"], "files", "content")
-    end = {"Range": f"bytes=-{KEPT_BYTES}"} if visit.number("size", 0) > KEPT_BYTES else {}
+    end = {"Range": f"bytes=-{KEPT_BYTES}"} if "end" in visit.query else {}
     return await _relay(visit, path, {"path": visit.query.get("path", "")}, end)
 
 
 ROUTES = (
     page("/pods/{namespace}/{name}/log", _from_pod, "whole", verb="watch"),
-    page("/kept/{namespace}", _from_file, "path", "size", verb="watch"),
+    page("/kept/{namespace}", _from_file, "path", "end", verb="watch"),
 )

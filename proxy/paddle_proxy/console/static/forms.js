@@ -2,12 +2,23 @@
 
 const all = (selector) => document.querySelectorAll(selector);
 
-// An invitation's key is in the fragment, which no server sees. It must not stay in the history either.
+// In the answer to a form. A refused dialog opens again, and Reload and Back must not send the form twice.
+if (document.body.dataset.address) {
+  const sent = [...all(".dialog form")].filter((form) => new URL(form.getAttribute("action"), location).pathname === location.pathname);
+  const refusal = document.querySelector("main > [role=alert].bad");
+  if (refusal && sent.length === 1) {
+    sent[0].before(refusal);
+    sent[0].closest(".dialog").showPopover();
+  }
+  history.replaceState(null, "", document.body.dataset.address + location.hash);
+}
+
+// An invitation's key is in the fragment, which no server sees. It must not stay in the address bar either.
 function takeKey() {
   const field = document.querySelector(".from-link input");
   if (!field) return;
-  field.value = location.hash.slice(1) || field.value;
-  history.replaceState(null, "", location.pathname);
+  field.value = location.hash.slice(1) || field.value || history.state || "";
+  history.replaceState(field.value, "", location.pathname);
   const name = field.value.match(/^paddle\.([-a-z0-9]+)\.[-\w]{43}$/)?.[1];
   field.parentElement.hidden = Boolean(name);
   const owner = document.getElementById("owner");

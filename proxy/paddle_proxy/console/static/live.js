@@ -44,6 +44,8 @@ async function refresh() {
     location.replace(address.split("#")[0]);
     return new Promise(() => {});
   }
+  const title = (page) => page.querySelector("h1").textContent;
+  if (title(document) !== title(answer.response)) document.getElementById("note")?.remove();
   const replaced = [...document.querySelectorAll("[data-live]")].map((part) =>
     replace(part, answer.response.getElementById(part.id)),
   );

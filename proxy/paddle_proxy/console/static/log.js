@@ -6,6 +6,7 @@ const CONTROLS = /\x1b\[[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b]*(?:\x07|\x1b\\
 
 const choice = document.getElementById("log-choice");
 const view = document.getElementById("log");
+const cut = document.getElementById("log-cut");
 let source = "";
 let reading = new AbortController();
 
@@ -23,6 +24,7 @@ async function read(address, signal) {
   const last = document.createTextNode("");
   let pending = "";
   view.replaceChildren(last);
+  cut.hidden = true;
   for (let chunk; !(chunk = await reader.read()).done; ) {
     const atEnd = view.scrollHeight - view.scrollTop - view.clientHeight < 30;
     const lines = (pending + chunk.value).split("\n");
@@ -30,6 +32,7 @@ async function read(address, signal) {
     last.before(...lines.slice(-MAX_LINES).map((line) => `${shown(line.slice(-MAX_LINE_LENGTH))}\n`));
     last.data = shown(pending);
     for (let extra = view.childNodes.length - 1 - MAX_LINES; extra > 0; extra--) view.firstChild.remove();
+    cut.hidden = view.childNodes.length <= MAX_LINES && !address.includes("end=");
     if (atEnd) view.scrollTop = view.scrollHeight;
   }
   // A running worker's stream also ends when a replica of the proxy stops.

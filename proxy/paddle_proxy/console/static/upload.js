@@ -2,12 +2,15 @@
 
 const PIECE_BYTES = 8 * 2 ** 20;
 const ATTEMPTS = 4;
+// As in `paddlectl submit`.
+const LEFT_OUT = /\/(\.git|\.venv|__pycache__|\.ipynb_checkpoints)\/|\/\.DS_Store$/;
 
 const panel = document.getElementById("uploads");
 const state = document.getElementById("upload-state");
 const stop = document.getElementById("upload-stop");
 const queue = [];
 let run = null;
+let leftOut = 0;
 
 function call(method, query, body, progressed) {
   return new Promise((resolve, reject) => {
@@ -35,7 +38,9 @@ function call(method, query, body, progressed) {
 // After a lost connection it goes on from what the server holds, if that is exactly what this run has sent.
 async function send(file, path, progressed) {
   const where = { path, size: file.size };
-  let offset = 0;
+  // A browser does not tell a file's permissions.
+  const executable = (await file.slice(0, 2).text()) === "#!";
+  let [offset, furthest] = [0, 0];
   for (let failures = 0; ; ) {
     try {
       let { version, offset: held } = await call("POST", where);
@@ -43,8 +48,9 @@ async function send(file, path, progressed) {
       while (version) {
         const piece = await file.slice(offset, offset + PIECE_BYTES).arrayBuffer();
         const body = new Blob([piece, await crypto.subtle.digest("SHA-256", piece)]);
-        ({ version } = await call("PUT", { ...where, offset, version }, body, (sent) => progressed(offset + sent)));
+        ({ version } = await call("PUT", { ...where, offset, version, executable }, body, (sent) => progressed(offset + sent)));
         offset += piece.byteLength;
+        if (offset > furthest) [furthest, failures] = [offset, 0];
       }
       return;
     } catch (error) {
@@ -75,17 +81,24 @@ async function drain() {
     bar.value = bytes += file.size + 1;
   }
   state.textContent = `Uploaded ${done} of ${queue.length} file${queue.length === 1 ? "" : "s"}`;
+  if (leftOut) state.append(`, and left out ${leftOut} of .git, .venv and caches`);
   stop.hidden = true;
-  queue.length = 0;
+  queue.length = leftOut = 0;
   run = null;
   dispatchEvent(new Event("changed"));
 }
 
-function add(files) {
+function add(chosen) {
+  const files = chosen.filter(([, name]) => !LEFT_OUT.test(name));
+  const ignoring = files.some(([, name]) => name.endsWith("/.paddleignore"));
+  if (ignoring && !confirm("The folder's .paddleignore is not applied here. Upload the files that it lists too?")) return;
   const present = new Set([...document.querySelectorAll("[data-name]")].map((link) => link.dataset.name));
-  const clashing = files.map(([, name]) => name).filter((name) => present.has(name));
-  if (clashing.length && !confirm(`Replace ${clashing.slice(0, 10).join(", ")}?`)) return;
+  const clashing = [...new Set(files.map(([, name]) => name.split("/")[0]))].filter((name) => present.has(name));
+  const which = clashing.length ? `${clashing.slice(0, 10).join(", ")} is here already.` : "Not all names here are shown.";
+  const unsure = clashing.length || document.querySelector("#listing .pages");
+  if (unsure && !confirm(`${which} Replace the files that have the same names?`)) return;
   files.forEach((one) => queue.push(one));
+  leftOut += chosen.length - files.length;
   if (!run && queue.length) drain();
 }
 
