@@ -33,8 +33,7 @@ Work as alice (or bob):
   export PATH={quoted(folder.kubectl.parent)}:"$PATH"
   export KUBECONFIG={quoted(folder.kubeconfig("alice"))}
   kubectl get trainingjobs
-Or in a browser, which will warn of the sandbox's own certificate:
-  {server}/console/
+Or open {server}/console/ in a browser, which will warn of the sandbox's own certificate.
 Sign in there as alice (or bob, or admin), once you have chosen a password:
   {paddlectl} --kubeconfig {quoted(folder.kubeconfig("alice"))} passwd
 The password also signs paddlectl in, with no KUBECONFIG:

@@ -1,6 +1,7 @@
 """`up`, `status` and `down` on a sandbox of their own, which each test leaves running."""
 
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -72,6 +73,7 @@ def test_up_on_a_running_sandbox_restarts_nothing_and_prints_commands_that_work(
     assert own.folder.secret("paddle-proxy.token").read_text() != proxy_token
 
     *commands, last = [line for line in printed.splitlines() if line.startswith("  ")]
+    assert re.search(r"open https://127\.0\.0\.1:\d+/console/ ", printed)
     # These two prompt. The client's tests run them on a terminal.
     commands = [line for line in commands if not line.endswith(" passwd") and " login " not in line]
     env = {"PATH": "/usr/bin:/bin", "HOME": str(tmp_path)}

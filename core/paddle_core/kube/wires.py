@@ -1,7 +1,7 @@
 """Kept-alive connections to the API server.
 
 aiohttp parses each reply and controls its flow. Its ClientSession is left out: building a request there, with
-URLs, cookies, tracing and redirects, cost the proxy as much as all of its checks together.
+URLs, cookies, tracing and redirects, is a large part of what a short call costs.
 """
 
 import asyncio
