@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 
 import click
 
+from paddle_core import escaping
+
 _TINTS = {
     **dict.fromkeys(("Pending", "Restarting", "Suspended", "Stopping", "Warning"), "yellow"),
     **dict.fromkeys(("Failed", "Killed", "Deleted"), "red"),
@@ -17,11 +19,7 @@ _TINTS = {
 }
 
 
-def plain(text: object, keep: str = "") -> str:
-    text = str(text)
-    if text.isprintable():
-        return text
-    return "".join(one if one.isprintable() or one in keep else ascii(one)[1:-1] for one in text)
+plain = escaping.plain
 
 
 def note(text: str) -> None:

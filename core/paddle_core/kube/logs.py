@@ -5,16 +5,15 @@ import logging
 import sys
 from datetime import UTC, datetime
 
+from paddle_core import escaping
+
 
 class Text(logging.Formatter):
     def __init__(self) -> None:
         super().__init__("%(asctime)s %(levelname)s %(message)s")
 
     def format(self, record: logging.LogRecord) -> str:
-        line = super().format(record)
-        if line.isprintable():
-            return line
-        return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
+        return escaping.plain(super().format(record))
 
 
 class Json(logging.Formatter):

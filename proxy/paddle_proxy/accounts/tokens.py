@@ -24,6 +24,7 @@ OWN_NOTE = "own: "
 MAX_OWN = 10
 CONSOLE_NOTE = "console"
 MAX_SESSIONS = 10
+_MAX_ALIKE = {KUBECONFIG_NOTE: MAX_KUBECONFIGS, CONSOLE_NOTE: MAX_SESSIONS}
 INVITATION_NOTE, RESET_NOTE = LINK_NOTES = ("invitation", "password reset")
 
 # A key with one of these purposes is hashed with it. So it is no bearer token, and serves no other purpose.
@@ -80,9 +81,7 @@ def added(account: Account, token: Token) -> Account:
         raise Refusal(409, f'"{account.name}" is a team or is being removed, and cannot have tokens')
     kept = live(account)
     alike = [one for one in kept if one.note == token.note]
-    if len(alike) >= {KUBECONFIG_NOTE: MAX_KUBECONFIGS, CONSOLE_NOTE: MAX_SESSIONS}.get(
-        token.note, MAX_TOKENS + 1
-    ):
+    if token.note in _MAX_ALIKE and len(alike) >= _MAX_ALIKE[token.note]:
         kept.remove(alike[0])
     if token.note.startswith(OWN_NOTE) and sum(one.note.startswith(OWN_NOTE) for one in kept) >= MAX_OWN:
         raise Refusal(409, f"you have made {MAX_OWN} tokens here, the most allowed; revoke one first")

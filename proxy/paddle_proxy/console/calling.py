@@ -7,10 +7,11 @@ from urllib.parse import quote, urlencode
 import orjson
 from aiohttp import web
 
-from paddle_core.kube.api import JSON, MERGE_PATCH, ApiError, Object
+from paddle_core.kube.api import JSON, ApiError, Object
 from paddle_proxy import inward
 from paddle_proxy.exchanges import Exchange
 from paddle_proxy.refusals import Refusal
+from paddle_proxy.routes.tables import PREFIX
 
 _MAX_ANSWER_BYTES = 32 * 2**20
 _PAGE = 250
@@ -18,7 +19,7 @@ _PAGE = 250
 
 def own(*steps: str) -> str:
     """A path under /paddle/v1/."""
-    return "/".join(["/paddle/v1", *(quote(step, safe="") for step in steps)])
+    return "/".join([PREFIX, *(quote(step, safe="") for step in steps)])
 
 
 def core(namespace: str, *steps: str) -> str:
@@ -61,7 +62,6 @@ class Client:
         self, method: str, path: str, body: object = None, kind: str = JSON, /, **query: object
     ) -> Object:
         data = body if isinstance(body, bytes) else b"" if body is None else orjson.dumps(body)
-        kind = MERGE_PATCH if method == "PATCH" and path.startswith("/apis/") else kind
         answer = await self._collect(method, path, query, _MAX_ANSWER_BYTES, data, {"Content-Type": kind})
         if len(answer) >= _MAX_ANSWER_BYTES:
             raise Refusal(413, "there is too much to show on one page; narrow it down, or use paddlectl")

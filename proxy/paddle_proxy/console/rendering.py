@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 import jinja2
 from aiohttp import web
 
-from paddle_core import file_paths
+from paddle_core import escaping, file_paths
 from paddle_proxy.accounts import tokens
 
 TOP = "/console"
@@ -64,11 +64,6 @@ def sentence(text: str) -> str:
     )
 
 
-def _plain(text: object) -> str:
-    """Shows the characters that would hide or reorder a name."""
-    return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in str(text))
-
-
 def _seconds(moment: str | float) -> float:
     return datetime.fromisoformat(moment).timestamp() if isinstance(moment, str) else moment
 
@@ -105,7 +100,7 @@ def _environment() -> jinja2.Environment:
         "ago": _ago,
         "bytes": file_paths.show_size,
         "duration": duration,
-        "plain": _plain,
+        "plain": escaping.plain,
         "sentence": sentence,
         "stamp": _stamp,
     }

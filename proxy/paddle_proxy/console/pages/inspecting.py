@@ -9,7 +9,7 @@ from datetime import datetime
 from aiohttp import web
 
 from paddle_core import jobs, names, progress, summaries, validation, yaml_writing
-from paddle_core.kube.api import Object
+from paddle_core.kube.api import MERGE_PATCH, Object
 from paddle_proxy.console import calling, drafting, plotting
 from paddle_proxy.console.pages import listing, tailing
 from paddle_proxy.console.rendering import url
@@ -127,7 +127,8 @@ async def _patch(visit: Visit, spec: Object, note: str) -> web.StreamResponse:
     namespace, name = visit.parts["namespace"], visit.parts["name"]
     if (await tailing.job_of(visit))["metadata"]["uid"] != _uid(visit)["uid"]:
         raise Refusal(409, "this is a later job of the same name, so nothing was changed")
-    await visit.api.call("PATCH", listing.path_of(namespace, name), {"metadata": _uid(visit), "spec": spec})
+    change = {"metadata": _uid(visit), "spec": spec}
+    await visit.api.call("PATCH", listing.path_of(namespace, name), change, MERGE_PATCH)
     return visit.go(url("jobs", namespace, name), note)
 
 

@@ -30,16 +30,18 @@ async def _jobs(visit: Visit) -> web.StreamResponse:
         return visit.show("homeless")
     jobs, version = await visit.api.items(path_of(namespace), MAX_JOBS)
     phase, words = visit.query.get("phase", ""), visit.query.get("search", "").lower().split()
-    found = [job for job in jobs if all(_has(job, word) for word in words)]
-    counts = Counter(summaries.status(job)["phase"] for job in found)
-    shown = [job for job in found if phase in ("", summaries.status(job)["phase"])]
+    found = [
+        job | {"status": summaries.status(job)} for job in jobs if all(_has(job, word) for word in words)
+    ]
+    counts = Counter(job["status"]["phase"] for job in found)
+    shown = [job for job in found if phase in ("", job["status"]["phase"])]
     shown.sort(key=lambda job: (job["metadata"]["creationTimestamp"], job["metadata"]["name"]), reverse=True)
     return visit.show(
         "jobs",
         namespace=namespace,
         choices=choices,
         counts={one: counts[one] for one in _PHASES if counts[one] or one == phase},
-        jobs=visit.slice([job | {"status": summaries.status(job)} for job in shown]),
+        jobs=visit.slice(shown),
         held=len(jobs),
         most=MAX_JOBS,
         version=version,
@@ -55,13 +57,14 @@ def _has(job: Object, word: str) -> bool:
 
 async def _changes(visit: Visit) -> web.StreamResponse:
     """Answers when a job has changed since the page was made, so that an idle page costs next to nothing."""
-    name, version, failures = visit.query.get("name", ""), visit.query.get("version", ""), list[Object]()
+    name, version, failed = visit.query.get("name", ""), visit.query.get("version", ""), False
 
     async def hear(line: bytes) -> None:
+        nonlocal failed
         if not line:
             return
         if (event := orjson.loads(line))["type"] == "ERROR":
-            failures.append(event["object"])
+            failed = True
         if event["type"] != "ADDED" or event["object"]["metadata"]["resourceVersion"] != version:
             raise ConnectionResetError
 
@@ -71,7 +74,7 @@ async def _changes(visit: Visit) -> web.StreamResponse:
     await visit.api.open(
         "GET", path_of(visit.chosen), {"watch": "true", "timeoutSeconds": seconds, **start}, hear
     )
-    if failures:
+    if failed:
         raise Refusal(410, "the changes cannot be followed from there; load the page again")
     return web.Response(status=204, headers=rendering.HEADERS)
 

@@ -30,8 +30,8 @@ def _namespace(visit: Visit) -> str:
     )
 
 
-def _home(visit: Visit) -> str:
-    return names.home_path(visit.exchange.settings.datacenter, _namespace(visit))
+def _home(visit: Visit, namespace: str) -> str:
+    return names.home_path(visit.exchange.settings.datacenter, namespace)
 
 
 async def _editor(visit: Visit, checked: Object | None = None) -> web.StreamResponse:
@@ -48,11 +48,12 @@ async def _editor(visit: Visit, checked: Object | None = None) -> web.StreamResp
     elif not visit.form and fields["folder"]:
         text = await _found_in(visit, fields["folder"])
     causes = visit.error.details.get("causes", []) if visit.error else checked["warnings"] if checked else []
+    namespace = _namespace(visit)
     return visit.show(
         "submit",
-        namespace=_namespace(visit),
+        namespace=namespace,
         choices=choices,
-        home=_home(visit),
+        home=_home(visit, namespace),
         fields=drafting.DEFAULTS | fields,
         text=text,
         remarks=excerpts.remarks(text or "", [one for one in causes if one.get("field") != drafting.FOLDER]),
@@ -75,10 +76,11 @@ async def _found_in(visit: Visit, folder: str) -> str | None:
 
 async def _workspace(visit: Visit) -> str:
     """The form's folder, as a pod sees it. One that is missing would fail the job only at its start."""
-    home, folder = _home(visit), visit.field("folder").removeprefix("pfs:")
+    namespace = _namespace(visit)
+    home, folder = _home(visit, namespace), visit.field("folder").removeprefix("pfs:")
     path = folder if folder.startswith("/") or not folder else f"{home}/{folder}"
-    if path.startswith(f"{home}/") and visit.may("list", "files", _namespace(visit)):
-        route = calling.own("namespaces", _namespace(visit), "files")
+    if path.startswith(f"{home}/") and visit.may("list", "files", namespace):
+        route = calling.own("namespaces", namespace, "files")
         try:
             await visit.api.start_of(route, 1, path=path.removeprefix(home), depth=0)
         except Refusal as refusal:
