@@ -742,7 +742,8 @@ paths:
     post:
       summary: Upload small files and folders
       description: The body is a line with a JSON list of path, size, sha256 and executable, and then the files'
-        bytes in that order. An item with no size is a folder.
+        bytes in that order. An item with no size is a folder or, with `link`, a symbolic link. A link must be
+        relative and stay inside the top folder.
       requestBody: {$ref: '#/components/requestBodies/postFilesBatch'}
       responses:
         '200': {$ref: '#/components/responses/postFilesBatch'}
@@ -755,6 +756,7 @@ paths:
       parameters:
       - {$ref: '#/components/parameters/path'}
       - {$ref: '#/components/parameters/size'}
+      - {$ref: '#/components/parameters/replace'}
       responses:
         '200': {$ref: '#/components/responses/postFilesUpload'}
         default: {$ref: '#/components/responses/Status'}
@@ -764,6 +766,7 @@ paths:
       parameters:
       - {$ref: '#/components/parameters/path'}
       - {$ref: '#/components/parameters/size'}
+      - {$ref: '#/components/parameters/replace'}
       - {$ref: '#/components/parameters/offset'}
       - {$ref: '#/components/parameters/version'}
       - {$ref: '#/components/parameters/executable'}
@@ -789,6 +792,15 @@ paths:
       requestBody: {$ref: '#/components/requestBodies/postFilesMove'}
       responses:
         '200': {$ref: '#/components/responses/postFilesMove'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/files/remove:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    post:
+      summary: Remove the files that have not changed, and the folders that are empty
+      requestBody: {$ref: '#/components/requestBodies/postFilesRemove'}
+      responses:
+        '200': {$ref: '#/components/responses/postFilesRemove'}
         default: {$ref: '#/components/responses/Status'}
   /paddle/v1/public/files:
     get:
@@ -840,7 +852,8 @@ paths:
     post:
       summary: Upload small files and folders
       description: The body is a line with a JSON list of path, size, sha256 and executable, and then the files'
-        bytes in that order. An item with no size is a folder.
+        bytes in that order. An item with no size is a folder or, with `link`, a symbolic link. A link must be
+        relative and stay inside the top folder.
       requestBody: {$ref: '#/components/requestBodies/postFilesBatch'}
       responses:
         '200': {$ref: '#/components/responses/postFilesBatch'}
@@ -851,6 +864,7 @@ paths:
       parameters:
       - {$ref: '#/components/parameters/path'}
       - {$ref: '#/components/parameters/size'}
+      - {$ref: '#/components/parameters/replace'}
       responses:
         '200': {$ref: '#/components/responses/postFilesUpload'}
         default: {$ref: '#/components/responses/Status'}
@@ -860,6 +874,7 @@ paths:
       parameters:
       - {$ref: '#/components/parameters/path'}
       - {$ref: '#/components/parameters/size'}
+      - {$ref: '#/components/parameters/replace'}
       - {$ref: '#/components/parameters/offset'}
       - {$ref: '#/components/parameters/version'}
       - {$ref: '#/components/parameters/executable'}
@@ -881,6 +896,13 @@ paths:
       requestBody: {$ref: '#/components/requestBodies/postFilesMove'}
       responses:
         '200': {$ref: '#/components/responses/postFilesMove'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/public/files/remove:
+    post:
+      summary: Remove the files that have not changed, and the folders that are empty
+      requestBody: {$ref: '#/components/requestBodies/postFilesRemove'}
+      responses:
+        '200': {$ref: '#/components/responses/postFilesRemove'}
         default: {$ref: '#/components/responses/Status'}
   /paddle/v1/namespaces/{namespace}/links:
     parameters:
@@ -1102,7 +1124,31 @@ components:
       in: query
       required: false
       schema: {type: boolean}
+    replace:
+      name: replace
+      in: query
+      required: false
+      schema: {type: boolean, default: true}
+      description: With false, a name that is taken is refused with 409 and the reason AlreadyExists.
   requestBodies:
+    postFilesRemove:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [files]
+            properties:
+              files:
+                type: array
+                minItems: 1
+                maxItems: 1000
+                items:
+                  type: object
+                  required: [path]
+                  properties:
+                    path: {type: string}
+                    version: {type: string, description: From a listing. An item with none is a folder.}
     postFilesRead:
       required: true
       content:
@@ -1251,8 +1297,9 @@ components:
             properties:
               name: {type: string}
     getFiles:
-      description: JSON lines of path, kind, size, modified and executable. The first is the path itself. A line
-        with `error` ends a listing that failed.
+      description: JSON lines of path, kind, size, modified, executable and version, which differs after any
+        change. A symbolic link has its text in `link`. The first line is the path itself. A line with `error`
+        ends a listing that failed.
       content:
         application/octet-stream: {}
     deleteFiles:
@@ -1281,7 +1328,8 @@ components:
         application/octet-stream: {}
     postFilesRead:
       description: For each file a JSON line with `error`; or a line with its `size`, its bytes from `offset` up
-        to the `size` asked for, and a line with their `sha256`.
+        to the `size` asked for, and a line with their `sha256`. There, `changed` says that the file was written to
+        meanwhile, and `appended` that the bytes sent are still the same.
       content:
         application/octet-stream: {}
     postFilesChecksums:
@@ -1309,10 +1357,15 @@ components:
             properties:
               version: {type: string}
     postFilesFolder:
-      description: It exists.
+      description: It exists. `made` is false if it did before.
       content:
         application/json:
-          schema: {type: object}
+          schema: {type: object, required: [made], properties: {made: {type: boolean}}}
+    postFilesRemove:
+      description: The paths that were kept, because they have changed or are not empty.
+      content:
+        application/json:
+          schema: {type: object, required: [kept], properties: {kept: {type: array, items: {type: string}}}}
     postFilesMove:
       description: It is moved.
       content:

@@ -30,6 +30,10 @@ def ask(question: str, *, hidden: bool = False) -> str:
     return answer
 
 
+def confirm(question: str) -> bool:
+    return ask(f"{question} [y/N]").lower() in ("y", "yes")
+
+
 def piped() -> str:
     """All of standard input, less the ending of its last line."""
     return files.read(Path("-")).text.rstrip("\r\n")

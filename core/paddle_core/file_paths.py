@@ -38,6 +38,19 @@ def fault(steps: Steps) -> str | None:
     return None
 
 
+def link_destination(link: Steps, target: str) -> Steps | None:
+    """Where the symbolic link at `link` leads, or None if it could leave the folder that `link` is in.
+
+    Only a leading ".." is accepted. After a name it depends on whether that name is a link too.
+    """
+    steps = [step for step in target.split("/") if step not in ("", ".")]
+    up = steps.count("..")
+    if not target or target.startswith("/") or up >= len(link) or ".." in steps[up:]:
+        return None
+    destination = (*link[: -1 - up], *steps[up:])
+    return None if fault(destination) else destination
+
+
 def show(path: str) -> str:
     """Quoted, on one line, and cut at the front, since the end says most."""
     path = path if len(path) <= 300 else "..." + path[-300:]

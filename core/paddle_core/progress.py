@@ -1,10 +1,11 @@
 """How far a job is through its shards. The job itself writes the file, so only numbers are taken. No I/O."""
 
 import json
-import posixpath
 import re
 from dataclasses import dataclass
 from typing import Any
+
+from paddle_core import job_folders, names
 
 MAX_BYTES = 4096
 _FORMAT = 1
@@ -42,10 +43,7 @@ class Progress:
 def file(job: dict[str, Any]) -> str:
     """Relative to the home; empty if the job has moved its checkpoints elsewhere."""
     metadata = job["metadata"]
-    moved = [one for one in job["spec"].get("env", ()) if one["name"] == "PADDLE_CLOUD_CHECKPOINT_DIR"]
-    if not moved:
-        return f"checkpoints/{metadata['name']}-{metadata['uid'][:8]}/shards/progress.json"
-    path = posixpath.normpath(moved[-1].get("value", ""))
+    path = job_folders.checkpoint_folder(job, names.home_path("any", metadata["namespace"]))
     inside = re.fullmatch(rf"/pfs/[^/]+/home/{re.escape(metadata['namespace'])}/(.+)", path)
     return f"{inside[1]}/shards/progress.json" if inside else ""
 

@@ -110,6 +110,9 @@ def walk_files(call, person, top):
     call(person, "GET", top, path="described", depth="all")
     call(person, "GET", f"{top}/usage")
     call(person, "GET", f"{top}/content", **at("b"), expect=404)
+    assert call(person, "POST", f"{top}/remove", {"files": [{**at("c"), "version": "0"}]}) == {
+        "kept": ["described/c"]
+    }
     call(person, "DELETE", top, **at("c"))
 
 

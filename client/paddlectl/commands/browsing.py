@@ -9,6 +9,7 @@ import click
 from paddle_core.file_paths import Steps, show_size
 from paddlectl import options, printing
 from paddlectl.errors import Failure
+from paddlectl.storage import guards, places
 from paddlectl.storage.entries import Entry
 from paddlectl.storage.places import Resolver
 from paddlectl.storage.remotes import Remote
@@ -28,8 +29,17 @@ _LAST_SECOND = 253_402_300_799
 
 
 def _expand(paths: Sequence[str], namespace: str | None) -> list[tuple[Remote, Steps, Entry]]:
-    resolver = Resolver(options.connect(), namespace)
-    return [one for text in paths for one in resolver.remotes(text)]
+    """As in a shell, a path that names a link is the link itself, unless it ends with a slash."""
+    resolver, found = Resolver(options.connect(), namespace), []
+    for text in paths:
+        remote, steps = resolver.remote(text)
+        if steps and not text.endswith("/") and (parent := remote.resolve(steps[:-1])):
+            named = (*parent[0], steps[-1])
+            if entry := remote.find(named):
+                found.append((remote, named, entry))
+                continue
+        found += resolver.remotes(text, follow=True)
+    return found
 
 
 @click.command(cls=options.Command)
@@ -54,12 +64,21 @@ def ls(paths: Sequence[str], recursive: bool, long: bool, output: str | None, na
             printing.warn(f"{entry.name} cannot be listed: {entry.closed}")
     if output:
         fields = ("name", "kind", "size", "modified", "executable")
-        printing.data([{field: getattr(entry, field) for field in fields} for entry in rows], output)
+        described = [
+            {field: getattr(entry, field) for field in fields} | ({"link": entry.link} if entry.link else {})
+            for entry in rows
+        ]
+        printing.data(described, output)
     elif long:
         printing.table(("KIND", "SIZE", "MODIFIED", "NAME"), map(_row, rows))
     else:
         for entry in rows:
-            click.secho(printing.plain(entry.name) + "/" * entry.is_dir, fg="blue" if entry.is_dir else None)
+            name = _with_link(entry) if sys.stdout.isatty() else entry.name
+            click.secho(printing.plain(name) + "/" * entry.is_dir, fg="blue" if entry.is_dir else None)
+
+
+def _with_link(entry: Entry) -> str:
+    return f"{entry.name} -> {entry.link}" if entry.link else entry.name
 
 
 def _row(entry: Entry) -> tuple[str, ...]:
@@ -67,7 +86,7 @@ def _row(entry: Entry) -> tuple[str, ...]:
         "program" if entry.executable else entry.kind,
         show_size(entry.size) if entry.kind == "file" else "",
         printing.moment(entry.modified) if 0 <= entry.modified <= _LAST_SECOND else "",
-        entry.name,
+        _with_link(entry),
     )
 
 
@@ -76,8 +95,10 @@ def _row(entry: Entry) -> tuple[str, ...]:
 @options.namespace
 def cat(paths: Sequence[str], namespace: str | None) -> None:
     """Print files in storage."""
-    for remote, steps, _ in _expand(paths, namespace):
-        for chunk in remote.read(steps):
+    resolver = Resolver(options.connect(), namespace)
+    for place, _ in [one for text in paths for one in resolver.sources(places.marked(text), follow=True)]:
+        assert isinstance(place.side, Remote)
+        for chunk in place.side.read(place.steps, growing=True):
             sys.stdout.buffer.write(chunk)
         sys.stdout.buffer.flush()
 
@@ -118,7 +139,12 @@ def mkdir(paths: Sequence[str], namespace: str | None) -> None:
 @click.command(cls=options.Command)
 @_paths
 @recursive
-@click.option("-f", "--force", is_flag=True, help="A path that is not there is no error.")
+@click.option(
+    "-f",
+    "--force",
+    is_flag=True,
+    help="Even the folder of a job that has not ended. A path that is not there is no error.",
+)
 @click.option("-v", "--verbose", is_flag=True, help="Print each path.")
 @options.namespace
 def rm(paths: Sequence[str], recursive: bool, force: bool, verbose: bool, namespace: str | None) -> None:
@@ -128,6 +154,8 @@ def rm(paths: Sequence[str], recursive: bool, force: bool, verbose: bool, namesp
     for remote, steps, entry in found:
         if entry.is_dir and not recursive:
             raise Failure(f"{remote.show(steps)} is a folder; add -r to remove it and all that it holds")
+    if not force:
+        guards.confirm_unused(found, "remove")
     gone: set[tuple[str | None, Steps]] = set()
     for remote, steps, _ in found:
         if not any((remote.namespace, steps[:depth]) in gone for depth in range(len(steps) + 1)):

@@ -6,7 +6,7 @@ import click
 
 from paddlectl import connecting, options, printing
 from paddlectl.errors import Failure
-from paddlectl.storage.places import Resolver, is_pattern
+from paddlectl.storage.places import Resolver
 
 
 @click.command(cls=options.Command)
@@ -35,10 +35,9 @@ def publish(
         connection.call("DELETE", f"{links}/{revoke}")
         printing.note(f"Revoked the link {revoke}.")
     elif path is not None:
-        if is_pattern(path):
-            (_, steps, _), *others = resolver.remotes(path)
-            if others:
-                raise Failure(f"a link is to one file, and that pattern matches {len(others) + 1}")
+        (_, steps, _), *others = resolver.remotes(path, follow=True)
+        if others:
+            raise Failure(f"a link is to one file, and that pattern matches {len(others) + 1}")
         wanted = {"path": "/".join(steps), "seconds": seconds}
         link = connection.call("POST", links, wanted)
         link["url"] = connection.settings.server + link.pop("target")

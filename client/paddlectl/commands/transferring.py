@@ -3,16 +3,18 @@
 import dataclasses
 import os
 import shlex
+import sys
 from collections import Counter
 from collections.abc import Sequence
 
 import click
 
 from paddle_core import file_paths
+from paddle_core.file_paths import Steps
 from paddlectl import options, printing
 from paddlectl.commands import browsing
 from paddlectl.errors import Failure, Unreachable
-from paddlectl.storage import copying, places
+from paddlectl.storage import copying, guards, moving, places
 from paddlectl.storage.entries import Entry, Item
 from paddlectl.storage.locals import Local
 from paddlectl.storage.places import Place, Resolver
@@ -45,7 +47,7 @@ def cp(
     A path in storage is pfs:PATH, from your home, or starts with /pfs/. Files that are already there are
     skipped, and a copy that was cut off goes on where it stopped.
     """
-    routes = _routes(Resolver(options.connect(), namespace), sources, target, exact)
+    routes = _routes(Resolver(options.connect(), namespace), sources, target, exact, follow=True)
     for source, entry, _ in routes:
         if entry.is_dir and not recursive:
             raise Failure(f"{source} is a folder; add -r to copy it")
@@ -70,33 +72,50 @@ def cp(
 @_sources
 @_target
 @_exact
+@click.option("-f", "--force", is_flag=True, help="Even the folder of a job that has not ended.")
 @_verbose
 @options.namespace
-def mv(sources: Sequence[str], target: str, exact: bool, verbose: bool, namespace: str | None) -> None:
+def mv(
+    sources: Sequence[str], target: str, exact: bool, force: bool, verbose: bool, namespace: str | None
+) -> None:
     """Move or rename files in storage.
 
-    Between homes, or to or from this machine, it copies, and removes what it copied only if that was all.
+    Between homes, or to or from this machine, it copies. If all was copied, it then removes each source
+    file that has not changed meanwhile.
     """
     if not any(map(places.is_remote, (*sources, target))):
         raise Failure("no path is in storage; write those as pfs:PATH")
-    for source, entry, end in _routes(Resolver(options.connect(), namespace), sources, target, exact):
+    routes = _routes(Resolver(options.connect(), namespace), sources, target, exact, follow=False)
+    probe = moving.MountProbe()
+    for source, entry, end in routes:
         if not source.name:
             raise Failure(f"{source} itself cannot be moved; name what is in it, as with /*")
+        probe.require_apart(source, end, is_dir=entry.is_dir)
+    if not force:
+        stored = [(one.side, one.steps, entry) for one, entry, _ in routes if isinstance(one.side, Remote)]
+        guards.confirm_unused(stored, "move")
+    for source, _, end in routes:
         if isinstance(source.side, Remote) and _same_area(source, end):
             source.side.move(source.steps, end.steps)
             if verbose:
                 click.echo(printing.plain(f"{source} -> {end}"))
-        else:
-            tally = Tally(verbose=verbose)
-            _copy([(source, entry, end)], tally)
-            _fail_if_partial(tally, f"Not everything was copied, so {source} was kept")
-            source.side.remove(source.steps, recursive=True)
+    if across := [route for route in routes if not _same_area(route[0], route[2])]:
+        tally = Tally(verbose=verbose)
+        copied = _copy(across, tally)
+        whole = across[0][0] if len(across) == 1 else "every source"
+        _fail_if_partial(tally, f"Not everything was copied, so {whole} was kept")
+        if kept := [sentence for side, items in copied for sentence in moving.remove_copied(side, items)]:
+            raise Failure(
+                "\n  ".join(["Not everything was moved. These were kept, with all they hold now:", *kept])
+            )
 
 
-def _routes(resolver: Resolver, sources: Sequence[str], target: str, exact: bool) -> list[_Route]:
+def _routes(
+    resolver: Resolver, sources: Sequence[str], target: str, exact: bool, *, follow: bool
+) -> list[_Route]:
     if not places.is_remote(target) and not all(map(places.is_remote, sources)):
         raise Failure("either the sources or the target must be in storage: pfs:PATH, or /pfs/...")
-    found = [one for text in sources for one in resolver.sources(text)]
+    found = [one for text in sources for one in resolver.sources(text, follow=follow)]
     end = resolver.target(target)
     there, slash = end.side.find(end.steps), target.endswith(("/", os.sep))
     if len(found) > 1 and exact:
@@ -127,7 +146,7 @@ def _same_area(one: Place, other: Place) -> bool:
     return isinstance(first, Remote) and isinstance(second, Remote) and first.namespace == second.namespace
 
 
-def _copy(routes: Sequence[_Route], tally: Tally) -> None:
+def _copy(routes: Sequence[_Route], tally: Tally) -> list[tuple[Side, list[Item]]]:
     """Sources on one side share their batches, so that a glob of many files costs few requests."""
     target = routes[0][2].side
     work: dict[object, tuple[Side, list[Item]]] = {}
@@ -135,10 +154,27 @@ def _copy(routes: Sequence[_Route], tally: Tally) -> None:
         side, steps = source.side, source.steps
         if isinstance(side, Local) and not entry.is_dir:
             side, steps = Local(side.root.parent), (side.root.name,)
-        items = work.setdefault(side.show(()), (side, []))[1]
+        items = work.setdefault((side.show(()), bool(steps)), (side, []))[1]
         items += copying.plan(side, steps, entry, target, end.steps, tally)
+    _require_distinct_targets(list(work.values()), target)
     for side, items in work.values():
         copying.run(side, target, items, tally, routes[0][0].name if len(routes) == 1 else "Copying")
+    return list(work.values())
+
+
+def _require_distinct_targets(work: Sequence[tuple[Side, list[Item]]], target: Side) -> None:
+    """Folders may merge. On macOS and Windows, names that differ only in case are usually one file."""
+    folded = isinstance(target, Local) and sys.platform in ("darwin", "win32")
+    taken: dict[Steps, tuple[Side, Item]] = {}
+    for side, items in work:
+        for item in items:
+            key = tuple(map(str.casefold, item.target)) if folded else item.target
+            first_side, first = taken.setdefault(key, (side, item))
+            if first is not item and not (first.entry.is_dir and item.entry.is_dir):
+                raise Failure(
+                    f"{first_side.show(first.source)} and {side.show(item.source)} would replace each other"
+                    f" at {target.show(item.target)}; nothing was copied"
+                )
 
 
 def _fail_if_partial(tally: Tally, headline: str) -> None:
@@ -156,10 +192,6 @@ def file() -> None:
     """The storage commands, as the 2017 client grouped them."""
 
 
-def _marked(text: str) -> str:
-    return text if places.is_remote(text) else f"pfs:{text}"
-
-
 @file.command()
 @_sources
 @_target
@@ -169,7 +201,7 @@ def _marked(text: str) -> str:
 @click.pass_context
 def put(context: click.Context, /, target: str, **given: object) -> None:
     """Upload files or folders."""
-    context.invoke(cp, **given | {"target": _marked(target), "recursive": True})
+    context.invoke(cp, **given | {"target": places.marked(target), "recursive": True})
 
 
 @file.command()
@@ -181,7 +213,7 @@ def put(context: click.Context, /, target: str, **given: object) -> None:
 @click.pass_context
 def get(context: click.Context, /, sources: Sequence[str], **given: object) -> None:
     """Download files or folders."""
-    context.invoke(cp, **given | {"sources": [*map(_marked, sources)], "recursive": True})
+    context.invoke(cp, **given | {"sources": [*map(places.marked, sources)], "recursive": True})
 
 
 for _command in (cp, mv, browsing.ls, browsing.rm, browsing.mkdir):

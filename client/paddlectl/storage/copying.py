@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import posixpath
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,7 +15,7 @@ from paddlectl.errors import Failure, Refused, Unreachable
 from paddlectl.storage import reporting
 from paddlectl.storage.entries import Changed, Entry, Item, Spoiled
 from paddlectl.storage.reporting import Tally
-from paddlectl.storage.sides import Ignore, Side
+from paddlectl.storage.sides import Ignore, Side, is_ignored
 
 SMALL = 2 * 2**20
 _BATCH_BYTES = 4 * 2**20
@@ -39,24 +40,41 @@ def plan(
     for entry in (top, *(source.walk(start, ignore) if top.is_dir else ())):
         steps = () if entry is top else entry.steps
         item = Item((*start, *steps), (*end, *steps), entry)
-        if fault := source.fault(item.source) or target.fault(item.target):
-            tally.failed.append(f"{file_paths.show(source.show(item.source))}: {fault}")
-        elif entry.closed:
-            tally.failed.append(f"{file_paths.show(source.show(item.source))}: {entry.closed}")
+        shown = file_paths.show(source.show(item.source))
+        if fault := source.fault(item.source) or target.fault(item.target) or entry.closed:
+            tally.failed.append(f"{shown}: {fault}")
         elif entry.kind in ("file", "folder"):
             items.append(item)
+        elif entry.kind != "link":
+            tally.left_out.append(f"{shown} is not a plain file, and was left out")
+        elif link := _link_within(source, start, item, ignore):
+            items.append(dataclasses.replace(item, entry=dataclasses.replace(entry, link=link)))
         else:
-            what = "a symbolic link" if entry.kind == "link" else "not a plain file"
-            tally.left_out.append(f"{file_paths.show(source.show(item.source))} is {what}, and was left out")
+            tally.left_out.append(
+                f"{shown} is a symbolic link to {file_paths.show(entry.link)},"
+                " which is not part of this copy, and was left out"
+            )
     return items
 
 
-def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+def _link_within(source: Side, start: Steps, item: Item, ignore: Ignore | None) -> str:
+    """The link's text as a relative path, or empty if it leads out of what is copied."""
+    destination = source.destination(item.source, item.entry.link) if item.source != start else None
+    if (
+        destination is None
+        or destination[: len(start)] != start
+        or is_ignored(destination[len(start) :], ignore)
+    ):
+        return ""
+    return posixpath.relpath("/" + "/".join(destination), "/" + "/".join(item.source[:-1]))
+
+
+def batches(items: Iterable[Item], *, with_contents: bool = True) -> Iterator[list[Item]]:
     batch: list[Item] = []
     size = names = 0
     for item in items:
-        name = len(json.dumps([item.source, item.target]))
-        full = size + item.entry.size > _BATCH_BYTES or names + name > _BATCH_NAME_BYTES
+        name = len(json.dumps([item.source, item.target, item.entry.link]))
+        full = (with_contents and size + item.entry.size > _BATCH_BYTES) or names + name > _BATCH_NAME_BYTES
         if batch and (full or len(batch) == file_paths.MAX_BATCH_FILES):
             yield batch
             batch, size, names = [], 0, 0
@@ -102,10 +120,11 @@ class _Copy:
             shown = size
 
         def attempt() -> None:
-            same = self._unchanged([item])
-            if not same:
-                self.target.write(item, self.source, reached)
-            self._count(item, None if same else item.entry.size)
+            if not (present := self.source.find(item.source)) or present.kind != "file":
+                raise Changed(self.source.show(item.source))
+            latest = dataclasses.replace(item, entry=present)
+            same = self._unchanged([latest])
+            self._count(item, None if same else self.target.write(latest, self.source, reached))
 
         try:
             self._insist(attempt, lambda: shown)
@@ -114,30 +133,37 @@ class _Copy:
         reached(item.entry.size)
 
     def _small(self, batch: list[Item]) -> None:
-        files = [item for item in batch if not item.entry.is_dir]
+        files = [item for item in batch if item.entry.kind == "file"]
         same = self._unchanged(files)
         files = [item for item in files if item not in same]
         read = self.source.read_small([(item.source, item.entry.size) for item in files]) if files else []
         contents = list(zip(files, read, strict=True))
         ready = [(item, data) for item, data in contents if isinstance(data, bytes)]
-        if everything := [(item, b"") for item in batch if item.entry.is_dir] + ready:
+        if everything := [(item, b"") for item in batch if item.entry.kind != "file"] + ready:
             self.target.write_small(everything)
         for item in same:
             self._count(item, None)
         for item, data in contents:
             if isinstance(data, bytes):
                 self._count(item, len(data))
-            elif isinstance(data, Spoiled) and (now := self.source.find(item.source)):
-                self.large(dataclasses.replace(item, entry=now))
+            elif isinstance(data, Changed):
+                self.large(item)
             else:
                 self.tally.failed.append(data.message)
 
     def _unchanged(self, files: list[Item]) -> set[Item]:
-        """By checksum: equal sizes and times are no proof, least of all between two machines."""
+        """By checksum: equal sizes and times are no proof, least of all between two machines.
+
+        A link at the target is no copy. It may lead to the source itself, on a mounted volume.
+        """
         held = self.target.sums([(item.target, item.entry.size) for item in files]) if files else []
-        alike = [(item, found) for item, found in zip(files, held, strict=True) if found]
+        alike = [(item, found) for item, found in zip(files, held, strict=True) if found and not found.linked]
         wanted = self.source.sums([(item.source, item.entry.size) for item, _ in alike]) if alike else []
-        return {item for (item, found), own in zip(alike, wanted, strict=True) if found == own}
+        return {
+            item
+            for (item, found), own in zip(alike, wanted, strict=True)
+            if own and found == dataclasses.replace(own, linked=False)
+        }
 
     def _count(self, item: Item, size: int | None) -> None:
         names = (
@@ -146,21 +172,21 @@ class _Copy:
         self.tally.count(*names, size)
 
     def _insist(self, attempt: Callable[[], None], position: Callable[[], int] = lambda: 0) -> None:
-        """Tries again after a cut, for as long as the tries get somewhere."""
+        """Tries again after a cut, for as long as the tries get somewhere, and a few times after a change."""
         best, pause, spoiled, deadline = -1, 0.0, 0, 0.0
         while True:
             try:
                 attempt()
                 return
             except Failure as failure:
-                if position() > best:
+                if position() > best or isinstance(failure, Changed):
                     best, pause, deadline = position(), 0.1, time.monotonic() + _RETRY_SECONDS
                 again = isinstance(failure, Refused) and failure.reason == "Restart"
-                spoiled += isinstance(failure, Spoiled) or (
+                spoiled += isinstance(failure, Spoiled | Changed) or (
                     isinstance(failure, Refused) and failure.code == 422
                 )
                 if (
-                    not (again or isinstance(failure, Unreachable | Spoiled))
+                    not (again or isinstance(failure, Unreachable | Spoiled | Changed))
                     or spoiled == _SPOILED_TRIES
                     or time.monotonic() > deadline
                     or self.stopped.wait(pause)

@@ -13,7 +13,10 @@ CHUNK = 2**20
 
 @dataclass(frozen=True)
 class Entry:
-    """`name` is a relative POSIX path. `closed` says why a folder's contents are not listed."""
+    """`name` is a relative POSIX path. `closed` says why a folder's contents are not listed.
+
+    `version` differs after any change to the file. `link` is the text of a symbolic link.
+    """
 
     name: str
     kind: str
@@ -21,6 +24,8 @@ class Entry:
     modified: int = 0
     executable: bool = False
     closed: str = ""
+    version: str = ""
+    link: str = ""
 
     @property
     def is_dir(self) -> bool:
@@ -43,11 +48,13 @@ class Usage:
 class Sum:
     sha256: str
     executable: bool
+    # The path is a symbolic link, and this is the checksum of the file that it leads to.
+    linked: bool = False
 
 
 @dataclass(frozen=True)
 class Item:
-    """One file or folder to copy."""
+    """One file, folder or link to copy."""
 
     source: Steps
     target: Steps
@@ -60,3 +67,6 @@ class Spoiled(Failure):
 
 class Changed(Failure):
     """The source was written to during its copy. Other files can still be copied."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(f"{path} changed while it was copied; copy it again when nothing writes to it")

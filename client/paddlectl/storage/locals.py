@@ -6,17 +6,17 @@ That path may be a link. Below it no link is written through, so a download stay
 import contextlib
 import hashlib
 import os
-import shutil
 import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import BinaryIO
 
-from paddle_core import file_paths
+from paddle_core import file_paths, file_versions
 from paddle_core.file_paths import Steps
 from paddlectl.errors import Failure
-from paddlectl.storage.entries import CHUNK, Changed, Chunks, Entry, Item, Spoiled, Sum
-from paddlectl.storage.sides import Ignore, Reached, Side
+from paddlectl.storage import part_files
+from paddlectl.storage.entries import CHUNK, Changed, Chunks, Entry, Item, Sum
+from paddlectl.storage.sides import Ignore, Reached, Side, is_ignored
 
 _BINARY = getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 # IO_REPARSE_TAG_MOUNT_POINT, which `stat` defines only on Windows.
@@ -24,8 +24,9 @@ _JUNCTION = 0xA0000003
 
 
 class Local:
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, *, file_links: bool = False) -> None:
+        """A link to a file counts as that file, unless `file_links` is set and the file is copied too."""
+        self.root, self._file_links = root, file_links
 
     def show(self, steps: Steps) -> str:
         return str(self.root.joinpath(*steps))
@@ -41,7 +42,7 @@ class Local:
         return None
 
     def walk(self, steps: Steps, ignore: Ignore | None = None) -> Iterator[Entry]:
-        """A link to a file counts as that file. Any other link is not followed."""
+        """No link to a folder is followed."""
         pending = [""]
         while pending:
             folder, closed = pending.pop(), ""
@@ -60,12 +61,28 @@ class Local:
                     entry = Entry(name, "special")
                 if ignore and ignore(name, entry.is_dir):
                     continue
-                if child.is_symlink() and entry.kind != "file":
-                    yield Entry(name, "link")
+                if child.is_symlink():
+                    yield self._link((*steps, *name.split("/")), entry, ignore)
                 elif entry.is_dir:
                     pending.append(name)
                 else:
                     yield entry
+
+    def destination(self, steps: Steps, link: str) -> Steps | None:
+        if (written := file_paths.link_destination(steps, link)) is not None:
+            return written
+        real, root = (Path(os.path.realpath(path)) for path in (self.root.joinpath(*steps), self.root))
+        return real.relative_to(root).parts if real.is_relative_to(root) else None
+
+    def _link(self, steps: Steps, followed: Entry, ignore: Ignore | None) -> Entry:
+        path = self.root.joinpath(*steps)
+        with self._explaining(steps):
+            text, version = os.readlink(path), file_versions.of(path.lstat())  # noqa: PTH115
+        if followed.kind == "file":
+            destination = self.destination(steps, text) if self._file_links else None
+            if destination is None or is_ignored(destination, ignore):
+                return followed
+        return Entry(followed.name, "link", version=version, link=text)
 
     def sums(self, files: Sequence[tuple[Steps, int]]) -> list[Sum | None]:
         return [self._sum(steps, size) for steps, size in files]
@@ -76,7 +93,7 @@ class Local:
             try:
                 with self._reading(steps) as file:
                     data = file.read(size + 1)
-                found.append(data if len(data) <= size else Spoiled(f"{self.show(steps)} grew meanwhile"))
+                found.append(data if len(data) <= size else Changed(self.show(steps)))
             except Failure as failure:
                 found.append(failure)
         return found
@@ -87,46 +104,55 @@ class Local:
             file.seek(offset)
             while offset < end:
                 if not (chunk := file.read(min(CHUNK, end - offset))):
-                    raise Changed(f"{self.show(steps)} shrank while it was copied; copy it again")
+                    raise Changed(self.show(steps))
                 offset += len(chunk)
                 yield chunk
 
     def write_small(self, items: Sequence[tuple[Item, bytes]]) -> None:
         made: set[Steps | None] = set()
         for item, data in items:
+            final = self.root.joinpath(*item.target)
             with self._explaining(item.target):
                 if (folder := _folder_for(item)) not in made:
                     self._make_folder(folder)
                     made.add(folder)
-                if not item.entry.is_dir:
-                    with self._draft(item, resumable=False) as file:
+                if item.entry.kind == "link":
+                    part_files.require_replaceable(final)
+                    (part := part_files.private_name(final)).symlink_to(item.entry.link)
+                    part.replace(final)
+                elif not item.entry.is_dir:
+                    with part_files.writing(final, executable=item.entry.executable, resumable=False) as file:
                         file.write(data)
 
-    def write(self, item: Item, source: Side, reached: Reached) -> None:
-        size = item.entry.size
+    def write(self, item: Item, source: Side, reached: Reached) -> int:
+        """The file is read to its end as it is when opened, since it may have been replaced after listing."""
+        final = self.root.joinpath(*item.target)
         with self._explaining(item.target):
             self._make_folder(_folder_for(item))
-            with self._draft(item, resumable=True) as file:
+            with part_files.writing(final, executable=item.entry.executable, resumable=True) as file:
                 kept = at = file.seek(0, os.SEEK_END)
-                if kept > size:
-                    kept = at = file.seek(file.truncate(0))
-                for chunk in source.read(item.source, kept, size):
+                for chunk in source.read(item.source, kept):
                     at += file.write(chunk)
                     reached(at)
                 # The checksum of this try says nothing of what an earlier one left.
                 if kept:
                     file.seek(0)
-                    whole = source.sums([(item.source, size)])[0]
+                    whole = source.sums([(item.source, at)])[0]
                     if not whole or whole.sha256 != _sha256(file):
-                        raise Spoiled(f"{source.show(item.source)} changed since the download began")
+                        raise Changed(source.show(item.source))
+        return at
 
-    def remove(self, steps: Steps, *, recursive: bool) -> None:
-        with self._explaining(steps):
-            path = self.root.joinpath(*steps)
-            if recursive and path.is_dir() and not path.is_symlink():
-                shutil.rmtree(path)
-            else:
-                path.unlink()
+    def remove_unchanged(self, items: Sequence[Item]) -> list[Item]:
+        """A link that was copied as its file goes first, while that file is still there to be checked."""
+        remover, kept = file_versions.Remover(), []
+        for item in sorted(items, key=lambda item: not self.root.joinpath(*item.source).is_symlink()):
+            version = "" if item.entry.is_dir else item.entry.version
+            with self._explaining(item.source):
+                if not remover.remove(
+                    self.root.joinpath(*item.source), version, follow=item.entry.kind == "file"
+                ):
+                    kept.append(item)
+        return kept
 
     def _make_folder(self, steps: Steps | None) -> None:
         if steps is None:
@@ -141,41 +167,23 @@ class Local:
             if not stat.S_ISDIR(status.st_mode) or getattr(status, "st_reparse_tag", 0) == _JUNCTION:
                 raise Failure(f"{path} is a file or a link, where a folder is needed; move it away")
 
-    @contextlib.contextmanager
-    def _draft(self, item: Item, *, resumable: bool) -> Iterator[BinaryIO]:
-        """Takes the file's name only if the block ends well. A resumable one outlives a cut or Ctrl-C."""
-        final = self.root.joinpath(*item.target)
-        with contextlib.suppress(FileNotFoundError):
-            # A rename would replace a device such as /dev/null.
-            if not stat.S_ISREG(mode := final.lstat().st_mode) and not stat.S_ISLNK(mode):
-                raise Failure(f"{final} is a folder or a special file, which a file cannot replace")
-        draft = final.with_name(f".{hashlib.sha256(os.fsencode(final.name)).hexdigest()[:16]}.paddle-part")
-        if not resumable or draft.is_symlink():
-            draft.unlink(missing_ok=True)
-        flags = os.O_RDWR | os.O_CREAT | _BINARY | getattr(os, "O_NOFOLLOW", 0)
-        try:
-            with os.fdopen(os.open(draft, flags, 0o777 if item.entry.executable else 0o666), "r+b") as file:
-                yield file
-            draft.replace(final)
-        except BaseException as error:
-            if not resumable or isinstance(error, Spoiled | OSError):
-                draft.unlink(missing_ok=True)
-            raise
-
     def _sum(self, steps: Steps, size: int) -> Sum | None:
         with contextlib.suppress(Failure), self._reading(steps) as file:
             entry = _entry("", os.fstat(file.fileno()))
             if entry.size == size:
-                return Sum(_sha256(file), entry.executable)
+                return Sum(_sha256(file), entry.executable, self.root.joinpath(*steps).is_symlink())
         return None
 
     @contextlib.contextmanager
     def _reading(self, steps: Steps) -> Iterator[BinaryIO]:
+        """Raises Changed at the end of the block if the file was written to during it."""
         path = self.root.joinpath(*steps)
         with self._explaining(steps), open(path, "rb", opener=_open_at_once) as file:
-            if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            if not stat.S_ISREG((before := file_versions.before_reading(file.fileno())).st_mode):
                 raise Failure(f"{path} is not a plain file")
             yield file
+            if file_versions.was_written(before, os.fstat(file.fileno())):
+                raise Changed(str(path))
 
     @contextlib.contextmanager
     def _explaining(self, steps: Steps) -> Iterator[None]:
@@ -211,4 +219,7 @@ def _sha256(file: BinaryIO) -> str:
 def _entry(name: str, status: os.stat_result) -> Entry:
     if not stat.S_ISREG(status.st_mode):
         return Entry(name, "folder" if stat.S_ISDIR(status.st_mode) else "special")
-    return Entry(name, "file", status.st_size, int(status.st_mtime), bool(status.st_mode & stat.S_IXUSR))
+    executable = bool(status.st_mode & stat.S_IXUSR)
+    return Entry(
+        name, "file", status.st_size, int(status.st_mtime), executable, version=file_versions.of(status)
+    )

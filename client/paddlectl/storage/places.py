@@ -2,6 +2,7 @@
 
 import fnmatch
 import glob
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -36,6 +37,11 @@ def is_remote(text: str) -> bool:
     return text.startswith(("pfs:", "/pfs/")) or text == "/pfs"
 
 
+def marked(text: str) -> str:
+    """For a path that is known to be in storage, whether or not the user wrote `pfs:`."""
+    return text if is_remote(text) else f"pfs:{text}"
+
+
 def is_pattern(text: str) -> bool:
     return bool(_MAGIC.search(text))
 
@@ -63,12 +69,19 @@ class Resolver:
             raise Failure(str(error)) from None
         return self._remotes.setdefault(prefix, Remote(self.connection, namespace, prefix)), steps
 
-    def remotes(self, text: str, *, required: bool = True) -> list[tuple[Remote, Steps, Entry]]:
-        """A file that has the very name wins over a pattern."""
+    def remotes(
+        self, text: str, *, required: bool = True, follow: bool = False
+    ) -> list[tuple[Remote, Steps, Entry]]:
+        """A file that has the very name wins over a pattern. With `follow`, a named link is followed."""
         remote, steps = self.remote(text)
-        if entry := remote.find(steps):
-            return [(remote, steps, entry)]
-        found = [(remote, *one) for one in _matches(remote, (), steps)] if is_pattern(text) else []
+        if named := remote.resolve(steps) if follow else (entry := remote.find(steps)) and (steps, entry):
+            return [(remote, *named)]
+        found = []
+        if is_pattern(text):
+            plain = tuple(itertools.takewhile(lambda step: not is_pattern(step), steps[:-1]))
+            top = remote.resolve(plain) if follow else None
+            matches = _matches(remote, top[0], steps[len(plain) :]) if top else _matches(remote, (), steps)
+            found = [(remote, *one) for one in matches]
         if required and not found:
             raise _missing(text)
         return found
@@ -79,13 +92,16 @@ class Resolver:
         remote, steps = self.remote(text)
         return Place(remote, steps, "".join(steps[-1:]))
 
-    def sources(self, text: str) -> list[tuple[Place, Entry]]:
+    def sources(self, text: str, *, follow: bool) -> list[tuple[Place, Entry]]:
+        """With `follow`, a link in storage stands for what it leads to, under the link's own name."""
         inside = text.endswith(("/.", f"{os.sep}.")) or text in (".", "pfs:.")
         if is_remote(text):
-            return [
-                (Place(remote, steps, "" if inside else "".join(steps[-1:])), entry)
-                for remote, steps, entry in self.remotes(text)
-            ]
+            typed, stored = "".join(self.remote(text)[1][-1:]), []
+            for remote, steps, entry in self.remotes(text, follow=follow):
+                name = "".join(steps[-1:]) if is_pattern(typed) else typed
+                reached = (follow and entry.kind == "link" and remote.resolve(steps)) or (steps, entry)
+                stored.append((Place(remote, reached[0], "" if inside else name), reached[1]))
+            return stored
         found = []
         # pathlib's own glob takes no absolute pattern, and matches hidden files.
         for path in map(Path, [text] if os.path.lexists(text) else sorted(glob.glob(text))):  # noqa: PTH207

@@ -6,16 +6,18 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from paddle_core import file_paths
+from paddle_core import file_paths, names
 from paddle_core.file_paths import Steps
-from paddlectl import connecting, printing
+from paddlectl import connecting
 from paddlectl.connecting import Connection, Object, Reply
 from paddlectl.errors import Failure, Refused
-from paddlectl.storage import overlapping, uploading
+from paddlectl.storage import copying, overlapping, uploading
 from paddlectl.storage.entries import CHUNK, Changed, Chunks, Entry, Item, Spoiled, Sum, Usage
 from paddlectl.storage.sides import Ignore, Reached, Side
 
 _MAX_LINE = 2**18
+# As in Linux.
+_MAX_LINK_HOPS = 40
 
 
 class Remote:
@@ -29,6 +31,49 @@ class Remote:
 
     def fault(self, steps: Steps) -> str | None:
         return file_paths.fault(steps)
+
+    def mounted(self, steps: Steps) -> str:
+        """The path as a job's pods see it."""
+        datacenter = self.connection.me["datacenter"]
+        top = names.home_path(datacenter, self.namespace) if self.namespace else names.public_path(datacenter)
+        return "/".join((top, *steps))
+
+    def destination(self, steps: Steps, link: str) -> Steps | None:
+        if not link.startswith("/"):
+            return file_paths.link_destination(steps, link)
+        top = self.mounted(("",))
+        return (
+            file_paths.link_destination(("",), f"./{link[len(top) :]}")
+            if f"{link}/".startswith(top)
+            else None
+        )
+
+    def resolve(self, steps: Steps) -> tuple[Steps, Entry] | None:
+        """Where a path leads through its links. The proxy follows none, so each is read and followed here."""
+        typed, destination = steps, None
+        for _ in range(_MAX_LINK_HOPS):
+            depth, entry = self._find_or_first_link(steps)
+            if not entry or entry.kind != "link":
+                if not entry and steps == destination:
+                    raise Failure(f"{self.show(typed)} links to {self.show(steps)}, which does not exist")
+                return (steps, entry) if entry else None
+            if (destination := self.destination(steps[:depth], entry.link)) is None:
+                raise Failure(
+                    f"{self.show(steps[:depth])} is a symbolic link to {file_paths.show(entry.link)},"
+                    f" and no link is followed out of {self.mounted(())}"
+                )
+            steps = (*destination, *steps[depth:])
+        raise Failure(f"{self.show(typed)}: its symbolic links form a loop")
+
+    def _find_or_first_link(self, steps: Steps) -> tuple[int, Entry | None]:
+        """The entry at `steps`, or the link that stands on the way there, with the length of its path."""
+        try:
+            return len(steps), self.find(steps)
+        except Refused as refusal:
+            for depth in range(1, len(steps) if refusal.code == 409 else 0):
+                if (entry := self.find(steps[:depth])) and entry.kind == "link":
+                    return depth, entry
+            raise
 
     def entries(self, steps: Steps, depth: str) -> Iterator[Entry]:
         """The path itself comes first, with an empty name."""
@@ -69,6 +114,20 @@ class Remote:
     def remove(self, steps: Steps, *, recursive: bool) -> None:
         self._change("DELETE", "", path=self._path(steps), recursive=str(recursive).lower())
 
+    def remove_unchanged(self, items: Sequence[Item]) -> list[Item]:
+        kept = []
+        for some in copying.batches(items, with_contents=False):
+            batch = {self._path(item.source): item for item in some}
+            files = [
+                {"path": path} | ({} if item.entry.is_dir else {"version": item.entry.version})
+                for path, item in batch.items()
+            ]
+            paths = _field(
+                self.connection.call("POST", f"{self._top}/remove", {"files": files}), "kept", list
+            )
+            kept += [item for path, item in batch.items() if path in paths]
+        return kept
+
     def sums(self, files: Sequence[tuple[Steps, int]]) -> list[Sum | None]:
         with self._ask("checksums", [{"path": self._path(at), "size": size} for at, size in files]) as reply:
             records = [_record(reply) for _ in files]
@@ -88,39 +147,46 @@ class Remote:
                     continue
                 # One that has grown much since it was listed must not fill the memory.
                 fits = length <= 2 * size + 2**16
-                data = b"".join(chunk for chunk in self._checked(reply, steps, length) if fits)
-                found.append(data if fits else Spoiled(f"{self.show(steps)} grew while it was copied"))
+                try:
+                    data = b"".join(chunk for chunk in self._checked(reply, steps, length) if fits)
+                    found.append(data if fits else Changed(self.show(steps)))
+                except Changed as changed:
+                    found.append(changed)
             _record(reply)
         return found
 
-    def read(self, steps: Steps, offset: int = 0, end: int | None = None) -> Chunks:
+    def read(self, steps: Steps, offset: int = 0, end: int | None = None, *, growing: bool = False) -> Chunks:
+        """With `growing`, a file that is only appended to meanwhile is read up to its first length."""
         wanted = {"path": self._path(steps), "offset": offset} | ({} if end is None else {"size": end})
         with self._ask("read", [wanted]) as reply:
             size = _field(_record(reply) or {}, "size", int)
             if size < (end or offset):
-                raise Changed(f"{self.show(steps)} shrank while it was copied; copy it again")
-            yield from self._checked(reply, steps, (size if end is None else end) - offset)
+                raise Changed(self.show(steps))
+            yield from self._checked(reply, steps, (size if end is None else end) - offset, growing)
             _record(reply)
 
     def write_small(self, items: Sequence[tuple[Item, bytes]]) -> None:
         listed: list[Object] = []
         for item, data in items:
             listed.append({"path": self._path(item.target)})
-            if not item.entry.is_dir:
+            if item.entry.kind == "link":
+                listed[-1]["link"] = item.entry.link
+            elif not item.entry.is_dir:
                 sha256 = hashlib.sha256(data).hexdigest()
                 listed[-1] |= {"size": len(data), "sha256": sha256, "executable": item.entry.executable}
         body = b"".join([json.dumps(listed).encode(), b"\n", *(data for _, data in items)])
         self.connection.call("POST", f"{self._top}/batch", body, content_type=uploading.BYTES)
 
-    def write(self, item: Item, source: Side, reached: Reached) -> None:
+    def write(self, item: Item, source: Side, reached: Reached) -> int:
         target, query = f"{self._top}/upload", {"path": self._path(item.target), "size": str(item.entry.size)}
         with self.connection.open("POST", target, b"", query=query, patient=True) as reply:
             left = _record(reply) or {}
             _record(reply)
         draft = uploading.Draft(*(_field(left, *field) for field in uploading.DRAFT_FIELDS))
         uploading.send(self.connection, target, query, draft, item, source, reached)
+        return item.entry.size
 
-    def _checked(self, reply: Reply, steps: Steps, length: int) -> Chunks:
+    def _checked(self, reply: Reply, steps: Steps, length: int, growing: bool = False) -> Chunks:
         digest, chunks = hashlib.sha256(), _exactly(reply, length)
         with contextlib.closing(overlapping.ahead(chunks) if length > 4 * CHUNK else chunks) as arriving:
             for chunk in arriving:
@@ -129,8 +195,8 @@ class Remote:
         ending = _record(reply) or {}
         if ending.get("sha256") != digest.hexdigest():
             raise Spoiled(f"{self.show(steps)}: what arrived does not match its checksum")
-        if ending.get("changed"):
-            printing.warn(f"{self.show(steps)} was being written while it was read")
+        if ending.get("changed") and not (growing and ending.get("appended")):
+            raise Changed(self.show(steps))
 
     def _ask(self, route: str, files: list[Any]) -> contextlib.AbstractContextManager[Reply]:
         body, headers = json.dumps({"files": files}).encode(), {"Content-Type": "application/json"}
@@ -185,7 +251,8 @@ def _field(record: Object, name: str, kind: type) -> Any:
 def _entry(record: Object) -> Entry:
     fields = (("path", str), ("kind", str), ("size", int), ("modified", int), ("executable", bool))
     name, kind, size, modified, executable = (_field(record, *field) for field in fields)
-    return Entry(name, kind, size, modified, executable, str(record.get("closed", "")))
+    closed, version, link = (str(record.get(field, "")) for field in ("closed", "version", "link"))
+    return Entry(name, kind, size, modified, executable, closed, version, link)
 
 
 def _garbled() -> Failure:

@@ -1,6 +1,7 @@
 """Sends a large file in pieces, each streamed and followed by its checksum."""
 
 import contextlib
+import dataclasses
 import hashlib
 import json
 from collections.abc import Iterator
@@ -71,8 +72,8 @@ def _signed(item: Item, source: Side, start: int, end: int) -> Chunks:
     # The last checksum is what puts the file in place, so a mix of two versions stops here.
     if end == item.entry.size:
         now = source.find(item.source)
-        if now is None or (now.size, now.modified) != (end, item.entry.modified):
-            raise Changed(f"{source.show(item.source)} changed while it was copied; copy it again")
+        if now is None or dataclasses.replace(now, name=item.entry.name) != item.entry:
+            raise Changed(source.show(item.source))
     yield digest.digest()
 
 

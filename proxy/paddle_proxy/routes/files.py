@@ -80,8 +80,7 @@ async def _piece(exchange: Exchange, lane: Lane, area: Area) -> web.StreamRespon
 
 
 async def _make_folder(exchange: Exchange, lane: Lane, area: Area) -> web.StreamResponse:
-    await lane.run(arranging.make_folder, area, _path(exchange))
-    return reply({})
+    return reply({"made": await lane.run(arranging.make_folder, area, _path(exchange))})
 
 
 async def _move(exchange: Exchange, lane: Lane, area: Area) -> web.StreamResponse:
@@ -100,13 +99,23 @@ async def _remove(exchange: Exchange, lane: Lane, area: Area) -> web.StreamRespo
     return reply({})
 
 
+async def _remove_unchanged(exchange: Exchange, lane: Lane, area: Area) -> web.StreamResponse:
+    listed = _records((await exchange.fields(_NAMES_BYTES, files=list))["files"], "version")
+    versions = [(steps_of(one["path"]), str(one.get("version", ""))) for one in listed]
+    _record(exchange, [steps for steps, _ in versions])
+    kept = await lane.run(arranging.remove_unchanged, area, versions)
+    return reply({"kept": ["/".join(steps) for steps in kept]})
+
+
 def _path(exchange: Exchange) -> Steps:
     exchange.audit.name = exchange.call.query.get("path", "")
     return steps_of(exchange.audit.name)
 
 
 def _upload(exchange: Exchange, area: Area) -> writing.Upload:
-    return writing.Upload(area, exchange.user, _path(exchange), _number(exchange, "size"))
+    """A browser replaces a file only when its user has been asked."""
+    replace = _flag(exchange, "replace", default=not exchange.call.browser)
+    return writing.Upload(area, exchange.user, _path(exchange), _number(exchange, "size"), replace)
 
 
 def _number(exchange: Exchange, name: str) -> int:
@@ -120,8 +129,8 @@ def _count(value: object, name: str) -> int:
     return value
 
 
-def _flag(exchange: Exchange, name: str) -> bool:
-    if (text := exchange.call.query.get(name, "false")) not in ("true", "false"):
+def _flag(exchange: Exchange, name: str, *, default: bool = False) -> bool:
+    if (text := exchange.call.query.get(name, str(default).lower())) not in ("true", "false"):
         raise Refusal(400, f'"{name}" must be true or false')
     return text == "true"
 
@@ -152,20 +161,24 @@ async def _wanted(exchange: Exchange) -> list[reading.Wanted]:
 
 
 def _unpack(body: bytes) -> list[writing.Small]:
-    """A line that lists the files, then their bytes in that order. One with no size is a folder."""
+    """A line that lists the files, then their bytes in that order. One with no size is a link or a folder."""
     at = body.find(b"\n", 0, _NAMES_BYTES) + 1
     try:
         listed = orjson.loads(body[:at])
     except ValueError:
         raise Refusal(400, "the body must start with a line of JSON, of at most 1 MiB") from None
     items = []
-    for one in _records(listed, "size", "sha256", "executable"):
-        data = None
+    for one in _records(listed, "size", "sha256", "executable", "link"):
+        data, link = None, one.get("link", "")
+        if not isinstance(link, str) or len(link) > file_paths.MAX_PATH_BYTES or (link and "size" in one):
+            raise Refusal(400, '"link" must be a path, and a link has no size')
         if "size" in one:
             start, at = at, at + _count(one["size"], "size")
             data = memoryview(body)[start:at]
         items.append(
-            writing.Small(steps_of(one["path"]), data, str(one.get("sha256")), one.get("executable") is True)
+            writing.Small(
+                steps_of(one["path"]), data, str(one.get("sha256")), one.get("executable") is True, link
+            )
         )
     if at != len(body):
         raise Refusal(400, "the files' sizes do not add up to the body's length")
@@ -198,10 +211,11 @@ _TABLE: tuple[tuple[str, str, _Work, str, tuple[str, ...]], ...] = (
     ("POST", "/read", _read, "get", ()),
     ("POST", "/checksums", _checksums, "get", ()),
     ("POST", "/batch", _batch, "create", ()),
-    ("POST", "/upload", _begin, "create", ("path", "size")),
-    ("PUT", "/upload", _piece, "create", ("path", "size", "offset", "version", "executable")),
+    ("POST", "/upload", _begin, "create", ("path", "size", "replace")),
+    ("PUT", "/upload", _piece, "create", ("path", "size", "offset", "version", "executable", "replace")),
     ("POST", "/folder", _make_folder, "create", ("path",)),
     ("POST", "/move", _move, "update", ()),
+    ("POST", "/remove", _remove_unchanged, "delete", ()),
 )
 
 ROUTES = tuple(

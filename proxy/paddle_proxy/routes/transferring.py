@@ -12,7 +12,7 @@ from urllib.parse import quote
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from paddle_core import names
+from paddle_core import file_versions, names
 from paddle_core.file_paths import Steps
 from paddle_proxy.calls import CLUSTER
 from paddle_proxy.exchanges import Exchange
@@ -95,7 +95,7 @@ async def send(
     try:
         data = await lane.run(reading.gather, chunks)
     except EOFError:
-        raise Refusal(409, "the file was cut short while it was read; try again", reason="Restart") from None
+        raise Refusal(409, "the file changed while it was read; try again", reason="Restart") from None
     response = web.StreamResponse(status=status, headers={**_INERT, **(headers or {})})
     exchange.audit.write(status)
     whole = False
@@ -120,7 +120,7 @@ async def attach(exchange: Exchange, lane: Lane, area: Area, steps: Steps) -> we
     """One file as it is, for a browser or curl, which may ask for one range of it."""
     descriptor = await lane.hold(area.file(steps))
     found = await lane.run(os.fstat, descriptor)
-    size, tag = found.st_size, f'"{found.st_mtime_ns:x}-{found.st_size:x}"'
+    size, tag = found.st_size, f'"{file_versions.of(found)}"'
     start, end, status = 0, size, 200
     headers = {
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(steps[-1], safe='')}",
@@ -135,7 +135,7 @@ async def attach(exchange: Exchange, lane: Lane, area: Area, steps: Steps) -> we
                 raise Refusal(416, f"the file has only {size} bytes")
             status, headers["Content-Range"] = 206, f"bytes {start}-{end - 1}/{size}"
     headers["Content-Length"] = str(end - start)
-    return await send(exchange, lane, reading.span(descriptor, start, end), headers, status)
+    return await send(exchange, lane, reading.consistent_span(descriptor, start, end), headers, status)
 
 
 def body_length(exchange: Exchange, limit: int) -> int:

@@ -73,7 +73,8 @@ class Area:
             code, text = _ERRORS.get(error.errno or 0, (500, f"the storage failed ({error.strerror})"))
             if code >= 500:
                 logger.error("the storage failed in %s: %s", self.shown, error.strerror)
-            raise self.refusal(code, steps, text) from None
+            reason = "AlreadyExists" if error.errno == errno.EEXIST else ""
+            raise self.refusal(code, steps, text, reason) from None
 
     @contextlib.contextmanager
     def folder(self, steps: Steps, *, create: bool = False) -> Iterator[int]:

@@ -3,16 +3,21 @@
 import contextlib
 import os
 import stat
+from collections.abc import Sequence
 
-from paddle_core import trees
+from paddle_core import file_versions, trees
 from paddle_core.file_paths import Steps
 from paddle_proxy.storage.areas import Area
 from paddle_proxy.storage.lanes import pulse
 
 
-def make_folder(area: Area, steps: Steps) -> None:
-    with area.explaining(steps), area.folder(steps, create=True):
-        pass
+def make_folder(area: Area, steps: Steps) -> bool:
+    """False if the folder was there already."""
+    with area.explaining(steps):
+        with contextlib.suppress(FileNotFoundError), area.folder(steps):
+            return False
+        with area.folder(steps, create=True):
+            return True
 
 
 def move(area: Area, source: Steps, target: Steps) -> None:
@@ -46,6 +51,22 @@ def remove(area: Area, steps: Steps, recursive: bool) -> None:
                 with area.explaining((*steps, *found.steps)), contextlib.suppress(FileNotFoundError):
                     _remove_one(found)
         os.rmdir(steps[-1], dir_fd=parent)
+
+
+def remove_unchanged(area: Area, versions: Sequence[tuple[Steps, str]]) -> list[Steps]:
+    """Removes each path that still has its version, and each folder that is empty. Returns the others."""
+    remover, kept = file_versions.Remover(), []
+    for steps, version in versions:
+        pulse()
+        _keep_top(area, steps)
+        with (
+            area.explaining(steps),
+            contextlib.suppress(FileNotFoundError),
+            area.folder(steps[:-1]) as parent,
+        ):
+            if not remover.remove(steps[-1], version, parent):
+                kept.append(steps)
+    return kept
 
 
 def _remove_one(found: trees.Found) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from paddle_core import trees
+from paddle_core import file_versions, trees
 from paddle_core.file_paths import Steps
 from paddle_proxy.refusals import Refusal
 from paddle_proxy.storage.areas import Area
@@ -44,14 +44,26 @@ def describe(status: os.stat_result) -> dict[str, Any]:
         "size": status.st_size if kind == "file" else 0,
         "modified": int(status.st_mtime),
         "executable": kind == "file" and bool(status.st_mode & stat.S_IXUSR),
+        "version": file_versions.of(status),
     }
+
+
+def _link_target(status: os.stat_result, parent: int, name: str) -> dict[str, str]:
+    """A link's text is read, and never followed."""
+    if stat.S_ISLNK(status.st_mode):
+        # A job may have replaced or removed the link since it was listed.
+        with contextlib.suppress(OSError):
+            return {"link": os.readlink(name, dir_fd=parent)}
+    return {}
 
 
 def entries(area: Area, steps: Steps, depth: str) -> Generator[dict[str, Any], None, None]:
     """The path itself, then to a `depth` of "0", "1" or "all" what it holds, by relative path."""
     with area.explaining(steps):
         status = area.status(steps)
-        yield {"path": "", **describe(status)}
+        with area.folder(steps[:-1]) as parent:
+            link = _link_target(status, parent, "".join(steps[-1:]))
+        yield {"path": "", **describe(status), **link}
         if depth == "0" or not stat.S_ISDIR(status.st_mode):
             return
         with (
@@ -61,7 +73,8 @@ def entries(area: Area, steps: Steps, depth: str) -> Generator[dict[str, Any], N
             for found in everything:
                 pulse()
                 closed = {"closed": found.error.strerror} if found.error else {}
-                yield {"path": "/".join(found.steps), **describe(found.status), **closed}
+                link = _link_target(found.status, found.parent, found.steps[-1])
+                yield {"path": "/".join(found.steps), **describe(found.status), **closed, **link}
 
 
 def listing(area: Area, steps: Steps, depth: str) -> Chunks:
@@ -82,6 +95,27 @@ def span(descriptor: int, start: int, end: int) -> Chunks:
         yield chunk
 
 
+def consistent_span(descriptor: int, start: int, end: int) -> Chunks:
+    """Raises EOFError in place of the last chunk if the bytes are not all of one version of the file."""
+    before, digest, held = file_versions.before_reading(descriptor), hashlib.sha256(), b""
+    for chunk in span(descriptor, start, end):
+        yield held
+        digest.update(held := chunk)
+    written = file_versions.was_written(before, os.fstat(descriptor))
+    if written and _rewritten(descriptor, start, end, digest.hexdigest()):
+        raise EOFError
+    yield held
+
+
+def _rewritten(descriptor: int, start: int, end: int, sha256: str) -> bool:
+    """False for a file that was only appended to, such as a log."""
+    digest = hashlib.sha256()
+    with contextlib.suppress(EOFError):
+        for chunk in span(descriptor, start, end):
+            digest.update(chunk)
+    return digest.hexdigest() != sha256
+
+
 def contents(area: Area, files: Iterable[Wanted]) -> Chunks:
     """For each file a line about it, its bytes, and a line with their checksum; or a line with an error."""
     for wanted in files:
@@ -91,14 +125,15 @@ def contents(area: Area, files: Iterable[Wanted]) -> Chunks:
             except Refusal as refusal:
                 yield line({"error": refusal.status()})
                 continue
-            before, digest = os.fstat(descriptor), hashlib.sha256()
+            before, digest = file_versions.before_reading(descriptor), hashlib.sha256()
             yield line(describe(before))
             end = before.st_size if wanted.size is None else min(wanted.size, before.st_size)
             for chunk in span(descriptor, wanted.offset, end):
                 digest.update(chunk)
                 yield chunk
-            changed = os.fstat(descriptor).st_mtime_ns != before.st_mtime_ns
-            yield line({"sha256": digest.hexdigest(), "changed": changed})
+            sha256, changed = digest.hexdigest(), file_versions.was_written(before, os.fstat(descriptor))
+            appended = changed and not _rewritten(descriptor, wanted.offset, end, sha256)
+            yield line({"sha256": sha256, "changed": changed, "appended": appended})
 
 
 def hashing(descriptor: int, size: int) -> Generator[bytes, None, str]:
@@ -111,14 +146,16 @@ def hashing(descriptor: int, size: int) -> Generator[bytes, None, str]:
 
 
 def checksums(area: Area, files: Iterable[Wanted]) -> Chunks:
-    """A line for each file, which is `{}` for one that cannot be read or has another size."""
+    """A line for each file, which is `{}` for one that cannot be read, has another size or is changing."""
     for wanted in files:
         pulse()
         answer = {}
         with contextlib.suppress(Refusal, EOFError), area.file(wanted.steps) as descriptor:
-            status = os.fstat(descriptor)
+            status = file_versions.before_reading(descriptor)
             if wanted.size in (None, status.st_size):
-                answer = describe(status) | {"sha256": (yield from hashing(descriptor, status.st_size))}
+                sha256 = yield from hashing(descriptor, status.st_size)
+                if not file_versions.was_written(status, os.fstat(descriptor)):
+                    answer = describe(status) | {"sha256": sha256}
         yield line(answer)
 
 

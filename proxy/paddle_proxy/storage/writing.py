@@ -1,6 +1,7 @@
 """Uploads. A file is written as a draft, checked, and only then renamed into its place. Blocking."""
 
 import contextlib
+import errno
 import hashlib
 import os
 import secrets
@@ -8,7 +9,7 @@ import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from paddle_core import homes
+from paddle_core import file_paths, homes
 from paddle_core.file_paths import Steps
 from paddle_proxy.refusals import Refusal
 from paddle_proxy.storage import arranging, drafts, reading
@@ -22,12 +23,13 @@ RESTART = "Restart"
 
 @dataclass(frozen=True)
 class Small:
-    """A file that comes whole, or with no `data` a folder."""
+    """A file that comes whole, a symbolic link to `link`, or with neither a folder."""
 
     steps: Steps
     data: memoryview | None = None
     sha256: str = ""
     executable: bool = False
+    link: str = ""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Upload:
     user: str
     steps: Steps
     size: int
+    # Whether the file may take the place of one that has its name.
+    replace: bool = True
 
     @property
     def draft(self) -> str:
@@ -49,6 +53,8 @@ def write_batch(meter: Meter, area: Area, items: Sequence[Small]) -> None:
     items = list({item.steps: item for item in items}.values())
     for item in items:
         pulse()
+        if item.link and file_paths.link_destination(item.steps, item.link) is None:
+            raise area.refusal(422, item.steps, f"a link must be relative, and stay inside {area.shown}")
         if item.data is not None:
             if hashlib.sha256(item.data).hexdigest() != item.sha256:
                 raise _damaged(area, item.steps)
@@ -60,7 +66,10 @@ def write_batch(meter: Meter, area: Area, items: Sequence[Small]) -> None:
             for item in items:
                 if item.data is None:
                     pulse()
-                    arranging.make_folder(area, item.steps)
+                    if item.link:
+                        _place_link(area, item.steps, item.link)
+                    else:
+                        arranging.make_folder(area, item.steps)
                     continue
                 with area.explaining(item.steps), _scratch(parent, 0) as (name, descriptor):
                     _write(descriptor, item.data)
@@ -72,6 +81,10 @@ def write_batch(meter: Meter, area: Area, items: Sequence[Small]) -> None:
 def begin(meter: Meter, upload: Upload) -> reading.Chunks:
     """Reserves room, and ends with a line that says what earlier tries have left."""
     area, name = upload.area, upload.draft
+    if not upload.replace:
+        with area.explaining(upload.steps), contextlib.suppress(FileNotFoundError):
+            area.status(upload.steps)
+            raise FileExistsError(errno.EEXIST, "")
     growth = upload.size - _replaced(area, upload.steps)
     with _opened(upload, create=True) as (parent, descriptor):
         for other in drafts.survey(parent):
@@ -113,7 +126,15 @@ class Piece:
             if os.fstat(self._descriptor).st_size < upload.size:
                 return _version(self._descriptor)
             meter.add(upload.area, upload.size)
-            _place(upload.area, upload.steps, self._parent, upload.draft, self._descriptor, executable)
+            _place(
+                upload.area,
+                upload.steps,
+                self._parent,
+                upload.draft,
+                self._descriptor,
+                executable,
+                upload.replace,
+            )
         return ""
 
     @contextlib.contextmanager
@@ -172,13 +193,31 @@ def _replaced(area: Area, steps: Steps) -> int:
     return 0
 
 
-def _place(area: Area, steps: Steps, parent: int, name: str, descriptor: int, executable: bool) -> None:
+def _place(
+    area: Area, steps: Steps, parent: int, name: str, descriptor: int, executable: bool, replace: bool = True
+) -> None:
     os.fchmod(descriptor, 0o755 if executable else 0o644)
     _flush(descriptor)
     with area.folder(steps[:-1], create=True) as target:
         homes.inherit_owner(descriptor, target)
         pulse()
-        os.rename(name, steps[-1], src_dir_fd=parent, dst_dir_fd=target)
+        if replace:
+            os.rename(name, steps[-1], src_dir_fd=parent, dst_dir_fd=target)
+        else:
+            # Unlike a rename, this fails if a job has taken the name since the upload began.
+            os.link(name, steps[-1], src_dir_fd=parent, dst_dir_fd=target)
+            os.unlink(name, dir_fd=parent)
+
+
+def _place_link(area: Area, steps: Steps, link: str) -> None:
+    draft = f".{secrets.token_hex(8)}.part"
+    with area.explaining(steps), area.folder(steps[:-1], create=True) as folder:
+        os.symlink(link, draft, dir_fd=folder)
+        try:
+            os.rename(draft, steps[-1], src_dir_fd=folder, dst_dir_fd=folder)
+        except OSError:
+            os.unlink(draft, dir_fd=folder)
+            raise
 
 
 def _write(descriptor: int, data: memoryview) -> None:

@@ -51,10 +51,10 @@ def test_what_cannot_be_copied_is_named_and_the_rest_arrives(user, run, tmp_path
     for root in (plant(tmp_path / "up", {"good": b"1"}), plant(home(user) / "down", {"good": b"1"})):
         (root / os.fsdecode(b"bad\xff")).write_bytes(b"2")
         os.mkfifo(root / "pipe")
-        (root / "loop").symlink_to(".")
+        (root / "escape").symlink_to("..")
     for source, target in (("up", "pfs:up"), ("pfs:down", "down")):
         said = run(user, "mv", source, target, fails="was kept").stderr
-        assert all(words in said for words in ('bad\\udcff": the name is not UTF-8', "pipe", "loop"))
+        assert all(words in said for words in ('bad\\udcff": the name is not UTF-8', "pipe", "escape"))
     assert contents(home(user) / "up") == contents(tmp_path / "down") == {"good": b"1"}
     assert (tmp_path / "up/good").exists()
     run(user, "rm", "-r", "down")

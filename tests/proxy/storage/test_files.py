@@ -209,3 +209,17 @@ async def test_a_lane_gives_up_on_a_silent_disk_but_not_on_long_work():
         with pytest.raises(Refusal, match="does not answer"):
             await asyncio.wait_for(lane.run(answered.wait), 10)
     answered.set()
+
+
+@pytest.mark.parametrize("taken", ["before", "meanwhile"])
+def test_an_upload_that_may_not_replace_is_refused_when_its_name_is_taken(new_user, taken):
+    user, query = new_user(), {"path": "f", "size": 4, "replace": "false"}
+    if taken == "before":
+        (home(user) / "f").symlink_to("theirs")
+    answer = user.request("POST", route(user, "/upload", **query))
+    if taken == "meanwhile":
+        (home(user) / "f").symlink_to("theirs")
+        target = route(user, "/upload", **query, offset=0, version=answer.json["version"])
+        answer = user.request("PUT", target, b"mine" + hashlib.sha256(b"mine").digest(), BYTES)
+    assert (answer.status, answer.json["reason"]) == (409, "AlreadyExists")
+    assert (home(user) / "f").is_symlink()

@@ -1,0 +1,65 @@
+"""Tells whether a file has changed, for the client and the proxy alike. Blocking."""
+
+import errno
+import os
+import stat
+import time
+from pathlib import Path
+
+# Linux stamps files from a clock that moves every 1 to 10 ms. FAT, the coarsest, keeps even seconds.
+_FINE_TICK_SECONDS = 0.012
+_COARSE_TICK_SECONDS = 2
+
+
+def of(status: os.stat_result) -> str:
+    """Differs after any write, replacement or rename, even if the writer put the modification time back."""
+    return f"{status.st_ino:x}.{status.st_size:x}.{status.st_mtime_ns:x}.{status.st_ctime_ns:x}"
+
+
+def before_reading(descriptor: int) -> os.stat_result:
+    """The file's status. Returns only once a further write would get a later time stamp."""
+    status = os.fstat(descriptor)
+    tick = _FINE_TICK_SECONDS if status.st_mtime_ns % 10**9 else _COARSE_TICK_SECONDS
+    if abs(age := time.time() - max(status.st_mtime, status.st_ctime)) < tick:
+        time.sleep(tick - age)
+    return status
+
+
+def was_written(before: os.stat_result, after: os.stat_result) -> bool:
+    """For one open file. Losing its name to a newer file changes its ctime, but not its bytes."""
+    if before.st_nlink != after.st_nlink:
+        return (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns)
+    return of(before) != of(after)
+
+
+class Remover:
+    """Removes the files of a move, each only if it still has the version that was copied."""
+
+    def __init__(self) -> None:
+        self._hard_linked: set[str] = set()
+
+    def remove(self, name: str | Path, version: str, parent: int | None = None, follow: bool = False) -> bool:
+        """Whether the name is gone. An empty `version` stands for a folder, which must be empty."""
+        try:
+            if not version:
+                os.rmdir(name, dir_fd=parent)
+                return True
+            status = os.stat(name, dir_fd=parent, follow_symlinks=follow)
+            if stat.S_ISDIR(status.st_mode) or not self._matches(of(status), version):
+                return False
+            os.unlink(name, dir_fd=parent)
+        except FileNotFoundError:
+            return True
+        except OSError as error:
+            if error.errno in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOTDIR):
+                return False
+            raise
+        if status.st_nlink > 1:
+            self._hard_linked.add(version)
+        return True
+
+    def _matches(self, present: str, copied: str) -> bool:
+        """Removing one hard link changes the ctime of the others."""
+        if copied in self._hard_linked:
+            return present.rpartition(".")[0] == copied.rpartition(".")[0]
+        return present == copied

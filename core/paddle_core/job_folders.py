@@ -1,0 +1,40 @@
+"""The folders in storage that a job works in. No I/O."""
+
+import posixpath
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+from typing import Any
+
+from paddle_core import names, summaries
+
+_SHOWN_JOBS = 5
+
+
+def checkpoint_folder(job: dict[str, Any], home: str) -> str:
+    """As the job's pods see it. Empty if its name is kept in a secret."""
+    metadata = job["metadata"]
+    moved = [one for one in job["spec"].get("env", ()) if one["name"] == "PADDLE_CLOUD_CHECKPOINT_DIR"]
+    if moved:
+        return posixpath.normpath(str(moved[-1]["value"])) if moved[-1].get("value") else ""
+    return f"{home}/checkpoints/{metadata['name']}-{metadata['uid'][:8]}"
+
+
+def in_use(path: str, jobs: Iterable[dict[str, Any]], datacenter: str) -> str:
+    """Says which unfinished jobs would lose their working or checkpoint folder with `path`. Empty for none.
+
+    `path` is spelled as a pod sees it.
+    """
+    users = []
+    for job in jobs:
+        status = summaries.status(job)
+        if status["phase"] in names.FINISHED or "spec" not in job:
+            continue
+        home = names.home_path(datacenter, job["metadata"]["namespace"])
+        folders = [job["spec"].get("trainer", {}).get("workspace") or ""]
+        folders += [checkpoint_folder(job, home)] if status["attempt"] else []
+        if any(PurePosixPath(posixpath.normpath(one)).is_relative_to(path) for one in folders):
+            users.append(f"{job['metadata']['name']} ({status['phase']})")
+    if not users:
+        return ""
+    more = f" and {len(users) - _SHOWN_JOBS} more" if len(users) > _SHOWN_JOBS else ""
+    return f"the unfinished job{'s' * (len(users) > 1)} {', '.join(users[:_SHOWN_JOBS])}{more}"
