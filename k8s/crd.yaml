@@ -92,8 +92,7 @@ spec:
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
               framework:
-                description: 'Which framework''s environment variables tell the processes about each other.
-                  Default: paddle.'
+                description: 'Which framework''s environment variables tell the processes about each other. Default: paddle.'
                 type: string
                 enum:
                 - paddle
@@ -110,26 +109,20 @@ spec:
                 minimum: 1
                 maximum: 1000
               ports_num_for_sparse:
-                description: 'How many further ports a parameter server uses for sparse updates. Default:
-                  1.'
+                description: 'How many further ports a parameter server uses for sparse updates. Default: 1.'
                 type: integer
                 minimum: 0
                 maximum: 1000
               passes:
-                description: 'How many passes to make over the data. Your program reads it from PADDLE_INIT_NUM_PASSES.
-                  Default: 1.'
+                description: 'How many passes to make over the data. Your program reads it from PADDLE_INIT_NUM_PASSES. Default: 1.'
                 type: integer
                 minimum: 1
                 maximum: 2147483647
               fault_tolerant:
-                description: 'Whether the job starts again after a failure. Default: true when trainer.max-instance
-                  is above min-instance or backoffLimit is set, else false.'
+                description: 'Whether the job starts again after a failure. Default: true when trainer.max-instance is above min-instance or backoffLimit is set, else false.'
                 type: boolean
               resizePolicy:
-                description: 'Live: trainers above rank 0 leave, join and are replaced while the rest
-                  go on, as asynchronous training allows. Restart: any change restarts the whole job,
-                  as synchronous training needs. Default: Live for a paddle job with parameter servers,
-                  else Restart.'
+                description: 'Live: trainers above rank 0 leave, join and are replaced while the rest go on, as asynchronous training allows. Restart: any change restarts the whole job, as synchronous training needs. Default: Live for a paddle job with parameter servers, else Restart.'
                 type: string
                 enum:
                 - Live
@@ -147,8 +140,7 @@ spec:
                     minLength: 1
                     pattern: ^[^\x00]*$
                   workspace:
-                    description: 'The working folder, which is also put on PYTHONPATH. Default: your home
-                      under /pfs.'
+                    description: 'The working folder, which is also put on PYTHONPATH. Default: your home under /pfs.'
                     type: string
                     maxLength: 4096
                     pattern: ^/[^\x00:]*$
@@ -172,8 +164,7 @@ spec:
                     type: object
                     properties:
                       requests:
-                        description: 'What each pod is promised, and what counts against the quota. Default:
-                          the limit, or else 1 CPU and 1Gi.'
+                        description: 'What each pod is promised, and what counts against the quota. Default: the limit, or else 1 CPU and 1Gi.'
                         type: object
                         properties:
                           cpu:
@@ -205,8 +196,7 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                             description: The old spelling of nvidia.com/gpu.
               pserver:
-                description: The parameter servers. Leave this out for a collective or single-trainer
-                  job.
+                description: The parameter servers. Leave this out for a collective or single-trainer job.
                 type: object
                 properties:
                   entrypoint:
@@ -230,8 +220,7 @@ spec:
                     type: object
                     properties:
                       requests:
-                        description: 'What each pod is promised, and what counts against the quota. Default:
-                          the limit, or else 1 CPU and 1Gi.'
+                        description: 'What each pod is promised, and what counts against the quota. Default: the limit, or else 1 CPU and 1Gi.'
                         type: object
                         properties:
                           cpu:
@@ -275,8 +264,7 @@ spec:
                     type: object
                     properties:
                       requests:
-                        description: 'What each pod is promised, and what counts against the quota. Default:
-                          the limit, or else 1 CPU and 1Gi.'
+                        description: 'What each pod is promised, and what counts against the quota. Default: the limit, or else 1 CPU and 1Gi.'
                         type: object
                         properties:
                           cpu:
@@ -334,8 +322,7 @@ spec:
                       - secretKeyRef
                       properties:
                         secretKeyRef:
-                          description: A value in one of this namespace's job secrets. No other Secret
-                            can be named.
+                          description: A value in one of this namespace's job secrets. No other Secret can be named.
                           type: object
                           required:
                           - name
@@ -352,8 +339,7 @@ spec:
                               maxLength: 253
                               pattern: ^[-A-Za-z0-9_][-._A-Za-z0-9]*$
               nodeSelector:
-                description: Labels that a node must have to run this job's pods. The admin lists the
-                  ones that you may use.
+                description: Labels that a node must have to run this job's pods. The admin lists the ones that you may use.
                 type: object
                 maxProperties: 32
                 additionalProperties:
@@ -362,8 +348,7 @@ spec:
                   maxLength: 63
                   pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
               tolerations:
-                description: Taints that this job's pods put up with. The admin lists the ones that you
-                  may use.
+                description: Taints that this job's pods put up with. The admin lists the ones that you may use.
                 type: array
                 maxItems: 32
                 items:
@@ -378,8 +363,7 @@ spec:
                       maxLength: 317
                       minLength: 1
                     operator:
-                      description: 'Equal matches one value of the taint, and Exists matches any. Default:
-                        Equal.'
+                      description: 'Equal matches one value of the taint, and Exists matches any. Default: Equal.'
                       type: string
                       enum:
                       - Equal
@@ -397,35 +381,28 @@ spec:
                       - PreferNoSchedule
                       - NoExecute
               suspend:
-                description: 'True removes the job''s pods and keeps the job. False starts it again. Default:
-                  false.'
+                description: 'True removes the job''s pods and keeps the job. False starts it again. Default: false.'
                 type: boolean
               kill:
-                description: 'True ends the job for good and keeps it as history. It cannot be undone.
-                  Default: false.'
+                description: 'True ends the job for good and keeps it as history. It cannot be undone. Default: false.'
                 type: boolean
               backoffLimit:
-                description: 'How many times the job starts again after its code fails. Default: 3 for
-                  a fault-tolerant job, else 0.'
+                description: 'How many times the job starts again after its code fails. Default: 3 for a fault-tolerant job, else 0.'
                 type: integer
                 minimum: 0
                 maximum: 1000
               startDeadlineSeconds:
-                description: 'The job fails if its code is not running this long after its pods were made,
-                  as with an image that cannot be pulled. Waiting for quota or nodes does not count. Default:
-                  1800.'
+                description: 'The job fails if its code is not running this long after its pods were made, as with an image that cannot be pulled. Waiting for quota or nodes does not count. Default: 1800.'
                 type: integer
                 minimum: 1
                 maximum: 31622400
               activeDeadlineSeconds:
-                description: 'The job fails once it has run this long in all. Time spent waiting or suspended
-                  does not count. Default: the admin''s limit, if any.'
+                description: 'The job fails once it has run this long in all. Time spent waiting or suspended does not count. Default: the admin''s limit, if any.'
                 type: integer
                 minimum: 1
                 maximum: 31622400
               ttlSecondsAfterFinished:
-                description: 'The job is deleted this long after it ends. Its kept logs stay. Default:
-                  never.'
+                description: 'The job is deleted this long after it ends. Its kept logs stay. Default: never.'
                 type: integer
                 minimum: 0
                 maximum: 316224000
@@ -487,8 +464,7 @@ spec:
                     description: The end of its log.
                     type: string
               conditions:
-                description: One for each phase that the job has been in, other than Pending, and Finished
-                  for any ending.
+                description: One for each phase that the job has been in, other than Pending, and Finished for any ending.
                 type: array
                 items:
                   description: A condition.
@@ -511,8 +487,7 @@ spec:
                       type: string
                       format: date-time
               sizes:
-                description: Each change in how many trainers were running, oldest first. Past 100, the
-                  briefest are left out.
+                description: Each change in how many trainers were running, oldest first. Past 100, the briefest are left out.
                 type: array
                 items:
                   description: A change.
@@ -539,20 +514,17 @@ spec:
                 description: The admin's limit on its run time when it was let in.
                 type: integer
               minTrainers:
-                description: The last minimum that the admin's limit allowed. A tightened limit does not
-                  lower it.
+                description: The last minimum that the admin's limit allowed. A tightened limit does not lower it.
                 type: integer
                 minimum: 0
                 maximum: 10000
               nextTrainers:
-                description: The most trainers that its next attempt starts with, unless its minimum is
-                  more.
+                description: The most trainers that its next attempt starts with, unless its minimum is more.
                 type: integer
                 minimum: 0
                 maximum: 10000
               elastic:
-                description: It has run with max-instance above min-instance, and so stays fault-tolerant
-                  by default.
+                description: It has run with max-instance above min-instance, and so stays fault-tolerant by default.
                 type: boolean
               waitingSince:
                 description: When it last joined the queue, if that was after its creation.
@@ -563,8 +535,7 @@ spec:
                 type: string
                 format: date-time
               current:
-                description: The controller's record of the attempt under way. A job holds resources only
-                  while it has one.
+                description: The controller's record of the attempt under way. A job holds resources only while it has one.
                 type: object
                 properties:
                   trainers:

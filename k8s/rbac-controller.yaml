@@ -48,6 +48,11 @@ rules:
   - apiGroups: [""]
     resources: [events, configmaps]
     verbs: [create]
+  # Says which Secret holds each key of a job secret. It holds no values.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [paddle-credentials]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

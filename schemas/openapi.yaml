@@ -113,6 +113,7 @@ paths:
                       required: [name, state, namespace, created, roles, tokens, password]
                       properties:
                         name: {type: string}
+                        id: {type: string}
                         state:
                           enum: [active, disabled, removing]
                         namespace: {type: string, description: '"ready", or what stands in the way.'}
@@ -149,6 +150,7 @@ paths:
   /paddle/v1/users/{name}:
     parameters:
     - {$ref: '#/components/parameters/name'}
+    - {$ref: '#/components/parameters/accountId'}
     patch:
       summary: Disable or enable a user, or set their password or address
       requestBody:
@@ -172,6 +174,7 @@ paths:
                 required: [name, state, namespace, created, roles, tokens, password]
                 properties:
                   name: {type: string}
+                  id: {type: string}
                   state:
                     enum: [active, disabled, removing]
                   namespace: {type: string, description: '"ready", or what stands in the way.'}
@@ -200,6 +203,7 @@ paths:
                 required: [name, state, namespace, created, roles, tokens, password]
                 properties:
                   name: {type: string}
+                  id: {type: string}
                   state:
                     enum: [active, disabled, removing]
                   namespace: {type: string, description: '"ready", or what stands in the way.'}
@@ -236,6 +240,7 @@ paths:
   /paddle/v1/users/{name}/password-link:
     parameters:
     - {$ref: '#/components/parameters/name'}
+    - {$ref: '#/components/parameters/accountId'}
     post:
       summary: Make a link at which a user chooses a new password, and end their earlier links
       responses:
@@ -311,6 +316,7 @@ paths:
                       required: [name, state, namespace, created, members]
                       properties:
                         name: {type: string}
+                        id: {type: string}
                         state:
                           enum: [active, disabled, removing]
                         namespace: {type: string, description: '"ready", or what stands in the way.'}
@@ -353,6 +359,7 @@ paths:
   /paddle/v1/teams/{name}:
     parameters:
     - {$ref: '#/components/parameters/name'}
+    - {$ref: '#/components/parameters/accountId'}
     delete:
       summary: Start to remove a team, with its namespace and policy lines
       responses:
@@ -365,6 +372,7 @@ paths:
                 required: [name, state, namespace, created, members]
                 properties:
                   name: {type: string}
+                  id: {type: string}
                   state:
                     enum: [active, disabled, removing]
                   namespace: {type: string, description: '"ready", or what stands in the way.'}
@@ -442,6 +450,7 @@ paths:
                 bases: {type: object, description: For each file the digest of the text that it started from.}
                 force: {type: boolean, description: Overwrite someone else's later change.}
                 note: {type: string, maxLength: 200}
+                minor: {type: boolean, description: Marks a change that pushes no other kind out of the history.}
       responses:
         '200': {$ref: '#/components/responses/putPolicy'}
         default: {$ref: '#/components/responses/Status'}
@@ -471,6 +480,14 @@ paths:
   /paddle/v1/policy/rollback:
     post:
       summary: Store an earlier revision's files as a new revision
+      description: The lines of accounts that were removed since do not come back.
+      parameters:
+      - name: dryRun
+        in: query
+        description: Show the result, and store nothing.
+        schema:
+          type: string
+          enum: [All]
       requestBody:
         content:
           application/json:
@@ -479,6 +496,7 @@ paths:
               additionalProperties: false
               properties:
                 revision: {type: integer, description: The default is the one before the latest.}
+                base: {type: integer, description: Refuse unless this revision is still in force.}
       responses:
         '200': {$ref: '#/components/responses/putPolicy'}
         default: {$ref: '#/components/responses/Status'}
@@ -607,20 +625,14 @@ paths:
     - {$ref: '#/components/parameters/name'}
     put:
       summary: Store a job secret, or replace all of its values
-      requestBody:
-        required: true
-        content:
-          application/json:
-            schema:
-              type: object
-              additionalProperties: false
-              required: [values]
-              properties:
-                values:
-                  type: object
-                  minProperties: 1
-                  maxProperties: 200
-                  additionalProperties: {type: string}
+      requestBody: {$ref: '#/components/requestBodies/SecretValues'}
+      responses:
+        '200': {$ref: '#/components/responses/putRegistries'}
+        '201': {$ref: '#/components/responses/putRegistries'}
+        default: {$ref: '#/components/responses/Status'}
+    patch:
+      summary: Add or change some keys of a job secret, and keep the others
+      requestBody: {$ref: '#/components/requestBodies/SecretValues'}
       responses:
         '200': {$ref: '#/components/responses/putRegistries'}
         '201': {$ref: '#/components/responses/putRegistries'}
@@ -640,6 +652,12 @@ paths:
         in: query
         description: For the jobs that name none. The default is the caller's own.
         schema: {type: string}
+      - name: workspaces
+        in: query
+        description: Look for each job's workspace in storage. One that the job could not enter is a warning,
+          or with `require` a refusal.
+        schema:
+          enum: [warn, require]
       - name: dryRun
         in: query
         description: Check the jobs, and create none.
@@ -793,6 +811,15 @@ paths:
       responses:
         '200': {$ref: '#/components/responses/postFilesMove'}
         default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/files/copy:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    post:
+      summary: Copy a folder to a new one, whole or not at all
+      requestBody: {$ref: '#/components/requestBodies/postFilesMove'}
+      responses:
+        '200': {$ref: '#/components/responses/postFilesBatch'}
+        default: {$ref: '#/components/responses/Status'}
   /paddle/v1/namespaces/{namespace}/files/remove:
     parameters:
     - {$ref: '#/components/parameters/namespace'}
@@ -896,6 +923,13 @@ paths:
       requestBody: {$ref: '#/components/requestBodies/postFilesMove'}
       responses:
         '200': {$ref: '#/components/responses/postFilesMove'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/public/files/copy:
+    post:
+      summary: Copy a folder to a new one, whole or not at all
+      requestBody: {$ref: '#/components/requestBodies/postFilesMove'}
+      responses:
+        '200': {$ref: '#/components/responses/postFilesBatch'}
         default: {$ref: '#/components/responses/Status'}
   /paddle/v1/public/files/remove:
     post:
@@ -1124,6 +1158,12 @@ components:
       in: query
       required: false
       schema: {type: boolean}
+    accountId:
+      name: id
+      in: query
+      required: false
+      schema: {type: string}
+      description: The `id` from a listing. A later account of the same name is then left alone, with a 409.
     replace:
       name: replace
       in: query
@@ -1131,6 +1171,20 @@ components:
       schema: {type: boolean, default: true}
       description: With false, a name that is taken is refused with 409 and the reason AlreadyExists.
   requestBodies:
+    SecretValues:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [values]
+            properties:
+              values:
+                type: object
+                minProperties: 1
+                maxProperties: 200
+                additionalProperties: {type: string}
     postFilesRemove:
       required: true
       content:

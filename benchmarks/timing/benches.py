@@ -15,7 +15,7 @@ from pathlib import Path
 import click
 import yaml
 
-from paddle_core import accounts, names
+from paddle_core import accounts, names, yaml_writing
 from paddle_core.kube.api import Api, Object
 from paddle_core.kube.credentials import Credentials
 from paddle_proxy.accounts import tokens
@@ -103,7 +103,7 @@ class Bench:
     def raise_quotas(self) -> None:
         limits = yaml.safe_load(shipped_files()["limits.yaml"])
         limits["default"]["quota"] |= _QUOTA
-        self._put({"limits.yaml": yaml.safe_dump(limits)})
+        self._put({"limits.yaml": yaml_writing.dump(limits)})
 
         def raised() -> bool:
             quotas = self.read("/api/v1/resourcequotas")["items"]

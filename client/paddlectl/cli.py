@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from paddle_core import __version__
+from paddle_core import __version__, commands
 from paddlectl import options
 
 # Where each command is, under paddlectl.commands. A module is imported only when its command is run.
@@ -73,7 +73,7 @@ _MEANT = {
 _INTERRUPTED = 130
 
 
-class _Root(options.Group):
+class _Root(commands.Main, options.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(_COMMANDS)
 

@@ -35,7 +35,7 @@ def path(*steps: str) -> str:
 class Connection:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._idle: list[tuple[float, http.client.HTTPSConnection]] = []
+        self._idle: list[tuple[float, http.client.HTTPConnection]] = []
         try:
             url = urlsplit(settings.server)
             if url.scheme != "https" or not url.hostname or url.username:
@@ -212,7 +212,7 @@ class Connection:
                 ):
                     return connection
                 connection.close()
-        return dialing.dial(self._host, self._port, self._tls)
+        return dialing.dial(self._host, self._port, self._tls, self.settings)
 
 
 class Reply:

@@ -5,6 +5,7 @@ import contextlib
 import http.client
 import ipaddress
 import os
+import socket
 import ssl
 from collections.abc import Mapping
 from pathlib import Path
@@ -52,24 +53,61 @@ def _present(context: ssl.SSLContext, identity: bytes) -> None:
             ) from None
 
 
-def dial(host: str, port: int, context: ssl.SSLContext) -> http.client.HTTPSConnection:
-    proxy = web_proxy(host, port, os.environ)
-    first = (proxy.hostname or "", proxy.port or 80) if proxy else (host, port)
-    connection = http.client.HTTPSConnection(*first, context=context, timeout=_CONNECT_SECONDS)
-    if proxy:
+class _Connection(http.client.HTTPConnection):
+    """Unlike HTTPSConnection, it can check the certificate against another name, and go through SOCKS."""
+
+    default_port = 443
+
+    def __init__(self, host: str, port: int, context: ssl.SSLContext, settings: Settings) -> None:
+        self._tls, self._server_name = context, settings.server_name or host
+        # As in kubectl, a kubeconfig's own proxy is used for every host, whatever $NO_PROXY says.
+        self._proxy_source = "the kubeconfig's proxy-url" if settings.proxy_url else "$HTTPS_PROXY"
+        self._proxy = proxy = (
+            _proxy_address(settings.proxy_url, self._proxy_source)
+            if settings.proxy_url
+            else web_proxy(host, port, os.environ)
+        )
+        if not (proxy and proxy.scheme == "http"):
+            super().__init__(host, port, timeout=_CONNECT_SECONDS)
+            return
+        super().__init__(proxy.hostname or "", proxy.port or 80, timeout=_CONNECT_SECONDS)
         headers = {"Host": f"[{host}]:{port}" if ":" in host else f"{host}:{port}"}
         if proxy.username:
             pair = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}"
             headers["Proxy-Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
-        connection.set_tunnel(host, port, headers)
-    try:
-        connection.connect()
-    except OSError as error:
-        connection.close()
-        if proxy and not isinstance(error, ssl.SSLError):
-            raise OSError(0, f"{error.strerror or error} (through $HTTPS_PROXY, {first[0]})") from None
-        raise
+        self.set_tunnel(host, port, headers)
+
+    def connect(self) -> None:
+        try:
+            if self._proxy and self._proxy.scheme != "http":
+                self.sock = _through_socks(self._proxy, self.host, self.port)
+            else:
+                super().connect()
+            self.sock = self._tls.wrap_socket(self.sock, server_hostname=self._server_name)
+        except OSError as error:
+            self.close()
+            if self._proxy and not isinstance(error, ssl.SSLError):
+                way = f"through {self._proxy_source}, {self._proxy.hostname}"
+                raise OSError(0, f"{error.strerror or error} ({way})") from None
+            raise
+
+
+def dial(host: str, port: int, context: ssl.SSLContext, settings: Settings) -> http.client.HTTPConnection:
+    connection = _Connection(host, port, context, settings)
+    connection.connect()
     return connection
+
+
+def _through_socks(proxy: SplitResult, host: str, port: int) -> socket.socket:
+    from python_socks import ProxyError, ProxyType
+    from python_socks.sync import Proxy
+
+    user, password = (unquote(part) if part else None for part in (proxy.username, proxy.password))
+    try:
+        server = Proxy(ProxyType.SOCKS5, proxy.hostname or "", proxy.port or 1080, user, password, rdns=True)
+        return server.connect(host, port, _CONNECT_SECONDS)
+    except ProxyError as error:
+        raise OSError(0, str(error)) from None
 
 
 def web_proxy(host: str, port: int, environment: Mapping[str, str]) -> SplitResult | None:
@@ -79,11 +117,17 @@ def web_proxy(host: str, port: int, environment: Mapping[str, str]) -> SplitResu
     rules = ["localhost", "127.0.0.0/8", "::1", *exempt.lower().replace(",", " ").split()]
     if not chosen or any(_covers(rule, host, port) for rule in rules):
         return None
+    return _proxy_address(chosen, "$HTTPS_PROXY")
+
+
+def _proxy_address(text: str, source: str) -> SplitResult:
     with contextlib.suppress(ValueError):
-        url = urlsplit(chosen if "://" in chosen else f"http://{chosen}")
-        if url.scheme == "http" and url.hostname and url.port != 0:
+        url = urlsplit(text if "://" in text else f"http://{text}")
+        if url.scheme in ("http", "socks5", "socks5h") and url.hostname and url.port != 0:
             return url
-    raise Failure("$HTTPS_PROXY must be of the form http://[USER:PASSWORD@]HOST[:PORT]")
+    raise Failure(
+        f"{source} must be of the form http://[USER:PASSWORD@]HOST[:PORT], or the same with socks5://"
+    )
 
 
 def _covers(rule: str, host: str, port: int) -> bool:

@@ -1,50 +1,13 @@
-"""Files of KEY=VALUE lines. No error quotes a line, since any part of one may be a secret."""
+"""A user's file of KEY=VALUE lines."""
 
-import re
-
-from paddle_core import credentials
+from paddle_core import env_files
+from paddle_core.problems import InputError
 from paddlectl.errors import Failure
 from paddlectl.files import Source
 
-_SKIPPED = re.compile(r"(?:\s+|#.*)*")
-_ASSIGNMENT = re.compile(r"(?:export[ \t]+)?([^\s=]+)[ \t]*=")
-_QUOTED = re.compile(r"""[ \t]*(?:'([^']*)'|"((?:[^"\\]|\\.)*)")[ \t]*(?:#[^\n]*)?(?=\n|\Z)""", re.DOTALL)
-_BARE = re.compile(r"[^\n]*")
-_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", '"': '"', "\\": "\\", "$": "$"}
-
 
 def parse(source: Source) -> dict[str, str]:
-    text, at = source.text.replace("\r", "\n"), 0
-    values: dict[str, str] = {}
-
-    def fault(message: str) -> Failure:
-        line = text.count("\n", 0, at) + 1
-        return Failure(f"{source.name}:{line}: {message}")
-
-    while (at := _end(_SKIPPED, text, at)) < len(text):
-        assignment = _ASSIGNMENT.match(text, at)
-        if not assignment or not credentials.is_key(key := assignment[1]):
-            raise fault("expected KEY=VALUE, with a key of letters, digits, '_', '-' and '.'")
-        if key in values:
-            raise fault("this key is set twice")
-        if quoted := _QUOTED.match(text, assignment.end()):
-            values[key], at = _unescape(quoted[2]) if quoted[1] is None else quoted[1], quoted.end()
-            continue
-        end = _end(_BARE, text, assignment.end())
-        bare = text[assignment.end() : end]
-        if bare.lstrip().startswith(("'", '"')):
-            raise fault("the quote is not closed, or text follows it")
-        # Docker keeps such a tail and a shell drops it. A wrong guess could never be seen.
-        if re.search(r"\s#", bare):
-            raise fault("put the value in quotes, to show whether the '#' is part of it")
-        values[key], at = bare.strip(), end
-    return values
-
-
-def _end(pattern: re.Pattern[str], text: str, at: int) -> int:
-    match = pattern.match(text, at)
-    return match.end() if match else at
-
-
-def _unescape(text: str) -> str:
-    return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[0]), text)
+    try:
+        return env_files.parse(source.text)
+    except InputError as error:
+        raise Failure(f"{source.name}:{error.problems[0].line}: {error.problems[0].message}") from None

@@ -22,31 +22,60 @@ class Held:
     made_here: bool
 
 
+@dataclass(frozen=True)
+class Merge:
+    """A token that `paddlectl kubeconfig` put into a file during this sign-in."""
+
+    file: Path
+    token: str = field(repr=False)
+
+
 def is_sendable(token: object) -> bool:
     return isinstance(token, str) and token.isascii() and token.isprintable() and token != ""
 
 
 def find(config: Path, server: str, user: str) -> Held | None:
     path = _beside(config)
-    for entry in _entries(path, rewriting.read(path, _WHAT)):
-        if (entry.get("server"), entry.get("user")) == (server, user):
-            return Held(str(entry["token"]), entry.get("origin") == "password")
-    return None
+    entry = _entry(path, rewriting.read(path, _WHAT), server, user)
+    return Held(str(entry["token"]), entry.get("origin") == "password") if entry else None
+
+
+def merges(config: Path, server: str, user: str) -> list[Merge]:
+    path = _beside(config)
+    listed = _entry(path, rewriting.read(path, _WHAT), server, user).get("merged") or ()
+    try:
+        return [Merge(Path(one["file"]), str(one["token"])) for one in listed]
+    except (LookupError, TypeError):
+        raise Failure(f"{path} is damaged; delete it, and sign in again") from None
+
+
+def record_merge(config: Path, server: str, user: str, merge: Merge) -> None:
+    path = _beside(config)
+    with rewriting.editing(path, _WHAT) as raw:
+        entry = _entry(path, raw, server, user)
+        entry["merged"] = [*(entry.get("merged") or ()), {"file": str(merge.file), "token": merge.token}]
 
 
 def keep(config: Path, server: str, user: str, held: Held | None) -> None:
-    """None forgets the token."""
+    """None forgets the token, and the record of its merges. A new token inherits that record."""
     path = _beside(config)
     with rewriting.editing(path, _WHAT) as raw:
-        kept = [one for one in _entries(path, raw) if (one.get("server"), one.get("user")) != (server, user)]
+        earlier = _entry(path, raw, server, user)
+        kept = [one for one in _entries(path, raw) if one is not earlier]
         if held:
             origin = "password" if held.made_here else "given"
-            kept.append({"server": server, "user": user, "token": held.token, "origin": origin})
+            kept.append(earlier | {"server": server, "user": user, "token": held.token, "origin": origin})
         raw |= {"format": FORMAT, "tokens": kept}
 
 
 def _beside(config: Path) -> Path:
     return config.with_name(f"{config.name}.tokens")
+
+
+def _entry(path: Path, raw: dict[str, Any], server: str, user: str) -> dict[str, Any]:
+    return next(
+        (one for one in _entries(path, raw) if (one.get("server"), one.get("user")) == (server, user)), {}
+    )
 
 
 def _entries(path: Path, raw: dict[str, Any]) -> list[dict[str, Any]]:

@@ -47,6 +47,29 @@ def merge(config: Object, ours: Object, taken: frozenset[tuple[str, str]], *, us
     return str(earlier["name"])
 
 
+def remove(config: Object, token: str) -> list[str]:
+    """Takes out our contexts that hold this token, and what only they use. Returns the contexts' names."""
+    holders = [
+        one["name"] for one in config.get("users") or () if (one.get("user") or {}).get("token") == token
+    ]
+    contexts = config.get("contexts") or []
+    ours = [
+        one for one in contexts if settings.is_ours(one["context"]) and one["context"].get("user") in holders
+    ]
+    if not ours:
+        return []
+    config["contexts"] = [one for one in contexts if one not in ours]
+    for kind in ("cluster", "user"):
+        unused = {one["context"].get(kind) for one in ours} - {
+            one["context"].get(kind) for one in config["contexts"]
+        }
+        config[f"{kind}s"] = [one for one in config.get(f"{kind}s") or () if one["name"] not in unused]
+    names = [str(one["name"]) for one in ours]
+    if config.get("current-context") in names:
+        config["current-context"] = ""
+    return names
+
+
 def names_in(config: Object) -> set[tuple[str, str]]:
     """What it defines, and what its contexts refer to."""
     kinds = ("cluster", "user", "context")

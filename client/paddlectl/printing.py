@@ -77,11 +77,11 @@ def data(value: object, form: str) -> None:
     if form == "json":
         click.echo(json.dumps(value, indent=2))
     else:
-        import yaml
+        from paddle_core import yaml_writing
 
-        text = yaml.safe_dump(value, sort_keys=False, allow_unicode=True)
+        text = yaml_writing.dump(value)
         if plain(text, keep="\n") != text or not (text.isascii() or _takes_unicode()):
-            text = yaml.safe_dump(value, sort_keys=False)
+            text = yaml_writing.dump(value, ascii_only=True)
         click.echo(text, nl=False)
 
 

@@ -1,7 +1,6 @@
 """Changing a YAML file that holds secrets: privately, whole or not at all, and sparing what is not ours."""
 
 import contextlib
-import copy
 import os
 import re
 import time
@@ -11,6 +10,7 @@ from typing import Any
 
 import yaml
 
+from paddle_core import yaml_writing
 from paddle_core.problems import InputError
 from paddlectl.errors import Failure
 
@@ -20,15 +20,10 @@ _LOCK_SECONDS = 3
 _TAG = "tag:yaml.org,2002:"
 
 
-class _Scalar(str):
-    """Text as it was typed. Read as a number, the password 0123 would be sent, and saved, as 83."""
-
-    node: yaml.ScalarNode
-
-
 class _Loader(yaml.SafeLoader):
-    def scalar(self, node: Any) -> _Scalar:
-        text = _Scalar(node.value)
+    def scalar(self, node: Any) -> yaml_writing.Verbatim:
+        """Read as a number, the password 0123 would be sent, and saved, as 83."""
+        text = yaml_writing.Verbatim(node.value)
         text.node = node
         return text
 
@@ -41,17 +36,8 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-class _Dumper(yaml.SafeDumper):
-    def text(self, text: str) -> yaml.ScalarNode:
-        # kubectl reads a bare y or 1e3 as no text, though PyYAML does.
-        style = "|" if "\n" in text else '"' if re.match(r"[yYnN]\Z|[0-9]", text) else None
-        return self.represent_scalar(f"{_TAG}str", text, style)
-
-
 for _kind in ("str", "int", "float", "bool", "timestamp", "binary", "value"):
     _Loader.add_constructor(_TAG + _kind, _Loader.scalar)
-_Dumper.add_representer(_Scalar, lambda _, text: copy.copy(text.node))
-_Dumper.add_representer(str, _Dumper.text)
 
 
 def read(path: Path, what: str) -> dict[str, Any]:
@@ -105,7 +91,7 @@ def editing(path: Path, what: str) -> Iterator[dict[str, Any]]:
             value = read(path, what)
             yield value
             # Through a link, which a dotfiles manager may have put there.
-            _replace(path.resolve(), yaml.dump(value, None, _Dumper, sort_keys=False, allow_unicode=True))
+            _replace(path.resolve(), yaml_writing.dump(value))
     except OSError as error:
         raise Failure(f"cannot write {path}: {error.strerror}") from None
 

@@ -1,6 +1,7 @@
 """Which proxy to talk to, and as whom."""
 
 import base64
+import contextlib
 import os
 import shlex
 from dataclasses import dataclass, field
@@ -34,6 +35,9 @@ class Settings:
     # Only from a kubeconfig: a certificate and key that it holds inline, as PEM, and its `exec` entry.
     identity: bytes = field(default=b"", repr=False)
     plugin: dict[str, Any] | None = field(default=None, repr=False)
+    # Only from a kubeconfig: its `proxy-url`, which may hold a password, and its `tls-server-name`.
+    proxy_url: str = field(default="", repr=False)
+    server_name: str = ""
 
 
 def load(kubeconfig: Path | None, datacenter: str | None = None) -> Settings:
@@ -86,6 +90,15 @@ def shadow() -> str | None:
     except Failure:
         return ", ".join(map(str, kubeconfig_paths()))
     return found.source if found else None
+
+
+def other_account(entry: Datacenter) -> str | None:
+    """As `shadow`, but None too if that kubeconfig is for this datacenter's own server and user."""
+    with contextlib.suppress(Failure):
+        found = _implied_kubeconfig()
+        if found and entry.is_at(found.server) and found.token.startswith(f"paddle.{entry.username}."):
+            return None
+    return shadow()
 
 
 def kubeconfig_paths() -> list[Path]:
@@ -164,7 +177,19 @@ def _build(
     if (namespace := str(context.get("namespace") or "")) and not names.is_dns_label(namespace):
         raise Failure(f"the kubeconfig's namespace, {quote(namespace)}, is not a valid name")
     server = cluster[0]["server"].rstrip("/")
-    return Settings(server, ca, namespace, token, source, certificate, identity=identity, plugin=plugin)
+    proxy_url, server_name = (str(cluster[0].get(key) or "") for key in ("proxy-url", "tls-server-name"))
+    return Settings(
+        server,
+        ca,
+        namespace,
+        token,
+        source,
+        certificate,
+        identity=identity,
+        plugin=plugin,
+        proxy_url=proxy_url,
+        server_name=server_name,
+    )
 
 
 def _certificate(entry: dict[str, Any], folder: Path) -> tuple[tuple[Path, Path] | None, bytes]:

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 
-from paddlectl import datacenters, keyrings, printing, settings
+from paddlectl import datacenters, keyrings, merging, printing, rewriting, settings
 from paddlectl.connecting import Connection, path
 from paddlectl.datacenters import Config, Datacenter
 from paddlectl.errors import Failure, NotSignedIn, Unreachable
@@ -19,7 +19,7 @@ def record(config: Config, entry: Datacenter, held: Held) -> None:
     datacenters.save(config.path, entry, current=True)
     try:
         if earlier and earlier.made_here:
-            _revoke(config, entry, earlier)
+            _revoke(config, entry, earlier.token)
         replaced = config.all.get(entry.name)
         if replaced and not (replaced.is_at(entry.server) and replaced.username == entry.username):
             release(config, replaced)
@@ -39,13 +39,15 @@ def release(config: Config, entry: Datacenter) -> None:
 
 
 def end(config: Config, entry: Datacenter, *, force: bool) -> str:
-    """Returns a sentence that says what became of the token."""
+    """Also ends the contexts that the sign-in merged. Returns a sentence on what became of the token."""
     if (held := keyrings.find(config.path, entry.server, entry.username)) is None:
         return f"You are not signed in to {entry.name}."
     fate = "The token that you gave is forgotten here, and stays valid."
+    merges = keyrings.merges(config.path, entry.server, entry.username)
     if held.made_here:
         try:
-            _revoke(config, entry, held)
+            for token in dict.fromkeys((*(merge.token for merge in merges), held.token)):
+                _revoke(config, entry, token)
             fate = "The token is revoked."
         except Failure as error:
             if not force:
@@ -54,11 +56,25 @@ def end(config: Config, entry: Datacenter, *, force: bool) -> str:
                 raise kind(f"{error.message}; {advice}") from None
             printing.warn(f"the token stays valid until it expires: {error.message}")
             fate = "The token is forgotten here."
+    for merge in merges:
+        _unmerge(merge)
     keyrings.keep(config.path, entry.server, entry.username, None)
     return f"Signed out of {entry.name}. {fate}"
 
 
-def _revoke(config: Config, entry: Datacenter, held: Held) -> None:
-    once = dataclasses.replace(settings.of(config.path, entry), token=held.token, password="")
+def _unmerge(merge: keyrings.Merge) -> None:
+    """A file that no longer holds the token is left as it is."""
+    try:
+        if merging.remove(rewriting.read(merge.file, "a kubeconfig"), merge.token):
+            with rewriting.editing(merge.file, "a kubeconfig") as kubeconfig:
+                removed = merging.remove(kubeconfig, merge.token)
+            printing.note(f"The context {', '.join(removed)} is removed from {merge.file}.")
+    except (Failure, LookupError, TypeError, AttributeError) as error:
+        cause = error.message if isinstance(error, Failure) else "it is not a kubeconfig"
+        printing.warn(f"this sign-in's context may still be in {merge.file}: {cause}")
+
+
+def _revoke(config: Config, entry: Datacenter, token: str) -> None:
+    once = dataclasses.replace(settings.of(config.path, entry), token=token, password="")
     with contextlib.suppress(NotSignedIn):
         Connection(once).call("POST", path("logout"))

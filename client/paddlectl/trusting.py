@@ -94,7 +94,7 @@ def _presented(settings: Settings) -> list[bytes]:
 
 def _handshake(settings: Settings, context: ssl.SSLContext) -> list[bytes]:
     url = urlsplit(settings.server)
-    with closing(dialing.dial(url.hostname or "", url.port or 443, context)) as connection:
+    with closing(dialing.dial(url.hostname or "", url.port or 443, context, settings)) as connection:
         tls: Any = connection.sock
         if hasattr(tls, "get_unverified_chain"):
             return list(tls.get_unverified_chain())

@@ -12,17 +12,18 @@ from paddle_controller.settings import Settings
 from paddle_controller.tenants import volumes
 from paddle_controller.tenants.networks import Network
 from paddle_controller.tenants.volumes import Volume
-from paddle_core import __version__
+from paddle_core import __version__, commands
 from paddle_core.kube import monitoring, running
 from paddle_core.kube.credentials import Credentials
 
 
 @click.command(
+    cls=commands.Main,
     context_settings={
         "help_option_names": ["-h", "--help"],
         "show_default": True,
         "auto_envvar_prefix": "PADDLE",
-    }
+    },
 )
 @click.version_option(__version__)
 @running.kubeconfig_option

@@ -28,7 +28,7 @@ async def control(
     metrics.TASKS.set_function(lambda: len(asyncio.all_tasks()))
     async with Api(credentials, "paddle-controller") as api:
         election = Election(api, identity)
-        async with monitoring.serving(monitor, election.why_not_ready):
+        async with monitoring.serving(monitor, election.why_not_ready, election.why_not_live):
             await election.lead(lambda: _work(api, settings))
 
 
@@ -48,7 +48,7 @@ async def _work(api: Api, settings: Settings) -> None:
         # Acting on half a picture would make again what already exists.
         for mirror in mirrors:
             await mirror.synced.wait()
-        for part in (tenants.queue, planner, runner.queue, accountant):
+        for part in (tenants.queue, planner, runner, accountant):
             tasks.create_task(part.run())
         with metrics.leading(jobs):
             logger.info("ready")

@@ -33,5 +33,6 @@ async def run(work: Callable[[], T], seconds: float | None = None) -> T:
 
     threading.Thread(target=target, daemon=True).start()
     with contextlib.suppress(TimeoutError):
-        return await asyncio.wait_for(asyncio.wrap_future(outcome), seconds or _SECONDS)
+        async with asyncio.timeout(seconds or _SECONDS):
+            return await asyncio.wrap_future(outcome)
     raise silent

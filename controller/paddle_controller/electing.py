@@ -21,6 +21,8 @@ _NAME = "paddle-controller"
 _LEASE_SECONDS = 15
 _RENEW_SECONDS = 10
 _PAUSE_SECONDS = 2
+# Well above one try for the lease and its pause, whatever the API server does.
+_STUCK_SECONDS = 30
 
 
 class Election:
@@ -31,6 +33,13 @@ class Election:
         # Measured on our own clock, which need not agree with the holder's.
         self._unchanged_since = 0.0
         self._read_at: float | None = None
+        self._tried_at = time.monotonic()
+
+    def why_not_live(self) -> str:
+        """A leader and a standby both keep trying for the lease. One that does not can only be restarted."""
+        if time.monotonic() - self._tried_at > _STUCK_SECONDS:
+            return "the controller neither leads nor stands by: its work has not stopped"
+        return ""
 
     def why_not_ready(self) -> str:
         """A standby that can see the lease is ready, or a rolling update would wait for it for ever."""
@@ -66,7 +75,7 @@ class Election:
 
     async def _claim(self, seconds: float) -> float:
         """Until when this process may act, or 0 if it could not take or renew the lease in `seconds`."""
-        began = time.monotonic()
+        began = self._tried_at = time.monotonic()
         try:
             async with asyncio.timeout(seconds):
                 lease = await self._api.find(f"{_LEASES}/{_NAME}")

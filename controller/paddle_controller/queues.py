@@ -37,8 +37,11 @@ class Queue(Generic[K]):
         self._timers[key] = asyncio.get_running_loop().call_later(seconds, self.add, key)
 
     async def run(self) -> None:
+        """When cancelled, it ends only once every worker has."""
         try:
-            await asyncio.gather(*(self._worker() for _ in range(self._workers)))
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(self._workers):
+                    workers.create_task(self._worker())
         finally:
             for key in list(self._timers):
                 self._clear_timer(key)
@@ -48,7 +51,9 @@ class Queue(Generic[K]):
             timer.cancel()
 
     async def _worker(self) -> None:
-        while True:
+        task = asyncio.current_task()
+        # The work may swallow a cancellation, or turn it into another error.
+        while task and not task.cancelling():
             key = await self._line.get()
             self._due.remove(key)
             self._busy.add(key)

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-import yaml
-
-from paddle_core import names, schemas
+from paddle_core import names, schemas, yaml_writing
 
 HEADER = "# Generated from schemas/trainingjob.json by `make crd`. Do not edit.\n"
 
@@ -48,7 +46,7 @@ def render() -> str:
             "versions": [version],
         },
     }
-    return HEADER + yaml.safe_dump(definition, sort_keys=False, width=100)
+    return HEADER + yaml_writing.dump(definition)
 
 
 def _structural(schema: schemas.Schema) -> schemas.Schema:
@@ -67,7 +65,7 @@ def _structural(schema: schemas.Schema) -> schemas.Schema:
             result[key] = list(value) if isinstance(value, list) else value
     # A default in the CRD would be stored, and the stored job is to be what the user wrote.
     if "default" in schema:
-        result["description"] += f" Default: {yaml.safe_dump([schema['default']])[2:].strip()}."
+        result["description"] += f" Default: {yaml_writing.dump([schema['default']])[2:].strip()}."
     return result
 
 

@@ -1,11 +1,15 @@
 """What a registry credential or a job secret may be called, and may hold. No fault quotes a value."""
 
+import hashlib
+import json
 import re
 from collections.abc import Mapping
 
 from paddle_core import names
 from paddle_core.problems import quote
 
+# The ConfigMap in each namespace that records the Secrets that the proxy made there.
+INDEX = "paddle-credentials"
 MAX_KEYS = 200
 MAX_KEY_LENGTH = 253
 # Linux starts no program that has a variable of 128 KiB, counting its name.
@@ -25,6 +29,20 @@ def name_fault(name: str, *, registry: bool) -> str | None:
     if registry and name.startswith(names.JOB_SECRET_PREFIX):
         return f'a registry\'s name cannot start with "{names.JOB_SECRET_PREFIX}", which marks job secrets'
     return None
+
+
+def added_key_secret(secret: str, key: str) -> str:
+    """The Secret of a key that was added later. The proxy cannot read a Secret, and so cannot extend one."""
+    return f"{secret}.key-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
+
+
+def holder(index: Mapping[str, str], secret: str, key: str) -> str:
+    """The Secret that has this key, or will once it is added. `index` is the data of the ConfigMap INDEX."""
+    added = added_key_secret(secret, key)
+    try:
+        return added if added in index or key not in json.loads(index[secret])["keys"] else secret
+    except (ValueError, LookupError, TypeError):
+        return secret
 
 
 def is_key(text: str) -> bool:

@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from paddle_core import names, summaries
+from paddle_core.problems import quote
 
 _SHOWN_JOBS = 5
 
@@ -17,6 +18,23 @@ def checkpoint_folder(job: dict[str, Any], home: str) -> str:
     if moved:
         return posixpath.normpath(str(moved[-1]["value"])) if moved[-1].get("value") else ""
     return f"{home}/checkpoints/{metadata['name']}-{metadata['uid'][:8]}"
+
+
+def unmounted(workspace: str, namespace: str, datacenter: str) -> str:
+    """Why a job's pods would not have this part of storage; empty if they would, or if it is in the image.
+
+    An empty `namespace` or `datacenter` is one that is not known.
+    """
+    match PurePosixPath(posixpath.normpath(workspace)).parts[1:]:
+        case ("pfs", other, *_) if datacenter and other != datacenter:
+            return f"is in the datacenter {quote(other)}, and this one is {quote(datacenter)}"
+        case ("pfs", _, "home", owner, *_) if namespace and owner != namespace:
+            return f"is in the home of {quote(owner)}, and a job in {quote(namespace)} has only its own"
+        case ("pfs", _, "home", _, *_) | ("pfs", _, "public", *_):
+            return ""
+        case ("pfs", *_):
+            return "is neither in a home nor in the public folder"
+    return ""
 
 
 def in_use(path: str, jobs: Iterable[dict[str, Any]], datacenter: str) -> str:

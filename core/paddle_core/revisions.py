@@ -6,7 +6,7 @@ The proxy records a revision only of files that it has checked, so the newest is
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -21,6 +21,11 @@ LIMITS = "limits.yaml"
 FILES = (POLICY, LIMITS)
 # The author of the policy that a new installation starts with.
 SHIPPED = "(shipped)"
+KEPT = 20
+KEPT_NOTE = (
+    f"The last {KEPT} revisions are kept, and beside them the last {KEPT} that are not just a change of"
+    " members or quota. Older ones are deleted."
+)
 
 _PREFIX = f"{LIVE}-"
 _CHANGE = f"{names.GROUP}/change"
@@ -28,12 +33,16 @@ _CHANGE = f"{names.GROUP}/change"
 
 @dataclass(frozen=True)
 class Change:
-    """Who wrote the files, when and why. `removed` names an account whose lines the change dropped."""
+    """Who wrote the files, when and why. `removed` names an account whose lines the change dropped.
+
+    `minor` marks a change of members or quota from a form.
+    """
 
     author: str
     time: int
     note: str = ""
     removed: str = ""
+    minor: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,7 +81,9 @@ def change_of(config_map: dict[str, Any]) -> Change | None:
         record = json.loads(config_map["metadata"]["annotations"][_CHANGE])
         if record["format"] != FORMAT or record["digest"] != digest(*files_of(config_map).values()):
             return None
-        change = Change(record["author"], record["time"], record["note"], record["removed"])
+        change = Change(
+            record["author"], record["time"], record["note"], record["removed"], record.get("minor") is True
+        )
     except (KeyError, TypeError, ValueError, RecursionError):
         return None
     texts = (change.author, change.note, change.removed)
@@ -88,6 +99,16 @@ def history(config_maps: Iterable[dict[str, Any]]) -> list[Revision]:
         if (number := number_of(config_map["metadata"]["name"])) and (change := change_of(config_map))
     ]
     return sorted(found, key=lambda revision: revision.number)
+
+
+def surplus(revisions: Sequence[Revision]) -> list[Revision]:
+    """Those that are no longer kept. Minor changes push out only each other.
+
+    A removal is never minor, so it is kept for as long as any revision from before it, as a rollback needs.
+    """
+    major = [one for one in revisions if not one.change.minor]
+    kept = {one.number for one in (*revisions[-KEPT:], *major[-KEPT:])}
+    return [one for one in revisions if one.number not in kept]
 
 
 def number_of(name: str) -> int:

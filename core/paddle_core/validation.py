@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
-from paddle_core import amounts, names, quantities, schemas
+from paddle_core import amounts, launchers, names, quantities, schemas
 from paddle_core.amounts import GPU, OLD_GPU
 from paddle_core.limits import JobLimits, matches
 from paddle_core.problems import FieldPath, Problem, quote
@@ -44,7 +44,10 @@ def check(job: Any, limits: JobLimits | None = None, most: int = schemas.MAX_PRO
 
 
 def warnings(job: Any) -> list[Problem]:
-    """Old spellings and fields with no effect. A stored job may have faults, so any JSON value will do."""
+    """Old spellings, fields with no effect, and a launcher that would split the job.
+
+    A stored job may have faults, so any JSON value will do.
+    """
     job = schemas.without_nulls(job)
     found = [
         Problem(("spec", role, "resources", part, OLD_GPU), f'is an old spelling, read as "{GPU}"')
@@ -58,6 +61,10 @@ def warnings(job: Any) -> list[Problem]:
     count = pserver.get("min-instance", 1)
     if pserver.get("max-instance", count) != count:
         found.append(Problem(("spec", "pserver", "max-instance"), f"is ignored; the job runs {quote(count)}"))
+    trainer = _fields_at(job, "spec", "trainer")
+    several = trainer.get("max-instance", trainer.get("min-instance", 1)) != 1
+    if several and (launcher := launchers.find(str(trainer.get("entrypoint")))) and launcher.splitting:
+        found.append(Problem(("spec", "trainer", "entrypoint"), launcher.splitting))
     return found
 
 

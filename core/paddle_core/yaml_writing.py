@@ -1,5 +1,6 @@
-"""YAML that Kubernetes reads back as it was meant."""
+"""The one writer of YAML. Kubernetes and PyYAML both read its output as it was meant. It uses no anchors."""
 
+import copy
 import re
 from typing import Any
 
@@ -7,6 +8,12 @@ import yaml
 
 # PyYAML leaves these bare, though Kubernetes' YAML reads them as booleans and numbers.
 _NOT_TEXT = re.compile(r"[yYnN]|[-+._]*[0-9][-+._0-9a-fA-FxXoO]*")
+
+
+class Verbatim(str):
+    """A scalar from a user's file, which is written back as it was typed there."""
+
+    node: yaml.ScalarNode
 
 
 class _Dumper(yaml.SafeDumper):
@@ -21,7 +28,8 @@ def _text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
 
 
 _Dumper.add_representer(str, _text)
+_Dumper.add_representer(Verbatim, lambda _, text: copy.copy(text.node))
 
 
-def dump(value: object) -> str:
-    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
+def dump(value: object, *, ascii_only: bool = False) -> str:
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=not ascii_only, width=2**30)

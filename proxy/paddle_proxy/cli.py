@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from paddle_core import __version__, kubeconfigs
+from paddle_core import __version__, commands, kubeconfigs
 from paddle_core.kube import monitoring, running
 from paddle_core.kube.api import Api
 from paddle_core.kube.credentials import Credentials
@@ -21,7 +21,9 @@ from paddle_proxy.sources import Network
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.group(
+    cls=commands.MainGroup, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
+)
 @click.version_option(__version__)
 def main() -> None:
     """The PaddleCloud proxy, which stands between users and the Kubernetes API server."""

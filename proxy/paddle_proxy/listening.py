@@ -130,6 +130,8 @@ class Listener:
                 accepted,
                 ssl=self._tls(),
                 ssl_handshake_timeout=self._patience.handshake,
+                # A connection that is closed as idle may still hold the end of an answer for a slow reader.
+                ssl_shutdown_timeout=self._patience.reader,
             )
         except OSError:
             release()

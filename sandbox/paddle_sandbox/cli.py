@@ -14,6 +14,7 @@ from typing import Any
 
 import click
 
+from paddle_core import commands
 from paddle_sandbox import hints, platforms
 from paddle_sandbox.errors import SandboxError
 from paddle_sandbox.folders import default_root
@@ -30,7 +31,11 @@ folder_option = click.option(
 
 
 def report(line: str) -> None:
-    click.secho(line, err=True, dim=True)
+    """A reader that has left, as `head` does, is no reason to stop the work."""
+    try:
+        click.secho(line, err=True, dim=True)
+    except OSError:
+        commands.discard(sys.stderr.fileno())
 
 
 @contextmanager
@@ -53,7 +58,7 @@ def plain_failures() -> Iterator[None]:
         raise click.ClickException(str(error)) from None
 
 
-@click.group()
+@click.group(cls=commands.MainGroup)
 def main() -> None:
     """A real Kubernetes control plane with PaddleCloud on it, on this machine, without root."""
 

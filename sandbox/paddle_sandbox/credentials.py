@@ -4,8 +4,7 @@ import base64
 import json
 from pathlib import Path
 
-import yaml
-
+from paddle_core import yaml_writing
 from paddle_sandbox import certificates
 from paddle_sandbox.certificates import Pair, Subject
 from paddle_sandbox.clusters import Cluster
@@ -111,4 +110,4 @@ def _write_kubeconfig(cluster: Cluster, path: Path, user: dict[str, str], *, inl
         "contexts": [{"name": name, "context": {"cluster": name, "user": path.stem}}],
         "current-context": name,
     }
-    write_private(path, yaml.safe_dump(config, sort_keys=False))
+    write_private(path, yaml_writing.dump(config))

@@ -187,6 +187,48 @@ def test_uploads_show_progress_survive_a_lost_piece_and_name_what_failed(page, f
     )
 
 
+def test_an_upload_asks_before_it_replaces_a_file_that_the_page_does_not_list(page, user, sign_in, tmp_path):
+    sign_in(user.name)
+    page.goto("files")
+    storage.plant(tmp_path, {"model": b"mine"})
+    storage.plant(storage.home(user), {"model": b"the job's"})
+    page.once("dialog", lambda dialog: dialog.dismiss())
+    page.locator("#picked").set_input_files(tmp_path / "model")
+    expect(page.get_by_role("alert")).to_contain_text("model: it is here already, and was kept")
+    assert storage.contents(storage.home(user)) == {"model": b"the job's"}
+
+    (storage.home(user) / "link").symlink_to("model")
+    page.once("dialog", lambda dialog: dialog.accept())
+    page.locator("#picked").set_input_files(storage.plant(tmp_path, {"link": b"mine"}) / "link")
+    expect(page.get_by_role("status")).to_have_text("Uploaded 1 of 1 file")
+    assert storage.contents(storage.home(user)) == {"model": b"the job's", "link": b"mine"}
+
+
+def test_pasted_yaml_outlasts_a_reload_back_and_the_end_of_a_sign_in(page, farm, user, sign_in):
+    sign_in(user.name)
+    page.goto("submit")
+    press(page, "Edit as YAML")
+    manifest = page.get_by_label("Manifest", exact=True)
+    manifest.fill(text := json.dumps(job("pasted", suspend=True)))
+    page.reload()
+    expect(manifest).to_have_value(text)
+    page.goto("quota")
+    page.go_back()
+    expect(manifest).to_have_value(text)
+
+    surfers.give_password(farm.admin, user.name)
+    page.get_by_role("button", name="Submit").click()
+    page.get_by_label("Name").fill(user.name)
+    page.get_by_label("Password").fill(surfers.PASSWORD)
+    page.keyboard.press("Enter")
+    expect(manifest).to_have_value(text)
+    address = page.url
+    page.get_by_role("button", name="Submit").click()
+    expect(page.get_by_role("heading", name="pasted")).to_be_visible()
+    page.goto(address)
+    expect(manifest).not_to_have_value(text)
+
+
 def test_reload_and_back_send_no_form_twice_and_a_refused_dialog_opens_again(page, farm, user, sign_in):
     sign_in(user.name)
     page.goto("files")

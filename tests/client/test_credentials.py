@@ -10,6 +10,7 @@ from paddlectl import envfiles
 from paddlectl.errors import Failure
 from paddlectl.files import Source
 from tests.support.jobs import job
+from tests.support.laptops import Laptop
 from tests.support.waiting import eventually
 
 LOGIN = {"server": "registry.example.com", "username": "robot", "password": "hunter2"}
@@ -67,6 +68,32 @@ def test_a_secret_takes_stdin_files_and_env_files_and_is_replaced_whole(user, cl
     assert user.paddlectl("get", "secrets").stdout.splitlines()[1].split()[:2] == ["mixed", "A"]
     user.paddlectl("delete", "secret", "mixed")
     assert cluster.request("GET", secrets(user, "job-secret-mixed")).status == 404
+
+
+def test_keys_are_added_beside_the_others_and_a_terminal_is_asked_before_any_is_dropped(
+    new_user, cluster, tmp_path
+):
+    user = new_user()
+
+    def keys():
+        return {
+            one["name"]: one["keys"] for one in user.request("GET", route(user, "job-secrets")).json["items"]
+        }
+
+    def type_key(key, keep):
+        answers = {f"Value of {key}": "x", "Keep those? [Y/n]": keep}
+        Laptop(tmp_path).type("--kubeconfig", user.kubeconfig, "secret", "s", key, answers=answers)
+
+    for key in "AB":
+        user.paddlectl("secret", "s", key, "--add", input=key.lower())
+    type_key("C", "")
+    assert keys() == {"s": ["A", "B", "C"]}
+    assert stored(cluster, user, "job-secret-s")[1] == {"A": "a"}
+    type_key("D", "n")
+    assert keys() == {"s": ["D"]}
+    user.paddlectl("secret", "s", "E", "--add", input="e")
+    user.paddlectl("delete", "secret", "s")
+    assert cluster.request("GET", secrets(user)).json["items"] == []
 
 
 def test_a_value_on_the_command_line_is_refused_and_not_repeated(user):

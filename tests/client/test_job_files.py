@@ -14,7 +14,7 @@ from paddle_sandbox.processes import environment
 from paddlectl import settings
 from paddlectl.connecting import Connection
 from paddlectl.errors import Failure, Unreachable
-from paddlectl.jobs import drafts, packing
+from paddlectl.jobs import drafts, packages, packing
 
 
 @pytest.fixture
@@ -50,6 +50,70 @@ def test_each_submit_has_its_own_copy_without_what_is_ignored(user, package):
     assert held == {".paddleignore", "train.py", "lib", "lib/net.py", "keep.log"}
 
 
+def test_links_inside_a_package_are_carried_and_a_windows_script_is_converted(user, package, tmp_path):
+    (tmp_path / "shared.cfg").write_text("outside")
+    links = {
+        "pkg": "lib",
+        "alias.py": str(package / "train.py"),
+        "cfg": "../shared.cfg",
+        "big": "data/big.bin",
+    }
+    for name, target in (links | {"up": "..", "inputs": "data"}).items():
+        (package / name).symlink_to(target)
+    (package / "run.sh").write_bytes(b"\xef\xbb\xbf#!/bin/sh\r\necho 1\r\n")
+    for more in (["--dry-run"], []):
+        said = user.paddlectl("submit", package, "-t", "train.py", *more).stderr
+        assert re.findall(r'(\w+)" is a symbolic link', said) == ["inputs", "up"]
+    (copy,) = copies(user)
+    carried = {one.name: str(one.readlink()) for one in copy.iterdir() if one.is_symlink()}
+    assert carried == {"pkg": "lib", "alias.py": "train.py"}
+    assert [(copy / name).read_text() for name in ("pkg/net.py", "cfg", "big")] == [
+        "first",
+        "outside",
+        "first",
+    ]
+    assert (copy / "run.sh").read_bytes() == b"#!/bin/sh\necho 1\n"
+    assert b"\r" in (package / "run.sh").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("folder", "words"),
+    [
+        ("{home}/missing", "no such file or folder"),
+        ("{home}/file", "is a file"),
+        ("{home}/../bob/code", 'is in the home of "bob"'),
+        ("/pfs/elsewhere/public", 'is in the datacenter "elsewhere"'),
+    ],
+)
+def test_a_workspace_that_the_job_could_not_enter_fails_a_dry_run_and_warns_a_submit(
+    user, job, folder, words
+):
+    (user.sandbox.folder.storage / "home" / user.name / "file").touch()
+    home = names.home_path(user.request("GET", "/paddle/v1/me").json["datacenter"], user.name)
+    manifest = job("a", suspend=True, trainer={"workspace": folder.format(home=home)})
+    checked = user.paddlectl("submit", "-f", "-", "--dry-run", input=manifest, check=False)
+    assert (checked.returncode, words in checked.stderr) == (1, True)
+    assert words in user.paddlectl("submit", "-f", "-", input=manifest).stderr
+
+
+@pytest.mark.parametrize(("code", "served"), [("print(1)", False), ("fleet.init_server()", True)])
+def test_a_package_in_storage_is_read_to_choose_its_parameter_servers(user, code, served):
+    (folder := user.sandbox.folder.storage / "home" / user.name / "code").mkdir()
+    (folder / "train.py").write_text(code)
+    printed = user.paddlectl("submit", "pfs:code", "-t", "train.py", "--dry-run").stdout
+    assert ("pserver" in yaml.safe_load(printed)["spec"]) == served
+
+
+def test_printed_yaml_means_the_same_to_kubectl_and_to_submit(user):
+    texts = {"LR": "1e-3", "X": "y", "MODE": "0o17"}
+    flags = [f"--env={name}={text}" for name, text in texts.items()]
+    printed = user.paddlectl("submit", "--name", "a", "-e", "true", *flags, "--dry-run").stdout
+    user.kubectl("create", "-f", "-", input=printed)
+    again = user.paddlectl("get", "jobs", "a", "-o", "yaml").stdout
+    user.paddlectl("submit", "-f", "-", "--name", "b", input=again)
+    assert [{one["name"]: one["value"] for one in job["spec"]["env"]} for job in stored(user)] == [texts] * 2
+
+
 def test_a_job_that_the_admin_does_not_allow_is_refused_by_its_flag_before_any_upload(user, package):
     result = user.paddlectl("submit", package, "-t", "train.py", "-s", "0", "-g", "99", check=False)
     assert result.stderr.splitlines() == [
@@ -73,7 +137,7 @@ def test_a_copy_stays_after_a_lost_answer_only_if_its_job_was_made(user, package
     monkeypatch.setattr(drafts, "send", lossy)
     connection = Connection(settings.load(user.kubeconfig))
     with pytest.raises(Failure, match="cut"):
-        packing.submit(connection, [drafts.Draft.of(job("a"))], user.name, package, packing.ignoring(package))
+        packing.submit(connection, [drafts.Draft.of(job("a"))], user.name, packages.read(package))
     assert len(copies(user)) == len(stored(user)) == created
 
 

@@ -1,7 +1,10 @@
 """What needs no server: flags, validation, help, and the screening of a job's output."""
 
 import re
+import resource
 import shlex
+import signal
+import subprocess
 
 import pytest
 import yaml
@@ -9,6 +12,7 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
+from paddle_sandbox.processes import python_command
 from paddlectl import cli
 from paddlectl.jobs import screening
 
@@ -72,6 +76,10 @@ def test_every_spelling_of_the_flags_gives_the_same_job(run, line):
         ("--secret hub/TOKEN", "env.0.name", "TOKEN"),
         ("-m 3Gi", "trainer.resources.limits", {"cpu": 1, "memory": "3Gi"}),
         ("-p 5", "trainer.min-instance", 5),
+        ("-- python train.py --lr 1 'a b' -p 4", "trainer.entrypoint", "python train.py --lr 1 'a b' -p 4"),
+        ("-- 'python train.py | tee log'", "trainer.entrypoint", "python train.py | tee log"),
+        ("-e 'cd . && torchrun train.py'", "framework", "pytorch"),
+        ("-e 'torchrun --node_rank $PADDLE_TRAINER_ID train.py'", "framework", "paddle"),
     ],
 )
 def test_a_flag_sets_its_field(run, line, field, expected):
@@ -96,8 +104,12 @@ def test_a_flag_sets_its_field(run, line, field, expected):
         (f"submit code -e 'python {'x' * 300}.py'", 1, "holds no script"),
         ("submit code -e 'cd x && python other.py' --dry-run", 0, "other.py"),
         ("submit code -e 'python ../other.py' --dry-run", 0, "other.py"),
-        ("submit bare -p 4 -e 'python train.py'", 4, "add `-s 0` to run trainers alone"),
-        ("submit bare -t train.py", 4, "add `-s 0` to run trainers alone"),
+        ("submit bare -p 4 -e 'python train.py' --framework paddle", 4, "add `-s 0` to run trainers alone"),
+        ("submit bare -t train.py --image paddlepaddle/paddle", 4, "add `-s 0` to run trainers alone"),
+        ("submit bare -p 2 -e 'torchrun --standalone train.py' --dry-run", 0, "warning: has --standalone"),
+        ("submit --dry-run -- code", 0, "Using code/job.yaml"),
+        ("submit code -e x -- python train.py", 2, "give the command once"),
+        ("logs a -n team-vision", 2, "did you mean --namespace team-vision?"),
         ("submit bare -t train.py -s 4", 4, "no PaddleCloud account"),
         ("submit bare -t train.py -pscpu 2", 4, "no PaddleCloud account"),
         ("submit pfs:code -t train.py", 4, "no PaddleCloud account"),
@@ -127,27 +139,46 @@ def test_a_command_line_gets_a_clear_answer(run, line, code, said):
 def test_with_no_job_file_of_ours_there_is_a_pserver_for_each_trainer(run, tmp_path, other, more, count):
     if other:
         (tmp_path / "bare/job.yaml").write_text(other)
+    (tmp_path / "bare/train.py").write_text("import paddle")
     result = run(f"submit bare -e x -p 4 --dry-run {more}")
     assert yaml.safe_load(result.stdout)["spec"].get("pserver", {}).get("min-instance", 0) == count
     assert ("give `-s 0`" in result.stderr) == bool(count)
 
 
 @pytest.mark.parametrize(
-    ("file", "text", "passes"),
+    ("file", "text", "served", "warned"),
     [
-        ("lib/roles.py", "if fleet.is_server(): pass", True),
-        ("train.py", "os.environ['TRAINING_ROLE']", True),
-        ("train.py", "import paddle.v2 as paddle", True),
-        ("train.py", "fleet.init(is_collective=True)", False),
-        (".venv/paddle.py", "TRAINING_ROLE", False),
+        ("lib/roles.py", "if fleet.is_server(): pass", True, False),
+        ("train.py", "os.environ['TRAINING_ROLE']", True, False),
+        ("train.py", "import paddle.v2 as paddle", True, False),
+        ("train.py", "import paddle; fleet.init(is_collective=True)", True, True),
+        ("train.py", "import tensorflow", True, True),
+        ("train.py", "import paddle_shards; os.environ['PADDLE_CLOUD_RANK']", False, False),
+        (".venv/paddle.py", "TRAINING_ROLE", False, False),
     ],
 )
-def test_default_pservers_get_a_warning_unless_some_code_could_be_one(run, tmp_path, file, text, passes):
+def test_default_pservers_are_only_for_code_that_could_be_one(run, tmp_path, file, text, served, warned):
     (tmp_path / "bare" / file).parent.mkdir(exist_ok=True)
     (tmp_path / "bare" / file).write_text(text)
-    said = run("submit bare -t train.py").stderr
-    assert "no PaddleCloud account" in said
-    assert ("add `-s 0`" not in said) == passes
+    result = run("submit bare -t train.py --dry-run")
+    assert ("pserver" in yaml.safe_load(result.stdout)["spec"]) == served
+    assert ("add `-s 0`" in result.stderr) == warned
+
+
+def test_a_pytorch_launcher_gets_no_pservers_whatever_the_code_mentions(run, tmp_path):
+    (tmp_path / "bare/train.py").write_text("import tensorflow  # no pserver")
+    spec = yaml.safe_load(run("submit bare -p 2 --dry-run -- torchrun train.py").stdout)["spec"]
+    assert (spec["framework"], spec.get("pserver")) == ("pytorch", None)
+
+
+def test_init_on_a_full_disk_leaves_nothing_for_the_next_one_to_keep(tmp_path):
+    def no_room():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+
+    command = [*python_command("paddlectl"), "init", tmp_path]
+    result = subprocess.run(command, capture_output=True, text=True, preexec_fn=no_room, check=False)
+    assert (result.returncode, "cannot write" in result.stderr, list(tmp_path.iterdir())) == (1, True, [])
 
 
 def test_help_shows_one_spelling_of_each_flag(run):

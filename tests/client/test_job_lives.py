@@ -10,7 +10,12 @@ from contextlib import suppress
 
 import pytest
 
+from paddle_core import names
 from paddle_sandbox.processes import environment, python_command
+from paddlectl import settings
+from paddlectl.connecting import Connection
+from paddlectl.jobs import waiting
+from paddlectl.jobs.handles import Handle
 from tests.support.streams import streaming
 from tests.support.waiting import eventually
 
@@ -156,7 +161,70 @@ def test_a_secret_reaches_the_job_and_a_long_line_comes_back_whole(user):
 
 
 def test_whoever_waits_for_a_pserver_that_never_listens_is_told_what_to_do(user):
-    with running(user, "submit", "--name", "deaf", "-e", "sleep 600", "--wait") as waiter:
-        waiter.read_until("kill this job and submit it with `-s 0`")
+    with running(user, "submit", "--name", "deaf", "-e", "sleep 600", "-s", "1", "--wait") as waiter:
+        waiter.read_until("submit the job again with `-s 0`")
+        assert "`-s 0`" in user.kubectl("get", "tj", "deaf").stdout
         user.paddlectl("kill", "deaf")
         assert waiter.wait() == 6
+
+
+def test_a_job_that_ends_and_expires_while_another_is_waited_for_keeps_its_outcome(user, job):
+    def manifest(name, line, **more):
+        small = {"limits": {"cpu": "100m", "memory": "128Mi"}}
+        return json.dumps(job(name, trainer={"entrypoint": line, "resources": small}, **more))
+
+    slow = manifest("slow", "until [ -e slow.go ]; do sleep 0.1; done")
+    brief = [
+        manifest(name, f"exit {code}", ttlSecondsAfterFinished=0) for name, code in (("ok", 0), ("bad", 1))
+    ]
+    (file := home(user) / "three.yaml").write_text("\n---\n".join([slow, *brief]))
+    with running(user, "submit", "-f", file, "--wait") as waiter:
+        waiter.read_until("job bad submitted")
+        eventually(
+            lambda: not re.search("/(ok|bad)$", user.kubectl("get", "tj", "-o", "name").stdout, re.M), 45
+        )
+        (home(user) / "slow.go").touch()
+        assert waiter.wait() == 5
+    assert any(re.match("ok +Succeeded", line) for line in waiter.lines)
+
+
+def test_a_job_that_ended_and_expired_before_the_watch_began_keeps_its_outcome(user, job):
+    manifest = job("brief", trainer={"entrypoint": "true"}, ttlSecondsAfterFinished=0)
+    created = user.request("POST", names.jobs_path(user.name), manifest).json
+    handle = Handle.of(Connection(settings.load(user.kubeconfig)), created)
+    eventually(lambda: handle.find() is None, 45)
+    assert waiting.wait_for_all([(handle, created)]) == 0
+
+
+def test_a_progress_bar_shows_while_it_runs_and_a_workers_lost_log_is_named(user):
+    bar = r"printf '\r10%%\r20%%'; sleep 600"
+    with running(user, "submit", "--name", "bar", "-p", "2", "-e", bar, *SMALL, "--follow") as follower:
+        assert {follower.read_until("] 20%", 45) for _ in range(2)} == {"[trainer-0] 20%", "[trainer-1] 20%"}
+        user.paddlectl("kill", "bar")
+    assert user.paddlectl("logs", "bar").stderr == ""
+    next(home(user).glob("logs/bar-*/attempt-1/trainer-1.log")).unlink()
+    shown = user.paddlectl("logs", "bar")
+    assert shown.stdout.startswith("[trainer-0] 20%")
+    assert "there is no log of trainer-1" in shown.stderr
+
+
+def test_a_key_that_is_added_to_a_secret_reaches_a_job_that_waits_for_it(user):
+    user.paddlectl("secret", "pair", "A", input="1")
+    secrets = ("--secret", "pair/A", "--secret", "pair/B")
+    assert "--add" in user.paddlectl("submit", "--name", "both", "-e", "echo $A $B", *secrets, *SMALL).stderr
+    eventually(lambda: "both-trainer-0" in user.paddlectl("get", "workers", "both").stdout)
+    user.paddlectl("secret", "pair", "B", "--add", input="2")
+    user.paddlectl("wait", "both")
+    assert user.paddlectl("logs", "both", "-r", "0").stdout == "1 2\n"
+
+
+def test_scaling_a_running_job_that_cannot_follow_is_refused(user):
+    user.paddlectl("submit", "--name", "rigid", "-e", "sleep 600", *SMALL)
+    user.kubectl("wait", "tj/rigid", "--for=condition=Running", "--timeout=45s")
+    refused = user.paddlectl("scale", "rigid", "2", check=False)
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert "suspend it, scale it and resume it" in refused.stderr
+    for words in ("suspend rigid", "scale rigid 2", "resume rigid"):
+        user.paddlectl(*words.split())
+    eventually(lambda: "Running 2 trainers" in user.paddlectl("get", "jobs", "rigid").stdout, 45)
+    user.paddlectl("kill", "rigid")

@@ -134,11 +134,24 @@ def gateway(tmp_path, monkeypatch):
     context.verify_mode = ssl.CERT_REQUIRED
 
     class Handler(http.server.BaseHTTPRequestHandler):
+        def handle(self):
+            if isinstance(self.connection, ssl.SSLSocket) or self.rfile.peek(1)[:1] != b"\x05":
+                return super().handle()
+            # SOCKS 5, with no password, to a host by its name.
+            self.rfile.read(self.rfile.read(2)[1])
+            self.wfile.write(b"\x05\x00")
+            host = self.rfile.read(self.rfile.read(5)[4]).decode()
+            server.tunnels.add((f"{host}:{int.from_bytes(self.rfile.read(2))}", None, None))
+            return self.end_tunnel(b"\x05\x00\x00\x01" + bytes(6))
+
         def do_CONNECT(self):
             server.tunnels.add(
                 (self.path, self.headers["Proxy-Authorization"], self.headers["Authorization"])
             )
-            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            self.end_tunnel(b"HTTP/1.1 200 OK\r\n\r\n")
+
+        def end_tunnel(self, answer):
+            self.wfile.write(answer)
             with contextlib.suppress(OSError), context.wrap_socket(self.connection, server_side=True) as tls:
                 Handler(tls, self.client_address, server)
 
@@ -167,3 +180,31 @@ def test_a_pinned_ca_and_a_client_certificate_work_through_a_web_proxy(tmp_path,
     assert datacenters.read(laptop.config).choose().ca == gateway.ca
     assert gateway.tunnels == {("paddle.test:443", "Basic bWU6cEA=", None)}
     assert "mismatch" in laptop.run(*login, "other.test", input="token", code=3, HTTPS_PROXY=proxy).stderr
+
+
+def write_kubeconfig(tmp_path, gateway, server, **cluster):
+    config = kubeconfigs.build(server, gateway.ca, "laptop", "token")
+    config["clusters"][0]["cluster"] |= {key.replace("_", "-"): value for key, value in cluster.items()}
+    config["users"][0]["user"] |= {"client-certificate": "laptop.crt", "client-key": "laptop.key"}
+    (tmp_path / "kube").write_text(json.dumps(config))
+    return "--kubeconfig", tmp_path / "kube", "whoami", "-o", "json"
+
+
+@pytest.mark.parametrize("scheme", ["http", "socks5"])
+def test_a_kubeconfigs_proxy_url_and_tls_server_name_are_honoured(tmp_path, gateway, scheme):
+    laptop, proxy = Laptop(tmp_path), f"{scheme}://127.0.0.1:{gateway.server_address[1]}"
+    whoami = write_kubeconfig(
+        tmp_path, gateway, "https://inner.test", proxy_url=proxy, tls_server_name="paddle.test"
+    )
+    assert json.loads(laptop.run(*whoami, NO_PROXY="*").stdout)["name"] == "laptop"
+    assert gateway.tunnels == {("inner.test:443", None, None)}
+    whoami = write_kubeconfig(tmp_path, gateway, "https://inner.test", proxy_url=proxy)
+    assert "mismatch" in laptop.run(*whoami, code=3).stderr
+
+
+def test_a_proxy_url_that_cannot_be_used_is_refused_and_its_password_is_not_shown(tmp_path, gateway):
+    whoami = write_kubeconfig(
+        tmp_path, gateway, "https://paddle.test", proxy_url="ftp://me:hunter2@127.0.0.1"
+    )
+    said = Laptop(tmp_path).run(*whoami, code=1).stderr
+    assert ("proxy-url must be" in said, "hunter2" in said) == (True, False)

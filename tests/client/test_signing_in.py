@@ -240,3 +240,32 @@ def test_a_merge_leaves_kubectls_other_entries_and_its_current_context(laptop, a
     assert (alice.kubectl(*view).stdout, file.stat().st_mode & 0o777) == (before, 0o600)
     [_, ours] = yaml.safe_load(file.read_text())["contexts"]
     alice.kubectl("get", "tj", f"--kubeconfig={file}", f"--context={ours['name']}")
+
+
+@pytest.mark.parametrize("logs_out", [True, False])
+def test_what_a_sign_in_merged_ends_with_it_so_the_next_account_is_the_one_in_use(
+    laptop, with_password, ca, logs_out
+):
+    first, second, kube = with_password(), with_password(), laptop.home / ".kube/config"
+    kube.parent.mkdir()
+    kube.write_text("kind: Config\ncontexts: [{name: other, context: {cluster: c, user: u}}]\n")
+    login = ("login", first.server, "--ca-file", ca, "--password-stdin", "-u")
+    laptop.run(*login, first.name, input=PASSWORD)
+    laptop.run("kubeconfig", "--merge")
+    laptop.run(*login, first.name, input=PASSWORD)
+    token = yaml.safe_load(kube.read_text())["users"][0]["user"]["token"]
+    assert works(first, token)
+    if logs_out:
+        laptop.run("logout")
+        laptop.run("whoami", code=4)
+    assert f"as {second.name}." in laptop.run(*login, second.name, input=PASSWORD).stdout
+    assert (whoami(laptop), works(first, token)) == (second.name, False)
+    assert [one["name"] for one in yaml.safe_load(kube.read_text())["contexts"]] == ["other"]
+    assert token not in kube.read_text()
+
+
+def test_login_reports_no_account_that_another_kubeconfig_would_hide(laptop, user, alice, ca):
+    login = ("login", user.server, "--ca-file", ca, "--password-stdin", "-u", user.name)
+    hidden = laptop.run(*login, input=PASSWORD, KUBECONFIG=alice.kubeconfig, code=1)
+    assert (hidden.stdout, f"will not use it: {alice.kubeconfig}" in hidden.stderr) == ("", True)
+    assert f"as {user.name}." in laptop.run(*login, input=PASSWORD, KUBECONFIG=user.kubeconfig).stdout

@@ -175,3 +175,25 @@ def test_usage_outlives_a_crash_the_job_and_the_account(farm):
     result = admin.paddlectl("admin", "usage", "--from", "2020-01-01", "-n", user.name, "-o", "csv")
     (row,) = csv.DictReader(result.stdout.splitlines())
     assert (row["namespace"], row["gpu_hours"]) == (user.name, f"{spent['gpuHours']:.6f}")
+
+
+def test_the_ledger_agrees_with_the_pods_own_times(farm):
+    user = farm.new_user()
+    started = [runs.submit(user, f"short-{n}", "sleep 9", asks={"cpu": "1"}) for n in range(4)]
+    held = 0
+    for run in started:
+        run.ends("Succeeded")
+        pod = run.pods()["trainer-0"]
+        ended = pod["status"]["containerStatuses"][0]["state"]["terminated"]["finishedAt"]
+        held += (
+            datetime.fromisoformat(ended) - datetime.fromisoformat(pod["metadata"]["creationTimestamp"])
+        ).seconds
+
+    def counted():
+        now = farm.admin.request("GET", "/paddle/v1/usage/now").json["items"]
+        assert user.name not in [one["namespace"] for one in now]
+        path = f"/paddle/v1/usage?from=2020-01-01&namespace={user.name}"
+        return sum(one["cpuHours"] for one in farm.admin.request("GET", path).json["items"]) * HOUR
+
+    # Kubernetes gives each of a pod's two times in whole seconds.
+    assert eventually(counted, runs.PATIENCE) == pytest.approx(held, abs=1.5 * len(started))

@@ -117,3 +117,24 @@ async def test_a_later_timer_replaces_an_earlier_one():
         queue.add_after("brought forward", 3600)
         queue.add_after("brought forward", 0.01)
         await work.next("brought forward")
+
+
+@pytest.mark.parametrize("turned_into", [None, UnreachableError("cut")])
+async def test_no_worker_outlives_its_queue_even_if_its_work_swallows_the_cancellation(turned_into):
+    begun = asyncio.Event()
+
+    async def work(_):
+        begun.set()
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Future()
+        await asyncio.sleep(0.01)
+        if turned_into:
+            raise turned_into
+
+    before, queue = asyncio.all_tasks(), Queue(work, 2)
+    task = asyncio.create_task(queue.run())
+    queue.add("a")
+    await begun.wait()
+    task.cancel()
+    await asyncio.wait([task], timeout=5)
+    assert asyncio.all_tasks() == before

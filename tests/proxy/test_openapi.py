@@ -109,6 +109,8 @@ def walk_files(call, person, top):
         )
     call(person, "GET", top, path="described", depth="all")
     call(person, "GET", f"{top}/usage")
+    call(person, "POST", f"{top}/folder", **at("d"))
+    call(person, "POST", f"{top}/copy", {**at("d"), "to": "described/e"})
     call(person, "GET", f"{top}/content", **at("b"), expect=404)
     assert call(person, "POST", f"{top}/remove", {"files": [{**at("c"), "version": "0"}]}) == {
         "kept": ["described/c"]
@@ -129,6 +131,7 @@ def walk_tenant(call, user):
         "registries": {"server": "registry.example.com", "username": "me", "password": "secret"},
         "job-secrets": {"values": {"KEY": "secret"}},
     }
+    call(user, "PATCH", f"{own}/job-secrets/{{name}}", stored["job-secrets"])
     for plural, body in stored.items():
         call(user, "PUT", f"{own}/{plural}/{{name}}", body)
         call(user, "GET", f"{own}/{plural}")

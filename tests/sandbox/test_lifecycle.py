@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import socket
 import subprocess
 import sys
@@ -182,3 +183,10 @@ def test_where_user_namespaces_are_forbidden_up_goes_on_without_nodes_and_says_w
     assert own.no_nodes_reason in result.stderr
     assert capacities(own) == []
     assert paddle_sandbox("status", "--dir", own.folder.root).returncode == 0
+
+
+def test_up_goes_on_when_the_reader_of_its_output_leaves(own):
+    own.down()
+    command = f"{shlex.join([*SANDBOX, 'up', '--dir', str(own.folder.root)])} 2>&1 | head -2"
+    subprocess.run(command, shell=True, check=True, timeout=120)
+    assert {part.condition for part in own.status()} == {"ready"}

@@ -43,6 +43,17 @@ class Page:
     def value(self, name: str) -> str:
         return next(one["value"] for one in self.tags("input") if one.get("name") == name)
 
+    def fields(self, action: str) -> dict[str, str]:
+        """What a browser would send from the form whose action ends so, with its buttons left out."""
+        form = re.search(
+            rf'<form method="post" action="[^"?]*{action}["?].*?</form>', self.source, re.DOTALL
+        )[0]
+        inner = dataclasses.replace(self, response=dataclasses.replace(self.response, body=form.encode()))
+        inputs = (one for one in inner.tags("input") if "name" in one)
+        return {
+            one["name"]: one["value"] for one in inputs if one.get("type") != "checkbox" or "checked" in one
+        } | {one["name"]: inner.content(one["id"]) for one in inner.tags("textarea")}
+
     def content(self, element_id: str) -> str:
         """Of an element that holds only text."""
         return html.unescape(re.search(rf'id="{element_id}"[^>]*>\n?([^<]*)<', self.source)[1])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from paddle_core import names
+from paddle_core import job_folders, names
 from paddlectl import options, printing
 from paddlectl.connecting import Object
 from paddlectl.errors import Failure, Refused
@@ -29,7 +29,9 @@ def _say(name: str, what: str, dry_run: bool) -> None:
 def create(paths: tuple[Path, ...], dry_run: bool, namespace: str | None) -> None:
     """Create the jobs in a file. All are checked first."""
     jobs, connection = drafts.read(paths, namespace=namespace), options.connect()
-    for job in drafts.send(connection, jobs, namespace or connection.settings.namespace, dry_run=dry_run):
+    for job in drafts.send(
+        connection, jobs, namespace or connection.settings.namespace, dry_run=dry_run, workspaces="warn"
+    ):
         _say(job["metadata"]["name"], "created", dry_run)
 
 
@@ -87,6 +89,13 @@ def validate(file: tuple[Path, ...], paths: tuple[Path, ...]) -> None:
         raise click.UsageError("name a file or a folder, or - for standard input")
     jobs = drafts.read([*file, *paths], "not valid")
     drafts.check(jobs, "not valid")
+    placed = [(draft, folder) for draft in jobs if (folder := draft.at("spec", "trainer", "workspace"))]
+    for draft, folder in placed:
+        if fault := job_folders.unmounted(folder, draft.namespace(""), datacenter=""):
+            draft.show("spec.trainer.workspace", fault)
+            raise Failure("not valid")
+    if placed:
+        printing.note("Only `submit --dry-run` can tell whether a workspace is there.")
     for draft in jobs:
         name = draft.at("metadata", "name") or f"{draft.at('metadata', 'generateName')}*"
         click.echo(printing.plain(f"{draft.source.name}: job {name} is valid"))

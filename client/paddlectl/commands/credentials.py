@@ -8,7 +8,7 @@ import click
 from paddle_core import credentials
 from paddlectl import options, printing
 from paddlectl.connecting import Connection, Object, path
-from paddlectl.errors import Failure
+from paddlectl.errors import Failure, Refused
 
 _REGISTRIES, _SECRETS = "registries", "job-secrets"
 
@@ -62,21 +62,27 @@ def registry(
     metavar="FILE",
     help="KEY=VALUE lines; - is standard input.",
 )
+@click.option("--add", is_flag=True, help="Keep the secret's other keys.")
+@click.option("--replace", is_flag=True, help="Drop the secret's other keys without asking.")
 @options.namespace
 def secret(
     name: str,
     keys: tuple[str, ...],
     from_file: tuple[str, ...],
     from_env_file: tuple[Path, ...],
+    add: bool,
+    replace: bool,
     namespace: str | None,
 ) -> None:
     """Store values for a job's env.
 
     Asks for the value of each KEY, or reads one from standard input. A secret of the same name is replaced
-    whole. A job uses a value with `valueFrom: {secretKeyRef: {name: NAME, key: KEY}}`.
+    whole, unless you give --add. A job uses a value with `valueFrom: {secretKeyRef: {name: NAME, key: KEY}}`.
     """
     from paddlectl import prompting
 
+    if add and replace:
+        raise click.UsageError("give --add or --replace, not both")
     if any("=" in one for one in (name, *keys)):
         raise click.UsageError("a value on the command line would stay in your history; give only its KEY")
     if not (keys or from_file or from_env_file):
@@ -95,10 +101,29 @@ def secret(
         values[key] = value
     if fault := credentials.values_fault(values):
         raise Failure(fault)
-    stored = connection.call("PUT", target, {"values": values})
+    if prompting.on_terminal() and not (add or replace):
+        add = _wants_to_keep(connection, namespace, name, values)
+    stored = connection.call("PATCH" if add else "PUT", target, {"values": values})
     click.echo(f"secret {name} {'replaced' if stored['replaced'] else 'stored'}: {', '.join(sorted(values))}")
     if stored["dropped"]:
-        printing.warn(f"it no longer holds {', '.join(stored['dropped'])}")
+        printing.warn(f"it no longer holds {', '.join(stored['dropped'])}; --add keeps a secret's other keys")
+
+
+def _wants_to_keep(connection: Connection, namespace: str | None, name: str, keys: Iterable[str]) -> bool:
+    """Asks only if keys would be dropped. Anything but a clear no keeps them."""
+    from paddlectl import prompting
+
+    try:
+        listed = connection.call("GET", _path(connection, namespace, _SECRETS))["items"]
+    except Refused:
+        question = f"You may not list the keys of {name}. Keep any others that it holds?"
+    else:
+        if not (
+            others := sorted({key for one in listed if one["name"] == name for key in one["keys"]} - {*keys})
+        ):
+            return False
+        question = f"{name} also holds {', '.join(others)}. Keep those?"
+    return prompting.ask(f"{question} [Y/n]").lower() not in ("n", "no")
 
 
 @click.command("registry", cls=options.Command)

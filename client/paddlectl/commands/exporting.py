@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from paddle_core import kubeconfigs
-from paddlectl import merging, options, printing, rewriting, settings
+from paddlectl import datacenters, keyrings, merging, options, printing, rewriting, settings
 from paddlectl.connecting import Connection, Object, path
 from paddlectl.errors import Failure
 
@@ -30,7 +30,13 @@ def kubeconfig(merge: bool, into: Path | None, use: bool) -> None:
     configs = [_read(one) for one in (target, *others)]
     taken = frozenset(name for one in configs[1:] for name in merging.names_in(one))
     use = use or not any(one.get("current-context") for one in configs)
-    ours = _issue(connection)
+    # A file that neither kubectl nor paddlectl reads here is an export, perhaps for another machine.
+    is_local = target.resolve() in [one.resolve() for one in settings.kubeconfig_paths()]
+    sign_in = _sign_in_behind(connection) if is_local else None
+    ours = _issue(connection, ends_at_logout=sign_in is not None)
+    if sign_in:
+        merged = keyrings.Merge(target.absolute(), ours["users"][0]["user"]["token"])
+        keyrings.record_merge(sign_in, connection.settings.server, connection.me["name"], merged)
     with rewriting.editing(target, _WHAT) as config:
         name = merging.merge(config, ours, taken, use=use)
     click.echo(printing.plain(f"The context {name} is in {target}."))
@@ -56,7 +62,16 @@ def _read(file: Path) -> Object:
     return config
 
 
-def _issue(connection: Connection) -> Object:
+def _sign_in_behind(connection: Connection) -> Path | None:
+    """The config whose sign-in is in use: itself, or through a context that it merged earlier."""
+    used = connection.settings
+    config, account = used.config or datacenters.location(), (used.server, connection.me["name"])
+    if used.config:
+        return config if keyrings.find(config, *account) else None
+    return config if any(one.token == used.token for one in keyrings.merges(config, *account)) else None
+
+
+def _issue(connection: Connection, *, ends_at_logout: bool = False) -> Object:
     me, used = connection.me, connection.settings
     if not me.get("local", True):
         raise Failure(
@@ -66,13 +81,17 @@ def _issue(connection: Connection) -> Object:
     if me["token"]["login"]:
         issued = connection.call("POST", path("me", "tokens"), {})
         token, expires = issued["token"], issued["expires"]
-        fate = "It has a token of its own, which outlasts `paddlectl logout`"
+        fate = "It has a token of its own"
     else:
         token, expires = connection.token, me["token"]["expires"]
-        fate = "It holds the token that you were given, which outlasts `paddlectl logout`"
+        fate = "It holds the token that you use now"
     config = kubeconfigs.build(used.server, used.ca, me["name"], token)
     if used.certificate:
         certificate, key = (str(one.absolute()) for one in used.certificate)
         config["users"][0]["user"] |= {"client-certificate": certificate, "client-key": key}
-    printing.note(f"{fate} and expires at {printing.moment(expires)}.")
+    for key, value in (("proxy-url", used.proxy_url), ("tls-server-name", used.server_name)):
+        config["clusters"][0]["cluster"] |= {key: value} if value else {}
+    ends_at_logout = ends_at_logout or (not used.config and _sign_in_behind(connection) is not None)
+    ending = "`paddlectl logout` ends it" if ends_at_logout else "It outlasts `paddlectl logout`"
+    printing.note(f"{fate}, which expires at {printing.moment(expires)}. {ending}.")
     return config

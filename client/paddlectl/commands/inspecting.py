@@ -4,10 +4,11 @@ import contextlib
 import re
 import sys
 from collections.abc import Iterator
+from typing import Any
 
 import click
 
-from paddle_core import summaries
+from paddle_core import launchers, names, summaries
 from paddle_core.problems import quote
 from paddlectl import options, printing
 from paddlectl.connecting import Object
@@ -52,7 +53,8 @@ def _facts(job: Object) -> Iterator[tuple[str, object]]:
     yield "Command", spec.get("trainer", {}).get("entrypoint")
     yield "Folder", handles.workspace(job) or "the home"
     yield "Image", spec.get("image")
-    yield "Framework", spec.get("framework", "paddle")
+    launcher = launchers.find(str(spec.get("trainer", {}).get("entrypoint")))
+    yield "Framework", launcher.framework if launcher else spec.get("framework", "paddle")
     # A job that did not come through the proxy may hold anything; its message then says what.
     with contextlib.suppress(ValueError):
         yield "Trainers", summaries.shape(job, "trainer")
@@ -72,11 +74,18 @@ def _facts(job: Object) -> Iterator[tuple[str, object]]:
     yield "Kept logs", status.get("logs")
 
 
+class _LineCount(click.IntRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if isinstance(value, str) and names.is_dns_label(value) and not value.isdigit():
+            self.fail(f"here -n is a number of lines; did you mean --namespace {value}?", param, ctx)
+        return super().convert(value, param, ctx)
+
+
 @click.command(cls=options.Command)
 @arguments.job()
 @click.option("-f", "--follow", is_flag=True, help="Go on through restarts, and exit with the job's outcome.")
 @options.option(
-    "-n", "--lines", old=("--tail",), type=click.IntRange(0, 2**31), metavar="N", help="Each worker's last N."
+    "-n", "--lines", old=("--tail",), type=_LineCount(0, 2**31), metavar="N", help="Each worker's last N."
 )
 @click.option("-w", "--worker", metavar="POD", help="Only this one: trainer-1, pserver-0, or a pod's name.")
 @options.option("-r", "--rank", type=click.IntRange(0), metavar="N", help="Only the trainer of this rank.")
@@ -102,10 +111,11 @@ def logs(
     choice = following.Choice(_member(job, worker, rank), lines)
     connection = options.connect()
     handle = Handle(connection, namespace or connection.home, job)
+    state: Object | None
     try:
         state = handle.get()
     except NoSuchJob as missing:
-        archive = _left_behind(handle, missing)
+        state, archive = None, _left_behind(handle, missing)
         latest = max(archive.attempts(), default=0)
     else:
         archive, latest = Archive(handle, summaries.logs_folder(state)), summaries.status(state)["attempt"]
@@ -118,7 +128,10 @@ def logs(
     attempt = attempt or latest - previous
     if not 0 < attempt <= latest:
         raise Failure(f"{job} has had {summaries.counted(latest, 'attempt')}")
-    if not (members := archive.members(attempt)):
+    members = archive.members(attempt)
+    if state:
+        following.warn_of_missing(state, attempt, members, choice)
+    if not members:
         printing.note(
             f"Attempt {attempt} of {job} has no output; `paddlectl describe {handle.typed}` says more."
         )

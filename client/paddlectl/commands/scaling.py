@@ -3,8 +3,8 @@
 import click
 
 from paddle_core import names
-from paddlectl import options, printing
-from paddlectl.errors import Failure
+from paddlectl import options
+from paddlectl.errors import Failure, Refused
 
 _COUNT = click.IntRange(min=1)
 
@@ -27,17 +27,17 @@ def scale(job: str, count: int | None, fewest: int | None, most: int | None, nam
     patch = {"spec": {"trainer": {key: value for key, value in bounds.items() if value}}}
     if fewest and most and most < fewest:
         raise Failure(f"--max {most} is below --min {fewest}")
-    stored = connection.call("PATCH", path, patch, content_type="application/merge-patch+json")
+    try:
+        stored = connection.call("PATCH", path, patch, content_type="application/merge-patch+json")
+    except Refused as refusal:
+        if not refusal.causes:
+            raise
+        faults = (f"{one.get('field', '').rpartition('.')[2]}: {one['message']}" for one in refusal.causes)
+        raise Failure(f"{job} was not scaled: {'; '.join(faults)}") from None
 
     # It reads the schema, which no other part of a start needs.
     from paddle_core import jobs
 
-    model, status = jobs.read(stored), stored.get("status", {})
+    model = jobs.read(stored)
     size = f"{model.min_trainers} to " if model.max_trainers > model.min_trainers else ""
     click.echo(f"{job} is to run with {size}{model.max_trainers} trainer{'s' * (model.max_trainers > 1)}.")
-    tolerant = model.resizable or (status.get("elastic") and not model.tolerance_stated)
-    present = status.get("current", {}).get("trainers")
-    if present and not tolerant and present != model.min_trainers:
-        printing.note(
-            f"It stays at {present} for now: a new size needs a restart, and it is not fault_tolerant."
-        )

@@ -1,6 +1,7 @@
 """`paddlectl login`, `logout`, `whoami` and `passwd`."""
 
 import dataclasses
+import shlex
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -75,7 +76,21 @@ def login(
         password=password if entry.password and entry.username == me["name"] else "",
     )
     signins.record(config, signed, held)
-    click.echo(printing.plain(f"Signed in to {signed.name} ({signed.server}) as {signed.username}."))
+    _report(signed)
+
+
+def _report(signed: Datacenter) -> None:
+    """Says "signed in" only if the next command will run as that account."""
+    if not (other := settings.other_account(signed)):
+        click.echo(printing.plain(f"Signed in to {signed.name} ({signed.server}) as {signed.username}."))
+        return
+    flag = f"--datacenter {shlex.quote(signed.name)}"
+    if not options.chosen().datacenter:
+        raise Failure(
+            f"the sign-in is saved, but commands will not use it: {other} comes first. Unset KUBECONFIG or"
+            f" remove that context with `kubectl config delete-context`, or give each command {flag}"
+        )
+    click.echo(printing.plain(f"The sign-in is saved, for commands that have {flag}."))
     options.warn_if_shadowed()
 
 

@@ -29,12 +29,25 @@ def init(folder: Path, framework: str) -> None:
             text = resources.files("paddlectl.jobs").joinpath("starter", template).read_text("utf-8")
             for key, value in values.items():
                 text = text.replace(f"__{key}__", value)
-            try:
-                with (folder / name).open("x", encoding="utf-8") as file:
-                    file.write(text)
-                click.echo(printing.plain(f"wrote {folder / name}"))
-            except FileExistsError:
-                click.echo(printing.plain(f"kept {folder / name}, which was there"))
+            outcome = "wrote {}" if _write_new(folder / name, text) else "kept {}, which was there"
+            click.echo(printing.plain(outcome.format(folder / name)))
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise Failure(f"cannot write {error.filename or folder}: {error.strerror}") from None
     printing.note(f"To run it: paddlectl submit {shlex.quote(str(folder))} --follow")
+
+
+def _write_new(path: Path, text: str) -> bool:
+    """False if the name is taken. A file that could not be written whole is not left behind."""
+    try:
+        file = path.open("x", encoding="utf-8")
+    except FileExistsError:
+        return False
+    try:
+        with file:
+            file.write(text)
+    except BaseException:
+        path.unlink()
+        raise
+    return True

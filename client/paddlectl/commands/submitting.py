@@ -1,5 +1,6 @@
 """`paddlectl submit`."""
 
+import os
 import posixpath
 import shlex
 import sys
@@ -8,23 +9,53 @@ from typing import Any
 
 import click
 
-from paddle_core import names, summaries
+from paddle_core import launchers, names, summaries
 from paddlectl import files, options, printing
 from paddlectl.connecting import Connection, Object
 from paddlectl.errors import Failure, NotSignedIn, Unreachable
-from paddlectl.jobs import arguments, drafts, flags, following, foreseeing, packing, waiting
+from paddlectl.jobs import (
+    arguments,
+    drafts,
+    flags,
+    following,
+    foreseeing,
+    packages,
+    packing,
+    parameter_servers,
+    waiting,
+)
 from paddlectl.jobs.drafts import Draft
 from paddlectl.jobs.flags import Flags
 from paddlectl.jobs.handles import Handle
+from paddlectl.jobs.packages import Package
+from paddlectl.jobs.parameter_servers import Mention
 from paddlectl.jobs.tailing import Archive
 from paddlectl.options import option
+from paddlectl.storage import places
 
 JOB_FILE = "job.yaml"
 
 _SOME, _ANY = click.IntRange(1, 2**31 - 1), click.IntRange(0, 2**31 - 1)
 
 
-@click.command(cls=options.Command, context_settings={"allow_extra_args": True})
+class _Submit(options.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """The words after `--` are the job's command, unless they are just the package."""
+        at = next(
+            (at for at, word in enumerate(args) if word == "--" and args[at - 1 : at] != ["-e"]), len(args)
+        )
+        words = args[at + 1 :]
+        if not words or (len(words) == 1 and (places.is_remote(words[0]) or os.path.isdir(words[0]))):  # noqa: PTH112
+            return super().parse_args(ctx, args)
+        rest = super().parse_args(ctx, args[:at])
+        if ctx.params.get("entry") is not None or ctx.params.get("topology"):
+            ctx.fail("give the command once: after --, or with -e or -t")
+        # One word is a shell line already, as with -e.
+        ctx.params["entry"] = shlex.join(words) if words[1:] else words[0]
+        return rest
+
+
+@click.command(cls=_Submit, context_settings={"allow_extra_args": True})
 @click.argument("package", required=False, type=click.Path(readable=False))
 @option("-e", "--entry", metavar="COMMAND", help="The shell line that each worker runs in the package.")
 @option("-t", "--topology", metavar="SCRIPT", help="A script in the package, to run with python.")
@@ -40,7 +71,7 @@ _SOME, _ANY = click.IntRange(1, 2**31 - 1), click.IntRange(0, 2**31 - 1)
     type=_ANY,
     metavar="N",
     help="How many parameter servers; give 0 if your code has no such role. Default: as the job file says."
-    " With no file: as -p, but 0 for PyTorch.",
+    " With no file: as -p if the code mentions Paddle, TensorFlow or that role, and else 0.",
 )
 @option("-u", "--pscpu", metavar="CORES", help="For each parameter server. Default: 1.")
 @option("-y", "--psmemory", metavar="SIZE", help="For each parameter server. Default: 1Gi.")
@@ -50,11 +81,16 @@ _SOME, _ANY = click.IntRange(1, 2**31 - 1), click.IntRange(0, 2**31 - 1)
     "--fault-tolerant", old=("--faulttolerant",), is_flag=True, default=None, help="Retry after a failure."
 )
 @option("--passes", type=_SOME, metavar="N", help="Given to your code as $PADDLE_INIT_NUM_PASSES.")
-@option("--framework", type=click.Choice(["paddle", "pytorch", "tensorflow"]), help="Default: paddle.")
+@option(
+    "--framework",
+    type=click.Choice(["paddle", "pytorch", "tensorflow"]),
+    help="Default: that of the line's launcher, or paddle.",
+)
 @option("--image", help="The container image that holds your libraries.")
 @option("--registry", metavar="NAME", help="Pull the image with this `paddlectl registry` entry.")
 @option("--env", multiple=True, metavar="NAME=VALUE", help="Set a variable. Repeatable.")
 @option("--secret", multiple=True, metavar="[NAME=]SECRET/KEY", help="Set one from a `paddlectl secret`.")
+@option("--gitignore", is_flag=True, help="Leave out of the upload what git ignores.")
 @option("--dry-run", is_flag=True, help="Check the job and print its YAML, and do nothing else.")
 @option("--wait", is_flag=True, help="Wait for the job to end, and exit with its outcome.")
 @option("--follow", is_flag=True, help="As --wait, and show the job's output.")
@@ -62,6 +98,7 @@ _SOME, _ANY = click.IntRange(1, 2**31 - 1), click.IntRange(0, 2**31 - 1)
 def submit(
     package: str | None,
     paths: tuple[Path, ...],
+    gitignore: bool,
     dry_run: bool,
     wait: bool,
     follow: bool,
@@ -75,7 +112,8 @@ def submit(
     is PACKAGE/job.yaml unless you give -f.
 
     \b
-      paddlectl submit ./my_job -p 4 -s 0 -e "python train.py" --follow
+      paddlectl submit ./my_job -p 4 -e "python train.py" --follow
+      paddlectl submit ./my_job -p 4 -- torchrun train.py --lr 0.1
       paddlectl submit ./my_job --follow     # as my_job/job.yaml says
       paddlectl submit -f sweep/             # all are checked first
     """
@@ -86,37 +124,34 @@ def submit(
     local = _folder(package) if package is not None and not stored else None
     label = local.resolve().name if local else posixpath.basename((stored or "").removeprefix("pfs:"))
     paths = paths or _own_job_file(chosen, local)
-    written = drafts.read(paths, namespace=namespace) if paths else [flags.blank(chosen, label)]
+    code = packages.read(local, gitignore=gitignore) if local else None
+    if paths:
+        written = drafts.read(paths, namespace=namespace)
+    else:
+        written = [flags.blank(chosen, label, with_pservers=_wants_pservers(chosen, code, stored, namespace))]
     jobs = [flags.apply(chosen, draft) for draft in written]
     if len(jobs) > 1 and (follow or chosen.name):
         raise click.UsageError(
             f"{'--follow' if follow else '--name'} is for one job, and these are {len(jobs)}"
         )
-    ignore = packing.ignoring(local) if local else None
-    asked = paths or any(one is not None for one in (chosen.pservers, chosen.pscpu, chosen.psmemory))
-    unasked_servers = not asked and jobs[0].at("spec", "pserver") is not None
-    if local and ignore:
-        if chosen.topology and (fault := packing.script_fault(local, chosen.topology, ignore)):
+    if code:
+        if chosen.topology and (fault := packing.script_fault(code, chosen.topology)):
             raise Failure(f"--topology: {fault}")
         for draft in jobs:
-            foreseeing.require_entry(draft, local, ignore)
-        if unasked_servers and not dry_run:
-            foreseeing.warn_of_idle_servers(jobs[0], local, ignore)
+            foreseeing.require_entry(draft, code)
     elif stored:
         jobs = [_in_place(draft, stored, namespace) for draft in jobs]
     else:
         foreseeing.warn_if_left_behind(jobs[0])
-    if unasked_servers:
-        printing.note("Parameter servers run your command too. If your code has no such role, give `-s 0`.")
     if dry_run:
-        _rehearse(jobs, namespace)
+        _rehearse(jobs, namespace, code)
         return
     connection = options.connect()
     namespace = namespace or connection.settings.namespace
-    if local and ignore:
-        created = packing.submit(connection, jobs, namespace, local, ignore)
+    if code:
+        created = packing.submit(connection, jobs, namespace, code)
     else:
-        created = drafts.send(connection, jobs, namespace, dry_run=False)
+        created = drafts.send(connection, jobs, namespace, dry_run=False, workspaces="warn")
     sys.exit(_attend(connection, created, wait=wait, follow=follow))
 
 
@@ -154,14 +189,61 @@ def _in_place(draft: Draft, package: str, namespace: str | None) -> Draft:
     return draft.set(packing.WORKSPACE, posixpath.normpath(package), "PACKAGE")
 
 
-def _rehearse(jobs: list[Draft], namespace: str | None) -> None:
+def _wants_pservers(
+    chosen: Flags, package: Package | None, stored: str | None, namespace: str | None
+) -> bool:
+    """For a job with no file. Says what it chose where no flag did."""
+    if any(one is not None for one in (chosen.pservers, chosen.pscpu, chosen.psmemory)):
+        return chosen.framework != "pytorch"
+    launcher = launchers.find(chosen.entry or "")
+    if "pytorch" in (chosen.framework, launcher and launcher.framework):
+        return False
+    given = " ".join(filter(None, (chosen.entry, chosen.topology, chosen.image, chosen.framework)))
+    mention = parameter_servers.in_text(given.encode(errors="replace"))
+    if package:
+        mention = max(
+            mention, parameter_servers.in_code(package.side, (), (one.entry for one in package.files))
+        )
+    elif stored:
+        mention = max(mention, _mention_in_storage(stored, namespace))
+    if mention is Mention.NOTHING:
+        if not (package or stored):
+            printing.note("The job gets no parameter servers. If its code has that role, give `-s N`.")
+        return False
+    if mention is Mention.FRAMEWORK and package:
+        printing.warn(
+            f"no code in {package.folder} seems to act as a parameter server, so the trainers may never"
+            " begin; add `-s 0` to run trainers alone"
+        )
+    printing.note("Parameter servers run your command too. If your code has no such role, give `-s 0`.")
+    return True
+
+
+def _mention_in_storage(package: str, namespace: str | None) -> Mention:
+    try:
+        remote, steps = places.Resolver(options.connect(), namespace).remote(package)
+        top, _ = remote.resolve(steps) or (steps, None)
+        return parameter_servers.in_code(remote, top, remote.walk(top))
+    except Failure:
+        return Mention.ROLE
+
+
+def _rehearse(jobs: list[Draft], namespace: str | None, package: Package | None) -> None:
     """Prints no workspace for a package, so that `submit PACKAGE -f` on the output does the same."""
     try:
         connection = options.connect()
-        drafts.send(connection, jobs, namespace or connection.settings.namespace, dry_run=True)
+        drafts.send(
+            connection,
+            jobs,
+            namespace or connection.settings.namespace,
+            dry_run=True,
+            workspaces="" if package else "require",
+        )
     except (NotSignedIn, Unreachable) as failure:
         drafts.check(jobs, drafts.NOTHING)
         printing.warn(f"not checked against your admin's limits: {failure.message}")
+    if package:
+        packages.report(package)
     for index, draft in enumerate(jobs):
         if index:
             click.echo("---")

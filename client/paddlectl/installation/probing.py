@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import secrets
+import ssl
 import time
 from collections.abc import Iterator
 from urllib.parse import urlsplit
@@ -50,13 +51,14 @@ def certificate(survey: Survey) -> Iterator[Finding]:
     url = urlsplit(used.server)
     try:
         with connecting.failures(used.server):
-            connection = dialing.dial(str(url.hostname), url.port or 443, dialing.tls_context(used))
+            connection = dialing.dial(str(url.hostname), url.port or 443, dialing.tls_context(used), used)
     except Unreachable as error:
         reach = "check the name's address, and the ingress or nodeport component"
         trust = f"{_RENEW}; it must name {url.hostname}, and come from the CA in users' kubeconfigs"
         yield fail(error.message, trust if "not trusted" in error.message else reach)
         return
     with contextlib.closing(connection):
+        assert isinstance(connection.sock, ssl.SSLSocket)
         shown = x509.load_der_x509_certificate(connection.sock.getpeercert(binary_form=True) or b"")
     yield _expiry(f"the one at {used.server}", [shown], time.time())
 

@@ -134,13 +134,23 @@ def check(drafts: Sequence[Draft], headline: str, *, warn: bool = True) -> None:
 
 
 def send(
-    connection: Connection, drafts: Sequence[Draft], namespace: str, *, dry_run: bool, warn: bool = True
+    connection: Connection,
+    drafts: Sequence[Draft],
+    namespace: str,
+    *,
+    dry_run: bool,
+    warn: bool = True,
+    workspaces: str = "",
 ) -> list[Object]:
-    """One request, so that the proxy checks all before it creates any."""
+    """One request, so that the proxy checks all before it creates any.
+
+    `workspaces` is "warn" or "require", to have the proxy look for each job's working folder.
+    """
     # A line for each job, so that the line of a fault says whose it is.
     rows = ",\n".join(json.dumps(draft.value, separators=(",", ":")) for draft in drafts)
     body = f'{{"kind":"List","items":[\n{rows}\n]}}'.encode()
     query = {"namespace": namespace} | ({"dryRun": "All"} if dry_run else {})
+    query |= {"workspaces": workspaces} if workspaces else {}
 
     def show(causes: list[Object], *, warning: bool) -> None:
         for cause in causes:

@@ -8,13 +8,15 @@ from typing import Any
 
 import click
 
-from paddle_core import names
+from paddle_core import launchers, names
 from paddle_core.amounts import GPU, OLD_GPU
 from paddle_core.problems import quote
 from paddlectl.jobs.drafts import Draft
 
 DEFAULT_NAME = "paddle-cluster-job"
 _TRAINER, _PSERVER = ("spec", "trainer"), ("spec", "pserver")
+# Those that only a job of the framework `paddle` gets.
+_PADDLE_VARIABLE = re.compile(r"PADDLE_(?:TRAINER|PORT|CURRENT_ENDPOINT)|POD_IP|TRAINING_ROLE")
 
 
 @dataclass(frozen=True)
@@ -48,10 +50,9 @@ def stem(folder: str) -> str:
     return words[:40].rstrip("-") or DEFAULT_NAME
 
 
-def blank(flags: Flags, folder: str) -> Draft:
+def blank(flags: Flags, folder: str, *, with_pservers: bool) -> Draft:
     """With the defaults of the 2017 client."""
-    trainers = flags.parallelism or flags.min_instance or 1
-    pservers = 0 if flags.framework == "pytorch" else trainers
+    pservers = (flags.parallelism or flags.min_instance or 1) if with_pservers else 0
     size = {"resources": {"limits": {"cpu": 1, "memory": "1Gi"}}}
     spec = {"trainer": {"entrypoint": "", "min-instance": 1, **size}}
     if pservers or flags.pservers:
@@ -80,7 +81,20 @@ def apply(flags: Flags, draft: Draft) -> Draft:
             draft = draft.set(steps, value, flag)
     if flags.passes is not None:
         draft = draft.set((*_TRAINER, "passes"), None)
-    return _environment(flags, _resources(flags, _counts(flags, draft)))
+    return _framework(flags, _environment(flags, _resources(flags, _counts(flags, draft))))
+
+
+def _framework(flags: Flags, draft: Draft) -> Draft:
+    """A launcher in --entry names the framework, unless the line or a pserver needs the present one."""
+    launcher = launchers.find(flags.entry or "")
+    if (
+        not launcher
+        or flags.framework
+        or draft.at(*_PSERVER) is not None
+        or _PADDLE_VARIABLE.search(flags.entry or "")
+    ):
+        return draft
+    return draft.set(("spec", "framework"), launcher.framework, "--entry")
 
 
 def _counts(flags: Flags, draft: Draft) -> Draft:

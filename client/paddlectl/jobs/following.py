@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import click
 
-from paddle_core import summaries
+from paddle_core import job_logs, summaries
 from paddlectl import printing
 from paddlectl.connecting import Object
 from paddlectl.errors import Refused, Unreachable
@@ -49,6 +49,11 @@ def show(archive: Archive, attempt: int, members: list[str], choice: Choice) -> 
     for member in choice.among(members):
         for line in Tail(archive, attempt, member, choice.last).read():
             choice.echo(member, line)
+
+
+def warn_of_missing(job: Object, attempt: int, members: list[str], choice: Choice) -> None:
+    if missing := choice.among(job_logs.missing(job, attempt, members)):
+        printing.warn(job_logs.describe_missing(missing))
 
 
 class Follower:
@@ -128,7 +133,7 @@ class Follower:
         patience = watching.Patience()
         while True:
             try:
-                self._start(self._archive.members(self._attempt))
+                self._start(members := self._archive.members(self._attempt))
                 break
             except (Unreachable, Refused) as error:
                 patience.endure(error)
@@ -139,6 +144,7 @@ class Follower:
                     self._tasks.put(functools.partial(printing.warn, f"the log of {member} may be cut short"))
                     break
                 reader.join(0.5)
+        self._tasks.put(functools.partial(warn_of_missing, self._job, self._attempt, members, self._choice))
 
 
 def _throw(error: Exception) -> None:
@@ -147,5 +153,5 @@ def _throw(error: Exception) -> None:
 
 def follow(archive: Archive, job: Object, choice: Choice) -> int:
     """The exit code for the job's outcome."""
-    with waiting.leaving([] if handles.is_finished(job) else [archive.handle]):
+    with waiting.leaving(lambda: [] if handles.is_finished(job) else [archive.handle]):
         return waiting.conclude(archive.handle, Follower(archive, job, choice).run(), logs_shown=True)

@@ -1,10 +1,9 @@
 """Slips that would otherwise show only after the upload and the queue, or as a job that never starts."""
 
 import contextlib
-import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from paddle_core.problems import quote, suggest
@@ -13,20 +12,11 @@ from paddlectl.connecting import Connection, Object, path
 from paddlectl.errors import Failure
 from paddlectl.jobs import drafts, packing
 from paddlectl.jobs.drafts import Draft
-from paddlectl.jobs.packing import Ignore
+from paddlectl.jobs.packages import Package
 
 _ENTRY = ("spec", "trainer", "entrypoint")
 # Only the start of a line, and only a plain relative path: nothing there can make the script or move away.
 _SCRIPT = re.compile(r"\s*(?P<python>python3? +(?:-u +)?)?(?P<script>(?:\./)?\w[\w./-]*\.py)(?:\s|$)")
-# Code that can act as a parameter server has to learn its role or its port, or ask a framework to.
-_SERVING = re.compile(
-    rb"pserver|parameter.?server|TRAINING_ROLE|PADDLE_CLOUD_ROLE|PADDLE_PORT|PADDLE_INIT|TF_CONFIG|TFConfig"
-    rb"|(?:is|init|run)_server|paddle\.v2",
-    re.IGNORECASE,
-)
-# Of a package with more than this, nothing is concluded.
-_MAX_FILES = 2000
-_MAX_BYTES = 16 * 2**20
 
 
 def _start(draft: Draft) -> re.Match[str] | None:
@@ -34,54 +24,18 @@ def _start(draft: Draft) -> re.Match[str] | None:
     return found if found and ".." not in found["script"].split("/") else None
 
 
-def require_entry(draft: Draft, package: Path, ignore: Ignore) -> None:
+def require_entry(draft: Draft, package: Package) -> None:
     if not (found := _start(draft)):
         return
     script = found["script"]
     if found["python"]:
-        fault = packing.script_fault(package, script, ignore)
+        fault = packing.script_fault(package, script)
     else:
-        bare = "/" not in script and not packing.script_fault(package, script, ignore)
+        bare = "/" not in script and not packing.script_fault(package, script)
         fault = f'{quote(script)} is not a command; did you mean "python {script}"?' if bare else ""
     if fault:
         draft.show(".".join(_ENTRY), fault)
         raise Failure(drafts.NOTHING)
-
-
-def warn_of_idle_servers(draft: Draft, package: Path, ignore: Ignore) -> None:
-    """For parameter servers that nobody asked for. It is a guess: the role may be in the image's code."""
-    found = _start(draft)
-    if not found or not found["python"] or _may_serve(str(draft.at(*_ENTRY)), package, ignore):
-        return
-    printing.warn(
-        f"no code in {package} seems to act as a parameter server, so the trainers may never begin;"
-        " add `-s 0` to run trainers alone"
-    )
-
-
-def _may_serve(line: str, package: Path, ignore: Ignore) -> bool:
-    if _SERVING.search(line.encode(errors="replace")):
-        return True
-    room = _MAX_BYTES
-    for number, file in enumerate(_files(package, ignore), 1):
-        if number > _MAX_FILES:
-            return True
-        try:
-            if file.suffix not in (".py", ".sh") or not file.is_file():
-                continue
-            room -= file.stat().st_size
-            if room < 0 or _SERVING.search(file.read_bytes()):
-                return True
-        except OSError:
-            return True  # The upload names the file.
-    return False
-
-
-def _files(package: Path, ignore: Ignore) -> Iterator[Path]:
-    for top, folders, names in os.walk(package):
-        above = Path(top).relative_to(package)
-        folders[:] = [name for name in folders if not ignore((above / name).as_posix(), True)]
-        yield from (Path(top, name) for name in names if not ignore((above / name).as_posix(), False))
 
 
 def warn_if_left_behind(draft: Draft) -> None:
@@ -112,10 +66,12 @@ def warn_of_missing_secrets(connection: Connection, jobs: Sequence[Object]) -> N
             continue  # A role may submit jobs, and yet not list secrets.
         stored = {one["name"]: one["keys"] for one in listed}
         for name, key in sorted(pairs):
+            command = "paddlectl secret"
             if name not in stored:
                 fault = f"there is no secret {quote(name)}{suggest(name, stored)}"
             elif key not in stored[name]:
+                command += " --add"
                 fault = f"the secret {quote(name)} has no key {quote(key)}{suggest(key, stored[name])}"
             else:
                 continue
-            printing.warn(f"the job cannot start until `paddlectl secret` stores its value: {fault}")
+            printing.warn(f"the job cannot start until `{command}` stores its value: {fault}")

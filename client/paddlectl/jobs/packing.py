@@ -2,53 +2,37 @@
 
 import os
 import secrets
-from collections.abc import Callable, Sequence
-from pathlib import Path, PurePath
+from collections.abc import Sequence
+from pathlib import PurePath
 
 from paddle_core import names
 from paddle_core.problems import quote, suggest
-from paddlectl import files, printing
+from paddlectl import printing
 from paddlectl.connecting import Connection, Object
 from paddlectl.errors import Failure, Refused
-from paddlectl.jobs import drafts, handles
+from paddlectl.jobs import drafts, handles, packages
 from paddlectl.jobs.drafts import Draft
 from paddlectl.jobs.handles import Handle
+from paddlectl.jobs.ignore_rules import IGNORE_FILE
+from paddlectl.jobs.packages import Package
 from paddlectl.storage import api as storage
+from paddlectl.storage import sides
 
-IGNORE_FILE = ".paddleignore"
 WORKSPACE = ("spec", "trainer", "workspace")
-# They come first, so that a `!` line can take one back.
-_ALWAYS_IGNORED = (".git/", ".venv/", "__pycache__/", ".ipynb_checkpoints/", ".DS_Store")
 # Kubernetes' own for generated names: with no vowels, they spell no words.
 _LETTERS = "bcdfghjklmnpqrstvwxz2456789"
 
-Ignore = Callable[[str, bool], bool]
 
-
-def ignoring(folder: Path) -> Ignore:
-    """Takes a path relative to the folder, and whether that is itself a folder."""
-    from pathspec import GitIgnoreSpec
-
-    file = folder / IGNORE_FILE
-    lines = files.read(file).text.replace("\r", "\n").split("\n") if file.exists() else []
-    for number, line in enumerate(lines, 1):
-        try:
-            GitIgnoreSpec.from_lines([line])
-        except ValueError:
-            raise Failure(f"{file}:{number}: {quote(line)} is not a pattern as in .gitignore") from None
-    spec = GitIgnoreSpec.from_lines([*_ALWAYS_IGNORED, *lines])
-    return lambda relative, is_folder: spec.match_file(relative + "/" * is_folder)
-
-
-def script_fault(folder: Path, script: str, ignore: Ignore) -> str:
+def script_fault(package: Package, script: str) -> str:
     """Why the job would not find the script in its copy; empty if it would."""
-    path = PurePath(script)
+    folder, path = package.folder, PurePath(script)
     # Unlike pathlib's, this answers a name that is too long with False.
     if path.is_absolute() or ".." in path.parts or not os.path.isfile(folder / path):  # noqa: PTH113
         beside = [one.name for one in folder.glob("*.py")]
         return f"{folder} holds no script {quote(script)}{suggest(path.name, beside)}"
-    if ignore(path.as_posix(), False) or any(ignore(one.as_posix(), True) for one in path.parents[:-1]):
-        return f"{IGNORE_FILE} leaves out {quote(script)}"
+    if sides.is_ignored(path.parts, package.rules):
+        by = f"{IGNORE_FILE} or .gitignore" if package.rules.uses_gitignore else IGNORE_FILE
+        return f"{by} leaves out {quote(script)}"
     return ""
 
 
@@ -66,19 +50,25 @@ def _place(connection: Connection, draft: Draft, namespace: str) -> tuple[Draft,
     return draft.set(WORKSPACE, f"{home}/{folder}"), folder
 
 
-def submit(
-    connection: Connection, given: Sequence[Draft], namespace: str, package: Path, ignore: Ignore
-) -> list[Object]:
+def submit(connection: Connection, given: Sequence[Draft], namespace: str, package: Package) -> list[Object]:
     """Each job gets a copy of its own, since it writes its results there."""
     placed = [_place(connection, draft, namespace) for draft in given]
     ready = [draft for draft, _ in placed]
     drafts.send(connection, ready, namespace, dry_run=True)
+    packages.report(package)
+    converted = list(packages.scripts_with_crlf(package))
+    for item, _ in converted:
+        printing.note(
+            f"{item.entry.name} was saved for Windows; the job's copy has the line endings of Linux."
+        )
     begun = []
     try:
         for draft, folder in placed:
-            printing.note(f"Uploading {package} to {draft.at(*WORKSPACE)}")
+            printing.note(f"Uploading {package.folder} to {draft.at(*WORKSPACE)}")
             begun.append((draft, folder))
-            storage.upload_tree(connection, draft.namespace(namespace), package, folder, ignore=ignore)
+            storage.upload(
+                connection, draft.namespace(namespace), package.side, package.items, folder, converted
+            )
         return drafts.send(connection, ready, namespace, dry_run=False, warn=False)
     except BaseException:
         for draft, folder in begun:

@@ -1,9 +1,12 @@
-"""A job's output made safe for a terminal: of all its controls, only colour gets through. No I/O."""
+"""A job's output made safe for a terminal: of all its controls, only colour gets through."""
 
+import math
 import re
+import time
 from collections.abc import Iterable, Iterator
 
 LINE_BYTES = 2**20
+BAR_SECONDS = 3
 
 _SEQUENCE = re.compile(
     r"(?P<colour>\x1b\[[0-9;:]{0,64}m)"
@@ -13,18 +16,30 @@ _SEQUENCE = re.compile(
     # Other controls, and the marks that reorder or break a line.
     r"|(?P<other>[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069])"
 )
+# Not a last carriage return alone, which may be half of a CRLF.
+_REDRAWN = re.compile(rb"\r.")
 _RESET = "\x1b[0m"
 
 
-def lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """A line longer than LINE_BYTES comes in pieces, so that no log can fill the memory."""
-    pending = b""
+class Unfinished(bytes):
+    """What a progress bar has drawn so far. Its line comes again once it has ended."""
+
+
+def lines(chunks: Iterable[bytes], *, bars: bool = False) -> Iterator[bytes]:
+    """A line longer than LINE_BYTES comes in pieces, so that no log can fill the memory.
+
+    With `bars`, a line that redraws itself also comes as `Unfinished`, every few seconds.
+    """
+    pending, shown = b"", -math.inf
     for chunk in chunks:
         *whole, pending = (pending + chunk).split(b"\n")
         yield from whole
         if len(pending) > LINE_BYTES:
             yield pending
             pending = b""
+        elif bars and _REDRAWN.search(pending) and time.monotonic() - shown > BAR_SECONDS:
+            shown = time.monotonic()
+            yield Unfinished(pending)
     if pending:
         yield pending
 

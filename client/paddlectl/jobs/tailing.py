@@ -5,8 +5,9 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 
-from paddle_core import names
+from paddle_core import job_logs, names
 from paddlectl.connecting import Object
 from paddlectl.errors import Refused, Unreachable
 from paddlectl.jobs import handles, screening
@@ -16,7 +17,6 @@ from paddlectl.storage import api as storage
 
 MEMBER = re.compile(r"(trainer|pserver)-([0-9]{1,5})")
 _STAMP = re.compile(rb"(\d{4}-\d\d-\d\dT[0-9:.]+(?:Z|[-+]\d\d:\d\d)) ")
-_CUT = b"[paddlecloud] the earlier part"
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,15 @@ def _has_begun(pod: Object) -> bool:
     return bool(pod.get("status", {}).get("phase", "Pending") != "Pending")
 
 
+def _late_start(pod: Object, stamp: bytes, first_line: bytes) -> bytes:
+    state = (pod["status"].get("containerStatuses") or [{}])[0].get("state", {})
+    started = (state.get("running") or state.get("terminated", {})).get("startedAt")
+    if not started or first_line.startswith(job_logs.NO_BEGINNING):
+        return b""
+    delay = datetime.fromisoformat(stamp.decode()) - datetime.fromisoformat(started)
+    return job_logs.late_start(delay.total_seconds()).strip()
+
+
 class Tail:
     """`last` is how many earlier lines to start with, or None for all."""
 
@@ -77,7 +86,7 @@ class Tail:
     def read(self) -> Iterator[bytes]:
         if (pod := self._pod()) and _has_begun(pod):
             try:
-                yield from self._live(follow=False)
+                yield from self._live(pod, follow=False)
                 return
             except Refused as refusal:
                 # A pod that is going, or whose node is gone, has no log to serve.
@@ -95,7 +104,7 @@ class Tail:
                     yield from self.read()
                     return
                 if (pod := self._pod()) and _has_begun(pod):
-                    yield from self._live(follow=True)
+                    yield from self._live(pod, follow=True)
                     if pod["status"]["phase"] in ("Succeeded", "Failed"):
                         return
                 failures = Patience()
@@ -114,7 +123,7 @@ class Tail:
         pod = handles.find(self._connection, self._path)
         return pod if pod and self._archive.owns(pod, self._attempt) else None
 
-    def _live(self, *, follow: bool) -> Iterator[bytes]:
+    def _live(self, pod: Object, *, follow: bool) -> Iterator[bytes]:
         query = {"timestamps": "true", "follow": str(follow).lower()}
         if self._stamp:
             query["sinceTime"] = self._stamp.decode()
@@ -125,12 +134,25 @@ class Tail:
         with self._connection.open("GET", f"{self._path}/log", query=query) as reply:
             if not self._pod():
                 raise Refused(404, {"message": f"{self._member} was replaced while its log was opened"})
-            for line in screening.lines(reply.chunks()):
+            for line in screening.lines(reply.chunks(), bars=follow):
                 found = _STAMP.match(line)
                 stamp, text = (found[1], line[found.end() :]) if found else (self._stamp, line)
+                if isinstance(line, screening.Unfinished):
+                    yield text
+                    continue
                 if since and (stamp < since or (stamp == since and ties)):
                     ties -= stamp == since
                     continue
+                if since and ties == self._ties:
+                    # The node no longer has the last line that was shown.
+                    yield job_logs.GAP.strip()
+                elif (
+                    found
+                    and not self._stamp
+                    and self._last is None
+                    and (late := _late_start(pod, stamp, text))
+                ):
+                    yield late
                 since = b""
                 self._stamp, self._ties = stamp, self._ties + 1 if stamp == self._stamp else 1
                 self._count, self._previous = self._count + 1, text
@@ -155,7 +177,8 @@ class Tail:
 
     def _unseen(self, kept: list[bytes]) -> list[bytes]:
         """The copy has no times. Count lines if both began at the start, and else look for the last one."""
-        if self._last is None and not (kept and kept[0].startswith(_CUT)):
+        cut = bool(kept) and kept[0].startswith(job_logs.NO_BEGINNING)
+        if self._last is None and not cut:
             return kept[self._count :]
         places = [index for index, text in enumerate(kept) if text == self._previous]
-        return kept[places[-1] + 1 :] if places else []
+        return kept[places[-1] + 1 :] if places else [job_logs.GAP.strip(), *kept[1:]] if cut else []

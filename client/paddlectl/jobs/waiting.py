@@ -3,8 +3,7 @@
 import contextlib
 import math
 import shlex
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import click
 
@@ -14,18 +13,10 @@ from paddlectl.connecting import Object
 from paddlectl.jobs import handles, watching
 from paddlectl.jobs.handles import Handle
 
-# A sound parameter server needs a moment too.
-_LISTENING_SECONDS = 5
-_NO_PSERVER_ROLE = (
-    "The trainers wait for that. If your code has no parameter-server role,"
-    " kill this job and submit it with `-s 0`."
-)
-
 
 class Narrator:
     def __init__(self) -> None:
         self._last: object = None
-        self._advice: threading.Timer | None = None
 
     def tell(self, job: Object) -> None:
         status = summaries.status(job)
@@ -35,22 +26,6 @@ class Narrator:
             self._last = said
             name, phase, message = map(printing.plain, (job["metadata"]["name"], *said))
             click.echo(f"{click.style(name, bold=True)}  {printing.tinted(phase)}  {message}", err=True)
-            if self._advice:
-                self._advice.cancel()
-            if phase == "Pending" and "is not listening on port" in message:
-                self._advice = threading.Timer(_LISTENING_SECONDS, printing.note, [_NO_PSERVER_ROLE])
-                self._advice.daemon = True
-                self._advice.start()
-
-
-def wait(handle: Handle, job: Object, deadline: float = math.inf) -> Object:
-    """The job's last state."""
-    narrator = Narrator()
-    for state in watching.life(handle, job, deadline):
-        narrator.tell(job := state)
-        if handles.is_finished(job):
-            break
-    return job
 
 
 def conclude(handle: Handle, job: Object, *, logs_shown: bool = False) -> int:
@@ -62,23 +37,28 @@ def conclude(handle: Handle, job: Object, *, logs_shown: bool = False) -> int:
         return 0
     if status["phase"] != "Failed":
         if not handles.is_finished(job):
-            printing.note(f"{handle.name} was deleted.")
+            printing.note(
+                f"{handle.name} is gone, and was not seen to end. It was deleted, or its time to live passed."
+            )
         return errors.JOB_KILLED
-    if "a pserver must listen" in status["message"]:
-        printing.note("If your code uses no parameter servers, submit it with `-s 0`.")
     if status["attempt"] and not logs_shown:
         printing.note(f"`paddlectl logs {handle.typed}` shows its output.")
     return errors.JOB_FAILED
 
 
 @contextlib.contextmanager
-def leaving(watched: Sequence[Handle]) -> Iterator[None]:
+def leaving(watched: Callable[[], Iterable[Handle]]) -> Iterator[None]:
     """Whatever ends the watching, the user learns that it did not end the job."""
     try:
         yield
-    except (KeyboardInterrupt, errors.Unreachable, errors.NotSignedIn):
+    except errors.NotSignedIn:
+        # The account may have been removed, and its jobs with it.
+        for handle in watched():
+            printing.note(f"Stopped watching {handle.name}. Sign in again to see what has become of it.")
+        raise
+    except (KeyboardInterrupt, errors.Unreachable):
         click.echo(err=True)
-        for handle in watched:
+        for handle in watched():
             printing.note(f"Stopped watching; {handle.name} keeps running.")
             printing.note(f"  paddlectl logs -f {handle.typed}   # to watch it again")
             printing.note(f"  paddlectl kill {handle.typed}      # to stop it")
@@ -86,16 +66,31 @@ def leaving(watched: Sequence[Handle]) -> Iterator[None]:
 
 
 def wait_for_all(jobs: Sequence[tuple[Handle, Object]], deadline: float = math.inf) -> int:
-    """The exit code of the first job that did not succeed."""
-    code = 0
-    for index, (handle, job) in enumerate(jobs):
-        with leaving([one for one, state in jobs[index:] if not handles.is_finished(state)]):
-            try:
-                outcome = conclude(handle, wait(handle, job, deadline))
-            except errors.TimedOut:
-                # The wait for an earlier job may have used the time in which this one ended.
-                if not handles.is_finished(latest := handle.get()):
-                    raise errors.TimedOut(f"the time is up, and {handle.name} has not ended") from None
-                outcome = conclude(handle, wait(handle, latest))
-        code = code or outcome
-    return code
+    """The exit code of the first job that did not succeed.
+
+    All are watched at once, since a job with a time to live may be gone soon after it ends.
+    """
+    waiting = {job["metadata"]["uid"]: (handle, Narrator()) for handle, job in jobs}
+    codes = dict.fromkeys(waiting, 0)
+
+    def see(job: Object, exists: bool = True) -> None:
+        if (uid := job["metadata"]["uid"]) in waiting:
+            waiting[uid][1].tell(job)
+            if handles.is_finished(job) or not exists:
+                codes[uid] = conclude(waiting.pop(uid)[0], job)
+
+    for _, job in jobs:
+        see(job)
+    unfinished = [job for _, job in jobs if job["metadata"]["uid"] in waiting]
+    try:
+        with leaving(lambda: [handle for handle, _ in waiting.values()]):
+            for exists, job in watching.lives(jobs[0][0].connection, unfinished, deadline) if waiting else ():
+                see(job, exists)
+                if not waiting:
+                    break
+    except errors.TimedOut:
+        late = [handle.name for handle, _ in waiting.values()]
+        raise errors.TimedOut(
+            f"the time is up, and {', '.join(late)} {'have' if late[1:] else 'has'} not ended"
+        ) from None
+    return next(filter(None, codes.values()), 0)

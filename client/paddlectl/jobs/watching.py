@@ -1,9 +1,10 @@
 """Changes to Kubernetes objects as they happen, across broken connections and restarted proxies."""
 
+import contextlib
 import json
 import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from paddle_core import names
 from paddlectl import printing
@@ -57,7 +58,7 @@ def changes(
                     printing.note("Connected again.")
                 patience = Patience()
                 for uid in known.keys() - present:
-                    yield False, known.pop(uid)
+                    yield False, _last_state(connection, known.pop(uid))
                 for line in reply.lines():
                     yield from _news(json.loads(line), known)
             time.sleep(0.1)
@@ -66,6 +67,24 @@ def changes(
                 printing.warn(f"{error.message}; trying again")
             patience.endure(error)
     raise TimedOut("the time is up")
+
+
+def _last_state(connection: Connection, seen: Object) -> Object:
+    """Of a job that went while nobody watched. The API server can replay the last few minutes."""
+    metadata = seen["metadata"]
+    query = {
+        "watch": "true",
+        "fieldSelector": f"metadata.name={metadata['name']}",
+        "resourceVersion": metadata["resourceVersion"],
+        "timeoutSeconds": "1",
+    }
+    if seen.get("kind") == names.KIND:
+        path = names.jobs_path(metadata["namespace"])
+        with contextlib.suppress(Refused, Unreachable), connection.open("GET", path, query=query) as reply:
+            for event in map(json.loads, reply.lines()):
+                if event["type"] == "DELETED" and event["object"]["metadata"]["uid"] == metadata["uid"]:
+                    return dict(event["object"])
+    return seen
 
 
 def _news(event: Object, known: dict[str, Object]) -> Iterator[tuple[bool, Object]]:
@@ -82,12 +101,24 @@ def _news(event: Object, known: dict[str, Object]) -> Iterator[tuple[bool, Objec
         yield True, one
 
 
+def lives(
+    connection: Connection, jobs: Sequence[Object], deadline: float = math.inf
+) -> Iterator[tuple[bool, Object]]:
+    """Whether it still exists, and the job, for each later state of these jobs. A namesake is another job."""
+    namespace, *elsewhere = {job["metadata"]["namespace"] for job in jobs}
+    selectors = {} if jobs[1:] else {"fieldSelector": f"metadata.name={jobs[0]['metadata']['name']}"}
+    uids = {job["metadata"]["uid"] for job in jobs}
+    for exists, one in changes(
+        connection, names.jobs_path("" if elsewhere else namespace), jobs, selectors, deadline
+    ):
+        if one["metadata"]["uid"] in uids:
+            yield exists, one
+
+
 def life(handle: Handle, job: Object, deadline: float = math.inf) -> Iterator[Object]:
-    """The job, then each later state of it. Ends when it is gone; a namesake is another job."""
+    """The job, then each later state of it. Ends when it is gone."""
     yield job
-    path, selector = names.jobs_path(handle.namespace), f"metadata.name={handle.name}"
-    for exists, one in changes(handle.connection, path, [job], {"fieldSelector": selector}, deadline):
-        if one["metadata"]["uid"] == job["metadata"]["uid"]:
-            yield one
-            if not exists:
-                return
+    for exists, one in lives(handle.connection, [job], deadline):
+        yield one
+        if not exists:
+            return

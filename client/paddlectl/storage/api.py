@@ -4,46 +4,43 @@ A path that is missing raises `Refused` with the code 404.
 """
 
 import dataclasses
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 from paddle_core import file_paths
-from paddlectl import printing
 from paddlectl.connecting import Connection
 from paddlectl.errors import Failure
 from paddlectl.storage import copying
-from paddlectl.storage.entries import Entry, Usage
+from paddlectl.storage.entries import Entry, Item, Usage
 from paddlectl.storage.locals import Local
 from paddlectl.storage.remotes import Remote
 from paddlectl.storage.reporting import Tally
 
-__all__ = ["Entry", "Usage", "listing", "read", "remove", "upload_tree", "usage"]
+__all__ = ["Entry", "Usage", "listing", "read", "remove", "upload", "usage"]
 
 
-def upload_tree(
+def upload(
     connection: Connection,
     namespace: str,
-    local: Path,
+    source: Local,
+    items: Sequence[Item],
     remote: str,
-    *,
-    ignore: Callable[[str, bool], bool] | None = None,
+    substitutes: Sequence[tuple[Item, bytes]] = (),
 ) -> None:
-    """Makes `remote` hold what `local` does. `ignore` gets a relative POSIX path, and whether it is a folder.
+    """Copies the items of a plan into the folder `remote`. A substitute is sent in place of its file."""
+    target, top, tally = Remote(connection, namespace), _steps(remote), Tally()
 
-    Links to folders and special files are left out with a warning.
-    """
-    source, target, tally = Local(local), Remote(connection, namespace), Tally()
-    if (top := source.find(())) is None:
-        raise Failure(f"{local}: no such file or folder")
-    items = copying.plan(source, (), top, target, _steps(remote), tally, ignore)
-    for sentence in tally.left_out:
-        printing.warn(sentence)
-    if not tally.failed:
-        # A server that was never there is reported at once, not tried again as after a cut.
-        target.find(())
-        copying.run(source, target, items, tally, f"Uploading {local.resolve().name}")
+    def placed(item: Item) -> Item:
+        return dataclasses.replace(item, target=(*top, *item.target))
+
+    # A server that was never there is reported at once, not tried again as after a cut.
+    target.find(())
+    replaced = dict(substitutes)
+    rest = [placed(item) for item in items if item not in replaced]
+    copying.run(source, target, rest, tally, f"Uploading {source.root.resolve().name}")
     if tally.failed:
         raise Failure("\n".join(tally.failed))
+    for batch in copying.batches(replaced):
+        target.write_small([(placed(item), replaced[item]) for item in batch])
 
 
 def listing(connection: Connection, namespace: str, remote: str) -> list[Entry]:

@@ -1,6 +1,7 @@
 """A job's pods and its Service. Only what is written here can be in a pod. No I/O."""
 
 import dataclasses
+from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from paddle_controller.jobs.members import PSERVER, Member, Roster
 from paddle_controller.jobs.pods import JOINED, PEERS
 from paddle_controller.settings import Settings
 from paddle_controller.tenants.volumes import HOME_CLAIM, PUBLIC_CLAIM
-from paddle_core import names
+from paddle_core import credentials, names
 from paddle_core.jobs import Job, Variable
 from paddle_core.kube.api import Object
 
@@ -45,7 +46,14 @@ def service(job: Job) -> Object:
 
 
 def pod(
-    job: Job, roster: Roster, member: Member, attempt: int, settings: Settings, *, joins: bool = False
+    job: Job,
+    roster: Roster,
+    member: Member,
+    attempt: int,
+    settings: Settings,
+    *,
+    joins: bool = False,
+    secret_index: Mapping[str, str] | None = None,
 ) -> Object:
     role = job.pserver if member.role == PSERVER else job.trainer
     name, home = member.pod_name(job.name), names.home_path(settings.datacenter, job.namespace)
@@ -66,7 +74,7 @@ def pod(
         "command": list(
             map(_literal, ("/bin/sh", "-c", _SCRIPT, "sh", job.workspace or home, role.entrypoint))
         ),
-        "env": list(map(_variable, variables.values())),
+        "env": [_variable(one, secret_index or {}) for one in variables.values()],
         "resources": {"requests": role.requests.write(), "limits": role.limits.write()},
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
@@ -131,9 +139,10 @@ def _metadata(job: Job, name: str) -> Object:
     }
 
 
-def _variable(variable: Variable) -> Object:
+def _variable(variable: Variable, secret_index: Mapping[str, str]) -> Object:
     if variable.secret:
-        reference = {"name": names.JOB_SECRET_PREFIX + variable.secret, "key": variable.key}
+        secret = credentials.holder(secret_index, names.JOB_SECRET_PREFIX + variable.secret, variable.key)
+        reference = {"name": secret, "key": variable.key}
         return {"name": variable.name, "valueFrom": {"secretKeyRef": reference}}
     return {"name": variable.name, "value": _literal(variable.value)}
 

@@ -23,6 +23,9 @@ from paddle_core.jobs import Job
 
 # A node reports a pod's end up to a second or two late, so the first failure seen may not be the first.
 SETTLE_SECONDS = 3
+NO_ROLE = (
+    "If your code has no parameter-server role, submit the job again with `-s 0`, or without spec.pserver"
+)
 _MAX_BACKOFF_SECONDS = 300
 _MESSAGE_LINE = 200
 # How paddle_shards says that a shard keeps failing, which no retry would mend.
@@ -143,6 +146,8 @@ def _how(job: Job, pod: Pod, ending: Exit) -> str:
     if ending.reason in ("StartError", "ContainerCannotRun"):
         return "could not be started; its image needs /bin/sh"
     if ending.code == 0:
-        return f"exited before the trainers began; a pserver must listen on port {job.port} and stay"
+        return (
+            f"exited before the trainers began; a pserver must listen on port {job.port} and stay. {NO_ROLE}"
+        )
     named = {128 + number: number.name for number in signal.Signals}.get(ending.code)
     return f"exited with code {ending.code}" + (f" ({named})" if named else "")

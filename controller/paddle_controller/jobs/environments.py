@@ -4,13 +4,14 @@ import json
 import math
 
 from paddle_controller.jobs.members import PSERVER, TRAINER, Member, Roster
-from paddle_core import names
+from paddle_core import launchers, names
 from paddle_core.jobs import Job
 
 Variables = dict[str, object]
 
 # NVIDIA's runtime hands a container the GPUs that this names, whatever its quota. No user may set it.
 DEVICES = "NVIDIA_VISIBLE_DEVICES"
+_PEER_VARIABLES = ("PET_NNODES", "PET_NODE_RANK", "PET_MASTER_ADDR")
 
 
 def build(job: Job, roster: Roster, member: Member, attempt: int, datacenter: str) -> dict[str, str]:
@@ -52,6 +53,13 @@ def build(job: Job, roster: Roster, member: Member, attempt: int, datacenter: st
         # CUDA images set this to "all", which would hand the node's GPUs to a pod that asked for none.
         variables[DEVICES] = "void"
     variables |= _FRAMEWORKS[job.framework](job, roster, member)
+    # A launcher needs its own framework's variables, whatever the job's `framework` says.
+    if member.role == TRAINER and (launcher := launchers.find(role.entrypoint)):
+        if launcher.one_node:
+            # With these, torchrun would wait for peers at a rendezvous that only it can reach.
+            variables = {name: one for name, one in variables.items() if name not in _PEER_VARIABLES}
+        else:
+            variables |= _FRAMEWORKS[launcher.framework](job, roster, member)
     return {name: str(value) for name, value in variables.items()}
 
 

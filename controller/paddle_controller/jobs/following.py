@@ -50,6 +50,13 @@ class Followers:
         if not tasks:
             self._tasks.pop(key, None)
 
+    async def close(self) -> None:
+        """A controller that no longer leads writes no more logs."""
+        tasks = [task for by_pod in self._tasks.values() for task in by_pod.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
     async def _read(self, shelf: Shelf, pod: Pod, opened: asyncio.Event) -> None:
         try:
             async with asyncio.timeout(_SECONDS):

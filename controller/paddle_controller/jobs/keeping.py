@@ -4,13 +4,15 @@ import asyncio
 import contextlib
 import itertools
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from paddle_controller import disks
 from paddle_controller.jobs.pods import Pod
-from paddle_core import homes
+from paddle_core import homes, job_logs
 from paddle_core.kube.api import Api, ApiError, UnreachableError
 
 POD_BYTES = 10 * 2**20
@@ -19,7 +21,6 @@ SECONDS = 20
 _LINES = 200_000
 _AT_ONCE = 4
 _LEAST_BYTES = 64 * 2**10
-_CUT = b"[paddlecloud] the earlier part of this log was too long to keep\n"
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ async def write(shelf: Shelf, pod: Pod, text: bytes) -> None:
             if pod.joined:
                 _set_aside(parent, pod)
                 room = max(_LEAST_BYTES, ATTEMPT_BYTES - _used(parent, name))
-            homes.write(parent, name, text if len(text) <= room else _CUT + text[-room:])
+            homes.write(parent, name, text if len(text) <= room else job_logs.TOO_LONG + text[-room:])
 
     await disks.run(work)
 
@@ -88,7 +89,11 @@ async def keep(api: Api, shelf: Shelf, pods: Sequence[Pod]) -> Outcome:
         nonlocal kept, fault
         for pod in waiting:
             try:
-                await write(shelf, pod, await tail(api, shelf, pod))
+                text = await tail(api, shelf, pod)
+                # The copy that is made once the pod has stopped replaces this one.
+                if text and pod.running:
+                    text = text.removesuffix(b"\n") + b"\n" + job_logs.UNFINISHED
+                await write(shelf, pod, text)
                 kept += 1
             except (ApiError, UnreachableError) as error:
                 fault = f"the log of {pod.member} cannot be read: {error}"
@@ -111,7 +116,7 @@ async def tail(api: Api, shelf: Shelf, pod: Pod, following: asyncio.Event | None
     cap = min(POD_BYTES, ATTEMPT_BYTES // max(1, shelf.pods))
     query = {"tailLines": str(_LINES), **({"follow": "true"} if following else {})}
     path = f"/api/v1/namespaces/{shelf.namespace}/pods/{pod.name}/log"
-    text, cut = bytearray(), False
+    text, cut, late = bytearray(), False, await _late_start(api, path, pod)
     async with api.open("GET", path, query=query, stream=True) as response:
         if response.status != 200:
             raise ApiError(response.status, await response.read())
@@ -124,4 +129,17 @@ async def tail(api: Api, shelf: Shelf, pod: Pod, following: asyncio.Event | None
                 cut = True
     if (surplus := text.count(b"\n") - _LINES) > 0:
         text = text.split(b"\n", surplus)[-1]
-    return (_CUT if cut or surplus >= 0 else b"") + text
+    if cut or surplus >= 0:
+        return job_logs.TOO_LONG + text
+    return (b"" if text.startswith(job_logs.NO_BEGINNING) else late) + text
+
+
+async def _late_start(api: Api, path: str, pod: Pod) -> bytes:
+    if not pod.started or time.time() - pod.started <= job_logs.LATE_START_SECONDS:
+        return b""
+    async with api.open("GET", path, query={"timestamps": "true", "limitBytes": "64"}) as response:
+        stamp = (await response.read()).partition(b" ")[0]
+    try:
+        return job_logs.late_start(datetime.fromisoformat(stamp.decode()).timestamp() - pod.started)
+    except ValueError:
+        return b""

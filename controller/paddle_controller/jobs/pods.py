@@ -44,6 +44,8 @@ class Pod:
     node: str = ""
     address: str = ""
     running: bool = False
+    # When its container started.
+    started: int = 0
     # It has passed its startup probe, if it has one.
     listening: bool = False
     peers: str = ""
@@ -102,6 +104,7 @@ def read(item: Object) -> Pod:
         node=item["spec"].get("nodeName", ""),
         address=status.get("podIP", ""),
         running="running" in state,
+        started=times.read((state.get("running") or state.get("terminated", {})).get("startedAt")),
         listening=bool(container.get("started")),
         peers=metadata.get("annotations", {}).get(PEERS, ""),
         deadline=times.read(metadata.get("deletionTimestamp")),

@@ -17,7 +17,7 @@ from paddle_controller.planning.surveying import Planner
 from paddle_controller.queues import Queue
 from paddle_controller.settings import Settings
 from paddle_controller.tenants.furnishing import APPLY
-from paddle_core import names
+from paddle_core import credentials, names
 from paddle_core.jobs import Job
 from paddle_core.kube.api import APPLY_PATCH, MERGE_PATCH, Api, ApiError, Object
 from paddle_core.kube.mirrors import Key
@@ -50,6 +50,12 @@ class Runner:
         self._written: dict[Key, float] = {}
         watcher.listeners.append(self.queue.add)
         planner.listeners.append(self.queue.add)
+
+    async def run(self) -> None:
+        try:
+            await self.queue.run()
+        finally:
+            await self._followers.close()
 
     async def _reconcile(self, key: Key) -> None:
         await self._check_storage(key)
@@ -180,11 +186,15 @@ class Runner:
         try:
             if not roster.alone:
                 await self._ensure_service(key, job)
+            maps, index = f"/api/v1/namespaces/{job.namespace}/configmaps", {}
             if step.create:
-                maps = f"/api/v1/namespaces/{job.namespace}/configmaps"
                 await self._api.unless(409, "POST", maps, building.library(job))
+                if any(variable.secret for variable in job.env):
+                    index = (await self._api.find(f"{maps}/{credentials.INDEX}") or {}).get("data", {})
             for member in step.create:
-                pod = building.pod(job, roster, member, sight.status.attempt, self._settings, joins=joins)
+                pod = building.pod(
+                    job, roster, member, sight.status.attempt, self._settings, joins=joins, secret_index=index
+                )
                 made = await self._api.call("POST", f"/api/v1/namespaces/{job.namespace}/pods", pod)
                 self._watcher.pod_mirror.offer(made)
         except ApiError as error:

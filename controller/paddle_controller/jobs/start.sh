@@ -26,14 +26,70 @@ all_resolve() {
   done
 }
 
-# Whether another process of this group lives. A script that started the user's program dies before it.
-has_company() {
+# Sets $_company to the other live processes of this group.
+find_company() {
+  _company=
   for _file in /proc/[0-9]*/stat; do
     { read -r _stat <"$_file"; } 2>/dev/null || continue
     set -- "${_stat%% *}" ${_stat##*) }
-    [ "$1" != $$ ] && [ "$2" != Z ] && [ "$4" = $$ ] && return
+    [ "$1" != $$ ] && [ "$2" != Z ] && [ "$4" = $$ ] && _company="$_company $1"
   done
-  return 1
+  [ -n "$_company" ]
+}
+
+# A filter such as tee is spared, and ends when its input does. If it died first, the program that writes
+# to it would die of a broken pipe before it had saved its checkpoint.
+pass_on_sigterm() {
+  _programs= _spared=
+  find_company
+  for _pid in $_company; do
+    { read -r _name <"/proc/$_pid/comm"; } 2>/dev/null || continue
+    case "$_name" in
+      tee | cat | grep | egrep | sed | awk | gawk | mawk | tr | cut | head | tail | ts | gzip | logger)
+        if [ -p "/proc/$_pid/fd/0" ]; then _spared=1; continue; fi ;;
+    esac
+    _programs="$_programs $_pid"
+  done
+  if [ -n "$_spared" ]; then kill -s TERM $_programs 2>/dev/null; else kill -s TERM 0; fi
+}
+
+_newline='
+'
+parses() { "$_shell" -n -c "$1" 2>/dev/null; }
+command_may_follow() { parses "$1 {$_newline:$_newline}"; }
+
+# Splits a line that ends in "PROGRAM | tee ...", so that it can end with PROGRAM's exit code. pipefail would
+# change other pipelines too, and dash lacks it. The shell's own parser says where PROGRAM begins.
+split_at_tee() {
+  _left=${_line%|*} _tee=${_line##*|}
+  _tee=${_tee#"${_tee%%[!\\[:space:]]*}"}
+  _tee=${_tee%"${_tee##*[!;[:space:]]}"}
+  case "$_left" in "$_line" | *\|) return ;; esac
+  case "$_tee" in *\;* | *[!\>]\&* | *[!\\]"$_newline"*) return ;; esac
+  case "${_tee%%[[:space:]]*}" in tee | */tee) ;; *) return ;; esac
+  command_may_follow "$_left|" || return
+  _head=$_left
+  while [ -n "$_head" ]; do
+    _head=${_head%?}
+    _head=${_head%"${_head##*[;\&|"$_newline"]}"}
+    _program=${_left#"$_head"}
+    if command_may_follow "$_head" && parses "{ $_program$_newline}"; then
+      _line="$_head _run_with_tee"
+      return
+    fi
+  done
+}
+
+# A shell reads the carriage returns of a script that was saved on Windows as parts of its words.
+warn_of_crlf() {
+  set -f
+  for _word in $1; do
+    _word=${_word%;}
+    case "$_word" in *.sh) ;; ./*) [ -x "$_word" ] || continue ;; *) continue ;; esac
+    [ -f "$_word" ] && { read -r _first <"$_word"; } 2>/dev/null || continue
+    case "$_first" in *"$(printf '\r')") say "$_word has Windows line endings (CRLF); save it with LF" ;; esac
+  done
+  set +f
 }
 
 trap 'exit 143' TERM
@@ -63,19 +119,40 @@ if [ -n "$PADDLE_CLOUD_CHECKPOINT_DIR" ] && ! mkdir -p -- "$PADDLE_CLOUD_CHECKPO
   exit 125
 fi
 
-# The kernel drops a signal that process 1 does not handle, so this shell stays, and passes SIGTERM on.
+# `source` is bash's word, and so is what such a file may hold. Other shells get an alias for it.
+_shell=/bin/sh _line=$2 _program= _tee= _posix=
+case " $_line" in *[[:space:]\;\&\(]source\ *) if has bash; then _shell=bash; else _posix=1; fi ;; esac
+split_at_tee
+warn_of_crlf "$2"
+
 # The inner shell's trap makes it wait for the user's program, which may be saving a checkpoint.
+_inner='trap "exit 143" TERM
+_program=$2 _tee=$3
+_source() { if [ -f "./$1" ]; then . "./$1"; else . "$1"; fi; }
+[ -z "$4" ] || alias source=_source
+_report_exit() {
+  _flags=$-
+  set +e
+  (case $_flags in *e*) set -e ;; esac; exec 8>&- 9>&-; eval "$_program")
+  echo $? >&8
+}
+_run_with_tee() { { _code=$({ (_report_exit) | (eval "$_tee") >&9 8>&-; } 8>&1) && return "${_code:-1}"; } 9>&1; }
+eval "shift 4; $1"'
+
+# The kernel drops a signal that process 1 does not handle, so this shell stays, and passes SIGTERM on.
 _stopping=
-trap 'trap "" TERM; _stopping=1; kill -s TERM 0' TERM
-/bin/sh -c 'trap "exit 143" TERM; eval "shift; $1"' sh "$2" &
+trap 'trap "" TERM; _stopping=1; pass_on_sigterm' TERM
+"$_shell" -c "$_inner" sh "$_line" "$_program" "$_tee" "$_posix" &
 _child=$!
 wait "$_child"
 _code=$?
 if [ -n "$_stopping" ]; then
   wait "$_child"
-  while has_company; do pause; done
+  while find_company; do pause; done
   exit 143
 fi
+# Said again, so that it is the line that the job's status shows.
+[ "$_code" = 0 ] || warn_of_crlf "$2"
 # Kubernetes gives times in whole seconds, which cannot tell the first failure from those that it causes.
 [ "$_code" = 0 ] || say "exit code $_code at $(date -u +%Y-%m-%dT%H:%M:%S.%NZ 2>/dev/null)"
 exit "$_code"

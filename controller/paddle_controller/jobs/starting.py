@@ -15,6 +15,8 @@ NO_PEERS = "-"
 # An annotation holds 256 KiB. By the time that this many names resolve, the rest do.
 _MAX_PEERS = 1000
 _RETRY_SECONDS = 1
+# A sound parameter server needs a moment to listen too.
+_ADVICE_SECONDS = 8
 
 
 def advance(sight: Sight, job: Job) -> Step | Ending:
@@ -37,6 +39,9 @@ def advance(sight: Sight, job: Job) -> Step | Ending:
         )
 
     obstacle = _obstacle(sight, job, missing, pods, up)
+    advise_at = max(pod.created for pod in pservers) + _ADVICE_SECONDS if up else 0
+    if 0 < advise_at <= sight.now:
+        obstacle += f". {ending.NO_ROLE}"
     unbound = [pod.created for pod in pods if not pod.node]
     unbound += [sight.attempt.admitted] if missing and sight.refusal else []
     # Stored times are rounded down, and no deadline may come early.
@@ -55,6 +60,7 @@ def advance(sight: Sight, job: Job) -> Step | Ending:
     # A name that a pod of an earlier attempt or job still holds is taken.
     taken = {pod.member for pod in sight.pods}
     peers = peers_of(sight, pods) if up else ""
+    wake = sight.now + _RETRY_SECONDS if absent else bind_by if unbound else start_by
     return Step(
         status,
         create=(
@@ -63,7 +69,7 @@ def advance(sight: Sight, job: Job) -> Step | Ending:
         ),
         release=tuple(pod for pod in pservers if up and pod.peers != peers),
         peers=peers,
-        wake=sight.now + _RETRY_SECONDS if absent else bind_by if unbound else start_by,
+        wake=min(wake, advise_at) if advise_at > sight.now else wake,
     )
 
 

@@ -98,8 +98,10 @@ class JobWatcher:
         self._tell(key)
 
     def _pod_changed(self, old: Object | None, new: Object | None) -> None:
+        """Listeners are told only at the end. In between, a pod that was updated would seem to be gone."""
+        keys = []
         for item in filter(None, (old, new)):
-            key = key_of(item)[0], item["metadata"]["labels"][names.JOB_LABEL]
+            keys.append(key := (key_of(item)[0], item["metadata"]["labels"][names.JOB_LABEL]))
             if item is new:
                 self.pods[key][key_of(item)[1]] = pods.read(item)
                 # All that matters of it has been read, and a pod is large.
@@ -108,6 +110,7 @@ class JobWatcher:
                 self.pods[key].pop(key_of(item)[1], None)
                 if not self.pods[key]:
                     del self.pods[key]
+        for key in dict.fromkeys(keys):
             self._tell(key)
 
     def _service_changed(self, old: Object | None, new: Object | None) -> None:

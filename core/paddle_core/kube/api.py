@@ -5,7 +5,9 @@ The generated client in `kubernetes` cannot relay bytes, and builds a model of e
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Mapping, Sequence
+import functools
+import random
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any, Self
 from urllib.parse import urlencode
 
@@ -26,6 +28,8 @@ APPLY_PATCH = "application/apply-patch+yaml"
 
 # The API server gives up on a request after 60 s, and its answer is better than ours.
 _CALL_SECONDS = 65
+# With pauses that grow, about 2 s in all.
+_QUOTA_TRIES = 12
 _FAULTS = (aiohttp.ClientError, HttpProcessingError, TimeoutError)
 _HUNG = "the Kubernetes API server cannot be reached (it does not answer)"
 
@@ -138,7 +142,8 @@ class Api:
     ) -> Object:
         data = None if body is None else orjson.dumps(body)
         sent = {**(headers or {}), "Content-Type": content_type}
-        async with self.open(method, path, query=query, headers=sent, body=data) as response:
+        send = functools.partial(self.open, method, path, query=query, headers=sent, body=data)
+        async with past_quota_conflicts(send) as response:
             reply = await response.read()
         if response.status >= 300:
             raise ApiError(response.status, reply)
@@ -157,6 +162,30 @@ class Api:
             if error.code == code:
                 return None
             raise
+
+
+@contextlib.asynccontextmanager
+async def past_quota_conflicts(
+    send: Callable[[], contextlib.AbstractAsyncContextManager[Reply]],
+) -> AsyncIterator[Reply]:
+    """Sends a write again when it lost a race to update the namespace's ResourceQuota.
+
+    Admission counts the object there before anything is stored, so the write has not happened.
+    """
+    for attempt in range(1, _QUOTA_TRIES + 1):
+        async with send() as response:
+            details = (
+                ApiError(409, await response.read()).status.get("details") if response.status == 409 else None
+            )
+            if attempt == _QUOTA_TRIES or not _is_quota_admission(details):
+                yield response
+                return
+        await asyncio.sleep(random.uniform(0, 0.06 * attempt))
+
+
+def _is_quota_admission(details: Object | None) -> bool:
+    """A conflict of a server-side apply lists its causes, and is no race."""
+    return details is not None and details.get("kind") == "resourcequotas" and "causes" not in details
 
 
 def _unreachable(error: Exception) -> UnreachableError:

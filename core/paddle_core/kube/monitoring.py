@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import click
 import prometheus_client
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 # aiohttp would log the bytes of a bad request, and one sent here by mistake may hold a token.
 _silent = logging.Logger(__name__, logging.CRITICAL + 1)
@@ -24,25 +25,32 @@ class Address:
 
 
 @contextlib.asynccontextmanager
-async def serving(address: Address, why_not_ready: Callable[[], str]) -> AsyncIterator[None]:
+async def serving(
+    address: Address, why_not_ready: Callable[[], str], why_not_live: Callable[[], str] = str
+) -> AsyncIterator[None]:
     """Answered on the server's own event loop, so a loop that is stuck fails /livez."""
     if address.port is None:
         yield
         return
 
-    async def live(_: web.Request) -> web.Response:
-        return web.Response(text="ok")
+    def probe(why_not: Callable[[], str]) -> Handler:
+        async def answer(_: web.Request) -> web.Response:
+            reason = why_not()
+            return web.Response(text=reason or "ok", status=503 if reason else 200)
 
-    async def ready(_: web.Request) -> web.Response:
-        reason = why_not_ready()
-        return web.Response(text=reason or "ok", status=503 if reason else 200)
+        return answer
 
     async def metrics(_: web.Request) -> web.Response:
         headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
         return web.Response(body=prometheus_client.generate_latest(), headers=headers)
 
     app = web.Application()
-    app.add_routes([web.get("/livez", live), web.get("/readyz", ready), web.get("/metrics", metrics)])
+    for path, handler in (
+        ("/livez", probe(why_not_live)),
+        ("/readyz", probe(why_not_ready)),
+        ("/metrics", metrics),
+    ):
+        app.router.add_get(path, handler)
     runner = web.AppRunner(
         app, access_log=None, logger=_silent, keepalive_timeout=_IDLE_SECONDS, shutdown_timeout=0.5
     )

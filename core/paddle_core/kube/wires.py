@@ -21,7 +21,7 @@ from paddle_core.kube.credentials import Access
 
 Headers = Sequence[tuple[str, str]]
 # Holds a connection until the head of its reply has come, so that its owner can give up on it.
-Waiting = set[ResponseHandler]
+Waiting = set["_Wire"]
 
 _CONNECT_SECONDS = 5
 # Less than any load balancer's, so that a request is seldom sent into a connection that is being closed.
@@ -49,12 +49,22 @@ class _LeanTls(SSLProtocol):
     max_size = _LEAN_BYTES
 
 
+class _Wire(ResponseHandler):
+    """aiohttp's parser pauses for a slow reader, and calls what it then holds a cut if the server closes."""
+
+    content: aiohttp.StreamReader | None = None
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        parsed = -1
+        while self.content and not self.content.is_eof() and parsed < (parsed := self.content.total_bytes):
+            self.data_received(b"")
+        super().connection_lost(exc)
+
+
 class Reply:
     """A reply whose head has come."""
 
-    def __init__(
-        self, wire: ResponseHandler, head: RawResponseMessage, content: aiohttp.StreamReader
-    ) -> None:
+    def __init__(self, wire: _Wire, head: RawResponseMessage, content: aiohttp.StreamReader) -> None:
         self.wire = wire
         self.status = head.code
         self.headers = head.headers
@@ -80,7 +90,7 @@ class Pool:
         self._prefix = self._url.raw_path.rstrip("/")
         self._host = self._url.host_port_subcomponent
         # The one used last is on the right, and is taken first.
-        self._idle: deque[tuple[float, ResponseHandler]] = deque()
+        self._idle: deque[tuple[float, _Wire]] = deque()
         self._closed = False
 
     def fits(self, access: Access) -> bool:
@@ -125,7 +135,7 @@ class Pool:
             raise ValueError("a request's target or header holds a character that would end it")
         return "\r\n".join([*lines, "\r\n"]).encode()
 
-    def _take(self) -> ResponseHandler | None:
+    def _take(self) -> _Wire | None:
         while self._idle and self._idle[0][0] < time.monotonic() - IDLE_SECONDS:
             _cut(self._idle.popleft()[1])
         while self._idle:
@@ -134,12 +144,12 @@ class Pool:
             _cut(wire)
         return None
 
-    async def _connect(self, lean: bool) -> ResponseHandler:
+    async def _connect(self, lean: bool) -> _Wire:
         loop, host, port = asyncio.get_running_loop(), self._url.raw_host, self._url.port
         if not (host and port):
             raise aiohttp.InvalidURL("")
         wire, tls, name = (
-            ResponseHandler(loop),
+            _Wire(loop),
             self._access.tls,
             self._access.server_name or host.rstrip("."),
         )
@@ -158,13 +168,15 @@ class Pool:
                 except BaseException:
                     plain.abort()
                     raise
-                # A burst then waits in the kernel, and not in thousands of buffers of ours.
-                secured: Any = wire.transport
-                secured.set_read_buffer_limits(1, 0)
+        # A paused TLS transport would read ahead, and drop what it had read when the server closed. This way
+        # a slow reader's data waits in the kernel, and so does a burst on thousands of watches.
+        if self._url.scheme == "https":
+            secured: Any = wire.transport
+            secured.set_read_buffer_limits(1, 0)
         return wire
 
 
-async def _exchange(wire: ResponseHandler, data: bytes, request: Request, waiting: Waiting) -> Reply:
+async def _exchange(wire: _Wire, data: bytes, request: Request, waiting: Waiting) -> Reply:
     waiting.add(wire)
     try:
         if wire.transport is None:
@@ -186,10 +198,11 @@ async def _exchange(wire: ResponseHandler, data: bytes, request: Request, waitin
         raise
     finally:
         waiting.discard(wire)
+    wire.content = content
     return Reply(wire, head, content)
 
 
-def _cut(wire: ResponseHandler) -> None:
+def _cut(wire: _Wire) -> None:
     """Closing politely would wait for a server that may be gone."""
     if wire.transport:
         wire.transport.abort()

@@ -108,8 +108,7 @@ def _require_free(state: State, name: str, guest_id: str) -> None:
     current, others = state.policy.current, state.guests.of_kind("applicant")
     if (
         name in state.accounts.all
-        or name in current.limits.namespaces
-        or any(name in (entry.subject, entry.namespace) for entry in current.policy.entries)
+        or name in current.named
         or any(one.name == name for key, one in others.items() if key != guest_id)
     ):
         raise Refusal(409, f'the name "{name}" is taken')

@@ -7,9 +7,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from paddle_core import amounts, manifests, names
+from paddle_core import amounts, env_files, manifests, names
 from paddle_core.kube.api import Object
-from paddle_core.problems import Problem, quote
+from paddle_core.problems import InputError, Problem
 from paddle_proxy import refusals
 
 DEFAULTS = {
@@ -66,7 +66,7 @@ def manifest(form: Mapping[str, str], workspace: str = "") -> Object:
         "framework": typed["framework"],
         "trainer": trainer,
         "pserver": {"min-instance": pservers, "resources": {"limits": each}} if pservers else "",
-        "env": variables(form) or "",
+        "env": variables(form)[0] or "",
     }
     metadata = {"name": typed["name"]} if typed["name"] else {"generateName": "job-"}
     return {"apiVersion": names.API_VERSION, "kind": names.KIND, "metadata": metadata, "spec": _given(spec)}
@@ -85,17 +85,16 @@ def by_field(causes: Sequence[Object]) -> dict[str, list[str]]:
     return found
 
 
-def in_folder(text: bytes, workspace: str) -> Object:
-    """The jobs of a valid manifest, with this working folder for each that names none."""
-    jobs = [item.value for item in manifests.read(text)]
-    for job in jobs:
-        trainer = job["spec"]["trainer"]
-        trainer["workspace"] = trainer.get("workspace") or workspace
-    return {"apiVersion": "v1", "kind": "List", "items": jobs}
+def jobs_in(text: bytes) -> list[Object]:
+    """Of a valid manifest."""
+    return [item.value for item in manifests.read(text)]
 
 
-def refusal(field: str, message: str) -> refusals.Refusal:
-    return refusals.listing(422, "nothing was submitted", [Problem((field,), message)])
+def refusal(problems: Sequence[Problem], earlier: refusals.Refusal | None = None) -> refusals.Refusal:
+    """The form's own faults, with those of an `earlier` refusal by the API."""
+    own = refusals.listing(422, "nothing was submitted", problems)
+    own.details["causes"] += earlier.details.get("causes", [{"message": earlier.message}]) if earlier else []
+    return own
 
 
 def _given(fields: dict[str, Any]) -> dict[str, Any]:
@@ -106,11 +105,12 @@ def _number(text: str) -> int | str:
     return int(text) if re.fullmatch(r"-?[0-9]{1,15}", text) else text
 
 
-def variables(form: Mapping[str, str]) -> list[Object]:
-    found = []
-    for line in filter(None, map(str.strip, form.get("env", "").split("\n"))):
-        name, equals, value = line.removeprefix("export ").partition("=")
-        if not equals:
-            raise refusal("env", f"{quote(name)} has no value; write NAME=VALUE")
-        found.append({"name": name.strip(), "value": value.strip()})
-    return found
+def variables(form: Mapping[str, str]) -> tuple[list[Object], list[Problem]]:
+    """The Environment field is read as an env file is. Gives its variables, or else its fault."""
+    try:
+        return [
+            {"name": name, "value": value} for name, value in env_files.parse(form.get("env", "")).items()
+        ], []
+    except InputError as error:
+        (fault,) = error.problems
+        return [], [Problem(("env",), f"line {fault.line}: {fault.message}; write NAME=VALUE, one a line")]

@@ -10,7 +10,9 @@ from paddle_proxy.refusals import Refusal
 def answer(request: web.BaseRequest, refusal: Refusal) -> web.Response:
     if refusal.code != 401:
         return rendering.page("failure", refusal.code, error=refusal, visit=None)
-    returning = request.method == "GET" and request.raw_path != rendering.url()
+    # The browser keeps what was typed into these two forms, and puts it back.
+    drafted = request.path in (rendering.url("submit"), rendering.url("admin", "policy"))
+    returning = (request.method == "GET" or drafted) and request.raw_path != rendering.url()
     ended = bool(cookies.get(request, cookies.SESSION))
     return rendering.redirect(
         rendering.url("sign-in", next=request.raw_path if returning else "", ended=ended)

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from paddle_core import names, validation
+from paddle_core import jobs, names, validation
 from paddle_core.limits import JobLimits
 from paddle_core.problems import FieldPath, Problem
 from paddle_core.schemas import MAX_PROBLEMS
@@ -35,6 +35,7 @@ def violations(new: Any, old: dict[str, Any] | None, limits: JobLimits) -> list[
     if isinstance(new, dict):
         problems += _guarded(new, old or {})
         problems += _fixed(new, old or {})
+        problems = problems or list(_unresizable(new, old or {}))
         if _size(new) > max(MAX_JOB_BYTES, _size(old or {})):
             problems.append(Problem((), f"the job would be larger than {MAX_JOB_BYTES // 1024} KiB"))
     return problems[:MAX_PROBLEMS]
@@ -105,6 +106,33 @@ def _fixed(new: dict[str, Any], old: dict[str, Any]) -> Iterator[Problem]:
     for path in _differences(before, after, ()):
         if ".".join(map(str, path)) not in free:
             yield Problem(("spec", *path), why)
+
+
+def _unresizable(new: dict[str, Any], old: dict[str, Any]) -> Iterator[Problem]:
+    """New bounds that a running job would not follow."""
+    status, spec = _mapping(old, "status"), _mapping(new, "spec")
+    attempt = _mapping(status, "current")
+    changed = [key for key in _BOUNDS if _at(spec, ("trainer", key)) != _at(old, ("spec", "trainer", key))]
+    stopping = "ending" in attempt or any(spec.get(switch) for switch in _SWITCHES)
+    if not (changed and attempt) or stopping or validation.check(new):
+        return
+    job, present = jobs.read(new), attempt.get("trainers", 0)
+    if job.max_trainers == present:
+        return
+    if not (job.resizable or (status.get("elastic") and not job.tolerance_stated)):
+        yield Problem(
+            ("spec", "trainer", changed[0]),
+            f"the job stays at {present} while it runs: a new size needs a restart, and it is not"
+            " fault_tolerant; suspend it, scale it and resume it, or set fault_tolerant if it resumes from"
+            " its own checkpoint",
+        )
+    elif attempt.get("succeeded") and (
+        job.min_trainers > present or (not job.live and job.max_trainers < present)
+    ):
+        yield Problem(
+            ("spec", "trainer", changed[0]),
+            f"the job stays at {present}, because some of its trainers have finished",
+        )
 
 
 def _differences(before: Any, after: Any, path: FieldPath) -> Iterator[FieldPath]:

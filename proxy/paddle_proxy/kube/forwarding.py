@@ -1,6 +1,7 @@
 """Sends a checked call upstream, as the tenant whose namespace it names, and relays the answer."""
 
 import contextlib
+import functools
 import re
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -77,7 +78,8 @@ async def upstream(
     query: api.Query = call.query
     if upgrade := headers.get("Upgrade"):
         method, query = "GET" if upgrade == "websocket" else "POST", [*call.query.items(), *call.repeated]
-    async with exchange.state.api.open(
+    send = functools.partial(
+        exchange.state.api.open,
         method,
         path,
         query=query,
@@ -86,7 +88,8 @@ async def upstream(
         body=body,
         stream=bool(upgrade) or _streams(call),
         lean=call.verb == "watch",
-    ) as response:
+    )
+    async with send() if method == "GET" else api.past_quota_conflicts(send) as response:
         if response.status == 403 and b'\\"system:serviceaccount:' in await response.read():
             await _require_started(exchange.state.api)
             impersonating = b"cannot impersonate" in await response.read()

@@ -13,6 +13,7 @@ from collections.abc import Mapping
 import orjson
 
 from paddle_core import names
+from paddle_core.credentials import INDEX
 from paddle_core.kube.api import APPLY_PATCH, JSON, MERGE_PATCH, ApiError, Object
 from paddle_proxy.calls import Call, Resource
 from paddle_proxy.exchanges import Exchange
@@ -20,7 +21,6 @@ from paddle_proxy.kube import forwarding
 from paddle_proxy.kube.forwarding import Answer
 from paddle_proxy.refusals import Refusal
 
-INDEX = "paddle-credentials"
 FORMAT = 1
 
 _SECRETS, _CONFIGMAPS = Resource("", "secrets"), Resource("", "configmaps")

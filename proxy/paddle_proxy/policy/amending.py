@@ -11,9 +11,15 @@ from paddle_proxy.policy import editing, rules
 from paddle_proxy.policy.rules import Link
 
 
+def has_link(text: str, subject: str, role: str, namespace: str) -> bool:
+    return (subject, role, namespace) in (
+        entry.fields for entry in rules.parse(documents.decode(text.encode()))
+    )
+
+
 def with_link(text: str, subject: str, role: str, namespace: str) -> str:
     text = documents.decode(text.encode())
-    if (subject, role, namespace) in (entry.fields for entry in rules.parse(text)):
+    if has_link(text, subject, role, namespace):
         return text
     return text.rstrip("\r\n") + f"\ng, {subject}, {role}, {namespace}\n"
 

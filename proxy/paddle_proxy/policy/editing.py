@@ -30,6 +30,12 @@ class Compiled:
     policy: Policy
     limits: limits.Limits
 
+    @functools.cached_property
+    def named(self) -> frozenset[str]:
+        """Every user, team or role that either file says something of."""
+        in_rules = (name for entry in self.policy.entries for name in (entry.subject, entry.namespace))
+        return frozenset((*in_rules, *self.limits.namespaces))
+
 
 def compile_files(files: Mapping[str, str]) -> Compiled:
     """Raises a Refusal with the file and line of every fault."""

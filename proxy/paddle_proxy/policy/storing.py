@@ -19,7 +19,7 @@ from paddle_proxy.refusals import Refusal
 
 logger = logging.getLogger(__name__)
 
-KEPT_REVISIONS = 20
+KEPT_REVISIONS = revisions.KEPT
 SHIPPED = revisions.SHIPPED
 BOOTSTRAP = "(bootstrap)"
 IN_CLUSTER = "(edited in the cluster)"
@@ -183,7 +183,7 @@ class PolicyStore:
                 self.mirror.offer(created)
             else:
                 await self._read()
-        for revision in self.history[:-KEPT_REVISIONS]:
+        for revision in revisions.surplus(self.history):
             await self._api.unless(404, "DELETE", f"{PATH}/{revision.name}")
         # An edit that came meanwhile may still be compiling, and the caller must not build on the one before.
         self._load()

@@ -60,6 +60,7 @@ async def change_user(exchange: Exchange) -> web.StreamResponse:
         if account.state == "removing":
             raise Refusal(409, f'"{account.name}" is being removed')
         if email not in (_UNCHANGED, account.email):
+            require_free_address(exchange, email, account.name)
             account = dataclasses.replace(tokens.without(account, tokens.LINK_NOTES), email=email)
         if given["password"]:
             account = tokens.without(account, (tokens.CONSOLE_NOTE, *tokens.LINK_NOTES))
@@ -115,6 +116,21 @@ def check_lifetime(seconds: int) -> None:
         raise Refusal(422, f"a token lasts from 1 second to {tokens.MAX_SECONDS // tokens.DAY} days")
 
 
+def require_same(account: Account, wanted_id: str) -> None:
+    """`wanted_id` is that of the account that the caller saw, or empty for whichever has the name now."""
+    if wanted_id not in ("", account.id):
+        raise Refusal(
+            409, f'"{account.name}" is now another account of the same name, so nothing was changed'
+        )
+
+
+def require_free_address(exchange: Exchange, email: str, name: str) -> None:
+    """People sign in by their address, so it must lead to one account."""
+    for other in exchange.state.accounts.all.values():
+        if email and other.name != name and other.email.lower() == email.lower():
+            raise Refusal(409, f'the account "{other.name}" has that e-mail address already')
+
+
 def _expect(account: Account, kind: str) -> Account:
     if account.kind != kind:
         raise Refusal(409, f"{quote(account.name)} is a {account.kind}, not a {kind}")
@@ -132,6 +148,7 @@ async def update(exchange: Exchange, name: str, edit: Callable[[Account], Accoun
     state = exchange.state
 
     def guarded(before: Account) -> Account:
+        require_same(before, exchange.call.query.get("id", ""))
         after, policy = edit(before), state.policy.current.policy
         if lockouts.is_admin(policy, after.name):
             lockouts.require_an_admin(policy, (state.accounts.all | {after.name: after}).values())
@@ -150,13 +167,24 @@ async def _remove(exchange: Exchange, kind: str) -> web.StreamResponse:
         return account if account.state == "removing" else dataclasses.replace(account, state="disabled")
 
     async def steps() -> Account:
-        await update(exchange, exchange.call.name, disable)
+        disabled = await update(exchange, name, disable)
         change = Change(exchange.user, int(time.time()), f"remove the {kind} {name}", removed=name)
-        await state.policy.write(lambda: editing.without_account(state.policy.current.files, name), change)
-        return await state.accounts.update(
-            name,
-            lambda account: dataclasses.replace(account, state="removing", tokens=(), password="", email=""),
-        )
+
+        def mark(account: Account) -> Account:
+            require_same(account, disabled.id)
+            return dataclasses.replace(account, state="removing", tokens=(), password="", email="")
+
+        def without_it() -> dict[str, str]:
+            return editing.without_account(state.policy.current.files, name)
+
+        async with state.administering:
+            await state.policy.write(without_it, change)
+            marked = await state.accounts.update(name, mark)
+            # Until the mark, another replica could still give the name a role or a quota.
+            await state.policy.refresh()
+            if name in state.policy.current.named:
+                await state.policy.write(without_it, change)
+        return marked
 
     # A client that hangs up must not leave the removal half done.
     return reply(_describe(exchange, await asyncio.shield(steps())), 202)
@@ -177,6 +205,7 @@ def _describe(exchange: Exchange, account: Account) -> Object:
     policy = exchange.state.policy.current.policy
     described: Object = {
         "name": account.name,
+        "id": account.id,
         "state": account.state,
         "namespace": exchange.state.accounts.reports.get(account.name) or "waiting for the controller",
         "created": account.created,

@@ -1,6 +1,7 @@
 """Registry credentials and job secrets. They can be stored, listed and deleted, but never read."""
 
 import base64
+import dataclasses
 import re
 
 import orjson
@@ -38,13 +39,51 @@ async def store_registry(exchange: Exchange) -> web.StreamResponse:
 
 
 async def store_secret(exchange: Exchange) -> web.StreamResponse:
-    name = _secret_name(exchange)
-    values = (await exchange.fields(_MAX_BODY, values=dict))["values"]
+    return await _replace_secret(exchange, await _values(exchange))
+
+
+async def add_keys(exchange: Exchange) -> web.StreamResponse:
+    """Each key goes into a Secret of its own, which a job's pod then names in place of the first."""
+    name, values = _secret_name(exchange), await _values(exchange)
+    if (stored := (await _stored(exchange)).get(exchange.call.name)) is None:
+        return await _replace_secret(exchange, values)
+    exchange.authorize(dataclasses.replace(exchange.call, verb="update"))
+    if len({*stored["keys"], *values}) > credentials.MAX_KEYS:
+        raise Refusal(422, f"a secret holds 1 to {credentials.MAX_KEYS} keys")
+    for count, (key, value) in enumerate(values.items()):
+        about = {"keys": [key], "addedTo": name}
+        try:
+            await Vault(exchange).store(
+                credentials.added_key_secret(name, key), "Opaque", {key: value}, about
+            )
+        except Refusal as refusal:
+            done = f"only {', '.join([*values][:count])} was added: " if count else ""
+            raise Refusal(refusal.code, done + refusal.message, reason=refusal.reason) from None
+    return reply({"name": exchange.call.name, "replaced": False, "dropped": []})
+
+
+async def _values(exchange: Exchange) -> dict[str, str]:
+    values: dict[str, str] = (await exchange.fields(_MAX_BODY, values=dict))["values"]
     if fault := credentials.values_fault(values):
         raise Refusal(422, fault)
+    return values
+
+
+async def _replace_secret(exchange: Exchange, values: dict[str, str]) -> web.StreamResponse:
+    name = _secret_name(exchange)
     old = await Vault(exchange).store(name, "Opaque", values, {"keys": sorted(values)})
-    dropped = [key for key in (old or {}).get("keys", ()) if key not in values]
+    held = {*(old or {}).get("keys", ()), *await _remove_added_keys(exchange, name)}
+    dropped = sorted(held - values.keys())
     return reply({"name": exchange.call.name, "replaced": bool(old), "dropped": dropped}, 200 if old else 201)
+
+
+async def _remove_added_keys(exchange: Exchange, name: str) -> list[str]:
+    vault, keys = Vault(exchange), []
+    for part, record in (await vault.index()).items():
+        if record.get("addedTo") == name:
+            await vault.remove(part)
+            keys += record["keys"]
+    return keys
 
 
 async def listing(exchange: Exchange) -> web.StreamResponse:
@@ -57,6 +96,7 @@ async def listing(exchange: Exchange) -> web.StreamResponse:
 
 async def remove(exchange: Exchange) -> web.StreamResponse:
     call = exchange.call
+    await _remove_added_keys(exchange, _secret_name(exchange))
     if not await Vault(exchange).remove(_secret_name(exchange)):
         kind = "registry" if call.resource == REGISTRIES else "secret"
         may_list = exchange.state.policy.current.policy.decide(
@@ -76,10 +116,19 @@ def _secret_name(exchange: Exchange) -> str:
 
 async def _stored(exchange: Exchange) -> dict[str, Object]:
     """The records of the call's own kind, by the names that users know."""
+    index = await Vault(exchange).index()
+    for added in sorted((one for one in index.values() if "addedTo" in one), key=lambda one: one["updated"]):
+        if first := index.get(added["addedTo"]):
+            first |= {
+                "keys": sorted({*first["keys"], *added["keys"]}),
+                "updated": added["updated"],
+                "by": added["by"],
+            }
     return {
         name.removeprefix(names.JOB_SECRET_PREFIX): record
-        for name, record in (await Vault(exchange).index()).items()
+        for name, record in index.items()
         if name.startswith(names.JOB_SECRET_PREFIX) == (exchange.call.resource == JOB_SECRETS)
+        and "addedTo" not in record
     }
 
 
@@ -89,5 +138,6 @@ ROUTES = (
     ruled("DELETE", "/namespaces/{namespace}/registries/{name}", remove, REGISTRIES, "delete"),
     ruled("GET", "/namespaces/{namespace}/job-secrets", listing, JOB_SECRETS, "list"),
     ruled("PUT", "/namespaces/{namespace}/job-secrets/{name}", store_secret, JOB_SECRETS, "create"),
+    ruled("PATCH", "/namespaces/{namespace}/job-secrets/{name}", add_keys, JOB_SECRETS, "create"),
     ruled("DELETE", "/namespaces/{namespace}/job-secrets/{name}", remove, JOB_SECRETS, "delete"),
 )

@@ -15,7 +15,7 @@ from paddle_proxy.exchanges import Exchange, Handler, reply
 from paddle_proxy.refusals import Refusal
 from paddle_proxy.routes import transferring
 from paddle_proxy.routes.tables import ruled
-from paddle_proxy.storage import arranging, reading, writing
+from paddle_proxy.storage import arranging, copies, reading, writing
 from paddle_proxy.storage.areas import Area, steps_of
 from paddle_proxy.storage.lanes import Lane
 
@@ -91,6 +91,18 @@ async def _move(exchange: Exchange, lane: Lane, area: Area) -> web.StreamRespons
     for verb in ("create", "delete", "update"):
         exchange.authorize(dataclasses.replace(exchange.call, verb=verb))
     await lane.run(arranging.move, area, source, target)
+    return reply({})
+
+
+async def _copy(exchange: Exchange, lane: Lane, area: Area) -> web.StreamResponse:
+    fields = await exchange.fields(path=str, to=str)
+    source, target = steps_of(fields["path"]), steps_of(fields["to"])
+    exchange.audit.name = f"{'/'.join(source)} -> {'/'.join(target)}"
+    for verb in ("list", "get", "create"):
+        exchange.authorize(dataclasses.replace(exchange.call, verb=verb))
+    if not target:
+        raise Refusal(409, "the top folder exists already")
+    await lane.run(copies.copy_folder, exchange.state.meter, area, source, target)
     return reply({})
 
 
@@ -215,6 +227,7 @@ _TABLE: tuple[tuple[str, str, _Work, str, tuple[str, ...]], ...] = (
     ("PUT", "/upload", _piece, "create", ("path", "size", "offset", "version", "executable", "replace")),
     ("POST", "/folder", _make_folder, "create", ("path",)),
     ("POST", "/move", _move, "update", ()),
+    ("POST", "/copy", _copy, "create", ()),
     ("POST", "/remove", _remove_unchanged, "delete", ()),
 )
 

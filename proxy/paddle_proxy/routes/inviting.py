@@ -7,6 +7,7 @@ from paddle_proxy import mailing
 from paddle_proxy.accounts import inviting, tokens
 from paddle_proxy.calls import USERS
 from paddle_proxy.exchanges import Exchange, reply
+from paddle_proxy.refusals import Refusal
 from paddle_proxy.routes import accounts
 from paddle_proxy.routes.tables import ruled
 
@@ -23,14 +24,18 @@ It works once, within {days} days.
 async def invite(exchange: Exchange) -> web.StreamResponse:
     given = await exchange.fields(name=str, email="")
     name = exchange.audit.name = given["name"]
-    await exchange.state.accounts.create(
-        name, "user", email=given["email"] and mailing.address(given["email"])
-    )
+    email = given["email"] and mailing.address(given["email"])
+    accounts.require_free_address(exchange, email, name)
+    await exchange.state.accounts.create(name, "user", email=email)
     made = await _link(exchange, name, "You are invited to PaddleCloud")
     return reply(made | {"warnings": [*accounts.inherited(exchange, name), *made["warnings"]]}, 201)
 
 
 async def renew(exchange: Exchange) -> web.StreamResponse:
+    account = await exchange.state.accounts.get(exchange.call.name)
+    accounts.require_same(account, exchange.call.query.get("id", ""))
+    if account.kind == "user" and account.state == "disabled":
+        raise Refusal(409, f'"{account.name}" is disabled, so a link would not work; enable the user first')
     return reply(await _link(exchange, exchange.call.name, "Choose your PaddleCloud password"), 201)
 
 
@@ -52,5 +57,5 @@ async def _link(exchange: Exchange, name: str, subject: str) -> Object:
 
 ROUTES = (
     ruled("POST", "/invitations", invite, USERS, "create"),
-    ruled("POST", "/users/{name}/password-link", renew, USERS, "update"),
+    ruled("POST", "/users/{name}/password-link", renew, USERS, "update", "id"),
 )

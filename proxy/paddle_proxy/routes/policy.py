@@ -4,7 +4,7 @@ import asyncio
 import dataclasses
 import itertools
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from aiohttp import web
 
@@ -44,7 +44,7 @@ async def history(exchange: Exchange) -> web.StreamResponse:
 
 async def put(exchange: Exchange) -> web.StreamResponse:
     """`bases` holds, for each file, the digest of the text that its author started from."""
-    given = await exchange.fields(_MAX_BODY, files=dict, bases={}, force=False, note="")
+    given = await exchange.fields(_MAX_BODY, files=dict, bases={}, force=False, note="", minor=False)
     check_note(given["note"])
     sent = given["files"]
     if not sent or not all(name in revisions.FILES and isinstance(text, str) for name, text in sent.items()):
@@ -61,30 +61,36 @@ async def put(exchange: Exchange) -> web.StreamResponse:
                 _check_base(exchange, name, given["bases"].get(name))
         return files
 
-    return await _write(exchange, edit, given["note"])
+    return await _write(exchange, edit, given["note"], minor=given["minor"])
 
 
 async def rollback(exchange: Exchange) -> web.StreamResponse:
-    number = (await exchange.fields(revision=0))["revision"]
-    store = exchange.state.policy
+    given = await exchange.fields(revision=0, base=0)
+    number, store = given["revision"], exchange.state.policy
     await store.refresh()
     if not number and len(store.history) < 2:
         raise Refusal(409, "there is no earlier revision")
     target = _revision(exchange, str(number)) if number else store.history[-2]
-    newest = store.history[-1].number
+    newest = given["base"] or store.history[-1].number
     await editing.compile_ahead(target.files)
 
     def edit() -> Mapping[str, str]:
         if store.history[-1].number != newest:
             raise Refusal(409, "the policy changed just now; look at `policy history` and try again")
-        files = target.files
-        # The lines of a removed account stay gone: someone else may have its name by now.
-        for later in store.history:
-            if later.number > target.number and later.change.removed:
-                files = editing.without_account(files, later.change.removed)
-        return files
+        return rolled_back(store.history, target.number)
 
     return await _write(exchange, edit, f"roll back to revision {target.number}")
+
+
+def rolled_back(history: Sequence[Revision], number: int) -> Mapping[str, str]:
+    """The files that rolling back to this revision puts in force."""
+    if (files := next((one.files for one in history if one.number == number), None)) is None:
+        raise Refusal(404, f"revision {number} is no longer kept")
+    # The lines of a removed account stay gone: someone else may have its name by now.
+    for later in history:
+        if later.number > number and later.change.removed:
+            files = editing.without_account(files, later.change.removed)
+    return files
 
 
 async def check(exchange: Exchange) -> web.StreamResponse:
@@ -129,7 +135,9 @@ def subject_of(user: str, listed: str) -> Subject:
     return Outsider(user, groups)
 
 
-async def _write(exchange: Exchange, edit: Callable[[], Mapping[str, str]], note: str) -> web.Response:
+async def _write(
+    exchange: Exchange, edit: Callable[[], Mapping[str, str]], note: str, *, minor: bool = False
+) -> web.Response:
     state, store = exchange.state, exchange.state.policy
     before: Mapping[str, str] = {}
 
@@ -139,7 +147,13 @@ async def _write(exchange: Exchange, edit: Callable[[], Mapping[str, str]], note
         # The author is nearly always still an admin, which spares asking about every account.
         author = filter(None, [state.accounts.all.get(exchange.user)])
         accounts = itertools.chain(author, state.accounts.all.values())
-        lockouts.require_an_admin(editing.compile_files(files).policy, accounts)
+        compiled = editing.compile_files(files)
+        lockouts.require_an_admin(compiled.policy, accounts)
+        for name in compiled.named - store.current.named:
+            if (account := state.accounts.all.get(name)) and account.state == "removing":
+                raise Refusal(
+                    409, f'"{name}" is being removed, and the next holder of the name would get this'
+                )
         return files
 
     if "dryRun" in exchange.call.query:
@@ -147,7 +161,7 @@ async def _write(exchange: Exchange, edit: Callable[[], Mapping[str, str]], note
         revision = dataclasses.replace(_revision(exchange, ""), files=guarded())
     else:
         async with state.administering:
-            revision = await store.write(guarded, Change(exchange.user, int(time.time()), note))
+            revision = await store.write(guarded, Change(exchange.user, int(time.time()), note, minor=minor))
     policy = editing.compile_files(revision.files).policy
     advice = editing.advise(policy, state.ceiling.current, state.accounts.all)
     warnings = await asyncio.to_thread(lambda: list(itertools.islice(advice, _MAX_WARNINGS)))

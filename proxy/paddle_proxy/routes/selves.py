@@ -33,7 +33,8 @@ async def whoami(exchange: Exchange) -> web.StreamResponse:
 
 async def logout(exchange: Exchange) -> web.StreamResponse:
     exchange.require_account("revoke its token")
-    token = _sign_in(exchange, "only an admin can revoke it")
+    if (token := _token(exchange)).note != tokens.KUBECONFIG_NOTE:
+        _sign_in(exchange, "only an admin can revoke it")
 
     def edit(account: Account) -> Account:
         return dataclasses.replace(account, tokens=tuple(held for held in account.tokens if held != token))

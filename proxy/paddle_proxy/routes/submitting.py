@@ -14,6 +14,7 @@ from paddle_proxy.calls import JOBS, Call, Resource
 from paddle_proxy.exchanges import JSON, Exchange, parse, reply
 from paddle_proxy.kube import admitting, forwarding
 from paddle_proxy.kube.writing import YAML
+from paddle_proxy.routes import workspaces
 
 MAX_FILE_BYTES = 2**20
 
@@ -37,6 +38,9 @@ async def submit(exchange: Exchange) -> web.StreamResponse:
             allowed = authorizing.foresee(exchange.state, exchange.subject, call).allowed
             limits = exchange.state.policy.current.limits.of(call.namespace if allowed else exchange.user).job
             problems += map(item.locate, admitting.violations(item.value, None, limits))
+    missing = await _missing_workspaces(exchange, items, calls)
+    if exchange.call.query.get("workspaces") == "require":
+        problems += missing
     if problems:
         problems.sort(key=lambda problem: (problem.line, problem.column))
         raise refusals.listing(403 if refused else 422, "nothing was submitted", problems[:MAX_PROBLEMS])
@@ -53,7 +57,7 @@ async def submit(exchange: Exchange) -> web.StreamResponse:
     if not dry_run:
         created = await _create_all(exchange, items, calls, dry_run=False)
     warnings = [item.locate(one) for item in items for one in admitting.new_warnings(item.value, None)]
-    return reply({"items": created, "warnings": [refusals.cause(one) for one in warnings]}, 201)
+    return reply({"items": created, "warnings": [refusals.cause(one) for one in (*warnings, *missing)]}, 201)
 
 
 def _read(data: bytes) -> list[Item]:
@@ -61,6 +65,21 @@ def _read(data: bytes) -> list[Item]:
         return manifests.read(data)
     except InputError as error:
         raise refusals.listing(400, "nothing was submitted", error.problems) from None
+
+
+async def _missing_workspaces(exchange: Exchange, items: list[Item], calls: list[Call]) -> list[Problem]:
+    """Only on request, since a client may check a job before it uploads the job's folder."""
+    if (wish := exchange.call.query.get("workspaces")) is None:
+        return []
+    if wish not in ("warn", "require"):
+        raise refusals.Refusal(400, '"workspaces" must be warn or require')
+    problems = []
+    for item, call in zip(items, calls, strict=True):
+        match item.value:
+            case {"spec": {"trainer": {"workspace": str(folder)}}} if folder.startswith("/"):
+                if fault := await workspaces.fault(exchange, call.namespace, folder):
+                    problems.append(item.locate(Problem(workspaces.FIELD, fault)))
+    return problems
 
 
 def _call(exchange: Exchange, item: Item) -> Call:

@@ -60,7 +60,7 @@ def write_batch(meter: Meter, area: Area, items: Sequence[Small]) -> None:
                 raise _damaged(area, item.steps)
             total += len(item.data)
             growth += len(item.data) - _replaced(area, item.steps)
-    with area.explaining(()), drafts.folder(area) as parent, _scratch(parent, max(growth, 0)) as (claim, _):
+    with area.explaining(()), drafts.folder(area) as parent, scratch(parent, max(growth, 0)) as (claim, _):
         meter.admit(area, parent, claim, growth, total)
         try:
             for item in items:
@@ -71,7 +71,7 @@ def write_batch(meter: Meter, area: Area, items: Sequence[Small]) -> None:
                     else:
                         arranging.make_folder(area, item.steps)
                     continue
-                with area.explaining(item.steps), _scratch(parent, 0) as (name, descriptor):
+                with area.explaining(item.steps), scratch(parent, 0) as (name, descriptor):
                     _write(descriptor, item.data)
                     _place(area, item.steps, parent, name, descriptor, item.executable)
         finally:
@@ -172,7 +172,7 @@ def _opened(upload: Upload, *, create: bool = False) -> Iterator[tuple[int, int]
 
 
 @contextlib.contextmanager
-def _scratch(parent: int, size: int) -> Iterator[tuple[str, int]]:
+def scratch(parent: int, size: int) -> Iterator[tuple[str, int]]:
     name = f"{secrets.token_hex(16)}-{size}"
     descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_CLOEXEC, 0o600, dir_fd=parent)
     try:

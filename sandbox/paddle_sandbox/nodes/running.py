@@ -127,7 +127,8 @@ class Run:
             except (ApiError, UnreachableError) as error:
                 logger.warning("preparing %s: %s", self.pod["metadata"]["name"], error)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._deleted.wait(), _RETRY_SECONDS)
+                async with asyncio.timeout(_RETRY_SECONDS):
+                    await self._deleted.wait()
         return None
 
     async def _run(self, launch: Launch, link: Link) -> Exit:

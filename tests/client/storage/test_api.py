@@ -7,7 +7,9 @@ import pytest
 from paddlectl import settings
 from paddlectl.connecting import Connection
 from paddlectl.errors import Refused
-from paddlectl.storage import api
+from paddlectl.storage import api, copying
+from paddlectl.storage.locals import Local
+from paddlectl.storage.reporting import Tally
 
 
 def test_a_tree_is_uploaded_listed_read_counted_and_removed(new_user, tmp_path):
@@ -19,7 +21,9 @@ def test_a_tree_is_uploaded_listed_read_counted_and_removed(new_user, tmp_path):
         (tmp_path / name).write_bytes(data)
     ignored = {("cache", True), ("a.pyc", False)}
 
-    api.upload_tree(*home, tmp_path, "jobs/a", ignore=lambda *asked: asked in ignored)
+    source = Local(tmp_path)
+    items = copying.plan(source, (), source.find(()), source, (), Tally(), lambda *asked: asked in ignored)
+    api.upload(*home, source, items, "jobs/a")
 
     listed = [(entry.name, entry.is_dir, entry.size) for entry in api.listing(*home, "jobs/a")]
     assert listed == [("data", True, 0), ("train.py", False, 7)]

@@ -47,6 +47,12 @@ def variables(job, member):
         (model(trainer=GPUS), T1, {
             "PADDLE_DISTRI_BACKEND": None, "PADDLE_INIT_USE_GPU": "1", "PADDLE_INIT_TRAINER_COUNT": "4",
         }),
+        (model(trainer={"entrypoint": "cd a && torchrun t.py"}), T1, {
+            "PET_NNODES": "2", "PET_NODE_RANK": "1", "PADDLE_TRAINER_ID": "1",
+        }),
+        (model(framework="pytorch", trainer={"entrypoint": "torchrun --standalone t.py"}), T1, {
+            "PET_NNODES": None, "RANK": "1",
+        }),
         (model(1), Member("trainer", 0), {"PADDLE_TRAINER_ENDPOINTS": "j-trainer-0:7164"}),
         (model(3, 2, trainer={"passes": 5, "workspace": "/w", "resources": {"limits": {"cpu": 2.5}}}), T1, {
             "PADDLE_JOB_NAME": "j", "TRAINERS": "3", "PSERVERS": "2", "ENTRY": "python train.py",

@@ -111,7 +111,8 @@ async def keep(root, logs):
 
 async def test_a_log_over_the_cap_loses_its_start_and_says_so(tmp_path):
     assert await keep(tmp_path, Logs(b"start", b"x" * keeping.POD_BYTES, b"end")) == keeping.Outcome(1, "")
-    note, text = (tmp_path / "home/al/logs/j/attempt-1/trainer-0.log").read_bytes().split(b"\n")
+    note, text, unfinished = (tmp_path / "home/al/logs/j/attempt-1/trainer-0.log").read_bytes().splitlines()
+    assert b"before the pod had stopped" in unfinished
     assert b"too long to keep" in note
     assert (len(text), text[:1], text[-3:]) == (keeping.POD_BYTES, b"x", b"end")
 

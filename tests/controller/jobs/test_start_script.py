@@ -100,3 +100,65 @@ def test_sigterm_ends_the_wait_for_a_name(start, tmp_path):
     process.terminate()
     assert process.wait(10) == 143
     assert not (tmp_path / "begun").exists()
+
+
+CRASH = "sh -c 'echo said; exit 3'"
+
+
+@pytest.mark.parametrize(
+    ("line", "code"),
+    [
+        (f"{CRASH} | tee log", 3),
+        (f"{CRASH} 2>&1|tee -a log\n", 3),
+        (f"mkdir d && cd d && F=../log && {CRASH} | /usr/bin/tee $F >/dev/null;", 3),
+        (f"set -e\n# it's a comment | tee x\n{CRASH} \\\n  2>&1 \\\n  | tee log", 3),
+        (f"for i in 1; do true; {CRASH}; done | tee log", 3),
+        (f"(true; {CRASH}) | tee log # keep a copy", 3),
+        (f"false || echo in | {CRASH} | tee log", 3),
+        ("echo said | tee log", 0),
+        ("yes said | head -n 1 | tee log", 0),
+        (f"{CRASH} | cat | tee log", 0),
+        (f"{CRASH} | cat >log", 0),
+        (f"{CRASH} | tee log; true", 0),
+        (f"{CRASH} | tee log && true", 0),
+        (f"{CRASH} >log || tee other", 0),
+        ("echo said >log; echo 'false | tee x'", 0),
+        ("echo said >log # | tee x", 0),
+        ("echo said | tee log missing/log", 1),
+    ],
+)
+def test_a_line_that_ends_in_tee_has_its_programs_exit_code_and_no_other_line_changes(
+    start, tmp_path, line, code
+):
+    process = start(line)
+    output = process.communicate(timeout=10)[0]
+    assert (process.returncode, (tmp_path / "log").read_text()) == (code, "said\n"), output
+    assert not (tmp_path / "x").exists()
+
+
+@pytest.mark.parametrize(
+    "line", ["sh save 2>&1 | tee log", "sh outer", "yes | sh save | grep -v noise | tee log; true"]
+)
+def test_a_program_that_prints_through_a_filter_can_still_save_after_sigterm(start, tmp_path, line):
+    (tmp_path / "save").write_text(SAVE.replace("touch saved", "echo saving; touch saved"))
+    (tmp_path / "outer").write_text("sh save | tee log")
+    process = start(line)
+    eventually(lambda: (tmp_path / "begun").exists() and (tmp_path / "log").exists())
+    process.terminate()
+    assert process.wait(10) == 143
+    assert (tmp_path / "saved").exists()
+    assert "saving" in (tmp_path / "log").read_text()
+
+
+@pytest.mark.parametrize("bash", [True, False])
+def test_source_works_with_and_without_bash(start, tmp_path, bash):
+    (tmp_path / "env.sh").write_text("export A=$([[ 1 ]] && echo set)" if bash else "export A=set")
+    process = start('source env.sh; echo "$A"', **({} if bash else {"PATH": "/nowhere"}))
+    assert process.communicate(timeout=15)[0] == "set\n"
+
+
+def test_a_script_with_crlf_is_named_as_the_cause(start, tmp_path):
+    (tmp_path / "run").write_bytes(b"#!/bin/sh\r\necho hello\r\n")
+    (tmp_path / "run").chmod(0o755)
+    lines = start("./run; exit $?").communicate(timeout=10)[0].splitlines()
+    assert lines[-2] == "[paddlecloud] ./run has Windows line endings (CRLF); save it with LF"

@@ -2,13 +2,17 @@
 
 import asyncio
 import contextlib
+import socket
 import ssl
 
 import pytest
+import uvloop
 
 from paddle_core.kube import api, wires
 from paddle_core.kube.api import Api, UnreachableError
 from paddle_core.kube.credentials import Access
+from paddle_sandbox import certificates
+from paddle_sandbox.certificates import Subject
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}"
 HALF = b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\n{}"
@@ -133,3 +137,52 @@ async def test_nothing_can_end_a_line_of_the_request(path, value):
         with pytest.raises(ValueError, match="would end it"):
             await client.call("GET", path, headers={"User-Agent": value})
     assert not seen
+
+
+@pytest.mark.parametrize("polite", [True, False], ids=["close_notify", "no close_notify"])
+@pytest.mark.parametrize("lines", [6_000, 7_000, 9_000, 12_000, 20_000])
+def test_a_slow_reader_gets_all_that_the_server_sent_before_it_closed(tmp_path, polite, lines):
+    authority = certificates.new_authority("test")
+    pair = certificates.issue(authority, Subject("server", server=True))
+    (tmp_path / "pair").write_text(pair.certificate + pair.key)
+    serving = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    serving.load_cert_chain(tmp_path / "pair")
+    line = b"x" * 99 + b"\n"
+
+    def serve(listener):
+        with serving.wrap_socket(listener.accept()[0], server_side=True) as tls:
+            tls.recv(4096)
+            tls.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+            for _ in range(lines // 10):
+                tls.sendall(b"3e8\r\n" + line * 10 + b"\r\n")
+            tls.sendall(b"0\r\n\r\n")
+            if polite:
+                tls.setblocking(False)
+                with contextlib.suppress(OSError):
+                    tls.unwrap()
+
+    async def read(listener):
+        credentials = Fixed(f"https://127.0.0.1:{listener.getsockname()[1]}")
+        credentials.access.tls.load_verify_locations(cadata=authority.certificate)
+        served, count = asyncio.create_task(asyncio.to_thread(serve, listener)), 0
+        async with Api(credentials, "test") as client, client.open("GET", "/log", stream=True) as reply:
+            # The server's close needs a moment to arrive, unless the sockets' buffers hold it back.
+            await asyncio.wait([served], timeout=2)
+            await asyncio.sleep(0.1)
+            async for chunk in reply.content.iter_any():
+                count += len(chunk)
+                await asyncio.sleep(0.01)
+        await served
+        return count
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        assert uvloop.run(read(listener)) == lines * len(line)
+
+
+@pytest.mark.parametrize(("kind", "calls"), [("resourcequotas", 3), ("trainingjobs", 1)])
+async def test_a_write_is_sent_again_only_if_it_lost_the_race_for_the_quota(kind, calls):
+    status = b'{"message": "Operation cannot be fulfilled", "details": {"kind": "%s"}}' % kind.encode()
+    conflict = b"HTTP/1.1 409 Conflict\r\nContent-Length: %d\r\n\r\n%s" % (len(status), status)
+    async with scripted(conflict, conflict, OK) as (client, seen):
+        assert await client.unless(409, "POST", "/jobs") == ({} if calls > 1 else None)
+    assert len(seen) == calls

@@ -8,6 +8,7 @@ from tests.support.jobs import job
 
 LIMITS = limits.parse(limits.shipped_text()).default.job
 LIVE = {"status": {"phase": "Pending", "current": {"trainers": 1}}}
+TWO = {"min-instance": 2, "max-instance": 2}
 DONE = {"status": {"phase": "Failed"}}
 
 
@@ -21,6 +22,16 @@ DONE = {"status": {"phase": "Failed"}}
         (LIVE, {"pserver": {}}, "spec.pserver", "suspend it first"),
         (LIVE | {"suspend": True}, {"image": "other"}, "spec.image", "wait until its phase is Suspended"),
         ({"status": {"phase": "Restarting"}}, {"port": 2000}, "spec.port", "while the job is running"),
+        (LIVE, {"trainer": TWO}, "spec.trainer.min-instance", "suspend it, scale it and resume it"),
+        (
+            LIVE | {"fault_tolerant": False},
+            {"trainer": {"max-instance": 2}},
+            "spec.trainer.max-instance",
+            "stays at 1",
+        ),
+        (LIVE, {"trainer": TWO, "fault_tolerant": True}, None, ""),
+        (LIVE, {"trainer": TWO, "suspend": True}, None, ""),
+        ({"status": LIVE["status"] | {"elastic": True}}, {"trainer": TWO}, None, ""),
         (DONE, {"kill": True, "ttlSecondsAfterFinished": 0}, None, ""),
         (DONE, {"backoffLimit": 1}, "spec.backoffLimit", "the job has ended"),
     ],

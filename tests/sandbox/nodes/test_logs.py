@@ -39,7 +39,8 @@ def test_following_shows_new_lines_and_ends_with_the_pod(pods, farm):
 
 def test_a_flood_keeps_only_its_end(pods):
     pods.start("a", "head -c 30000000 /dev/zero | tr '\\0' x; echo; echo last")
-    flood, last = pods.output("a")
+    notice, flood, last = pods.output("a")
+    assert notice == "[paddlecloud] the earlier part of this log was dropped by its node"
     assert logs.FILE_BYTES * 0.9 < len(flood) < logs.FILE_BYTES * 2.1
     assert last == "last"
 

@@ -179,25 +179,26 @@ def _read_password() -> str:
     return text
 
 
-def _names(connection: Connection, kind: str) -> list[str]:
-    return [one["name"] for one in connection.call("GET", path(f"{kind}s"))["items"]]
+def _ids(connection: Connection, kind: str) -> dict[str, str]:
+    return {one["name"]: one["id"] for one in connection.call("GET", path(f"{kind}s"))["items"]}
 
 
 def _remove(kind: str, name: str, yes: bool, wait: bool) -> None:
     connection = options.connect()
-    if name not in (known := _names(connection, kind)):
+    if name not in (known := _ids(connection, kind)):
         raise Failure(f"there is no {kind} {quote(name)}{suggest(name, known)}")
     if not yes:
         printing.note(f"This deletes the namespace {name} with all its jobs, and the {kind}'s policy lines.")
         printing.note(f"Type the {kind}'s name to go on (--yes skips this):")
         if sys.stdin.buffer.readline(256).strip() != name.encode():
             raise Failure("nothing was removed")
-    connection.call("DELETE", path(f"{kind}s", name))
+    # The name may have passed to another account while the question stood open.
+    connection.call("DELETE", path(f"{kind}s", name), query={"id": known[name]})
     if not wait:
         click.echo(f"{kind} {name} is being removed")
         return
     deadline = time.monotonic() + _REMOVAL_SECONDS
-    while name in _names(connection, kind):
+    while known[name] in _ids(connection, kind).values():
         if time.monotonic() > deadline:
             raise Failure(f"{name} is shut out, but the namespace is still being deleted; see `{kind} list`")
         time.sleep(0.3)

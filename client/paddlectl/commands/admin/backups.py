@@ -88,6 +88,10 @@ def restore(
     except Failure as error:
         raise Failure(f"{error.message}\nOnly a part was restored; run it again with --overwrite") from None
     click.echo(f"restored {_summary(written)} to {cluster.server}; check with `paddlectl admin doctor`")
+    if any(one.get("type") == accounts.LABEL for one in plan.create):
+        printing.note(
+            "An account that had been removed gets its home back from archive/, if it is still there."
+        )
 
 
 def _cluster(kubeconfig: Path | None, context: str | None) -> clusters.Cluster:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 
-from paddle_core.revisions import LIMITS, POLICY
+from paddle_core.revisions import KEPT_NOTE, LIMITS, POLICY
 from paddlectl import files, options, printing
 from paddlectl.commands.admin import copies
 from paddlectl.commands.admin.copies import Copy
@@ -111,13 +111,20 @@ def history(output: str | None) -> None:
         return
     rows = ((one["revision"], printing.moment(one["time"]), one["author"], one["note"]) for one in found)
     printing.table(("REVISION", "TIME", "AUTHOR", "NOTE"), rows)
+    if found and len(found) < found[-1]["revision"]:
+        printing.note(KEPT_NOTE)
 
 
 @policy.command()
 @click.argument("revision", type=click.IntRange(min=1), required=False)
-def rollback(revision: int | None) -> None:
+@click.option("--dry-run", is_flag=True, help="Show the change, but do not make it.")
+def rollback(revision: int | None, dry_run: bool) -> None:
     """Put an earlier revision in force, as a new one. By default, the one before the last."""
-    _report(options.connect().call("POST", path("policy", "rollback"), {"revision": revision or 0}), {})
+    query = {"dryRun": "All"} if dry_run else None
+    answer = options.connect().call(
+        "POST", path("policy", "rollback"), {"revision": revision or 0}, query=query
+    )
+    _report(answer, {}, dry_run=dry_run)
 
 
 @policy.command()

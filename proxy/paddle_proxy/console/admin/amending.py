@@ -28,7 +28,9 @@ async def amend(visit: Visit, file: str, change: Callable[[str], str], note: str
     text = await asyncio.to_thread(change, live["files"][file])
     try:
         written = await visit.api.call(
-            "PUT", calling.own("policy"), {"files": {file: text}, "bases": live["digests"], "note": note}
+            "PUT",
+            calling.own("policy"),
+            {"files": {file: text}, "bases": live["digests"], "note": note, "minor": True},
         )
     except Refusal as refusal:
         if "causes" not in refusal.details:
@@ -47,6 +49,7 @@ async def quota_fields(visit: Visit, namespace: str) -> list[Object]:
         return []
     current = visit.state.policy.current
     own = await asyncio.to_thread(amending.own_quota, current.files[revisions.LIMITS], namespace)
+    typed = _edited(visit)
     usual = current.limits.default.quota
     defaults = usual.amounts.write() | {
         "gpus": usual.amounts.gpus,
@@ -60,7 +63,8 @@ async def quota_fields(visit: Visit, namespace: str) -> list[Object]:
         {
             "name": name,
             "label": label,
-            "value": visit.form.get(name, own.get(name, "")),
+            "value": typed.get(name, own.get(name, "")),
+            "shown": own.get(name, ""),
             "faults": [one["message"] for one in causes if one.get("field", "").endswith(f".quota.{name}")],
             "default": defaults[name],
         }
@@ -68,17 +72,35 @@ async def quota_fields(visit: Visit, namespace: str) -> list[Object]:
     ]
 
 
-async def set_quota(visit: Visit, namespace: str) -> None:
-    typed = {name: visit.field(name) for name in _QUOTAS if visit.field(name)}
-    quota = {
-        name: int(text) if text.isascii() and text.isdigit() and len(text) < 19 else text
-        for name, text in typed.items()
+def _edited(visit: Visit) -> dict[str, str]:
+    """The quota's fields that the visitor changed from what the form showed."""
+    return {
+        name: visit.field(name)
+        for name in _QUOTAS
+        if name in visit.form and visit.field(name) != visit.form.get(f"shown-{name}")
     }
+
+
+async def set_quota(visit: Visit, namespace: str) -> None:
+    """Only the edited fields are saved, so another admin's change to a different one stays."""
+    typed = _edited(visit)
     if any(len(text) > 64 for text in typed.values()):
         raise Refusal(422, "an amount has at most 64 characters")
-    await amend(
-        visit,
-        revisions.LIMITS,
-        lambda text: amending.with_quota(text, namespace, quota),
-        f"set the quota of {namespace}",
-    )
+
+    def change(limits: str) -> str:
+        quota = amending.own_quota(limits, namespace)
+        for name, text in typed.items():
+            present = str(quota.get(name, ""))
+            if present not in (visit.form.get(f"shown-{name}", present), text):
+                raise Refusal(
+                    409,
+                    f"nothing was saved: someone set {_QUOTAS[name]} to {present or 'the default'} after you"
+                    " opened this page; save again to replace that",
+                )
+            if text:
+                quota[name] = int(text) if text.isascii() and text.isdigit() and len(text) < 19 else text
+            else:
+                quota.pop(name, None)
+        return amending.with_quota(limits, namespace, quota) if typed else limits
+
+    await amend(visit, revisions.LIMITS, change, f"set the quota of {namespace}")

@@ -54,6 +54,7 @@ async def _editor(visit: Visit, findings: _Findings | None = None) -> web.Stream
         remarks=excerpts.remarks(text, [one for one in causes if one.get("file") == file]),
         findings=findings,
         verbs=VERBS,
+        kept=revisions.KEPT_NOTE,
         resources=rules.USUAL_RESOURCES,
         history=(await visit.api.call("GET", calling.own("policy", "revisions")))["items"][::-1],
     )
@@ -90,8 +91,9 @@ async def _ask(visit: Visit, findings: _Findings, draft: dict[str, str] | None) 
 async def _revision(visit: Visit) -> web.StreamResponse:
     live = await visit.api.call("GET", calling.own("policy"))
     old = await visit.api.call("GET", calling.own("policy"), revision=visit.parts["name"])
+    files = await asyncio.to_thread(policy.rolled_back, visit.state.policy.history, old["revision"])
     differences = {
-        file: await asyncio.to_thread(excerpts.difference, live["files"][file], old["files"][file])
+        file: await asyncio.to_thread(excerpts.difference, live["files"][file], files[file])
         for file in revisions.FILES
     }
     return visit.show("revision", live=live, old=old, differences=differences)
@@ -102,7 +104,9 @@ async def _roll_back(visit: Visit) -> web.StreamResponse:
     if visit.field("live") != str(live["revision"]):
         raise Refusal(409, "the policy changed while you looked; this is what rolling back would do now")
     old = await visit.api.call("GET", calling.own("policy"), revision=visit.parts["name"])
-    made = await visit.api.call("POST", calling.own("policy", "rollback"), {"revision": old["revision"]})
+    made = await visit.api.call(
+        "POST", calling.own("policy", "rollback"), {"revision": old["revision"], "base": live["revision"]}
+    )
     return visit.go(
         url("admin", "policy"), f"Rolled back to {old['revision']}, as revision {made['revision']}."
     )

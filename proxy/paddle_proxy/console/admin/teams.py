@@ -11,6 +11,7 @@ from paddle_proxy.console.rendering import url
 from paddle_proxy.console.visits import Visit, action, page
 from paddle_proxy.policy import amending as files
 from paddle_proxy.refusals import Refusal
+from paddle_proxy.routes import accounts
 
 # Anything else could end the field or the line, and so write a rule of its own.
 _ONE_FIELD = re.compile(r"[-\w.:@/+|=%~]{1,320}", re.ASCII)
@@ -38,34 +39,50 @@ async def _team(visit: Visit) -> web.StreamResponse:
     team, quota = await tenants.find(visit, "teams"), await amending.quota_fields(visit, visit.parts["name"])
     entries = visit.state.policy.current.policy.entries if quota else ()
     others = sorted({entry.subject for entry in entries if entry.subject.startswith("role:")})
-    return visit.show("team", team=team, quota=quota, roles=list(dict.fromkeys((*_SHIPPED_ROLES, *others))))
+    ids = {
+        one["name"]: held.id for one in team["members"] if (held := visit.state.accounts.all.get(one["name"]))
+    }
+    return visit.show(
+        "team", team=team, quota=quota, ids=ids, roles=list(dict.fromkeys((*_SHIPPED_ROLES, *others)))
+    )
 
 
 async def _link(visit: Visit) -> tuple[str, str, str]:
-    team, member, role = (
-        (await tenants.find(visit, "teams"))["name"],
-        visit.field("member"),
-        visit.field("role"),
-    )
+    team, member, role = await tenants.to_change(visit, "teams"), visit.field("member"), visit.field("role")
     if not (_ONE_FIELD.fullmatch(member) and _ONE_FIELD.fullmatch(role)):
         raise Refusal(422, "name one user, or a group such as group:oidc:vision, with no spaces or commas")
     return member, role, team
 
 
 async def _admit(visit: Visit) -> web.StreamResponse:
-    member, _, team = link = await _link(visit)
+    member, role, team = await _link(visit)
     if ":" not in member:
         await visit.api.call("GET", calling.own("users", member, "tokens"))
-    note = f"add {member[:100]} to {team}"
-    warnings = await amending.amend(visit, revisions.POLICY, lambda text: files.with_link(text, *link), note)
-    return visit.go(url("admin", "teams", team), _noting(f"{member} is in the team.", warnings))
+
+    def change(text: str) -> str:
+        # The shipped roles are ranks, of which one holds. An admin's own roles add to them.
+        for other in _SHIPPED_ROLES if role in _SHIPPED_ROLES else ():
+            text = text if other == role else files.without_link(text, member, other, team)
+        return files.with_link(text, member, role, team)
+
+    warnings = await amending.amend(visit, revisions.POLICY, change, f"add {member[:100]} to {team}")
+    done = f"{member} is in the team, as {role.removeprefix('role:')}."
+    return visit.go(url("admin", "teams", team), _noting(done, warnings))
 
 
 async def _dismiss(visit: Visit) -> web.StreamResponse:
-    member, role, team = link = await _link(visit)
-    note = f"take {member[:100]} out of {team}"
-    await amending.amend(visit, revisions.POLICY, lambda text: files.without_link(text, *link), note)
-    return visit.go(url("admin", "teams", team), f"{member} is no longer {role.removeprefix('role:')} here.")
+    member, role, team = await _link(visit)
+    rank = role.removeprefix("role:")
+    if account := visit.state.accounts.all.get(member):
+        accounts.require_same(account, visit.field("member_account"))
+
+    def change(text: str) -> str:
+        if not files.has_link(text, member, role, team):
+            raise Refusal(409, f"{member} is not {rank} here any more; the members are now as shown")
+        return files.without_link(text, member, role, team)
+
+    await amending.amend(visit, revisions.POLICY, change, f"take {member[:100]} out of {team}")
+    return visit.go(url("admin", "teams", team), f"{member} is no longer {rank} here.")
 
 
 ROUTES = (

@@ -8,6 +8,7 @@ from paddle_proxy.console.admin import amending
 from paddle_proxy.console.rendering import url
 from paddle_proxy.console.visits import View, Visit, action
 from paddle_proxy.refusals import Refusal
+from paddle_proxy.routes import accounts
 from paddle_proxy.routes.tables import Route
 
 
@@ -19,16 +20,26 @@ async def find(visit: Visit, plural: str) -> Object:
     raise Refusal(404, f'there is no {plural[:-1]} "{visit.parts["name"]}"')
 
 
+async def to_change(visit: Visit, plural: str) -> str:
+    """The name of the account that the form is for, if it is still the one that the form showed."""
+    name = (await find(visit, plural))["name"]
+    account = await visit.state.accounts.get(name)
+    accounts.require_same(account, visit.field("account"))
+    if account.state == "removing":
+        raise Refusal(409, f'"{name}" is being removed, so nothing was changed')
+    return account.name
+
+
 def actions(plural: str, shown: Route, again: View) -> tuple[Route, ...]:
     async def set_quota(visit: Visit) -> web.StreamResponse:
-        name = (await find(visit, plural))["name"]
+        name = await to_change(visit, plural)
         await amending.set_quota(visit, name)
         return visit.go(url("admin", plural, name), "The quota is saved.")
 
     async def remove(visit: Visit) -> web.StreamResponse:
         if visit.field("sure") != (name := visit.parts["name"]):
             raise Refusal(422, f'nothing was removed: type "{name}" to confirm')
-        await visit.api.call("DELETE", calling.own(plural, name))
+        await visit.api.call("DELETE", calling.own(plural, name), id=visit.field("account"))
         return visit.go(url("admin", plural), f"{name} is being removed.")
 
     return action("/quota", set_quota, shown, again), action("/remove", remove, shown, again)

@@ -90,7 +90,9 @@ async def _user(visit: Visit, link: Object | None = None) -> web.StreamResponse:
 
 
 async def _patch(visit: Visit, change: Object, note: str) -> web.StreamResponse:
-    await visit.api.call("PATCH", calling.own("users", visit.parts["name"]), change)
+    await visit.api.call(
+        "PATCH", calling.own("users", visit.parts["name"]), change, id=visit.field("account")
+    )
     return visit.go(url("admin", "users", visit.parts["name"]), note)
 
 
@@ -99,13 +101,19 @@ def _set_state(state: str, note: str) -> View:
 
 
 async def _set_email(visit: Visit) -> web.StreamResponse:
+    present = (await tenants.find(visit, "users"))["email"]
+    if present not in (visit.form.get("shown", present), visit.field("email")):
+        raise Refusal(
+            409,
+            f"nothing was saved: someone set the address to {present or 'none'} after you opened this page;"
+            " save again to replace that",
+        )
     return await _patch(visit, {"email": visit.field("email")}, "The address is saved.")
 
 
 async def _link(visit: Visit) -> web.StreamResponse:
-    return await _user(
-        visit, await visit.api.call("POST", calling.own("users", visit.parts["name"], "password-link"))
-    )
+    route = calling.own("users", visit.parts["name"], "password-link")
+    return await _user(visit, await visit.api.call("POST", route, id=visit.field("account")))
 
 
 async def _revoke(visit: Visit) -> web.StreamResponse:

@@ -1,11 +1,12 @@
 """Files: browsing a home or the public folder, and publishing a file."""
 
 import dataclasses
+import sys
 from urllib.parse import unquote
 
 from aiohttp import web
 
-from paddle_core import names
+from paddle_core import job_folders, names
 from paddle_core.kube.api import Object
 from paddle_proxy.accounts import tokens
 from paddle_proxy.calls import FILES, LINKS, PUBLIC_FILES
@@ -20,10 +21,16 @@ from paddle_proxy.storage import areas
 from paddle_proxy.storage.areas import PUBLIC
 
 _ROWS = 200
+_IN_USE = "InUse"
 
 
 def _place(visit: Visit) -> str:
     return PUBLIC if visit.chosen == PUBLIC else visit.namespace(visit.namespaces("list", FILES)) or PUBLIC
+
+
+def _mounted(visit: Visit, place: str) -> str:
+    datacenter = visit.exchange.settings.datacenter
+    return names.public_path(datacenter) if place == PUBLIC else names.home_path(datacenter, place)
 
 
 def _here(visit: Visit, *more: str) -> str:
@@ -40,7 +47,7 @@ def _named(visit: Visit) -> str:
 
 
 async def _files(visit: Visit, published: Object | None = None) -> web.StreamResponse:
-    place, path, datacenter = _place(visit), _here(visit), visit.exchange.settings.datacenter
+    place, path = _place(visit), _here(visit)
     found = await folders.listing(visit.api, place, path)
     if found.top["kind"] != "folder":
         return visit.go(url("files", namespace=place, path=path.rpartition("/")[0]))
@@ -55,7 +62,8 @@ async def _files(visit: Visit, published: Object | None = None) -> web.StreamRes
         public=public,
         choices=visit.namespaces("list", FILES),
         path=path,
-        mounted=names.public_path(datacenter) if public else names.home_path(datacenter, place),
+        mounted=_mounted(visit, place),
+        in_use=bool(visit.error and visit.error.reason == _IN_USE),
         entries=visit.slice(found.entries, _ROWS),
         whole=found.whole,
         may=may | {"publish": local and not public and visit.may("create", LINKS, place)},
@@ -71,11 +79,27 @@ def _back(visit: Visit, note: str) -> web.StreamResponse:
 
 
 async def _make_folder(visit: Visit) -> web.StreamResponse:
-    await visit.api.call("POST", calling.own(*folders.steps(_place(visit)), "folder"), path=_named(visit))
+    route = calling.own(*folders.steps(_place(visit)), "folder")
+    if not (await visit.api.call("POST", route, path=_named(visit)))["made"]:
+        raise Refusal(409, "a folder of that name is here already")
     return _back(visit, "The folder is made.")
 
 
+async def _jobs_that_need(visit: Visit, path: str) -> str:
+    place, datacenter = _place(visit), visit.exchange.settings.datacenter
+    try:
+        jobs, _ = await visit.api.items(names.jobs_path("" if place == PUBLIC else place), sys.maxsize)
+    except Refusal as refusal:
+        # A role may manage files, and yet not see jobs.
+        if refusal.code == 403:
+            return ""
+        raise
+    return job_folders.in_use(f"{_mounted(visit, place)}/{path}", jobs, datacenter)
+
+
 async def _remove(visit: Visit) -> web.StreamResponse:
+    if not visit.field("force") and (users := await _jobs_that_need(visit, _named(visit))):
+        raise Refusal(409, f"nothing was deleted: that folder is needed by {users}", reason=_IN_USE)
     target = calling.own(*folders.steps(_place(visit)))
     await visit.api.call("DELETE", target, path=_named(visit), recursive="true")
     return _back(visit, "It is deleted.")

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from aiohttp import web
 
-from paddle_core import jobs, names, progress, summaries, validation, yaml_writing
+from paddle_core import job_logs, jobs, names, progress, summaries, validation, yaml_writing
 from paddle_core.kube.api import MERGE_PATCH, Object
 from paddle_proxy.console import calling, drafting, plotting
 from paddle_proxy.console.pages import listing, tailing
@@ -69,6 +69,8 @@ async def _job(visit: Visit) -> web.StreamResponse:
         source = await tailing.source(visit, job, pods)
     # A job that was put in past the proxy may be beyond the model.
     model = None if validation.check(job) else jobs.read(job)
+    sees_all = model and source and "workers" not in gaps and visit.may("list", "files", namespace)
+    lost = job_logs.missing(job, source.attempt, source.workers) if source and sees_all else []
     return visit.show(
         "job",
         namespace=namespace,
@@ -85,6 +87,7 @@ async def _job(visit: Visit) -> web.StreamResponse:
         ],
         shards=shards,
         source=source,
+        lost=lost and job_logs.describe_missing(lost),
         plot=plotting.plot(status, time.time()),
         manifest="" if visit.by_script else await asyncio.to_thread(yaml_writing.dump, manifest(job)),
         gaps=gaps,
@@ -125,8 +128,15 @@ def _uid(visit: Visit) -> dict[str, str]:
 
 async def _patch(visit: Visit, spec: Object, note: str) -> web.StreamResponse:
     namespace, name = visit.parts["namespace"], visit.parts["name"]
-    if (await tailing.job_of(visit))["metadata"]["uid"] != _uid(visit)["uid"]:
+    job = await tailing.job_of(visit)
+    if job["metadata"]["uid"] != _uid(visit)["uid"]:
         raise Refusal(409, "this is a later job of the same name, so nothing was changed")
+    if (phase := summaries.status(job)["phase"]) in names.FINISHED:
+        raise Refusal(409, f"the job has already ended ({phase}), so nothing was changed")
+    if job["spec"].get("kill") and "kill" not in spec:
+        raise Refusal(409, "the job is being killed, so nothing was changed")
+    if spec == {"suspend": None} and not job["spec"].get("suspend"):
+        raise Refusal(409, "the job is not suspended")
     change = {"metadata": _uid(visit), "spec": spec}
     await visit.api.call("PATCH", listing.path_of(namespace, name), change, MERGE_PATCH)
     return visit.go(url("jobs", namespace, name), note)

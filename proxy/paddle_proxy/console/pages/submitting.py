@@ -2,18 +2,22 @@
 
 import asyncio
 import contextlib
+import posixpath
+import re
+import secrets
 
 from aiohttp import web
 
 from paddle_core import documents, names, yaml_writing
 from paddle_core.kube.api import Object
-from paddle_core.problems import InputError
+from paddle_core.problems import InputError, Problem
 from paddle_proxy.console import calling, drafting, excerpts
 from paddle_proxy.console.pages import inspecting, listing
 from paddle_proxy.console.rendering import url
 from paddle_proxy.console.visits import Visit, action, page
 from paddle_proxy.kube.writing import YAML
 from paddle_proxy.refusals import Refusal
+from paddle_proxy.routes import workspaces
 from paddle_proxy.routes.submitting import MAX_FILE_BYTES
 
 # A form spells a byte with up to three, and a line's end with six.
@@ -42,7 +46,7 @@ async def _editor(visit: Visit, checked: Object | None = None) -> web.StreamResp
     fields = visit.form or drafting.DEFAULTS | {"folder": visit.query.get("folder", "")}
     text = visit.form.get("yaml")
     if text is None and (like := visit.query.get("like", "")):
-        text = await _copy_of(visit, like)
+        text, fields = await _copy_of(visit, like)
     elif text is None and not visit.error and (visit.field("do") == "yaml" or "yaml" in visit.query):
         text = await asyncio.to_thread(yaml_writing.dump, drafting.manifest(fields))
     elif not visit.form and fields["folder"]:
@@ -74,54 +78,94 @@ async def _found_in(visit: Visit, folder: str) -> str | None:
     return None
 
 
-async def _workspace(visit: Visit) -> str:
-    """The form's folder, as a pod sees it. One that is missing would fail the job only at its start."""
-    namespace = _namespace(visit)
-    home, folder = _home(visit, namespace), visit.field("folder").removeprefix("pfs:")
-    path = folder if folder.startswith("/") or not folder else f"{home}/{folder}"
-    if path.startswith(f"{home}/") and visit.may("list", "files", namespace):
-        route = calling.own("namespaces", namespace, "files")
-        try:
-            await visit.api.start_of(route, 1, path=path.removeprefix(home), depth=0)
-        except Refusal as refusal:
-            # A pod follows a symbolic link, where the proxy does not.
-            if refusal.code in (400, 404):
-                raise drafting.refusal("folder", refusal.message) from None
-    return path
+def _workspace(visit: Visit) -> str:
+    """The form's folder, as a pod sees it."""
+    folder = re.sub(r"^~(?=/|\Z)", ".", visit.field("folder").removeprefix("pfs:"))
+    return folder and posixpath.normpath(posixpath.join(_home(visit, _namespace(visit)), folder))
 
 
-async def _send(visit: Visit, body: object, *, dry_run: bool) -> Object:
-    query = {"namespace": _namespace(visit), "dryRun": "All" if dry_run else ""}
+def _inside_home(visit: Visit, namespace: str, workspace: str) -> str:
+    """Relative to the home. Empty for the home itself, and for a folder elsewhere."""
+    top, path = f"{_home(visit, namespace)}/", posixpath.normpath(workspace)
+    return path.removeprefix(top) if path.startswith(top) else ""
+
+
+async def _send(visit: Visit, body: object, *, dry_run: bool, workspaces: str = "require") -> Object:
+    query = {"namespace": _namespace(visit), "dryRun": "All" if dry_run else "", "workspaces": workspaces}
     return await visit.api.call("POST", calling.own("jobs"), body, YAML, **query)
 
 
-async def _copy_of(visit: Visit, name: str) -> str:
+async def _copy_of(visit: Visit, name: str) -> tuple[str, dict[str, str]]:
+    """The manifest of another run of a job, and the fields that have it run in a new copy of its folder."""
     if not names.is_dns_label(name):
         raise Refusal(400, "that is not the name of a job")
-    job = await visit.api.call("GET", listing.path_of(visit.chosen or _namespace(visit), name))
+    namespace = visit.chosen or _namespace(visit)
+    job = await visit.api.call("GET", listing.path_of(namespace, name))
     copy = inspecting.manifest(job)
     prefix = job["metadata"].get("generateName") or f"{name[:_MAX_PREFIX]}-"
     del copy["metadata"]["name"]
     spec = {key: value for key, value in copy["spec"].items() if key not in ("kill", "suspend")}
     copy |= {"metadata": {"generateName": prefix} | copy["metadata"], "spec": spec}
-    return await asyncio.to_thread(yaml_writing.dump, copy)
+    if folder := _inside_home(visit, namespace, spec.get("trainer", {}).get("workspace", "")):
+        del spec["trainer"]["workspace"]
+    fields = {"folder": folder, "copy": "yes"} if folder else {"shared": "yes"}
+    return await asyncio.to_thread(yaml_writing.dump, copy), fields
+
+
+async def _check(visit: Visit, workspace: str) -> tuple[list[Object], Object]:
+    """The form's jobs, and the API's answer to a dry run. Refuses with every fault at once."""
+    namespace, text, problems = _namespace(visit), visit.form.get("yaml"), drafting.variables(visit.form)[1]
+    if workspace and (fault := await workspaces.fault(visit.exchange, namespace, workspace)):
+        problems.append(Problem((drafting.FOLDER,), fault))
+    elif visit.field("copy") and not _inside_home(visit, namespace, workspace):
+        problems.append(Problem((drafting.FOLDER,), "name a folder in the home, to run in a copy of it"))
+    # The faults of YAML have lines only while it is the text that was typed.
+    body = drafting.manifest(visit.form, workspace) if text is None else text.encode()
+    try:
+        answer = await _send(visit, body, dry_run=True, workspaces="" if workspace else "require")
+    except Refusal as refusal:
+        if not problems or refusal.code == 401:
+            raise
+        raise drafting.refusal(problems, refusal) from None
+    if problems:
+        raise drafting.refusal(problems)
+    jobs = await asyncio.to_thread(drafting.jobs_in, body) if isinstance(body, bytes) else [body]
+    for job in jobs if workspace else ():
+        if job["spec"]["trainer"].get("workspace") not in (None, workspace):
+            answer["warnings"].append(
+                {"field": ".".join(workspaces.FIELD), "message": "is replaced by the Folder"}
+            )
+        job["spec"]["trainer"]["workspace"] = workspace
+    return jobs, answer
+
+
+async def _give_copies(visit: Visit, jobs: list[Object], workspace: str) -> None:
+    """As `paddlectl submit` does, so that no job writes over another's results."""
+    namespace = _namespace(visit)
+    source = _inside_home(visit, namespace, workspace)
+    for job in jobs:
+        stem = job["metadata"].get("name") or job["metadata"]["generateName"].rstrip("-")
+        folder = f"jobs/{stem}-{secrets.token_hex(3)}"
+        await visit.api.call(
+            "POST", calling.own("namespaces", namespace, "files", "copy"), {"path": source, "to": folder}
+        )
+        job["spec"]["trainer"]["workspace"] = f"{_home(visit, namespace)}/{folder}"
 
 
 async def _submit(visit: Visit) -> web.StreamResponse:
-    drafting.variables(visit.form)
     if (wish := visit.field("do")) == "yaml":
+        if problems := drafting.variables(visit.form)[1]:
+            raise drafting.refusal(problems)
         return await _editor(visit)
-    workspace, text = await _workspace(visit), visit.form.get("yaml")
-    body = drafting.manifest(visit.form, workspace) if text is None else text.encode()
-    if isinstance(body, bytes) and workspace and wish != "check":
-        # Its faults have lines only while it is the text that was typed.
-        await _send(visit, body, dry_run=True)
-        body = await asyncio.to_thread(drafting.in_folder, body, workspace)
-    made = await _send(visit, body, dry_run=wish == "check")
+    jobs, checked = await _check(visit, workspace := _workspace(visit))
     if wish == "check":
-        return await _editor(visit, made)
+        return await _editor(visit, checked)
+    if visit.field("copy"):
+        await _give_copies(visit, jobs, workspace)
+    typed = visit.form["yaml"].encode() if "yaml" in visit.form and not workspace else None
+    made = await _send(visit, typed or {"apiVersion": "v1", "kind": "List", "items": jobs}, dry_run=False)
     first, count = made["items"][0]["metadata"], len(made["items"])
-    note = "".join(f" Note: {one.get('field', 'the job')} {one['message']}." for one in made["warnings"])
+    note = "".join(f" Note: {one.get('field', 'the job')} {one['message']}." for one in checked["warnings"])
     if count > 1:
         return visit.go(url(namespace=first["namespace"]), f"{count} jobs are submitted.{note}")
     return visit.go(url("jobs", first["namespace"], first["name"]), f"The job is submitted.{note}")

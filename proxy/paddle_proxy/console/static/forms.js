@@ -117,7 +117,7 @@ for (const input of all("[data-open]")) {
     try {
       if (bytes.length > 2 ** 20) throw new RangeError();
       area.value = new TextDecoder(encoding, { fatal: true }).decode(bytes);
-      area.dispatchEvent(new Event("input"));
+      area.dispatchEvent(new Event("input", { bubbles: true }));
     } catch {
       input.value = "";
       alert("That file is over 1 MiB, or is not text in UTF-8 or UTF-16.");

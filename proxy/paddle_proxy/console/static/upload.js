@@ -4,6 +4,7 @@ const PIECE_BYTES = 8 * 2 ** 20;
 const ATTEMPTS = 4;
 // As in `paddlectl submit`.
 const LEFT_OUT = /\/(\.git|\.venv|__pycache__|\.ipynb_checkpoints)\/|\/\.DS_Store$/;
+const ENVIRONMENT = /^(.+\/)(pyvenv\.cfg$|conda-meta\/)/;
 
 const panel = document.getElementById("uploads");
 const state = document.getElementById("upload-state");
@@ -29,15 +30,15 @@ function call(method, query, body, progressed) {
       } catch {}
       const again = answer.reason === "Restart" || [429, 502, 503, 504].includes(request.status);
       if (request.status === 200 && "version" in answer) resolve(answer);
-      else reject({ message: answer.message, again });
+      else reject({ message: answer.message, again, taken: answer.reason === "AlreadyExists" });
     };
     request.send(body);
   });
 }
 
 // After a lost connection it goes on from what the server holds, if that is exactly what this run has sent.
-async function send(file, path, progressed) {
-  const where = { path, size: file.size };
+async function send(file, path, replace, progressed) {
+  const where = { path, size: file.size, replace };
   // A browser does not tell a file's permissions.
   const executable = (await file.slice(0, 2).text()) === "#!";
   let [offset, furthest] = [0, 0];
@@ -63,24 +64,36 @@ async function send(file, path, progressed) {
 async function drain() {
   const bar = panel.querySelector("progress");
   const faults = document.getElementById("upload-faults");
-  let [done, bytes] = [0, 0];
+  const fault = (name, message) => (faults.appendChild(document.createElement("li")).textContent = `${name}: ${message}`);
+  const taken = [];
+  let [done, bytes, repeated] = [0, 0, 0];
   run = { stopped: false };
   faults.replaceChildren();
   panel.hidden = stop.hidden = false;
   for (let index = 0; index < queue.length && !run.stopped; index++) {
-    const [file, name] = queue[index];
+    const [file, name, replace] = queue[index];
     state.textContent = `Uploading ${name}${queue.length > 1 ? ` (${index + 1} of ${queue.length})` : ""}`;
     bar.max = queue.reduce((sum, [one]) => sum + one.size + 1, 0);
     try {
-      await send(file, `${panel.dataset.folder}/${name}`, (sent) => (bar.value = bytes + sent));
+      await send(file, `${panel.dataset.folder}/${name}`, replace, (sent) => (bar.value = bytes + sent));
       done++;
     } catch (error) {
       if (run.stopped) break;
-      faults.appendChild(document.createElement("li")).textContent = `${name}: ${error.message}`;
+      if (error.taken) taken.push([file, name, true]);
+      else fault(name, error.message);
     }
     bar.value = bytes += file.size + 1;
+    // The server knows of names that this page does not show, such as a file that a job has just written.
+    if (taken.length && index === queue.length - 1) {
+      const again = taken.splice(0);
+      if (askToReplace(again.map(([, name]) => name))) {
+        again.forEach((one) => queue.push(one));
+        repeated += again.length;
+      } else again.forEach(([, name]) => fault(name, "it is here already, and was kept"));
+    }
   }
-  state.textContent = `Uploaded ${done} of ${queue.length} file${queue.length === 1 ? "" : "s"}`;
+  const count = queue.length - repeated;
+  state.textContent = `Uploaded ${done} of ${count} file${count === 1 ? "" : "s"}`;
   if (leftOut) state.append(`, and left out ${leftOut} of .git, .venv and caches`);
   stop.hidden = true;
   queue.length = leftOut = 0;
@@ -88,16 +101,20 @@ async function drain() {
   dispatchEvent(new Event("changed"));
 }
 
+function askToReplace(names) {
+  const more = names.length > 10 ? ` and ${names.length - 10} more` : "";
+  return confirm(`${names.slice(0, 10).join(", ")}${more} ${names.length > 1 ? "are" : "is"} here already. Replace the files that have the same names?`);
+}
+
 function add(chosen) {
-  const files = chosen.filter(([, name]) => !LEFT_OUT.test(name));
+  const environments = [...new Set(chosen.map(([, name]) => name.match(ENVIRONMENT)?.[1]).filter(Boolean))];
+  const files = chosen.filter(([, name]) => !LEFT_OUT.test(name) && !environments.some((one) => name.startsWith(one)));
   const ignoring = files.some(([, name]) => name.endsWith("/.paddleignore"));
   if (ignoring && !confirm("The folder's .paddleignore is not applied here. Upload the files that it lists too?")) return;
   const present = new Set([...document.querySelectorAll("[data-name]")].map((link) => link.dataset.name));
   const clashing = [...new Set(files.map(([, name]) => name.split("/")[0]))].filter((name) => present.has(name));
-  const which = clashing.length ? `${clashing.slice(0, 10).join(", ")} is here already.` : "Not all names here are shown.";
-  const unsure = clashing.length || document.querySelector("#listing .pages");
-  if (unsure && !confirm(`${which} Replace the files that have the same names?`)) return;
-  files.forEach((one) => queue.push(one));
+  if (clashing.length && !askToReplace(clashing)) return;
+  files.forEach(([file, name]) => queue.push([file, name, clashing.includes(name.split("/")[0])]));
   leftOut += chosen.length - files.length;
   if (!run && queue.length) drain();
 }

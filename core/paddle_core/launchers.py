@@ -1,0 +1,63 @@
+"""The frameworks' own launchers, such as torchrun, as they appear in a job's shell line. No I/O."""
+
+import re
+from dataclasses import dataclass
+
+_LAUNCHER = re.compile(
+    r"(?<![\w.-])(?:"
+    r"(?P<torchrun>torchrun|torch\.distributed\.(?:run|launch))"
+    r"|(?P<accelerate>accelerate(?:[ \t]+|-|\.commands\.)launch)"
+    r"|(?P<deepspeed>(?<!install )deepspeed(?=[\s\\]+(?:-|\S+\.py)))"
+    r"|(?P<paddle>fleetrun|paddle\.distributed\.launch)"
+    r")(?![\w./-])"
+)
+# The launcher's own options end at its script or module, or where its command does.
+_END_OF_OPTIONS = re.compile(r"\S+\.py\b|\s(?:-m|--module)\s|[;&|]|(?<!\\)\n")
+_ONE_NODE = re.compile(r"--standalone\b|--nnodes[= ]+1(?::1)?(?![\w:])")
+_OTHER_SPLITS = re.compile(
+    r"--node[-_]rank[= ]+[0-9]+|--(?:master[-_]addr|rdzv[-_]endpoint)[= ]+(?:localhost|127\.0\.0\.1)"
+)
+# These two read the number of machines only from their own options.
+_NEEDED = {
+    "accelerate": (
+        re.compile(r"--num[-_]machines|--config[-_]file"),
+        "--num_machines $WORLD_SIZE --machine_rank $RANK --main_process_ip $MASTER_ADDR",
+    ),
+    "deepspeed": (re.compile(r"--num_nodes|--hostfile"), "--hostfile and --no_ssh"),
+}
+
+
+@dataclass(frozen=True)
+class Launcher:
+    name: str
+    options: str
+
+    @property
+    def framework(self) -> str:
+        return "paddle" if self.name == "paddle" else "pytorch"
+
+    @property
+    def one_node(self) -> bool:
+        """Whether torchrun is told that there are no other machines."""
+        return self.name == "torchrun" and _ONE_NODE.search(self.options) is not None
+
+    @property
+    def splitting(self) -> str:
+        """Why the trainers of a job would not join each other. Empty if they would."""
+        if self.name == "torchrun" and (
+            found := _ONE_NODE.search(self.options) or _OTHER_SPLITS.search(self.options)
+        ):
+            return f"has {found[0]}, so its trainers will not join each other; remove that option"
+        if self.name in _NEEDED and not _NEEDED[self.name][0].search(self.options):
+            return (
+                f"runs {self.name} for one machine, so each trainer will train alone;"
+                f" use torchrun, or give it {_NEEDED[self.name][1]}"
+            )
+        return ""
+
+
+def find(line: str) -> Launcher | None:
+    """The last launcher in the line. An earlier mention is more likely to be a check or an install."""
+    if not (found := list(_LAUNCHER.finditer(line))):
+        return None
+    return Launcher(str(found[-1].lastgroup), _END_OF_OPTIONS.split(line[found[-1].end() :], maxsplit=1)[0])
