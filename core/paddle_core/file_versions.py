@@ -38,13 +38,13 @@ class Remover:
     def __init__(self) -> None:
         self._hard_linked: set[str] = set()
 
-    def remove(self, name: str | Path, version: str, parent: int | None = None, follow: bool = False) -> bool:
+    def remove(self, name: str | Path, version: str, parent: int | None = None) -> bool:
         """Whether the name is gone. An empty `version` stands for a folder, which must be empty."""
         try:
             if not version:
                 os.rmdir(name, dir_fd=parent)
                 return True
-            status = os.stat(name, dir_fd=parent, follow_symlinks=follow)
+            status = os.stat(name, dir_fd=parent, follow_symlinks=False)
             if stat.S_ISDIR(status.st_mode) or not self._matches(of(status), version):
                 return False
             os.unlink(name, dir_fd=parent)

@@ -1,5 +1,6 @@
 """The lines that mark a gap in a pod's log, and which workers should have one. No I/O."""
 
+import itertools
 from collections.abc import Collection
 from typing import Any
 
@@ -36,10 +37,10 @@ def missing(job: dict[str, Any], attempt: int, present: Collection[str]) -> list
         "trainer": status.get("minTrainers", 1),
         "pserver": 0 if pserver is None else pserver.get("min-instance", 1),
     }
-    # New bounds count only once the job has that size.
-    counts["trainer"] = min(
-        counts["trainer"], max((one.get("trainers", 0) for one in status.get("sizes", ())), default=1)
-    )
+    # The bounds may have changed since. The job's sizes, which fall to 0 between attempts, show what it had.
+    sizes = (one.get("trainers", 0) for one in status.get("sizes", ()))
+    peaks = [max(run) for running, run in itertools.groupby(sizes, bool) if running] or [1]
+    counts["trainer"] = min(counts["trainer"], *(peaks[-1:] if attempt == status["attempt"] else peaks))
     joining = {f"trainer-{one.get('rank', 0)}" for one in current.get("joining", ())}
     expected = (f"{role}-{rank}" for role, count in counts.items() for rank in range(count))
     return [worker for worker in expected if worker not in present and worker not in joining]

@@ -11,8 +11,10 @@ _LAUNCHER = re.compile(
     r"|(?P<paddle>fleetrun|paddle\.distributed\.launch)"
     r")(?![\w./-])"
 )
-# The launcher's own options end at its script or module, or where its command does.
-_END_OF_OPTIONS = re.compile(r"\S+\.py\b|\s(?:-m|--module)\s|[;&|]|(?<!\\)\n")
+_END_OF_COMMAND = re.compile(r"[;&|]|(?<!\\)\n")
+_SCRIPT = re.compile(r"\.py\b")
+# The launcher's own options end at its script or module.
+_END_OF_OPTIONS = re.compile(r"\.py\b|\s(?:-m|--module)\s")
 _ONE_NODE = re.compile(r"--standalone\b|--nnodes[= ]+1(?::1)?(?![\w:])")
 _OTHER_SPLITS = re.compile(
     r"--node[-_]rank[= ]+[0-9]+|--(?:master[-_]addr|rdzv[-_]endpoint)[= ]+(?:localhost|127\.0\.0\.1)"
@@ -57,7 +59,11 @@ class Launcher:
 
 
 def find(line: str) -> Launcher | None:
-    """The last launcher in the line. An earlier mention is more likely to be a check or an install."""
-    if not (found := list(_LAUNCHER.finditer(line))):
-        return None
-    return Launcher(str(found[-1].lastgroup), _END_OF_OPTIONS.split(line[found[-1].end() :], maxsplit=1)[0])
+    """That of the last command to have one. An earlier mention is more likely to be a check or an install."""
+    for command in reversed(_END_OF_COMMAND.split(line)):
+        # After a script, such a word is one of the script's own arguments.
+        if (found := _LAUNCHER.search(command)) and not _SCRIPT.search(command, 0, found.start()):
+            return Launcher(
+                str(found.lastgroup), _END_OF_OPTIONS.split(command[found.end() :], maxsplit=1)[0]
+            )
+    return None

@@ -58,7 +58,7 @@ def test_links_inside_a_package_are_carried_and_a_windows_script_is_converted(us
         "cfg": "../shared.cfg",
         "big": "data/big.bin",
     }
-    for name, target in (links | {"up": "..", "inputs": "data"}).items():
+    for name, target in (links | {"up": "..", "inputs": "data", "via": "up/shared.cfg"}).items():
         (package / name).symlink_to(target)
     (package / "run.sh").write_bytes(b"\xef\xbb\xbf#!/bin/sh\r\necho 1\r\n")
     for more in (["--dry-run"], []):
@@ -72,6 +72,7 @@ def test_links_inside_a_package_are_carried_and_a_windows_script_is_converted(us
         "outside",
         "first",
     ]
+    assert (copy / "via").read_text() == "outside"
     assert (copy / "run.sh").read_bytes() == b"#!/bin/sh\necho 1\n"
     assert b"\r" in (package / "run.sh").read_bytes()
 

@@ -208,14 +208,28 @@ def test_a_progress_bar_shows_while_it_runs_and_a_workers_lost_log_is_named(user
     assert "there is no log of trainer-1" in shown.stderr
 
 
-def test_a_key_that_is_added_to_a_secret_reaches_a_job_that_waits_for_it(user):
-    user.paddlectl("secret", "pair", "A", input="1")
-    secrets = ("--secret", "pair/A", "--secret", "pair/B")
-    assert "--add" in user.paddlectl("submit", "--name", "both", "-e", "echo $A $B", *secrets, *SMALL).stderr
-    eventually(lambda: "both-trainer-0" in user.paddlectl("get", "workers", "both").stdout)
-    user.paddlectl("secret", "pair", "B", "--add", input="2")
-    user.paddlectl("wait", "both")
-    assert user.paddlectl("logs", "both", "-r", "0").stdout == "1 2\n"
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [
+        ("added", ["A=1"], ["B=2"]),
+        ("replaced", ["A=0"], ["A=1\nB=2"]),
+        ("late", [], ["A=1", "B=2"]),
+    ],
+)
+def test_a_job_that_waits_for_a_key_gets_it_however_it_is_stored(user, name, before, after):
+    def store(lines):
+        for text in lines:
+            way = "--replace" if "A=" in text else "--add"
+            user.paddlectl("secret", name, way, "--from-env-file", "-", input=text)
+
+    store(before)
+    user.paddlectl(
+        "submit", "--name", name, "-e", "echo $A $B", f"--secret={name}/A", f"--secret={name}/B", *SMALL
+    )
+    eventually(lambda: "CreateContainerConfigError" in user.paddlectl("get", "workers", name).stdout)
+    store(after)
+    user.paddlectl("wait", name)
+    assert user.paddlectl("logs", name, "-r", "0").stdout == "1 2\n"
 
 
 def test_scaling_a_running_job_that_cannot_follow_is_refused(user):

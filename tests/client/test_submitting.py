@@ -123,6 +123,10 @@ def test_an_old_spelling_is_accepted_with_a_warning_at_its_line(user):
     assert result.stderr.startswith("stdin:12:16: warning: ")
 
 
+def test_a_file_that_was_saved_from_a_killed_job_gets_a_warning(user):
+    assert "spec.kill: is true" in submit(user, JOB.format("dead") + "  kill: true\n").stderr
+
+
 def test_the_caret_stands_under_the_fault_after_wide_letters(user):
     result = submit(user, JOB.format("wide") + "  env: [{value: 训练, nmae: A}]\n")
     assert f"      | {' ' * len('  env: [{value: 1234, ')}^" in result.stderr.splitlines()

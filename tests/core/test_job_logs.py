@@ -16,6 +16,7 @@ RAN = {"attempt": 1, "startTime": "t", "minTrainers": 2, "sizes": [{"trainers": 
         (RAN | {"current": {"trainers": 2}}, []),
         (RAN | {"current": {"startTime": "t", "joining": [{"rank": 1}]}}, ["pserver-0"]),
         (RAN | {"sizes": [{"trainers": 1}]}, ["pserver-0"]),
+        (RAN | {"attempt": 2, "sizes": [{"trainers": count} for count in (1, 0, 2)]}, ["pserver-0"]),
     ],
 )
 def test_only_a_worker_that_began_is_missed(status, missing):

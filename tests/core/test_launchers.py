@@ -16,6 +16,8 @@ from tests.support.jobs import job
         ("accelerate launch train.py", "pytorch"),
         ("deepspeed train.py", "pytorch"),
         ("python -m paddle.distributed.launch train.py", "paddle"),
+        ("python -m paddle.distributed.launch train.py --out runs/torchrun", "paddle"),
+        ("python train.py --strategy deepspeed --lr 1", None),
         ("python torchrun_notes.py --out torchrun/1 --no-torchrun", None),
         ("pip install deepspeed -q && python train.py --deepspeed ds.json", None),
     ],
@@ -33,6 +35,7 @@ def test_a_launcher_anywhere_in_the_line_names_the_framework(line, framework):
         ("torchrun --node-rank 0 train.py", "--node-rank 0"),
         ("accelerate launch train.py", "--num_machines"),
         ("torchrun --nnodes 1:4 --node_rank $RANK train.py --standalone", None),
+        ("torchrun train.py --strategy deepspeed --lr 1", None),
         ("torchrun --nnodes=16 train.py", None),
     ],
 )

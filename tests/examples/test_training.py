@@ -80,3 +80,15 @@ def test_one_command_shows_both_paddle_examples_and_leaves_nothing(tmp_path):
     assert [one["weights"] for one in shown] == [pytest.approx([2, -3], abs=0.005)] * 2
     assert processes_in(tmp_path) == {}
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.heavy
+@pytest.mark.timeout(1200)
+def test_torchrun_in_the_line_is_enough_to_train_together(pytorch_farm, tmp_path):
+    (tmp_path / "train.py").write_text(
+        "import torch, torch.distributed as d; d.init_process_group('gloo')\n"
+        "d.all_reduce(one := torch.ones(1)); print('sum', int(one))"
+    )
+    line = "cd . && torchrun train.py 2>&1 | tee log-$RANK"
+    shown = pytorch_farm.new_user().paddlectl("submit", tmp_path, "-p", "2", "-e", line, "--follow").stdout
+    assert shown.count("] sum 2") == 2

@@ -150,12 +150,17 @@ def mkdir(paths: Sequence[str], namespace: str | None) -> None:
 def rm(paths: Sequence[str], recursive: bool, force: bool, verbose: bool, namespace: str | None) -> None:
     """Remove files from storage. Nothing is removed unless every path is found."""
     resolver = Resolver(options.connect(), namespace)
+    for text in paths:
+        if text.endswith("/.") and resolver.remote(text)[1]:
+            raise Failure(
+                f"{text} is not removed; write {text[:-2]} for the folder, or {text[:-1]}* for what it holds"
+            )
     found = [one for text in paths for one in resolver.remotes(text, required=not force)]
     for remote, steps, entry in found:
         if entry.is_dir and not recursive:
             raise Failure(f"{remote.show(steps)} is a folder; add -r to remove it and all that it holds")
     if not force:
-        guards.confirm_unused(found, "remove")
+        guards.confirm_unused([*found, *resolver.emptied(paths)], "remove")
     gone: set[tuple[str | None, Steps]] = set()
     for remote, steps, _ in found:
         if not any((remote.namespace, steps[:depth]) in gone for depth in range(len(steps) + 1)):

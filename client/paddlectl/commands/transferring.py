@@ -1,5 +1,6 @@
 """`paddlectl cp` and `mv`, and their 2017 spellings."""
 
+import contextlib
 import dataclasses
 import os
 import shlex
@@ -85,15 +86,18 @@ def mv(
     """
     if not any(map(places.is_remote, (*sources, target))):
         raise Failure("no path is in storage; write those as pfs:PATH")
-    routes = _routes(Resolver(options.connect(), namespace), sources, target, exact, follow=False)
+    resolver = Resolver(options.connect(), namespace)
+    routes = _routes(resolver, sources, target, exact, follow=False)
     probe = moving.MountProbe()
     for source, entry, end in routes:
         if not source.name:
             raise Failure(f"{source} itself cannot be moved; name what is in it, as with /*")
+        if entry.kind == "link" and _same_area(source, end) and _leads_to(source, end):
+            raise Failure(f"{source} is a link to {end}, and would replace it; nothing was moved")
         probe.require_apart(source, end, is_dir=entry.is_dir)
     if not force:
         stored = [(one.side, one.steps, entry) for one, entry, _ in routes if isinstance(one.side, Remote)]
-        guards.confirm_unused(stored, "move")
+        guards.confirm_unused([*stored, *resolver.emptied(filter(places.is_remote, sources))], "move")
     for source, _, end in routes:
         if isinstance(source.side, Remote) and _same_area(source, end):
             source.side.move(source.steps, end.steps)
@@ -146,6 +150,12 @@ def _same_area(one: Place, other: Place) -> bool:
     return isinstance(first, Remote) and isinstance(second, Remote) and first.namespace == second.namespace
 
 
+def _leads_to(link: Place, other: Place) -> bool:
+    with contextlib.suppress(Failure):
+        return isinstance(link.side, Remote) and (link.side.resolve(link.steps) or (None,))[0] == other.steps
+    return False
+
+
 def _copy(routes: Sequence[_Route], tally: Tally) -> list[tuple[Side, list[Item]]]:
     """Sources on one side share their batches, so that a glob of many files costs few requests."""
     target = routes[0][2].side
@@ -155,11 +165,18 @@ def _copy(routes: Sequence[_Route], tally: Tally) -> list[tuple[Side, list[Item]
         if isinstance(side, Local) and not entry.is_dir:
             side, steps = Local(side.root.parent), (side.root.name,)
         items = work.setdefault((side.show(()), bool(steps)), (side, []))[1]
-        items += copying.plan(side, steps, entry, target, end.steps, tally)
+        beside = _siblings(routes, source) if entry.kind == "link" else []
+        items += copying.plan(side, steps, entry, target, end.steps, tally, beside=beside)
     _require_distinct_targets(list(work.values()), target)
     for side, items in work.values():
         copying.run(side, target, items, tally, routes[0][0].name if len(routes) == 1 else "Copying")
     return list(work.values())
+
+
+def _siblings(routes: Sequence[_Route], source: Place) -> list[Steps]:
+    """The other sources in its folder in storage. They stay beside it in the copy."""
+    others = (other for other, _, _ in routes if other != source and other.name and _same_area(source, other))
+    return [other.steps for other in others if other.steps[:-1] == source.steps[:-1]]
 
 
 def _require_distinct_targets(work: Sequence[tuple[Side, list[Item]]], target: Side) -> None:

@@ -34,8 +34,12 @@ def plan(
     end: Steps,
     tally: Tally,
     ignore: Ignore | None = None,
+    beside: Sequence[Steps] = (),
 ) -> list[Item]:
-    """What copying `start` to `end` takes. Whatever cannot be copied is named in the tally."""
+    """What copying `start` to `end` takes. Whatever cannot be copied is named in the tally.
+
+    If `start` is itself a link, it may lead to one of the sources `beside` it.
+    """
     items = []
     for entry in (top, *(source.walk(start, ignore) if top.is_dir else ())):
         steps = () if entry is top else entry.steps
@@ -47,7 +51,7 @@ def plan(
             items.append(item)
         elif entry.kind != "link":
             tally.left_out.append(f"{shown} is not a plain file, and was left out")
-        elif link := _link_within(source, start, item, ignore):
+        elif link := _link_within(source, beside if entry is top else [start], item, ignore):
             items.append(dataclasses.replace(item, entry=dataclasses.replace(entry, link=link)))
         else:
             tally.left_out.append(
@@ -57,13 +61,11 @@ def plan(
     return items
 
 
-def _link_within(source: Side, start: Steps, item: Item, ignore: Ignore | None) -> str:
-    """The link's text as a relative path, or empty if it leads out of what is copied."""
-    destination = source.destination(item.source, item.entry.link) if item.source != start else None
-    if (
-        destination is None
-        or destination[: len(start)] != start
-        or is_ignored(destination[len(start) :], ignore)
+def _link_within(source: Side, tops: Sequence[Steps], item: Item, ignore: Ignore | None) -> str:
+    """The link's text as a relative path, or empty if it leads to nothing under `tops`."""
+    destination = source.destination(item.source, item.entry.link)
+    if destination is None or not any(
+        destination[: len(top)] == top and not is_ignored(destination[len(top) :], ignore) for top in tops
     ):
         return ""
     return posixpath.relpath("/" + "/".join(destination), "/" + "/".join(item.source[:-1]))

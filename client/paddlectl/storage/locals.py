@@ -71,6 +71,10 @@ class Local:
     def destination(self, steps: Steps, link: str) -> Steps | None:
         if (written := file_paths.link_destination(steps, link)) is not None:
             return written
+        return self._real(steps)
+
+    def _real(self, steps: Steps) -> Steps | None:
+        """Where a path ends after all of its links; None if that is outside the root."""
         real, root = (Path(os.path.realpath(path)) for path in (self.root.joinpath(*steps), self.root))
         return real.relative_to(root).parts if real.is_relative_to(root) else None
 
@@ -78,10 +82,12 @@ class Local:
         path = self.root.joinpath(*steps)
         with self._explaining(steps):
             text, version = os.readlink(path), file_versions.of(path.lstat())  # noqa: PTH115
-        if followed.kind == "file":
-            destination = self.destination(steps, text) if self._file_links else None
-            if destination is None or is_ignored(destination, ignore):
-                return followed
+        if followed.kind == "file" and not self._file_links:
+            return followed
+        # The next step must be carried, and so must the file at the end of a chain of links.
+        ends = (self.destination(steps, text), self._real(steps)) if followed.kind == "file" else ()
+        if any(end is None or is_ignored(end, ignore) for end in ends):
+            return followed
         return Entry(followed.name, "link", version=version, link=text)
 
     def sums(self, files: Sequence[tuple[Steps, int]]) -> list[Sum | None]:
@@ -143,14 +149,18 @@ class Local:
         return at
 
     def remove_unchanged(self, items: Sequence[Item]) -> list[Item]:
-        """A link that was copied as its file goes first, while that file is still there to be checked."""
-        remover, kept = file_versions.Remover(), []
-        for item in sorted(items, key=lambda item: not self.root.joinpath(*item.source).is_symlink()):
-            version = "" if item.entry.is_dir else item.entry.version
+        """Links that were copied as their files are checked first, while those files are all still there."""
+        remover, kept, versions = file_versions.Remover(), [], {}
+        for item in items:
+            path = self.root.joinpath(*item.source)
+            versions[item] = "" if item.entry.is_dir else item.entry.version
+            if item.entry.kind == "file" and path.is_symlink():
+                with contextlib.suppress(OSError):
+                    if file_versions.of(path.stat()) == item.entry.version:
+                        versions[item] = file_versions.of(path.lstat())
+        for item in items:
             with self._explaining(item.source):
-                if not remover.remove(
-                    self.root.joinpath(*item.source), version, follow=item.entry.kind == "file"
-                ):
+                if not remover.remove(self.root.joinpath(*item.source), versions[item]):
                     kept.append(item)
         return kept
 

@@ -5,7 +5,7 @@ import glob
 import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,19 +72,29 @@ class Resolver:
     def remotes(
         self, text: str, *, required: bool = True, follow: bool = False
     ) -> list[tuple[Remote, Steps, Entry]]:
-        """A file that has the very name wins over a pattern. With `follow`, a named link is followed."""
+        """A file that has the very name wins over a pattern. With `follow`, a named link is followed.
+
+        As in a shell, a path that ends with a slash means only folders.
+        """
         remote, steps = self.remote(text)
         if named := remote.resolve(steps) if follow else (entry := remote.find(steps)) and (steps, entry):
+            if text.endswith(("/", "/.")) and not named[1].is_dir:
+                raise Failure(f"{remote.show(steps)} is not a folder")
             return [(remote, *named)]
         found = []
         if is_pattern(text):
             plain = tuple(itertools.takewhile(lambda step: not is_pattern(step), steps[:-1]))
             top = remote.resolve(plain) if follow else None
             matches = _matches(remote, top[0], steps[len(plain) :]) if top else _matches(remote, (), steps)
-            found = [(remote, *one) for one in matches]
+            found = [(remote, *one) for one in matches if one[1].is_dir or not text.endswith(("/", "/."))]
         if required and not found:
             raise _missing(text)
         return found
+
+    def emptied(self, texts: Iterable[str]) -> list[tuple[Remote, Steps, Entry]]:
+        """The folders in storage of which a pattern such as FOLDER/* takes everything."""
+        folders = (text.removesuffix("*") for text in texts if text.endswith("/*"))
+        return [one for text in folders for one in self.remotes(text, required=False)]
 
     def target(self, text: str) -> Place:
         if not is_remote(text):

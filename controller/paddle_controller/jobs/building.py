@@ -139,10 +139,16 @@ def _metadata(job: Job, name: str) -> Object:
     }
 
 
+def secret_reference(variable: Variable, secret_index: Mapping[str, str]) -> tuple[str, str]:
+    return credentials.holder(
+        secret_index, names.JOB_SECRET_PREFIX + variable.secret, variable.key
+    ), variable.key
+
+
 def _variable(variable: Variable, secret_index: Mapping[str, str]) -> Object:
     if variable.secret:
-        secret = credentials.holder(secret_index, names.JOB_SECRET_PREFIX + variable.secret, variable.key)
-        reference = {"name": secret, "key": variable.key}
+        secret, key = secret_reference(variable, secret_index)
+        reference = {"name": secret, "key": key}
         return {"name": variable.name, "valueFrom": {"secretKeyRef": reference}}
     return {"name": variable.name, "value": _literal(variable.value)}
 

@@ -58,6 +58,8 @@ class Pod:
     lost: str = ""
     # What keeps it from running.
     obstacle: str = ""
+    # While it waits for a Secret or a key: the Secret and key of each of its variables that has one.
+    awaited_secrets: frozenset[tuple[str, str]] = frozenset()
     # Where the scheduler is clearing room for it; or that the scheduler has found no way to.
     nominated: str = ""
     stuck: bool = False
@@ -112,12 +114,22 @@ def read(item: Object) -> Pod:
         exit=ending,
         lost=lost,
         obstacle=_obstacle(state.get("waiting", {}), conditions.get("PodScheduled", {})),
+        awaited_secrets=_secrets(item["spec"])
+        if state.get("waiting", {}).get("reason") == "CreateContainerConfigError"
+        else frozenset(),
         nominated=status.get("nominatedNodeName", ""),
         stuck=nodes.is_stuck(item),
         preempted=disruption == "PreemptionByScheduler",
         stranded=disruption == "DeletionByTaintManager" and bool(silent),
         joined=JOINED in metadata.get("annotations", {}),
     )
+
+
+def _secrets(spec: Object) -> frozenset[tuple[str, str]]:
+    references = (
+        one.get("valueFrom", {}).get("secretKeyRef") for one in spec["containers"][0].get("env", ())
+    )
+    return frozenset((one["name"], one["key"]) for one in references if one)
 
 
 def _number(text: str) -> int:

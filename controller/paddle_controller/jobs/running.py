@@ -26,6 +26,7 @@ from paddle_core.kube.mirrors import Key
 _WORKERS = 32
 # The figures in a waiting job's message change with every pod in the cluster.
 _REWORDING_SECONDS = 5
+_SECRET_SECONDS = 3
 
 
 class Runner:
@@ -94,8 +95,12 @@ class Runner:
             item = await self._set_finalizer(item, False)
         if step.expire:
             await self._delete(names.jobs_path(*key), sight.uid)
-        if step.wake:
-            self.queue.add_after(key, step.wake - time.time() + 0.01)
+        wakes = [step.wake - time.time() + 0.01] if step.wake else []
+        starting = status.current and not (status.current.started or status.current.ending)
+        if starting and sight.job and await self._follow_secrets(key, sight.job, sight):
+            wakes.append(_SECRET_SECONDS)
+        if wakes:
+            self.queue.add_after(key, min(wakes))
         self._planner.stir(key)
 
     async def _check_storage(self, key: Key) -> None:
@@ -186,11 +191,10 @@ class Runner:
         try:
             if not roster.alone:
                 await self._ensure_service(key, job)
-            maps, index = f"/api/v1/namespaces/{job.namespace}/configmaps", {}
+            index = await self._secret_index(job) if step.create else {}
             if step.create:
+                maps = f"/api/v1/namespaces/{job.namespace}/configmaps"
                 await self._api.unless(409, "POST", maps, building.library(job))
-                if any(variable.secret for variable in job.env):
-                    index = (await self._api.find(f"{maps}/{credentials.INDEX}") or {}).get("data", {})
             for member in step.create:
                 pod = building.pod(
                     job, roster, member, sight.status.attempt, self._settings, joins=joins, secret_index=index
@@ -205,6 +209,24 @@ class Runner:
             self._refusals[key] = " ".join(error.message.split())[:500]
         else:
             self._refusals.pop(key, None)
+
+    async def _secret_index(self, job: Job) -> dict[str, str]:
+        path = f"/api/v1/namespaces/{job.namespace}/configmaps/{credentials.INDEX}"
+        found = await self._api.find(path) if any(variable.secret for variable in job.env) else None
+        return dict((found or {}).get("data", {}))
+
+    async def _follow_secrets(self, key: Key, job: Job, sight: Sight) -> bool:
+        """Has a pod made again if the key that it waits for was stored in another Secret than it names.
+
+        Returns whether any pod waits, since nothing tells of a stored key.
+        """
+        waiting = [pod for pod in sight.own.values() if pod.awaited_secrets and not pod.deadline]
+        index = await self._secret_index(job) if waiting else {}
+        wanted = {building.secret_reference(one, index) for one in job.env if one.secret}
+        for pod in waiting:
+            if not pod.awaited_secrets <= wanted:
+                await self._remove(key[0], pod)
+        return bool(waiting)
 
     async def _release(self, namespace: str, pod: Pod, peers: str) -> None:
         patch = {"metadata": {"uid": pod.uid, "annotations": {PEERS: peers}}}

@@ -37,6 +37,11 @@ find_company() {
   [ -n "$_company" ]
 }
 
+is_filter() {
+  case "${1##*/}" in tee | cat | grep | egrep | sed | awk | gawk | mawk | tr | cut | head | tail | ts | gzip | logger) return 0 ;; esac
+  return 1
+}
+
 # A filter such as tee is spared, and ends when its input does. If it died first, the program that writes
 # to it would die of a broken pipe before it had saved its checkpoint.
 pass_on_sigterm() {
@@ -44,11 +49,7 @@ pass_on_sigterm() {
   find_company
   for _pid in $_company; do
     { read -r _name <"/proc/$_pid/comm"; } 2>/dev/null || continue
-    case "$_name" in
-      tee | cat | grep | egrep | sed | awk | gawk | mawk | tr | cut | head | tail | ts | gzip | logger)
-        if [ -p "/proc/$_pid/fd/0" ]; then _spared=1; continue; fi ;;
-    esac
-    _programs="$_programs $_pid"
+    if is_filter "$_name" && [ -p "/proc/$_pid/fd/0" ]; then _spared=1; else _programs="$_programs $_pid"; fi
   done
   if [ -n "$_spared" ]; then kill -s TERM $_programs 2>/dev/null; else kill -s TERM 0; fi
 }
@@ -58,26 +59,38 @@ _newline='
 parses() { "$_shell" -n -c "$1" 2>/dev/null; }
 command_may_follow() { parses "$1 {$_newline:$_newline}"; }
 
-# Splits a line that ends in "PROGRAM | tee ...", so that it can end with PROGRAM's exit code. pipefail would
-# change other pipelines too, and dash lacks it. The shell's own parser says where PROGRAM begins.
-split_at_tee() {
-  _left=${_line%|*} _tee=${_line##*|}
-  _tee=${_tee#"${_tee%%[!\\[:space:]]*}"}
-  _tee=${_tee%"${_tee##*[!;[:space:]]}"}
-  case "$_left" in "$_line" | *\|) return ;; esac
-  case "$_tee" in *\;* | *[!\>]\&* | *[!\\]"$_newline"*) return ;; esac
-  case "${_tee%%[[:space:]]*}" in tee | */tee) ;; *) return ;; esac
-  command_may_follow "$_left|" || return
+trim() { _trimmed=${1#"${1%%[!\\[:space:]]*}"}; }
+
+# Splits $_left into its last command, $_program, and what comes before that, $_head.
+find_last_command() {
   _head=$_left
   while [ -n "$_head" ]; do
     _head=${_head%?}
     _head=${_head%"${_head##*[;\&|"$_newline"]}"}
     _program=${_left#"$_head"}
-    if command_may_follow "$_head" && parses "{ $_program$_newline}"; then
-      _line="$_head _run_with_tee"
-      return
-    fi
+    command_may_follow "$_head" && parses "{ $_program$_newline}" && return
   done
+  return 1
+}
+
+# Splits a line that ends in "PROGRAM | FILTERS | tee ...", so that it can end with PROGRAM's exit code. pipefail
+# would change other pipelines too, and dash lacks it. The shell's own parser says where PROGRAM begins.
+split_at_tee() {
+  _left=${_line%|*} _tee=${_line##*|} _merge=
+  case "$_left" in "$_line" | *\|) return ;; esac
+  case "$_tee" in \&*) parses ": |& :" || return; _tee=${_tee#?} _merge=" 2>&1" ;; esac
+  trim "$_tee"
+  _tee=${_trimmed%"${_trimmed##*[!;[:space:]]}"}
+  case "$_tee" in *\;* | *[!\>]\&* | *[!\\]"$_newline"*) return ;; esac
+  case "${_tee%%[[:space:]]*}" in tee | */tee) ;; *) return ;; esac
+  command_may_follow "$_left|" || return
+  while find_last_command || return; do
+    trim "$_program"
+    _program="{ $_program$_newline}$_merge" _merge=
+    case "$_head" in *[!\|]\|) is_filter "${_trimmed%%[[:space:]]*}" || break ;; *) break ;; esac
+    _tee="$_program | $_tee" _left=${_head%?}
+  done
+  _line="$_head _run_with_tee"
 }
 
 # A shell reads the carriage returns of a script that was saved on Windows as parts of its words.
@@ -119,13 +132,17 @@ if [ -n "$PADDLE_CLOUD_CHECKPOINT_DIR" ] && ! mkdir -p -- "$PADDLE_CLOUD_CHECKPO
   exit 125
 fi
 
-# `source` is bash's word, and so is what such a file may hold. Other shells get an alias for it.
+# A line with bash's own syntax runs under bash. dash would read "PROGRAM &> log" as "start it, and succeed".
+# With no bash, `source` is an alias.
 _shell=/bin/sh _line=$2 _program= _tee= _posix=
-case " $_line" in *[[:space:]\;\&\(]source\ *) if has bash; then _shell=bash; else _posix=1; fi ;; esac
+case " $_line" in
+  *[[:space:]\;\&\(]source\ * | *\&\>* | *\|\&* | *o\ pipefail*) if has bash; then _shell=bash; else _posix=1; fi ;;
+esac
 split_at_tee
 warn_of_crlf "$2"
 
 # The inner shell's trap makes it wait for the user's program, which may be saving a checkpoint.
+# A program that ends with 141 was stopped by a filter that had read enough, such as head, and has not failed.
 _inner='trap "exit 143" TERM
 _program=$2 _tee=$3
 _source() { if [ -f "./$1" ]; then . "./$1"; else . "$1"; fi; }
@@ -134,7 +151,9 @@ _report_exit() {
   _flags=$-
   set +e
   (case $_flags in *e*) set -e ;; esac; exec 8>&- 9>&-; eval "$_program")
-  echo $? >&8
+  _code=$?
+  [ "$_code" != 141 ] || _code=0
+  echo "$_code" >&8
 }
 _run_with_tee() { { _code=$({ (_report_exit) | (eval "$_tee") >&9 8>&-; } 8>&1) && return "${_code:-1}"; } 9>&1; }
 eval "shift 4; $1"'

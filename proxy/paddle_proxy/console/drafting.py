@@ -90,6 +90,10 @@ def jobs_in(text: bytes) -> list[Object]:
     return [item.value for item in manifests.read(text)]
 
 
+def as_list(jobs: list[Object]) -> Object:
+    return {"apiVersion": "v1", "kind": "List", "items": jobs}
+
+
 def refusal(problems: Sequence[Problem], earlier: refusals.Refusal | None = None) -> refusals.Refusal:
     """The form's own faults, with those of an `earlier` refusal by the API."""
     own = refusals.listing(422, "nothing was submitted", problems)

@@ -44,7 +44,9 @@ def violations(new: Any, old: dict[str, Any] | None, limits: JobLimits) -> list[
 def new_warnings(new: dict[str, Any], old: dict[str, Any] | None) -> list[Problem]:
     if old and _unswitched(new) == _unswitched(old):
         return []
-    return validation.warnings(new)
+    # As in a file that was saved from a killed job.
+    killed = [Problem(("spec", "kill"), "is true, so the job ends at once; remove it to run the job")]
+    return validation.warnings(new) + (killed if not old and _at(new, ("spec", "kill")) is True else [])
 
 
 def _at(value: Any, path: FieldPath) -> Any:

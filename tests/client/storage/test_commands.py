@@ -121,6 +121,9 @@ def test_mistakes_get_an_error_that_names_the_cause_and_change_nothing(user, run
         "mv -T pfs:d pfs:e": "not empty",
         "rm -r pfs:": "top folder",
         "cat d": "is a folder",
+        "rm d/f/": "is not a folder",
+        "rm -r d/*/": "no such file",
+        "rm -r d/.": "d/* for what it holds",
         "ls /pfs/elsewhere/public": "signed in to the datacenter",
         "ls /etc": "is in no home",
     }.items():

@@ -60,9 +60,10 @@ def test_a_move_takes_hard_links_symbolic_links_and_empty_folders(user, run, end
     (source / "b").hardlink_to(source / "a")
     (source / "latest").symlink_to("step-1")
     (source / "alias").symlink_to("a")
+    (source / "chained").symlink_to("alias")
     run(user, "mv", *arguments)
     assert not source.exists()
-    assert contents(target) == {"a": b"1", "b": b"1", "alias": b"1", "step-1/model": b"2"}
+    assert contents(target) == {"a": b"1", "b": b"1", "alias": b"1", "chained": b"1", "step-1/model": b"2"}
     assert (target / "latest/model").exists() and (target / "empty").is_dir()
 
 

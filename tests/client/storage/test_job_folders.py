@@ -20,13 +20,20 @@ def owner(user):
 
 
 @pytest.mark.parametrize(
-    "line", ["rm -r pfs:jobs/first-*", "rm -r jobs", "mv pfs:jobs pfs:old", "mv pfs:jobs/first-* here/"]
+    "line",
+    [
+        "rm -r pfs:jobs/first-*",
+        "rm -r jobs",
+        "rm -r jobs/*/*",
+        "mv pfs:jobs pfs:old",
+        "mv pfs:jobs/first-* here/",
+    ],
 )
 def test_it_needs_force(owner, run, line):
     run(owner, *line.split(), fails="is needed by the unfinished job first-long (")
     assert contents(home(owner)) == FILES
     run(owner, *line.split(), "-f")
-    assert not (home(owner) / "jobs/first-long-abcde").exists()
+    assert not (home(owner) / "jobs/first-long-abcde/train.py").exists()
 
 
 def test_a_terminal_is_asked(owner, tmp_path):

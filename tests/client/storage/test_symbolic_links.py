@@ -44,6 +44,16 @@ def test_a_copied_folder_keeps_its_links_and_a_named_link_gives_what_it_leads_to
     assert contents(tmp_path / "only") == {"latest/model": b"weights"}
 
 
+def test_a_link_is_not_moved_onto_its_own_file(user, run, results):
+    run(user, "mv", "pfs:run/best.pt", "pfs:run/step-100/model", fails="would replace it")
+    assert (results / "step-100/model").read_bytes() == b"weights"
+
+
+def test_a_pattern_moves_a_link_along_with_what_it_leads_to(user, run, results, tmp_path):
+    run(user, "mv", "pfs:run/*", "here/")
+    assert ((tmp_path / "here/latest/model").read_bytes(), list(results.iterdir())) == (b"weights", [])
+
+
 def test_removing_a_link_leaves_what_it_leads_to(user, run, results):
     run(user, "rm", "-r", "run/latest")
     assert contents(results) == {"step-100/model": b"weights"}

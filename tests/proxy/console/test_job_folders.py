@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support import policies
+from tests.support import policies, surfers
 from tests.support.apis import jobs_path
 from tests.support.jobs import job
 from tests.support.storage import contents, home, plant, route
@@ -36,6 +36,15 @@ def test_a_job_runs_again_in_a_new_copy_of_its_folder(user, surfer):
     assert (second != first, contents(second), (second / "empty").is_dir()) == (True, files, True)
     assert (second / "train.py").stat().st_mode & 0o100
     assert str((second / "latest").readlink()) == f"{workspace}/out"
+
+
+def test_a_submit_that_fails_leaves_no_copy(new_user, admin):
+    files = {"a/f": b"x" * 3 * 2**20}
+    plant(home(user := new_user()), files)
+    both = "\n---\n".join(json.dumps(job(name, suspend=True)) for name in "xy")
+    with policies.limited(admin, f"format: 1\nnamespaces: {{{user.name}: {{quota: {{storage: 7Mi}}}}}}"):
+        page = surfers.signed_in(admin, user.name).post("submit", yaml=both, folder="a", copy="yes")
+    assert (page.status, contents(home(user))) == (413, files)
 
 
 def test_a_copy_that_does_not_fit_or_has_a_taken_name_changes_nothing(new_user, admin):

@@ -5,6 +5,7 @@ import contextlib
 import posixpath
 import re
 import secrets
+import sys
 
 from aiohttp import web
 
@@ -139,17 +140,24 @@ async def _check(visit: Visit, workspace: str) -> tuple[list[Object], Object]:
     return jobs, answer
 
 
-async def _give_copies(visit: Visit, jobs: list[Object], workspace: str) -> None:
-    """As `paddlectl submit` does, so that no job writes over another's results."""
-    namespace = _namespace(visit)
-    source = _inside_home(visit, namespace, workspace)
-    for job in jobs:
-        stem = job["metadata"].get("name") or job["metadata"]["generateName"].rstrip("-")
-        folder = f"jobs/{stem}-{secrets.token_hex(3)}"
-        await visit.api.call(
-            "POST", calling.own("namespaces", namespace, "files", "copy"), {"path": source, "to": folder}
-        )
-        job["spec"]["trainer"]["workspace"] = f"{_home(visit, namespace)}/{folder}"
+async def _send_in_copies(visit: Visit, jobs: list[Object], workspace: str) -> Object:
+    """Gives each job its own copy of the folder, as `paddlectl submit` does. One with no job is removed."""
+    namespace, copies = _namespace(visit), dict[str, str]()
+    source, files = _inside_home(visit, namespace, workspace), calling.own("namespaces", namespace, "files")
+    try:
+        for job in jobs:
+            stem = job["metadata"].get("name") or job["metadata"]["generateName"].rstrip("-")
+            folder = f"jobs/{stem}-{secrets.token_hex(3)}"
+            await visit.api.call("POST", f"{files}/copy", {"path": source, "to": folder})
+            copies[folder] = job["spec"]["trainer"]["workspace"] = f"{_home(visit, namespace)}/{folder}"
+        return await _send(visit, drafting.as_list(jobs), dry_run=False)
+    except Refusal:
+        with contextlib.suppress(Refusal):
+            stored, _ = await visit.api.items(names.jobs_path(namespace), sys.maxsize)
+            used = {job.get("spec", {}).get("trainer", {}).get("workspace") for job in stored}
+            for folder in (folder for folder, mounted in copies.items() if mounted not in used):
+                await visit.api.call("DELETE", files, path=folder, recursive="true")
+        raise
 
 
 async def _submit(visit: Visit) -> web.StreamResponse:
@@ -161,9 +169,9 @@ async def _submit(visit: Visit) -> web.StreamResponse:
     if wish == "check":
         return await _editor(visit, checked)
     if visit.field("copy"):
-        await _give_copies(visit, jobs, workspace)
-    typed = visit.form["yaml"].encode() if "yaml" in visit.form and not workspace else None
-    made = await _send(visit, typed or {"apiVersion": "v1", "kind": "List", "items": jobs}, dry_run=False)
+        made = await _send_in_copies(visit, jobs, workspace)
+    else:
+        made = await _send(visit, drafting.as_list(jobs), dry_run=False)
     first, count = made["items"][0]["metadata"], len(made["items"])
     note = "".join(f" Note: {one.get('field', 'the job')} {one['message']}." for one in checked["warnings"])
     if count > 1:
