@@ -1,4 +1,4 @@
-# One image for both servers. tests/kubelet/building.py follows this file, and fails on what it cannot follow.
+# One image for both servers. tests/kubelet/image_builder.py follows this file, and fails on what it cannot follow.
 FROM python:3.11-slim AS build
 WORKDIR /src
 COPY . .

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 WORKERS ?= 2
 
-.PHONY: install bytecode demo examples test test-heavy test-all bench lint format crd
+.PHONY: install bytecode demo examples test-unit test test-heavy test-all bench lint format crd
 
 install: .venv/installed
 
@@ -20,7 +20,10 @@ examples: install
 
 # The tests start our programs thousands of times, and Python may be told not to keep bytecode by itself.
 bytecode: install
-	@$(BIN)/python -m compileall -q client controller core proxy sandbox
+	@$(BIN)/python -m compileall -q client controller core proxy runtime sandbox
+
+test-unit: bytecode
+	$(BIN)/pytest -m "not heavy and not cluster" --numprocesses $(WORKERS) --dist loadfile
 
 # Each worker has sandboxes of its own. A file's tests stay together, since they may share a fixture.
 test: bytecode

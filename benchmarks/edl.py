@@ -9,7 +9,7 @@ from statistics import mean
 
 import click
 from simulation.clusters import TICK, Assumptions
-from simulation.running import Case, Simulation, Trace
+from simulation.driver import Case, Simulation, Trace
 
 _NGINX = {-30: 400, 90: 300, 180: 200, 270: 100, 360: 200, 450: 300, 540: 400}
 ARRIVALS = {"fixed": Case(20, 10, 60, 60, 600), "elastic": Case(20, 10, 2, 60, 600)}

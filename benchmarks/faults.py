@@ -20,7 +20,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.sandboxes import Sandbox
-from tests.faults import flooding
+from tests.faults import floods
 from tests.support import replicas
 from tests.support.apis import MERGE, create, idle, jobs_path, next_event, opened, refusal
 from tests.support.people import Person
@@ -76,7 +76,7 @@ def compare(
 def steady_flood(user: Person, proxy: replicas.Server, connections: int) -> Iterator[None]:
     """Starts once the user's burst is spent and every connection is open."""
     refused = proxy.metric("paddle_proxy_limited_total", limit="rate")
-    with flooding.flood(user, connections):
+    with floods.flood(user, connections):
         eventually(lambda: proxy.metric("paddle_proxy_connections") >= connections, 60)
         eventually(lambda: proxy.metric("paddle_proxy_limited_total", limit="rate") > refused, 60)
         yield
@@ -96,7 +96,7 @@ def stalled_watch(user: Person, cluster: Person) -> Iterator[None]:
         while not ended.wait(0.2):
             change(100)
 
-    with flooding.unread_watches(user, 1), ThreadPoolExecutor(1) as pool:
+    with floods.unread_watches(user, 1), ThreadPoolExecutor(1) as pool:
         for _ in range(60):
             change(200_000)
         trickling = pool.submit(trickle)

@@ -8,28 +8,28 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import click
-from timing import benches, calling, commanding, crowding, figures, growing, loading, plotting
+from timing import benches, chart, command_rows, controller_row, figures, request_rows, scale_rows, wrk_load
 
 from paddle_sandbox.errors import SandboxError
 
 # These share one sandbox. `create` leaves thousands of jobs behind, so it comes last.
 SHARING = {
-    "get": calling.get,
-    "throughput": calling.throughput,
-    "polling": calling.polling,
-    "kubectl": commanding.kubectl,
-    "paddlectl": commanding.paddlectl,
-    "cp": commanding.copying,
-    "watches": crowding.watches,
-    "create": calling.create,
+    "get": request_rows.get,
+    "throughput": request_rows.throughput,
+    "polling": request_rows.polling,
+    "kubectl": command_rows.kubectl,
+    "paddlectl": command_rows.paddlectl,
+    "cp": command_rows.copying,
+    "watches": scale_rows.watches,
+    "create": request_rows.create,
 }
-ALONE = {"accounts": crowding.accounts, "controller": growing.controller}
+ALONE = {"accounts": scale_rows.accounts, "controller": controller_row.controller}
 TOOLS = dict.fromkeys(("get", "throughput", "polling", "create", "accounts"), ("wrk",)) | {
     "cp": ("nginx", "curl")
 }
 
 
-def measure(rows: tuple[str, ...], effort: loading.Effort) -> Iterator[figures.Figure]:
+def measure(rows: tuple[str, ...], effort: wrk_load.Effort) -> Iterator[figures.Figure]:
     if sharing := [row for name, row in SHARING.items() if name in rows]:
         with benches.fresh() as bench:
             bench.add_jobs("alice")
@@ -54,12 +54,12 @@ def main(rows: tuple[str, ...], rounds: int, seconds: int, svg: Path | None) -> 
     rows = rows or (*SHARING, *ALONE)
     for row in rows:
         for name in TOOLS.get(row, ()):
-            loading.tool(name)
+            wrk_load.tool(name)
     click.echo(f"TLS, authentication, policy and audit are on. Raised: {' '.join(benches.RAISED)}\n")
     click.echo(figures.HEAD)
     found = []
     try:
-        with contextlib.closing(measure(rows, loading.Effort(rounds, seconds))) as measured:
+        with contextlib.closing(measure(rows, wrk_load.Effort(rounds, seconds))) as measured:
             for figure in measured:
                 click.echo(figure.line())
                 found.append(figure)
@@ -68,7 +68,7 @@ def main(rows: tuple[str, ...], rounds: int, seconds: int, svg: Path | None) -> 
     finally:
         click.echo("".join(f"\n- {one.work}: {one.note}" for one in found if one.note))
     if svg:
-        plotting.plot(svg, found)
+        chart.plot(svg, found)
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""A simulated cluster for the real planner and the real steps of a job to run."""
+"""A simulated cluster for the real scheduler and the real steps of a job to run."""

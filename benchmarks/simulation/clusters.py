@@ -4,7 +4,7 @@ import random
 from dataclasses import dataclass, replace
 
 from paddle_controller.jobs.members import PSERVER
-from paddle_controller.jobs.pods import Pod
+from paddle_controller.jobs.pod_state import Pod
 
 TICK = 0.5
 

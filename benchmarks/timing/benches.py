@@ -15,11 +15,11 @@ from pathlib import Path
 import click
 import yaml
 
-from paddle_core import accounts, names, yaml_writing
+from paddle_core import accounts, names, yaml_writer
 from paddle_core.kube.api import Api, Object
-from paddle_core.kube.credentials import Credentials
+from paddle_core.kube.cluster_credentials import Credentials
 from paddle_proxy.accounts import tokens
-from paddle_proxy.policy.storing import shipped_files
+from paddle_proxy.policy.policy_store import shipped_files
 from paddle_sandbox import processes
 from paddle_sandbox.clusters import output
 from paddle_sandbox.nodes.settings import NodeSettings
@@ -103,7 +103,7 @@ class Bench:
     def raise_quotas(self) -> None:
         limits = yaml.safe_load(shipped_files()["limits.yaml"])
         limits["default"]["quota"] |= _QUOTA
-        self._put({"limits.yaml": yaml_writing.dump(limits)})
+        self._put({"limits.yaml": yaml_writer.dump(limits)})
 
         def raised() -> bool:
             quotas = self.read("/api/v1/resourcequotas")["items"]

@@ -8,51 +8,51 @@ from typing import Any
 
 import click
 
-from paddle_core import __version__, commands
+from paddle_core import __version__, cli_errors
 from paddlectl import options
 
 # Where each command is, under paddlectl.commands. A module is imported only when its command is run.
 _COMMANDS = {
     "admin": "admin:admin",
-    "apply": "applying:apply",
-    "cat": "browsing:cat",
-    "completion": "helping:completion",
-    "cp": "transferring:cp",
-    "create": "applying:create",
-    "datacenter": "switching:datacenter",
-    "delete": "steering:delete",
-    "describe": "inspecting:describe",
-    "du": "browsing:du",
-    "get": "getting:get",
-    "help": "helping:show_help",
-    "init": "starting:init",
-    "kill": "steering:kill",
-    "kubeconfig": "exporting:kubeconfig",
-    "login": "signing:login",
-    "logout": "signing:logout",
-    "logs": "inspecting:logs",
-    "ls": "browsing:ls",
-    "mkdir": "browsing:mkdir",
-    "mv": "transferring:mv",
-    "passwd": "signing:passwd",
-    "publish": "publishing:publish",
-    "registry": "credentials:registry",
-    "resume": "steering:resume",
-    "rm": "browsing:rm",
-    "scale": "scaling:scale",
-    "secret": "credentials:secret",
-    "submit": "submitting:submit",
-    "suspend": "steering:suspend",
-    "validate": "applying:validate",
-    "wait": "steering:wait",
-    "whoami": "signing:whoami",
+    "apply": "apply:apply",
+    "cat": "files:cat",
+    "completion": "help:completion",
+    "cp": "cp_mv:cp",
+    "create": "apply:create",
+    "datacenter": "datacenter:datacenter",
+    "delete": "job_lifecycle:delete",
+    "describe": "describe:describe",
+    "du": "files:du",
+    "get": "get:get",
+    "help": "help:show_help",
+    "init": "init:init",
+    "kill": "job_lifecycle:kill",
+    "kubeconfig": "kubeconfig:kubeconfig",
+    "login": "login:login",
+    "logout": "login:logout",
+    "logs": "logs:logs",
+    "ls": "files:ls",
+    "mkdir": "files:mkdir",
+    "mv": "cp_mv:mv",
+    "passwd": "login:passwd",
+    "publish": "publish:publish",
+    "registry": "secret:registry",
+    "resume": "job_lifecycle:resume",
+    "rm": "files:rm",
+    "scale": "scale:scale",
+    "secret": "secret:secret",
+    "submit": "submit:submit",
+    "suspend": "job_lifecycle:suspend",
+    "validate": "apply:validate",
+    "wait": "job_lifecycle:wait",
+    "whoami": "login:whoami",
 }
 # Other spellings, which help leaves out.
 _ALIASES: dict[str, str] = {
-    "file": "transferring:file",
-    "jobs": "getting:jobs",
-    "pfs": "transferring:pfs",
-    "quota": "getting:quota",
+    "file": "cp_mv:file",
+    "jobs": "get:jobs",
+    "pfs": "cp_mv:pfs",
+    "quota": "get:quota",
 }
 # Help's headings. A command that is under none is listed last.
 _SECTIONS = {
@@ -73,7 +73,7 @@ _MEANT = {
 _INTERRUPTED = 130
 
 
-class _Root(commands.Main, options.Group):
+class _Root(cli_errors.Main, options.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(_COMMANDS)
 

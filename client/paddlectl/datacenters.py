@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from paddle_core.problems import quote, suggest
-from paddlectl import rewriting
+from paddlectl import config_files
 from paddlectl.errors import Failure, NotSignedIn
 
 FORMAT = 1
@@ -77,12 +77,12 @@ def address(text: str, what: str = "the server's address") -> str:
 
 
 def read(path: Path) -> Config:
-    return _parse(path, rewriting.read(path, _WHAT))
+    return _parse(path, config_files.read(path, _WHAT))
 
 
 def save(path: Path, wanted: Datacenter, *, current: bool = False) -> None:
     """Other datacenters, and keys that we do not know, stay as they are."""
-    with rewriting.editing(path, _WHAT) as raw:
+    with config_files.editing(path, _WHAT) as raw:
         entries = _entries(path, raw)
         if (entry := next((one for one in entries if one["name"] == wanted.name), None)) is None:
             entries.append(entry := {})
@@ -96,7 +96,7 @@ def save(path: Path, wanted: Datacenter, *, current: bool = False) -> None:
 
 
 def remove(path: Path, name: str) -> None:
-    with rewriting.editing(path, _WHAT) as raw:
+    with config_files.editing(path, _WHAT) as raw:
         raw["datacenters"] = [one for one in _entries(path, raw) if one["name"] != name]
         if raw.get(_CURRENT) == name:
             del raw[_CURRENT]

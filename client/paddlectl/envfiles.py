@@ -3,7 +3,7 @@
 from paddle_core import env_files
 from paddle_core.problems import InputError
 from paddlectl.errors import Failure
-from paddlectl.files import Source
+from paddlectl.local_files import Source
 
 
 def parse(source: Source) -> dict[str, str]:

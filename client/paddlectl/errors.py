@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from paddlectl.printing import plain
+from paddlectl.terminal import plain
 
 JOB_FAILED = 5
 JOB_KILLED = 6

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import click
 
 from paddle_core import names
-from paddlectl import printing, settings, spellings
-from paddlectl.connecting import Connection
+from paddlectl import go_flags, settings, terminal
 from paddlectl.errors import Failure
+from paddlectl.http_client import Connection
 
 _CHOSEN = "paddlectl.chosen"
 
@@ -62,7 +62,7 @@ class Command(click.Command):
             for spelling in (*one.opts, *one.secondary_opts, *getattr(one, "old", ()))
         }
         try:
-            args = spellings.respell(args, takes_value)
+            args = go_flags.respell(args, takes_value)
         except click.UsageError as error:
             if not ctx.resilient_parsing:
                 error.ctx = ctx
@@ -121,9 +121,9 @@ def connect() -> Connection:
 def warn_if_shadowed() -> None:
     """For a command that changes the datacenters, which would otherwise seem to have done nothing."""
     if chosen().kubeconfig:
-        printing.warn("a command with --kubeconfig uses that file, not the current datacenter")
+        terminal.warn("a command with --kubeconfig uses that file, not the current datacenter")
     elif shadow := settings.shadow():
-        printing.warn(
+        terminal.warn(
             f"paddlectl will use {shadow}, which comes before the current datacenter;"
             " to pass it over, give --datacenter NAME or set PADDLE_CONFIG=~/.paddle/config"
         )

@@ -12,7 +12,7 @@ import yaml
 
 from paddle_core import kubeconfigs, names
 from paddle_core.problems import quote
-from paddlectl import datacenters, keyrings
+from paddlectl import datacenters, token_file
 from paddlectl.datacenters import Datacenter
 from paddlectl.errors import Failure, NotSignedIn
 
@@ -65,7 +65,7 @@ def of(config: Path, entry: Datacenter) -> Settings:
     def beside(name: str) -> Path:
         return config.parent / os.path.expanduser(name)  # noqa: PTH111
 
-    held = keyrings.find(config, entry.server, entry.username)
+    held = token_file.find(config, entry.server, entry.username)
     if entry.userkey and not entry.usercert:
         raise Failure(f"{config}: the datacenter {quote(entry.name)} has a userkey but no usercert")
     return Settings(

@@ -7,18 +7,17 @@ from pathlib import Path
 
 import click
 
-from paddle_controller import controlling
+from paddle_controller import manager, shared_volume
+from paddle_controller.egress_rules import Network
 from paddle_controller.settings import Settings
-from paddle_controller.tenants import volumes
-from paddle_controller.tenants.networks import Network
-from paddle_controller.tenants.volumes import Volume
-from paddle_core import __version__, commands
-from paddle_core.kube import monitoring, running
-from paddle_core.kube.credentials import Credentials
+from paddle_controller.shared_volume import Volume
+from paddle_core import __version__, cli_errors
+from paddle_core.kube import monitoring, server_process
+from paddle_core.kube.cluster_credentials import Credentials
 
 
 @click.command(
-    cls=commands.Main,
+    cls=cli_errors.Main,
     context_settings={
         "help_option_names": ["-h", "--help"],
         "show_default": True,
@@ -26,15 +25,15 @@ from paddle_core.kube.credentials import Credentials
     },
 )
 @click.version_option(__version__)
-@running.kubeconfig_option
-@running.datacenter_option
-@running.storage_option
+@server_process.kubeconfig_option
+@server_process.datacenter_option
+@server_process.storage_option
 @click.option(
     "--volume",
     type=Volume.read,
     metavar="URL",
     required=True,
-    help=f"How the nodes reach the shared volume: {volumes.FORMS}.",
+    help=f"How the nodes reach the shared volume: {shared_volume.FORMS}.",
 )
 @click.option("--uid", type=click.IntRange(1, 2**31 - 1), default=10000, help="The user that jobs run as.")
 @click.option(
@@ -72,9 +71,9 @@ from paddle_core.kube.credentials import Credentials
 @click.option(
     "--identity", help="This process's name in the leader election. No two that run at once may share one."
 )
-@running.metrics_port_option
-@running.metrics_host_option
-@running.log_format_option
+@server_process.metrics_port_option
+@server_process.metrics_host_option
+@server_process.log_format_option
 def main(
     kubeconfig: Path | None,
     datacenter: str,
@@ -98,4 +97,4 @@ def main(
     )
     identity = identity or f"{socket.gethostname()}-{secrets.token_hex(4)}"
     monitor = monitoring.Address(metrics_host, metrics_port)
-    running.run(controlling.control(Credentials(kubeconfig), identity, settings, monitor), log_format)
+    server_process.run(manager.control(Credentials(kubeconfig), identity, settings, monitor), log_format)

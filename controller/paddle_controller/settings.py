@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from paddle_controller.tenants.networks import Network
-from paddle_controller.tenants.volumes import Volume
+from paddle_controller.egress_rules import Network
+from paddle_controller.shared_volume import Volume
+
+# The query of the controller's server-side applies.
+APPLY = {"fieldManager": "paddle-controller", "force": "true"}
 
 
 @dataclass(frozen=True)

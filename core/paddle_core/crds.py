@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from paddle_core import names, schemas, yaml_writing
+from paddle_core import names, schemas, yaml_writer
 
 HEADER = "# Generated from schemas/trainingjob.json by `make crd`. Do not edit.\n"
 
@@ -46,7 +46,7 @@ def render() -> str:
             "versions": [version],
         },
     }
-    return HEADER + yaml_writing.dump(definition)
+    return HEADER + yaml_writer.dump(definition)
 
 
 def _structural(schema: schemas.Schema) -> schemas.Schema:
@@ -65,7 +65,7 @@ def _structural(schema: schemas.Schema) -> schemas.Schema:
             result[key] = list(value) if isinstance(value, list) else value
     # A default in the CRD would be stored, and the stored job is to be what the user wrote.
     if "default" in schema:
-        result["description"] += f" Default: {yaml_writing.dump([schema['default']])[2:].strip()}."
+        result["description"] += f" Default: {yaml_writer.dump([schema['default']])[2:].strip()}."
     return result
 
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from paddle_core import json_reading, yaml_parsing, yaml_reading
+from paddle_core import json_reader, yaml_parser, yaml_reader
 from paddle_core.document_rules import MAX_DEPTH, MAX_DOCUMENTS, MAX_NODES, MAX_TEXT, Positions, refusal_at
 from paddle_core.problems import FieldPath, InputError, Problem
 
@@ -70,19 +70,19 @@ def read_yaml(data: bytes) -> list[Document]:
 
 def read_json(data: bytes) -> Document:
     """A request body. It gets no positions: a program wrote it, and they cost more than the parse."""
-    return Document(json_reading.read_one(decode(data)))
+    return Document(json_reader.read_one(decode(data)))
 
 
 def _read_file(text: str) -> list[tuple[Any, Positions]]:
     """Like kubectl, try JSON first after a brace: YAML has no surrogate pairs or back-to-back values."""
     if not re.match(r"\s*\{", text):
-        return yaml_reading.read_all(text)
+        return yaml_reader.read_all(text)
     try:
-        return json_reading.read_all(text)
-    except json_reading.NotJsonError as not_json:
+        return json_reader.read_all(text)
+    except json_reader.NotJsonError as not_json:
         try:
-            return yaml_reading.read_all(text)
-        except yaml_parsing.NotYamlError:
+            return yaml_reader.read_all(text)
+        except yaml_parser.NotYamlError:
             meant_as_json = re.match(r'\s*\{\s*"', text) and "\n---" not in text
             if meant_as_json:
                 raise not_json from None

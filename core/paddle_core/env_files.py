@@ -2,7 +2,7 @@
 
 import re
 
-from paddle_core import credentials
+from paddle_core import job_secrets
 from paddle_core.problems import InputError, Problem
 
 _SKIPPED = re.compile(r"(?:\s+|#.*)*")
@@ -21,7 +21,7 @@ def parse(text: str) -> dict[str, str]:
 
     while (at := _end(_SKIPPED, text, at)) < len(text):
         assignment = _ASSIGNMENT.match(text, at)
-        if not assignment or not credentials.is_key(key := assignment[1]):
+        if not assignment or not job_secrets.is_key(key := assignment[1]):
             raise fault("expected KEY=VALUE, with a key of letters, digits, '_', '-' and '.'")
         if key in values:
             raise fault("this key is set twice")

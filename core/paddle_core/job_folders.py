@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import Any
 
-from paddle_core import names, summaries
+from paddle_core import job_summary, names
 from paddle_core.problems import quote
 
 _SHOWN_JOBS = 5
@@ -44,7 +44,7 @@ def in_use(path: str, jobs: Iterable[dict[str, Any]], datacenter: str) -> str:
     """
     users = []
     for job in jobs:
-        status = summaries.status(job)
+        status = job_summary.status(job)
         if status["phase"] in names.FINISHED or "spec" not in job:
             continue
         home = names.home_path(datacenter, job["metadata"]["namespace"])
@@ -56,3 +56,8 @@ def in_use(path: str, jobs: Iterable[dict[str, Any]], datacenter: str) -> str:
         return ""
     more = f" and {len(users) - _SHOWN_JOBS} more" if len(users) > _SHOWN_JOBS else ""
     return f"the unfinished job{'s' * (len(users) > 1)} {', '.join(users[:_SHOWN_JOBS])}{more}"
+
+
+def logs_folder(job: dict[str, Any]) -> str:
+    """Relative to the home."""
+    return f"logs/{job['metadata']['name']}-{job['metadata']['uid'][:8]}"

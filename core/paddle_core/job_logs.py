@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Collection
 from typing import Any
 
-from paddle_core import summaries
+from paddle_core import job_summary
 
 # Starts the first line of every log that does not begin at its pod's first line.
 NO_BEGINNING = b"[paddlecloud] the earlier part"
@@ -28,7 +28,7 @@ def late_start(seconds: float) -> bytes:
 
 def missing(job: dict[str, Any], attempt: int, present: Collection[str]) -> list[str]:
     """The workers that began in this attempt, as far as the job tells, and whose logs are not `present`."""
-    status = summaries.status(job)
+    status = job_summary.status(job)
     current = status.get("current", {}) if attempt == status["attempt"] else {}
     if "startTime" not in (current or status):
         return []

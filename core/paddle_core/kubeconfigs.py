@@ -4,7 +4,7 @@ import base64
 from typing import Any
 from urllib.parse import urlsplit
 
-from paddle_core import yaml_writing
+from paddle_core import yaml_writer
 
 # Marks a context as ours, so that paddlectl never sends another cluster's credentials anywhere.
 EXTENSION = "paddlepaddle.org/proxy"
@@ -34,4 +34,4 @@ def build(server: str, ca: str | None, user: str, token: str) -> dict[str, Any]:
 
 
 def render(server: str, ca: str | None, user: str, token: str) -> str:
-    return yaml_writing.dump(build(server, ca, user, token))
+    return yaml_writer.dump(build(server, ca, user, token))

@@ -5,24 +5,25 @@ from pathlib import Path
 
 import click
 
-from paddle_core import __version__, commands, kubeconfigs
-from paddle_core.kube import monitoring, running
+from paddle_core import __version__, cli_errors, kubeconfigs
+from paddle_core.kube import monitoring, server_process
 from paddle_core.kube.api import Api
-from paddle_core.kube.credentials import Credentials
-from paddle_proxy import bootstrapping, serving
-from paddle_proxy.auditing import AuditLog
-from paddle_proxy.certificates import Certificates
-from paddle_proxy.console import options as console_options
-from paddle_proxy.outside import providers
-from paddle_proxy.refusals import Refusal
-from paddle_proxy.settings import Console, Settings
-from paddle_proxy.sources import Network
+from paddle_core.kube.cluster_credentials import Credentials
+from paddle_proxy.base.client_addresses import Network
+from paddle_proxy.base.refusals import Refusal
+from paddle_proxy.console import console_options
+from paddle_proxy.middleware.audit_log import AuditLog
+from paddle_proxy.oidc import provider_options
+from paddle_proxy.server import lifecycle
+from paddle_proxy.server.tls_certificates import Certificates
+from paddle_proxy.services import admin_bootstrap
+from paddle_proxy.services.proxy_settings import Console, Settings
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.group(
-    cls=commands.MainGroup, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
+    cls=cli_errors.MainGroup, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
 )
 @click.version_option(__version__)
 def main() -> None:
@@ -30,15 +31,15 @@ def main() -> None:
 
 
 @main.command(context_settings={"auto_envvar_prefix": "PADDLE"})
-@running.kubeconfig_option
-@running.datacenter_option
-@running.storage_option
+@server_process.kubeconfig_option
+@server_process.datacenter_option
+@server_process.storage_option
 @click.option("--host", default="127.0.0.1", help="The address to listen on.")
 @click.option("--port", type=click.IntRange(1, 65535), default=8443, help="The port to listen on.")
 @click.option("--tls-cert", type=_FILE, required=True, help="The certificate and its chain, as PEM.")
 @click.option("--tls-key", type=_FILE, required=True, help="Its key, as PEM.")
 @click.option("--client-ca-file", type=_FILE, help="Accept client certificates from these CAs.")
-@providers.options
+@provider_options.options
 @console_options.options
 @click.option(
     "--audit-log", type=click.Path(dir_okay=False, path_type=Path), help="Default: standard output."
@@ -86,9 +87,9 @@ def main() -> None:
     default=Settings.drain_seconds,
     help="After SIGTERM, serve this long while not ready. Requests under way then get as long again.",
 )
-@running.metrics_port_option
-@running.metrics_host_option
-@running.log_format_option
+@server_process.metrics_port_option
+@server_process.metrics_host_option
+@server_process.log_format_option
 def serve(
     kubeconfig: Path | None,
     datacenter: str,
@@ -98,7 +99,7 @@ def serve(
     tls_cert: Path,
     tls_key: Path,
     client_ca_file: Path | None,
-    oidc: providers.Provider | None,
+    oidc: provider_options.Provider | None,
     console: Console,
     audit_log: Path | None,
     rate: float,
@@ -114,7 +115,7 @@ def serve(
 ) -> None:
     """Run the proxy."""
     watched = [tls_cert, tls_key, *filter(None, [client_ca_file])]
-    tls = Certificates(lambda: serving.tls_context(tls_cert, tls_key, client_ca_file), watched)
+    tls = Certificates(lambda: lifecycle.tls_context(tls_cert, tls_key, client_ca_file), watched)
     try:
         log = AuditLog(audit_log)
     except OSError as error:
@@ -133,12 +134,14 @@ def serve(
         console=console,
     )
     monitor = monitoring.Address(metrics_host, metrics_port)
-    running.run(serving.serve(Credentials(kubeconfig), host, port, tls, log, settings, monitor), log_format)
+    server_process.run(
+        lifecycle.serve(Credentials(kubeconfig), host, port, tls, log, settings, monitor), log_format
+    )
 
 
 @main.command("bootstrap-admin")
 @click.argument("name")
-@running.kubeconfig_option
+@server_process.kubeconfig_option
 @click.option("--server", required=True, metavar="URL", help="Where users reach the proxy.")
 @click.option("--ca-file", type=_FILE, help="The CA of the proxy's certificate, unless it is a public one.")
 def bootstrap_admin(name: str, kubeconfig: Path | None, server: str, ca_file: Path | None) -> None:
@@ -152,11 +155,11 @@ def bootstrap_admin(name: str, kubeconfig: Path | None, server: str, ca_file: Pa
 
     async def work() -> None:
         async with Api(Credentials(kubeconfig), "paddle-proxy") as api:
-            token = await bootstrapping.bootstrap(api, name)
+            token = await admin_bootstrap.bootstrap(api, name)
         click.echo(kubeconfigs.render(server.rstrip("/"), ca, name, token), nl=False)
 
     try:
-        running.run(work())
+        server_process.run(work())
     except Refusal as refusal:
         raise click.ClickException(refusal.message) from None
     except TimeoutError:

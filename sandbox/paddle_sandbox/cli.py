@@ -14,7 +14,7 @@ from typing import Any
 
 import click
 
-from paddle_core import commands
+from paddle_core import cli_errors
 from paddle_sandbox import hints, platforms
 from paddle_sandbox.errors import SandboxError
 from paddle_sandbox.folders import default_root
@@ -35,7 +35,7 @@ def report(line: str) -> None:
     try:
         click.secho(line, err=True, dim=True)
     except OSError:
-        commands.discard(sys.stderr.fileno())
+        cli_errors.discard(sys.stderr.fileno())
 
 
 @contextmanager
@@ -58,7 +58,7 @@ def plain_failures() -> Iterator[None]:
         raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=commands.MainGroup)
+@click.group(cls=cli_errors.MainGroup)
 def main() -> None:
     """A real Kubernetes control plane with PaddleCloud on it, on this machine, without root."""
 

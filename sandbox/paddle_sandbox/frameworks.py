@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from paddle_sandbox.errors import SandboxError
-from paddle_sandbox.locking import locked
+from paddle_sandbox.file_locks import locked
 from paddle_sandbox.packages import COMPLETE, cache_dir
 from paddle_sandbox.processes import Report, tied_to_parent
 

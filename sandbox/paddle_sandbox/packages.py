@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from paddle_sandbox.errors import SandboxError
-from paddle_sandbox.locking import locked
+from paddle_sandbox.file_locks import locked
 from paddle_sandbox.processes import Report, python_command, tied_to_parent
 
 
@@ -71,7 +71,7 @@ def _install(packages: PackageSet, report: Report) -> None:
 
 def _download(packages: PackageSet, report: Report) -> str | None:
     """Returns why it failed, if it did. It takes a child process, as rattler's threads cannot be stopped."""
-    command = [*python_command("paddle_sandbox.downloading"), str(packages.prefix), *packages.specs]
+    command = [*python_command("paddle_sandbox.conda_download"), str(packages.prefix), *packages.specs]
     with subprocess.Popen(
         tied_to_parent(command),
         stdin=subprocess.DEVNULL,

@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
-from paddle_sandbox import credentials, interrupts, packages, ports
+from paddle_sandbox import component_credentials, interrupts, packages, ports
 from paddle_sandbox.clusters import Cluster
+from paddle_sandbox.file_locks import locked
 from paddle_sandbox.folders import Folder
-from paddle_sandbox.locking import locked
-from paddle_sandbox.nodes import checking, images, retiring
+from paddle_sandbox.nodes import host_check, images, stale_nodes
 from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.parts import API_SERVER, ETCD, NODES, Part
 from paddle_sandbox.processes import GRACE_SECONDS, Report
 from paddle_sandbox.stages import PARTS, STAGES
 from paddle_sandbox.states import State
-from paddle_sandbox.supervising import Supervisor
+from paddle_sandbox.supervisor import Supervisor
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Sandbox:
         with self._lock():
             cluster = self.cluster
             packages.fetch(packages.CONTROL_PLANE, self._report)
-            credentials.issue_certificates(self.folder)
+            component_credentials.issue_certificates(self.folder)
             self._choose_nodes(cluster)
             needed = [PARTS[status.name] for status in self.status() if status.condition != "ready"]
             if ETCD in needed or API_SERVER in needed:
@@ -83,7 +83,7 @@ class Sandbox:
                 self._stop(cluster.state, needed)
                 self._prepare(cluster, needed)
                 self._run_stages(cluster, needed)
-                retiring.retire_surplus(cluster)
+                stale_nodes.retire_surplus(cluster)
             except BaseException:
                 if needed:
                     self._stop(cluster.state, list(PARTS.values()), grace=0)
@@ -130,7 +130,7 @@ class Sandbox:
         if chosen.count and chosen.python:
             images.assemble(chosen.python, self.folder.root)  # Refuses a bad one before anything stops.
         state.nodes = chosen
-        state.nodes_obstacle = checking.obstacle(cluster.programs) if chosen.count else None
+        state.nodes_obstacle = host_check.obstacle(cluster.programs) if chosen.count else None
         self._stop(state, [NODES])
         if state.nodes_obstacle:
             self._report(f"Going on with no nodes, so jobs will wait: {state.nodes_obstacle}")
@@ -139,7 +139,7 @@ class Sandbox:
         chosen = cluster.state.ports
         for name in (name for part in parts for name in part.ports):
             chosen[name] = ports.choose(chosen.get(name), chosen.values())
-        credentials.write_kubeconfigs(cluster)
+        component_credentials.write_kubeconfigs(cluster)
         self.folder.kubectl.unlink(missing_ok=True)
         self.folder.kubectl.symlink_to(cluster.programs / "kubectl")
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from paddle_sandbox import installing, people
+from paddle_sandbox import installer, people
 from paddle_sandbox.clusters import Cluster
 from paddle_sandbox.parts import (
     API_SERVER,
@@ -40,7 +40,7 @@ STAGES = (
     Stage((ETCD,)),
     # The CRD comes before kube-controller-manager, which looks for new kinds only every 30 s.
     # Until it did, a quota on count/trainingjobs would refuse every job.
-    Stage((API_SERVER,), Task("installing the CRD and RBAC", installing.install, (API_SERVER,))),
+    Stage((API_SERVER,), Task("installing the CRD and RBAC", installer.install, (API_SERVER,))),
     Stage(
         (CONTROLLER_MANAGER, SCHEDULER, CONTROLLER, PROXY, NODES),
         Task("setting up the accounts", people.set_up, (CONTROLLER, PROXY)),

@@ -8,7 +8,7 @@ import pytest
 
 from paddlectl import envfiles
 from paddlectl.errors import Failure
-from paddlectl.files import Source
+from paddlectl.local_files import Source
 from tests.support.jobs import job
 from tests.support.laptops import Laptop
 from tests.support.waiting import eventually

@@ -12,9 +12,9 @@ import yaml
 from paddle_core import names
 from paddle_sandbox.processes import environment
 from paddlectl import settings
-from paddlectl.connecting import Connection
 from paddlectl.errors import Failure, Unreachable
-from paddlectl.jobs import drafts, packages, packing
+from paddlectl.http_client import Connection
+from paddlectl.jobs import drafts, package_upload, packages
 
 
 @pytest.fixture
@@ -138,7 +138,7 @@ def test_a_copy_stays_after_a_lost_answer_only_if_its_job_was_made(user, package
     monkeypatch.setattr(drafts, "send", lossy)
     connection = Connection(settings.load(user.kubeconfig))
     with pytest.raises(Failure, match="cut"):
-        packing.submit(connection, [drafts.Draft.of(job("a"))], user.name, packages.read(package))
+        package_upload.submit(connection, [drafts.Draft.of(job("a"))], user.name, packages.read(package))
     assert len(copies(user)) == len(stored(user)) == created
 
 

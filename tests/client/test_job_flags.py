@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from paddle_sandbox.processes import python_command
 from paddlectl import cli
-from paddlectl.jobs import screening
+from paddlectl.jobs import log_filter
 
 
 @pytest.fixture
@@ -203,9 +203,9 @@ def test_yaml_shows_any_language_as_it_is_but_no_control(run, entry, shown):
     ],
 )
 def test_only_colour_gets_through(line, shown):
-    assert screening.screen(line) == shown
+    assert log_filter.screen(line) == shown
 
 
 @given(st.text("\x1b[]0;m2J\x07\x08\r\x9b\\P"))
 def test_removing_one_control_never_makes_another(text):
-    assert re.sub(r"\x1b\[[0-9;:]*m", "", screening.screen(text.encode())).isprintable()
+    assert re.sub(r"\x1b\[[0-9;:]*m", "", log_filter.screen(text.encode())).isprintable()

@@ -13,8 +13,8 @@ import pytest
 from paddle_core import names
 from paddle_sandbox.processes import environment, python_command
 from paddlectl import settings
-from paddlectl.connecting import Connection
-from paddlectl.jobs import waiting
+from paddlectl.http_client import Connection
+from paddlectl.jobs import job_wait
 from paddlectl.jobs.handles import Handle
 from tests.support.streams import streaming
 from tests.support.waiting import eventually
@@ -193,7 +193,7 @@ def test_a_job_that_ended_and_expired_before_the_watch_began_keeps_its_outcome(u
     created = user.request("POST", names.jobs_path(user.name), manifest).json
     handle = Handle.of(Connection(settings.load(user.kubeconfig)), created)
     eventually(lambda: handle.find() is None, 45)
-    assert waiting.wait_for_all([(handle, created)]) == 0
+    assert job_wait.wait_for_all([(handle, created)]) == 0
 
 
 def test_a_progress_bar_shows_while_it_runs_and_a_workers_lost_log_is_named(user):

@@ -13,12 +13,12 @@ import pytest
 from cryptography import x509
 
 from paddle_core import kubeconfigs
-from paddle_sandbox import certificates
-from paddle_sandbox.certificates import Subject
-from paddlectl import datacenters, dialing, keyrings, merging, settings
+from paddle_sandbox import pki
+from paddle_sandbox.pki import Subject
+from paddlectl import datacenters, kubeconfig_merge, settings, token_file, transport
 from paddlectl.datacenters import Datacenter
 from paddlectl.errors import Failure
-from paddlectl.trusting import fingerprint_of
+from paddlectl.server_trust import fingerprint_of
 from tests.support.laptops import Laptop
 
 CONFIG = "datacenters:\n- name: 1\n  endpoint: a.test\n  username: me\n  password: 0123\n  active: true\n"
@@ -62,7 +62,10 @@ def test_a_token_is_found_only_for_its_own_server_and_user_and_no_writer_loses_o
     file, users = tmp_path / "config", [f"user{number}" for number in range(6)]
     with ThreadPoolExecutor(6) as pool:
         list(
-            pool.map(lambda one: keyrings.keep(file, "https://a.test", one, keyrings.Held(one, True)), users)
+            pool.map(
+                lambda one: token_file.keep(file, "https://a.test", one, token_file.StoredToken(one, True)),
+                users,
+            )
         )
     assert [settings.of(file, Datacenter("x", "http://A.test:80/", one)).token for one in users] == users
     for endpoint, user in (("b.test", "user0"), ("a.test:444", "user0"), ("a.test", "other")):
@@ -84,7 +87,10 @@ def test_a_merge_goes_around_strangers_of_the_same_names_and_then_updates_its_ow
     del config["contexts"][0]["context"]["extensions"]
     before = copy.deepcopy(config)
     for secret in ("first", "second"):
-        assert merging.merge(config, entry("me", secret), frozenset(), use=False) == "me@paddle-a.test-2"
+        assert (
+            kubeconfig_merge.merge(config, entry("me", secret), frozenset(), use=False)
+            == "me@paddle-a.test-2"
+        )
     assert {key: value[:1] if isinstance(value, list) else value for key, value in config.items()} == before
     assert config["users"][1:] == [{"name": "me@paddle-a.test-2", "user": {"token": "paddle.me.second"}}]
     assert config["contexts"][1]["context"]["cluster"] == config["clusters"][1]["name"] == "paddle-a.test-2"
@@ -92,9 +98,11 @@ def test_a_merge_goes_around_strangers_of_the_same_names_and_then_updates_its_ow
 
 def test_a_merge_changes_no_cluster_that_another_context_shares_and_hides_none_in_another_file():
     config = entry("me", "x")
-    merging.merge(config, entry("you", "x"), frozenset(), use=False)
+    kubeconfig_merge.merge(config, entry("you", "x"), frozenset(), use=False)
     assert len(config["clusters"]) == 1
-    merging.merge(config, entry("you", "x", "new CA"), frozenset({("cluster", "paddle-a.test-2")}), use=False)
+    kubeconfig_merge.merge(
+        config, entry("you", "x", "new CA"), frozenset({("cluster", "paddle-a.test-2")}), use=False
+    )
     assert [one["context"]["cluster"] for one in config["contexts"]] == ["paddle-a.test", "paddle-a.test-3"]
     assert config["clusters"][0] == entry("me", "x")["clusters"][0]
 
@@ -116,17 +124,17 @@ def test_a_merge_changes_no_cluster_that_another_context_shares_and_hides_none_i
     ],
 )
 def test_no_proxy_exempts_what_it_names(host, exempt, direct):
-    chosen = dialing.web_proxy(host, 443, {"https_proxy": "web.test:3128", "NO_PROXY": exempt})
+    chosen = transport.web_proxy(host, 443, {"https_proxy": "web.test:3128", "NO_PROXY": exempt})
     assert (chosen and chosen.netloc) == (None if direct else "web.test:3128")
 
 
 @pytest.fixture
 def gateway(tmp_path, monkeypatch):
     """A web proxy that ends each tunnel itself, as a server paddle.test that wants a client certificate."""
-    monkeypatch.setattr(certificates, "LOOPBACK", [x509.DNSName("paddle.test")])
-    authority = certificates.new_authority("test")
+    monkeypatch.setattr(pki, "LOOPBACK", [x509.DNSName("paddle.test")])
+    authority = pki.new_authority("test")
     for name in ("server", "laptop"):
-        pair = certificates.issue(authority, Subject(name, server=name == "server", client=True))
+        pair = pki.issue(authority, Subject(name, server=name == "server", client=True))
         (tmp_path / f"{name}.crt").write_text(pair.certificate + authority.certificate)
         (tmp_path / f"{name}.key").write_text(pair.key)
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cadata=authority.certificate)

@@ -37,6 +37,7 @@ def assert_learned_together(trainers, world_size=2):
         ),
     ],
 )
+@pytest.mark.cluster
 def test_every_trainer_learns_the_whole_line(request, cluster_fixture, name, trainer):
     trainers = train(request.getfixturevalue(cluster_fixture), name, trainer)
     assert_learned_together(trainers, trainer.get("min-instance", 2))
@@ -50,6 +51,7 @@ def test_every_trainer_learns_the_whole_line(request, cluster_fixture, name, tra
         pytest.param("pytorch_farm", "pytorch-ddp", marks=HEAVY),
     ],
 )
+@pytest.mark.cluster
 def test_a_trainer_alone_learns_only_its_own_weight(request, cluster_fixture, name):
     (alone,) = train(request.getfixturevalue(cluster_fixture), name, {"min-instance": 1})
     assert alone.world_size == 1

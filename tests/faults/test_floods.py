@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.faults import flooding
+from tests.faults import floods
 from tests.support import replicas
 from tests.support.apis import MERGE, create, jobs_path
 from tests.support.storage import MIB
@@ -31,7 +31,7 @@ def test_a_flood_is_refused_in_level_memory_while_another_user_is_served(own, pr
         return memory(proxy)
 
     other = proxy.seen_by(own.new_user())
-    with flooding.flood(proxy.seen_by(own.new_user()), 300):
+    with floods.flood(proxy.seen_by(own.new_user()), 300):
         # Each connection has buffers of its own, so the measure starts once all are open.
         eventually(lambda: proxy.metric("paddle_proxy_connections") >= 300, 90)
         start = proxy.metric("paddle_proxy_limited_total")
@@ -42,7 +42,7 @@ def test_a_flood_is_refused_in_level_memory_while_another_user_is_served(own, pr
 
 def test_requests_sent_ahead_of_their_answers_wait_at_the_sender(own, proxy):
     before = memory(proxy)
-    with flooding.pipelined(proxy.seen_by(own.new_user()), 64 * MIB) as sent:
+    with floods.pipelined(proxy.seen_by(own.new_user()), 64 * MIB) as sent:
         assert sent < 64 * MIB
         assert memory(proxy) - before < 24 * MIB
 
@@ -51,7 +51,7 @@ def test_events_for_watches_that_nobody_reads_wait_upstream(own, proxy):
     user = own.new_user()
     create(user, "large")
     before = memory(proxy)
-    with flooding.unread_watches(proxy.seen_by(user), 4):
+    with floods.unread_watches(proxy.seen_by(user), 4):
         # 30 MB for each watch, which is several times what the kernel's buffers hold.
         for number in range(150):
             change = {"metadata": {"annotations": {"ballast": f"{number:04}" * 50_000}}}

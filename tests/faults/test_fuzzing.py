@@ -10,12 +10,12 @@ import yaml
 
 from paddle_core import documents, file_paths, limits, manifests, quantities
 from paddle_core.problems import InputError
-from paddle_proxy import routing
+from paddle_proxy.api import file_routes
+from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.kube import protobufs
 from paddle_proxy.policy import rules
-from paddle_proxy.refusals import Refusal
-from paddle_proxy.routes import files
-from tests.faults.mutating import variants
+from paddle_proxy.server import router
+from tests.faults.mutations import variants
 from tests.support import storage
 from tests.support.apis import APPLY, JSON_PATCH, MERGE, YAML, create, idle, jobs_path
 
@@ -46,7 +46,7 @@ def text(data):
 
 # Each parser, a sample that it accepts, and the one exception that it may raise.
 PARSERS = {
-    "path": (lambda data: routing.route("GET", text(data)), b"/api/v1/namespaces/a/pods?limit=1", Refusal),
+    "path": (lambda data: router.route("GET", text(data)), b"/api/v1/namespaces/a/pods?limit=1", Refusal),
     "protobuf": (lambda data: protobufs.pick(data, 2, 2, 1, 5), PROTOBUF, ValueError),
     "yaml": (manifests.read, JOB_YAML, InputError),
     "json": (documents.read_json, JOB, InputError),
@@ -54,7 +54,7 @@ PARSERS = {
     "limits": (lambda data: limits.parse(text(data)), LIMITS, InputError),
     "quantity": (lambda data: quantities.parse(text(data)), b"12.5Gi", ValueError),
     "storage path": (lambda data: file_paths.split(text(data)), b"data/a b/c.txt", ValueError),
-    "batch": (lambda data: files._unpack(data + b"\n"), LISTED, Refusal),
+    "batch": (lambda data: file_routes._unpack(data + b"\n"), LISTED, Refusal),
 }
 
 

@@ -6,10 +6,10 @@ import pytest
 from aiohttp import web
 
 from paddle_core.kube.api import ApiError
-from paddle_proxy import gate
-from paddle_proxy.calls import JOBS, Call
-from paddle_proxy.kube import forwarding
-from paddle_proxy.refusals import Refusal
+from paddle_proxy.base.calls import JOBS, Call
+from paddle_proxy.base.refusals import Refusal
+from paddle_proxy.kube import forwarder
+from paddle_proxy.server import request_pipeline
 from tests.support.apis import APPLY, idle, jobs_path, refusal
 
 
@@ -27,8 +27,8 @@ async def test_a_write_caught_by_the_loss_of_etcd_gets_a_503_that_names_no_addre
     app = web.Application()
     app.router.add_get("/", fail)
     with pytest.raises(ApiError) as raised:
-        await forwarding.whole(await (await aiohttp_client(app)).get("/"))
-    ours = gate._as_refusal(raised.value, "id")
+        await forwarder.whole(await (await aiohttp_client(app)).get("/"))
+    ours = request_pipeline._as_refusal(raised.value, "id")
     assert (ours.code, ours.retry_after) == (503, 1)
     assert ours.message == "the Kubernetes API server cannot reach etcd; try again shortly"
 
@@ -42,7 +42,7 @@ async def test_a_refusal_by_rbac_counts_only_from_a_server_that_is_ready(aiohttp
     app = web.Application()
     app.router.add_get("/{path:.*}", answer)
     client, call = await aiohttp_client(app), Call("list", JOBS, "alice", version="v1")
-    exchange = SimpleNamespace(
+    context = SimpleNamespace(
         user="alice",
         call=call,
         audit=SimpleNamespace(id="id"),
@@ -52,7 +52,7 @@ async def test_a_refusal_by_rbac_counts_only_from_a_server_that_is_ready(aiohttp
         ),
     )
     with pytest.raises(Refusal) as raised:
-        await forwarding.send(exchange, call)
+        await forwarder.send(context, call)
     assert raised.value.code == ours
 
 

@@ -9,8 +9,8 @@ import pytest
 from paddle_core import accounts, revisions
 from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.sandboxes import Sandbox
+from paddlectl.cluster import backup_format, restore_plan
 from paddlectl.errors import Failure
-from paddlectl.installation import backups, restoring
 from tests.support import policies
 from tests.support.jobs import job
 from tests.support.people import Person
@@ -84,12 +84,12 @@ def stored(item):
 
 
 def account(name, identity="one", state="active"):
-    return backups.portable(accounts.to_secret(accounts.Account(name, identity, "user", 0, state)))
+    return backup_format.portable(accounts.to_secret(accounts.Account(name, identity, "user", 0, state)))
 
 
 def policy(text, author="chief", name=revisions.LIVE):
     files = dict.fromkeys(revisions.FILES, text)
-    return backups.portable(revisions.to_config_map({"name": name}, files, revisions.Change(author, 0)))
+    return backup_format.portable(revisions.to_config_map({"name": name}, files, revisions.Change(author, 0)))
 
 
 SAVED = [account("a"), account("b"), policy("ours"), policy("ours", name="paddle-policy-2")]
@@ -114,14 +114,14 @@ USED = [account("a", state="disabled"), policy("theirs")]
 def test_a_plan(present, mode, expected):
     if isinstance(expected, str):
         with pytest.raises(Failure, match=expected):
-            restoring.plan(SAVED, list(map(stored, present)), mode)
+            restore_plan.plan(SAVED, list(map(stored, present)), mode)
     else:
-        plan = restoring.plan(SAVED, list(map(stored, present)), mode)
+        plan = restore_plan.plan(SAVED, list(map(stored, present)), mode)
         parts = (plan.create, plan.replace, plan.history)
         assert tuple(" ".join(one["metadata"]["name"] for one in part) for part in parts) == expected
 
 
-GOOD = backups.encode(SAVED, "https://cluster.example.com", 0)
+GOOD = backup_format.encode(SAVED, "https://cluster.example.com", 0)
 TOKEN = {"kind": "Secret", "type": "kubernetes.io/service-account-token", "metadata": {"name": "t"}}
 
 
@@ -134,15 +134,17 @@ TOKEN = {"kind": "Secret", "type": "kubernetes.io/service-account-token", "metad
         (b"[]", "did not write it"),
         (json.dumps(json.loads(GOOD) | {"format": 2}).encode(), "later release"),
         (GOOD.replace(b"ours", b"mine"), "checksum"),
-        (backups.encode([TOKEN], "", 0), "no backup holds"),
-        (backups.encode([{"kind": "Pod", "metadata": {"name": "p"}}], "", 0), "no backup holds"),
+        (backup_format.encode([TOKEN], "", 0), "no backup holds"),
+        (backup_format.encode([{"kind": "Pod", "metadata": {"name": "p"}}], "", 0), "no backup holds"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_file_is_refused(data, complaint):
     with pytest.raises(ValueError, match=complaint):
-        backups.decode(data)
+        backup_format.decode(data)
 
 
 def test_a_bom_and_crlf_change_nothing():
-    assert backups.decode(b"\xef\xbb\xbf" + GOOD.replace(b"\n", b"\r\n")) == sorted(SAVED, key=backups.key_of)
+    assert backup_format.decode(b"\xef\xbb\xbf" + GOOD.replace(b"\n", b"\r\n")) == sorted(
+        SAVED, key=backup_format.key_of
+    )

@@ -8,13 +8,15 @@ import time
 import pytest
 import yaml
 
-from paddle_core import accounts, installations, names, revisions
-from paddle_sandbox import certificates
-from paddlectl.installation import examining, probing, rights
+from paddle_core import accounts, names, revisions, shipped_manifests
+from paddle_sandbox import pki
+from paddlectl.cluster import rbac_check, server_checks, service_checks
 from tests.support.storage import home
 
 SHIPPED = [
-    one for file in installations.foundations() for one in yaml.load_all(file.read_text(), yaml.CSafeLoader)
+    one
+    for file in shipped_manifests.foundations()
+    for one in yaml.load_all(file.read_text(), yaml.CSafeLoader)
 ]
 READY = {"conditions": [{"type": "Ready", "status": "True"}]}
 CRD = f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{names.JOBS}"
@@ -115,7 +117,7 @@ def grant(subject, resource, verb):
 )
 def test_too_many_rights_are_found_however_they_are_given(kind, name, resource, verb, status):
     live = [*SHIPPED, *grant({"kind": kind, "name": name}, resource, verb)]
-    assert [one.status for one in rights.compare(SHIPPED, live, [])] == [status]
+    assert [one.status for one in rbac_check.compare(SHIPPED, live, [])] == [status]
 
 
 def test_too_few_rights_are_found_in_a_role_and_in_a_tenant():
@@ -123,8 +125,10 @@ def test_too_few_rights_are_found_in_a_role_and_in_a_tenant():
     next(one for one in live if one["metadata"]["name"] == "paddle-reader")["rules"][0]["verbs"].remove(
         "watch"
     )
-    assert said(rights.compare(SHIPPED, live, [])) == [("fail", "paddle-reader may not watch trainingjobs")]
-    unbound = said(rights.compare(SHIPPED, SHIPPED, ["carol"]))
+    assert said(rbac_check.compare(SHIPPED, live, [])) == [
+        ("fail", "paddle-reader may not watch trainingjobs")
+    ]
+    unbound = said(rbac_check.compare(SHIPPED, SHIPPED, ["carol"]))
     assert ("fail", "paddle-proxy may not impersonate serviceaccounts in carol") in unbound
 
 
@@ -149,7 +153,7 @@ UNPULLED = pod("b", {"containerStatuses": [{"state": {"waiting": {"reason": "Ima
 )
 def test_replicas(wanted, pods, status, fix):
     deployment = {"metadata": {"name": "d", "namespace": "n"}, "spec": {"replicas": wanted}}
-    (found,) = examining.replicas(deployment, pods)
+    (found,) = server_checks.replicas(deployment, pods)
     assert found.status == status and fix in found.fix
 
 
@@ -164,7 +168,7 @@ def test_replicas(wanted, pods, status, fix):
 )
 def test_nodes(specs, statuses):
     nodes = [{"metadata": {"name": str(n)}, "spec": spec, "status": READY} for n, spec in enumerate(specs)]
-    assert [one.status for one in examining.judge_nodes(nodes)] == statuses
+    assert [one.status for one in server_checks.judge_nodes(nodes)] == statuses
 
 
 @pytest.mark.parametrize(
@@ -173,18 +177,16 @@ def test_nodes(specs, statuses):
         (15, None, "ok", "expires"),
         (13, None, "warn", "expires"),
         (-1, None, "fail", "expired"),
-        (15, certificates.new_key(), "fail", "does not match"),
+        (15, pki.new_key(), "fail", "does not match"),
         (15, "junk", "fail", "no PEM"),
     ],
     ids=["sound", "expiring", "expired", "another key", "no key"],
 )
 def test_a_stored_certificate(days_left, key, status, words):
-    pair = certificates.new_authority("test")
+    pair = pki.new_authority("test")
     files = {"tls.crt": pair.certificate, "tls.key": key or pair.key}
     secret = {"data": {name: base64.b64encode(text.encode()) for name, text in files.items()}}
-    found = probing.stored_certificate(
-        secret, time.time() + (certificates.LIFETIME.days - days_left) * 86_400
-    )
+    found = service_checks.stored_certificate(secret, time.time() + (pki.LIFETIME.days - days_left) * 86_400)
     assert found.status == status and words in found.message
 
 
@@ -199,7 +201,7 @@ def test_tenants_that_are_stuck_unreadable_or_left_behind():
         record("new", ""),
         record("bad", "") | {"data": {}},
     ]
-    assert said(probing.judge_tenants(records, ["fine", "old"])) == [
+    assert said(service_checks.judge_tenants(records, ["fine", "old"])) == [
         ("fail", "the Secret account-bad is ignored: it holds no account record"),
         ("fail", "gone: the namespace is gone"),
         ("fail", "new: the controller has not seen to it"),
@@ -215,4 +217,4 @@ def test_a_policy_is_sound_once_a_proxy_has_recorded_it(live, status):
         )
 
     maps = [stored("paddle-policy-1", "checked"), *([stored(revisions.LIVE, live)] if live else [])]
-    assert probing.judge_policy(maps).status == status
+    assert service_checks.judge_policy(maps).status == status

@@ -14,11 +14,11 @@ from unittest import mock
 
 from cryptography import x509
 
-from paddle_sandbox import certificates, credentials, packages, processes
+from paddle_sandbox import component_credentials, packages, pki, processes
 from paddle_sandbox.clusters import output
 from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.sandboxes import Sandbox
-from tests.kubelet import configs, images, isolating
+from tests.kubelet import configs, images, linux_namespaces
 from tests.support.farms import user_maker
 from tests.support.people import Person
 from tests.support.waiting import eventually
@@ -71,9 +71,9 @@ def obstacle() -> str | None:
         return f"a real kubelet needs: apt-get install {' '.join(sorted(missing))}"
     if subprocess.run(["ldd", images.BUSYBOX_PROGRAM], capture_output=True, check=False).returncode == 0:
         return "an image needs a busybox with no libraries: apt-get install busybox-static"
-    if not all(os.access(parent, os.W_OK) for parent in isolating.parent_cgroups()):
+    if not all(os.access(parent, os.W_OK) for parent in linux_namespaces.parent_cgroups()):
         return "a real kubelet needs cgroups that it can write"
-    tried = subprocess.run([*isolating.UNSHARE, "true"], capture_output=True, text=True, check=False)
+    tried = subprocess.run([*linux_namespaces.UNSHARE, "true"], capture_output=True, text=True, check=False)
     return f"a real kubelet needs namespaces: {tried.stderr.strip()}" if tried.returncode else None
 
 
@@ -97,11 +97,11 @@ def running(root: Path) -> Iterator[RealCluster]:
     # A kubelet refuses loopback as its address, which is all that the sandbox's certificates name.
     # Pods reach the API server at its Service's.
     names = [
-        *certificates.LOOPBACK,
+        *pki.LOOPBACK,
         *(x509.IPAddress(ipaddress.ip_address(one)) for one in (configs.ADDRESS, configs.API_SERVICE)),
     ]
-    with mock.patch.object(certificates, "LOOPBACK", names):
-        credentials.issue_certificates(sandbox.folder)
+    with mock.patch.object(pki, "LOOPBACK", names):
+        component_credentials.issue_certificates(sandbox.folder)
 
     with sandbox, ExitStack() as stack:
         admin = Person.of(sandbox, "admin")

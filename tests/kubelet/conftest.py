@@ -16,25 +16,25 @@ import pytest
 
 from paddle_sandbox import packages
 from paddle_sandbox.errors import SandboxError
-from tests.kubelet import building, clusters, isolating
+from tests.kubelet import clusters, image_builder, linux_namespaces
 
 # Set only for the inner pytest: the file that takes its reports.
 _REPORTS = os.environ.get("PADDLE_KUBELET_REPORTS")
 _LANE_SECONDS = 1500
 # It ends by uninstalling PaddleCloud from the cluster.
-_LAST = "test_installing.py"
+_LAST = "test_installation.py"
 _RESULTS = pytest.StashKey[dict[str, list[pytest.TestReport]]]()
 
 
 @pytest.fixture(scope="session")
 def image(
     request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
-) -> Iterator[Future[building.Stage] | None]:
+) -> Iterator[Future[image_builder.Stage] | None]:
     """The Dockerfile's, if a test needs it. It is built while the cluster starts and earlier tests wait."""
     with ThreadPoolExecutor(1) as pool:
         needed = _REPORTS and any(_LAST in item.nodeid for item in request.session.items)
         bwrap = packages.CONTROL_PLANE.prefix / "bin" / "bwrap"
-        yield pool.submit(building.build, tmp_path_factory.mktemp("stages"), bwrap) if needed else None
+        yield pool.submit(image_builder.build, tmp_path_factory.mktemp("stages"), bwrap) if needed else None
 
 
 @pytest.fixture(scope="session")
@@ -114,7 +114,7 @@ def _run_inner(folder: Path, reports: Path, tests: list[str]) -> str | None:
     try:
         clusters.fetch()
         if any(_LAST in test for test in tests):
-            building.fetch_wheels()
+            image_builder.fetch_wheels()
     except SandboxError as error:
         return str(error)
     log = folder / "pytest.log"
@@ -128,7 +128,7 @@ def _run_inner(folder: Path, reports: Path, tests: list[str]) -> str | None:
         *sorted(tests, key=lambda test: _LAST in test),
     ]
     with (
-        isolating.isolated(["env", f"PADDLE_KUBELET_REPORTS={reports}", *inner], log) as keeper,
+        linux_namespaces.isolated(["env", f"PADDLE_KUBELET_REPORTS={reports}", *inner], log) as keeper,
         suppress(subprocess.TimeoutExpired),
     ):
         keeper.wait(_LANE_SECONDS)

@@ -26,6 +26,7 @@ def folder(tmp_path):
         yield folder
 
 
+@pytest.mark.cluster
 def test_a_part_that_fails_is_named_with_its_log_and_takes_the_others_down(folder):
     with pytest.raises(SandboxError) as failure:
         Sandbox(folder.root, arguments={"kube-scheduler": ["--no-such-flag"]}).up()
@@ -34,6 +35,7 @@ def test_a_part_that_fails_is_named_with_its_log_and_takes_the_others_down(folde
     assert processes_in(folder.root) == {}
 
 
+@pytest.mark.cluster
 def test_the_command_reports_a_failed_start_as_a_message(folder):
     (folder.root / "etcd").write_text("not a folder")
     result = paddle_sandbox("up", "--dir", folder.root)

@@ -11,7 +11,7 @@ from dataclasses import replace
 import pytest
 
 from paddle_core import accounts
-from paddle_sandbox.nodes import checking
+from paddle_sandbox.nodes import host_check
 from paddle_sandbox.sandboxes import Sandbox
 from tests.support.jobs import job
 from tests.support.machines import SANDBOX, paddle_sandbox, processes_in, stopped_afterwards
@@ -165,7 +165,7 @@ def test_the_choice_of_nodes_is_remembered_and_can_be_changed(own, tmp_path):
 
 
 def test_where_user_namespaces_are_forbidden_up_goes_on_without_nodes_and_says_why(own):
-    if reason := checking.obstacle(own.cluster.programs):
+    if reason := host_check.obstacle(own.cluster.programs):
         pytest.skip(reason)
     own.stop("nodes")
     forbidding = [

@@ -18,7 +18,7 @@ from urllib.parse import parse_qsl, quote_plus, urlencode
 import jwt
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
-from paddle_sandbox import certificates
+from paddle_sandbox import pki
 
 AUDIENCE = "paddlecloud"
 CLIENT, CLIENT_SECRET = "paddle-console", "the client's secret"
@@ -132,8 +132,8 @@ def running(folder: Path) -> Iterator[Issuer]:
         def log_message(self, *_: object) -> None:
             pass
 
-    authority = certificates.new_authority("test issuer")
-    pair = certificates.issue(authority, certificates.Subject("issuer", server=True))
+    authority = pki.new_authority("test issuer")
+    pair = pki.issue(authority, pki.Subject("issuer", server=True))
     (folder / "issuer-ca.crt").write_text(authority.certificate)
     (folder / "issuer.pem").write_text(pair.certificate + pair.key)
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)

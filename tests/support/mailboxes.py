@@ -13,7 +13,7 @@ from typing import Any
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
-from paddle_sandbox import certificates, ports
+from paddle_sandbox import pki, ports
 from tests.support.waiting import eventually
 
 USER, PASSWORD, SENDER = "proxy@example.com", "the mail password", "paddle@example.com"
@@ -55,8 +55,8 @@ class Mailbox:
 @contextmanager
 def running(folder: Path, scheme: str = "smtp") -> Iterator[Mailbox]:
     mailbox = Mailbox(folder, scheme, ports.choose(None, ()))
-    authority = certificates.new_authority("test mail")
-    pair = certificates.issue(authority, certificates.Subject("mail", server=True))
+    authority = pki.new_authority("test mail")
+    pair = pki.issue(authority, pki.Subject("mail", server=True))
     mailbox.ca_file.write_text(authority.certificate)
     mailbox.password_file.write_text(f"\ufeff{PASSWORD}\r\n", newline="")
     (folder / "mail.pem").write_text(pair.certificate + pair.key)

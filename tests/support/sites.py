@@ -5,11 +5,11 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from paddle_core import installations
+from paddle_core import shipped_manifests
 
 
 def site(folder: Path, components: Sequence[str], **settings: object) -> Path:
-    copy = shutil.copytree(installations.folder(), folder / "k8s")
+    copy = shutil.copytree(shipped_manifests.folder(), folder / "k8s")
     file = copy / "site" / "kustomization.yaml"
     text = file.read_text().replace("\n  - ../components/", "\n  # - ../components/")
     for name in components:

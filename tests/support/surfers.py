@@ -9,7 +9,7 @@ from http.cookies import SimpleCookie
 from typing import Any
 from urllib.parse import urlencode
 
-from paddle_proxy import cookies
+from paddle_proxy.base import cookies
 from tests.support.people import Person, Response
 
 PASSWORD = "correct horse"

@@ -9,8 +9,8 @@ import click
 
 from paddle_core import names
 from paddlectl import options
-from paddlectl.connecting import Object
 from paddlectl.errors import Failure
+from paddlectl.http_client import Object
 from paddlectl.jobs import handles
 from paddlectl.jobs.handles import Handle
 

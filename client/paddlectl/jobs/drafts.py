@@ -10,10 +10,10 @@ from paddle_core import manifests
 from paddle_core.documents import Document
 from paddle_core.manifests import Item
 from paddle_core.problems import FieldPath, InputError, Problem, quote
-from paddlectl import files
-from paddlectl.connecting import Connection, Object, path
+from paddlectl import local_files
 from paddlectl.errors import Failure, Refused
-from paddlectl.files import Source
+from paddlectl.http_client import Connection, Object, path
+from paddlectl.local_files import Source
 
 NOTHING = "nothing was submitted"
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -51,13 +51,13 @@ class Draft:
     def show(self, name: str, message: str, *, warning: bool = False) -> None:
         """`name` is a field as Kubernetes spells it."""
         if (steps := _nearest(name, self.flags)) is not None:
-            files.show([{"file": self.flags[steps], "message": message}], {}, warning=warning)
+            local_files.show([{"file": self.flags[steps], "message": message}], {}, warning=warning)
             return
         prefix, positions = self.item.prefix, self.item.document.positions
         own = (one[len(prefix) :] for one in positions if one[: len(prefix)] == prefix)
         place = self.item.locate(Problem(_nearest(name, own) or (), message))
         cause = {"field": name, "message": message, "line": place.line, "column": place.column}
-        files.show([cause], {"": self.source}, warning=warning)
+        local_files.show([cause], {"": self.source}, warning=warning)
 
 
 def _with(value: Any, steps: tuple[str, ...], leaf: Any) -> Any:
@@ -95,12 +95,12 @@ def _expand(given: Path) -> list[Path]:
 def read(paths: Sequence[Path], headline: str = NOTHING, namespace: str | None = None) -> list[Draft]:
     """Of files, the files directly in folders, and `-`. `namespace` is one that the user asked for."""
     drafts, sound = [], True
-    for source in map(files.read, dict.fromkeys(one for given in paths for one in _expand(given))):
+    for source in map(local_files.read, dict.fromkeys(one for given in paths for one in _expand(given))):
         try:
             drafts += [Draft(item, source) for item in manifests.read(source.text.encode())]
         except InputError as error:
             sound = False
-            files.show(({**vars(one), "field": one.field} for one in error.problems), {"": source})
+            local_files.show(({**vars(one), "field": one.field} for one in error.problems), {"": source})
     for draft in drafts:
         if namespace and (own := draft.namespace(namespace)) != namespace:
             sound = False

@@ -4,10 +4,10 @@ import contextlib
 import re
 from dataclasses import dataclass
 
-from paddle_core import names, summaries
+from paddle_core import job_summary, names
 from paddle_core.problems import quote, suggest
-from paddlectl.connecting import Connection, Object
 from paddlectl.errors import Failure, Refused
+from paddlectl.http_client import Connection, Object
 
 MERGE_PATCH = "application/merge-patch+json"
 
@@ -77,7 +77,7 @@ def job_names(connection: Connection, namespace: str) -> list[str]:
 
 
 def is_finished(job: Object) -> bool:
-    return summaries.status(job)["phase"] in names.FINISHED
+    return job_summary.status(job)["phase"] in names.FINISHED
 
 
 def workspace(job: Object) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from paddle_core.problems import quote
-from paddlectl import files
+from paddlectl import local_files
 from paddlectl.errors import Failure
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class Rules:
 
 def _lines(file: Path, *, strict: bool = True) -> list[str]:
     """Without `strict`, a line that is no pattern is passed over, as git does."""
-    lines = files.read(file).text.replace("\r", "\n").split("\n") if os.path.isfile(file) else []  # noqa: PTH113
+    lines = local_files.read(file).text.replace("\r", "\n").split("\n") if os.path.isfile(file) else []  # noqa: PTH113
     for number, line in enumerate(lines, 1):
         try:
             _compile([line])

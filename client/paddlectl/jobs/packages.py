@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from paddle_core import file_paths, summaries
-from paddlectl import printing
+from paddle_core import file_paths, plain_numbers
+from paddlectl import terminal
 from paddlectl.errors import Failure
 from paddlectl.jobs.ignore_rules import GITIGNORE_LINE, IGNORE_FILE, Rules
-from paddlectl.storage import copying
+from paddlectl.storage import copier
+from paddlectl.storage.copy_report import CopyReport
 from paddlectl.storage.entries import Item
-from paddlectl.storage.locals import Local
-from paddlectl.storage.reporting import Tally
+from paddlectl.storage.local_side import Local
 
 _SHOWN = 5
 _ENV_FILE = re.compile(r"\.env(\.(?!example|sample|template|dist).+)?")
@@ -35,32 +35,32 @@ class Package:
 
 
 def read(folder: Path, *, gitignore: bool = False) -> Package:
-    rules, side, tally = Rules(folder, gitignore=gitignore), Local(folder, file_links=True), Tally()
+    rules, side, report = Rules(folder, gitignore=gitignore), Local(folder, file_links=True), CopyReport()
     if (top := side.find(())) is None:
         raise Failure(f"there is no folder {folder}")
-    items = copying.plan(side, (), top, side, (), tally, rules)
-    if tally.failed:
-        raise Failure("\n".join(tally.failed))
-    return Package(folder, rules, side, items, tally.left_out)
+    items = copier.plan(side, (), top, side, (), report, rules)
+    if report.failed:
+        raise Failure("\n".join(report.failed))
+    return Package(folder, rules, side, items, report.left_out)
 
 
 def report(package: Package) -> None:
     files, rules = package.files, package.rules
-    printing.note(
+    terminal.note(
         f"{package.folder} holds {_amount(files)}" + (f". Largest: {_largest(files)}" if files else "")
     )
     if rules.environments:
-        printing.note(f"Python environments are left out: {_some(sorted(rules.environments))}")
+        terminal.note(f"Python environments are left out: {_some(sorted(rules.environments))}")
     for sentence in package.left_out:
-        printing.warn(sentence)
+        terminal.warn(sentence)
     unasked = [item for item in files if not rules.is_taken_back(item.entry.name)]
     if secret := [item.entry.name for item in unasked if _ENV_FILE.fullmatch(item.source[-1])]:
-        printing.warn(
+        terminal.warn(
             f"the upload includes {_some(secret)}, which anyone who can read the home can then read;"
             f" list it in {IGNORE_FILE}, and store its values with `paddlectl secret NAME --from-env-file`"
         )
     if ignored := [item for item in unasked if rules.git_ignores(item.entry.name, False)]:
-        printing.warn(
+        terminal.warn(
             f"the upload includes {_amount(ignored)} that git ignores: {_largest(ignored)};"
             f" --gitignore leaves those out, and so does the line {GITIGNORE_LINE} in {IGNORE_FILE}"
         )
@@ -70,7 +70,7 @@ def scripts_with_crlf(package: Package) -> Iterator[tuple[Item, bytes]]:
     """Each script that a shell or the kernel would misread, with its text as Linux needs it."""
     for item in package.files:
         is_shell = item.entry.name.endswith(_SHELL_SUFFIXES)
-        if (is_shell or item.entry.executable) and item.entry.size <= copying.SMALL:
+        if (is_shell or item.entry.executable) and item.entry.size <= copier.SMALL:
             data = b"".join(package.side.read(item.source))
             text = data.removeprefix(b"\xef\xbb\xbf")
             if (is_shell or text.startswith(b"#!")) and b"\0" not in text:
@@ -81,7 +81,7 @@ def scripts_with_crlf(package: Package) -> Iterator[tuple[Item, bytes]]:
 
 def _amount(files: list[Item]) -> str:
     size = file_paths.show_size(sum(item.entry.size for item in files))
-    return f"{summaries.counted(len(files), 'file')} ({size})"
+    return f"{plain_numbers.counted(len(files), 'file')} ({size})"
 
 
 def _largest(files: Iterable[Item]) -> str:

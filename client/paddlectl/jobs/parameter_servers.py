@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from paddle_core.file_paths import Steps
-from paddlectl.storage import copying
+from paddlectl.storage import copier
 from paddlectl.storage.entries import Entry, Item
 from paddlectl.storage.sides import Side
 
@@ -52,7 +52,7 @@ def in_code(side: Side, top: Steps, entries: Iterable[Entry]) -> Mention:
         return Mention.ROLE
     texts = (
         text
-        for batch in copying.batches(code)
+        for batch in copier.batches(code)
         for text in side.read_small([(item.source, item.entry.size) for item in batch])
     )
     return max(

@@ -1,21 +1,21 @@
 """The line on a job's shards in `describe`."""
 
-from paddle_core import progress
-from paddlectl.connecting import Object
+from paddle_core import shard_progress
 from paddlectl.errors import Failure, Refused
+from paddlectl.http_client import Object
 from paddlectl.jobs.handles import Handle
-from paddlectl.storage import api
+from paddlectl.storage import home_files
 
 
 def describe(handle: Handle, job: Object) -> str:
     """Empty for a job that has no shards, and for someone who may not read its home."""
-    if not (file := progress.file(job)):
+    if not (file := shard_progress.file(job)):
         return ""
     content = b""
     try:
-        for chunk in api.read(handle.connection, handle.namespace, file):
+        for chunk in home_files.read(handle.connection, handle.namespace, file):
             content += chunk
-            if len(content) > progress.MAX_BYTES:
+            if len(content) > shard_progress.MAX_BYTES:
                 break
     except Failure as failure:
         absent = isinstance(failure, Refused) and failure.code in (403, 404)
@@ -25,8 +25,8 @@ def describe(handle: Handle, job: Object) -> str:
 
 def sentence(content: bytes, uid: str) -> str:
     try:
-        return str(progress.read(content, uid) or "")
-    except progress.LaterFormatError:
+        return str(shard_progress.read(content, uid) or "")
+    except shard_progress.LaterFormatError:
         return "unknown: progress.json needs a later paddlectl"
-    except progress.UnreadableError as error:
+    except shard_progress.UnreadableError as error:
         return f"unknown: {error}"

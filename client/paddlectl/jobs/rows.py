@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from paddle_core import names, summaries
-from paddlectl import printing
-from paddlectl.connecting import Object
+from paddle_core import job_summary, names
+from paddlectl import terminal
+from paddlectl.http_client import Object
 from paddlectl.jobs import handles
 
 Row = tuple[object, ...]
@@ -23,24 +23,24 @@ class Kind:
 
 
 def _age(one: Object) -> str:
-    return printing.age(one["metadata"]["creationTimestamp"])
+    return terminal.age(one["metadata"]["creationTimestamp"])
 
 
 def _job(job: Object) -> Row:
-    status = summaries.status(job)
+    status = job_summary.status(job)
     return job["metadata"]["name"], status["phase"], status.get("trainers", 0), _age(job), status["message"]
 
 
 def _pod(pod: Object) -> Row:
     attempt = pod["metadata"].get("labels", {}).get(names.ATTEMPT_LABEL)
-    phase, detail = summaries.pod_state(pod)
+    phase, detail = job_summary.pod_state(pod)
     return pod["metadata"]["name"], phase, attempt, pod["spec"].get("nodeName"), _age(pod), detail
 
 
 def _event(event: Object) -> Row:
     about = event["involvedObject"].get("name")
     return (
-        printing.age(summaries.event_time(event)),
+        terminal.age(job_summary.event_time(event)),
         event.get("type"),
         event.get("reason"),
         about,
@@ -54,5 +54,5 @@ JOBS = Kind(
     _job,
     lambda job: (job["metadata"]["creationTimestamp"], job["metadata"]["name"]),
 )
-PODS = Kind("pods", ("NAME", "PHASE", "ATTEMPT", "NODE", "AGE", "DETAIL"), _pod, summaries.pod_order)
-EVENTS = Kind("events", ("AGE", "TYPE", "REASON", "ABOUT", "MESSAGE"), _event, summaries.event_order)
+PODS = Kind("pods", ("NAME", "PHASE", "ATTEMPT", "NODE", "AGE", "DETAIL"), _pod, job_summary.pod_order)
+EVENTS = Kind("events", ("AGE", "TYPE", "REASON", "ABOUT", "MESSAGE"), _event, job_summary.event_order)

@@ -61,7 +61,7 @@ class Item:
     entry: Entry
 
 
-class Spoiled(Failure):
+class TransferError(Failure):
     """A transfer went wrong in a way that another try may not."""
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from paddlectl.errors import Failure
-from paddlectl.storage.entries import Changed, Spoiled
+from paddlectl.storage.entries import Changed, TransferError
 
 _FLAGS = os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0)
 
@@ -48,7 +48,7 @@ def writing(final: Path, *, executable: bool, resumable: bool) -> Iterator[Binar
                 yield file
             part.replace(final)
         except BaseException as error:
-            if not resumable or isinstance(error, Changed | Spoiled | OSError):
+            if not resumable or isinstance(error, Changed | TransferError | OSError):
                 part.unlink(missing_ok=True)
             raise
 

@@ -11,18 +11,18 @@ from pathlib import Path
 
 from paddle_core import file_paths, names
 from paddle_core.file_paths import Steps
-from paddlectl.connecting import Connection
 from paddlectl.errors import Failure
+from paddlectl.http_client import Connection
 from paddlectl.storage.entries import Entry
-from paddlectl.storage.locals import Local
-from paddlectl.storage.remotes import Remote
+from paddlectl.storage.local_side import Local
+from paddlectl.storage.remote_side import Remote
 from paddlectl.storage.sides import Side
 
 _MAGIC = re.compile(r"[*?[]")
 
 
 @dataclass(frozen=True)
-class Place:
+class Location:
     """`name` is what it is called inside a folder that it is copied to; empty to give only its contents."""
 
     side: Side
@@ -96,13 +96,13 @@ class Resolver:
         folders = (text.removesuffix("*") for text in texts if text.endswith("/*"))
         return [one for text in folders for one in self.remotes(text, required=False)]
 
-    def target(self, text: str) -> Place:
+    def target(self, text: str) -> Location:
         if not is_remote(text):
-            return Place(Local(Path(text)), (), Path(text).name)
+            return Location(Local(Path(text)), (), Path(text).name)
         remote, steps = self.remote(text)
-        return Place(remote, steps, "".join(steps[-1:]))
+        return Location(remote, steps, "".join(steps[-1:]))
 
-    def sources(self, text: str, *, follow: bool) -> list[tuple[Place, Entry]]:
+    def sources(self, text: str, *, follow: bool) -> list[tuple[Location, Entry]]:
         """With `follow`, a link in storage stands for what it leads to, under the link's own name."""
         inside = text.endswith(("/.", f"{os.sep}.")) or text in (".", "pfs:.")
         if is_remote(text):
@@ -110,13 +110,13 @@ class Resolver:
             for remote, steps, entry in self.remotes(text, follow=follow):
                 name = "".join(steps[-1:]) if is_pattern(typed) else typed
                 reached = (follow and entry.kind == "link" and remote.resolve(steps)) or (steps, entry)
-                stored.append((Place(remote, reached[0], "" if inside else name), reached[1]))
+                stored.append((Location(remote, reached[0], "" if inside else name), reached[1]))
             return stored
         found = []
         # pathlib's own glob takes no absolute pattern, and matches hidden files.
         for path in map(Path, [text] if os.path.lexists(text) else sorted(glob.glob(text))):  # noqa: PTH207
             name = "" if inside or path.name == ".." else path.name
-            found.append((Place(Local(path), (), name), Local(path).find(()) or Entry("", "link")))
+            found.append((Location(Local(path), (), name), Local(path).find(()) or Entry("", "link")))
         if not found:
             raise _missing(text)
         return found

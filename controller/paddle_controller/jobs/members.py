@@ -20,7 +20,7 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Roster:
+class Membership:
     job: str
     trainers: int
     pservers: int

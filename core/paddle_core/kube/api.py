@@ -16,8 +16,8 @@ import orjson
 from aiohttp.http import HttpProcessingError
 
 from paddle_core import __version__
-from paddle_core.kube.credentials import Access, Credentials
-from paddle_core.kube.wires import Headers, Pool, Reply, Request, Waiting
+from paddle_core.kube.cluster_credentials import Access, Credentials
+from paddle_core.kube.connection_pool import Headers, Pool, Reply, Request, Waiting
 
 Object = dict[str, Any]
 Query = Mapping[str, str] | Sequence[tuple[str, str]]

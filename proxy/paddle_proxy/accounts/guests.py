@@ -16,8 +16,8 @@ from typing import Literal
 from paddle_core import accounts, names
 from paddle_core.accounts import Token
 from paddle_core.kube.api import Api, ApiError, Object, UnreachableError
-from paddle_core.kube.mirrors import Mirror
-from paddle_proxy.refusals import Refusal
+from paddle_core.kube.informer import Informer
+from paddle_proxy.base.refusals import Refusal
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ def decode(secret: Object) -> Guest:
 
 class GuestStore:
     def __init__(self, api: Api, on_change: Callable[[], None]) -> None:
-        self.mirror = Mirror(api, accounts.PATH, self._changed, labelSelector=LABEL)
+        self.informer = Informer(api, accounts.PATH, self._changed, labelSelector=LABEL)
         self.all: dict[str, Guest] = {}
         self._api = api
         self._on_change = on_change
@@ -108,7 +108,7 @@ class GuestStore:
             body = {"apiVersion": "v1", "kind": "Secret", "type": LABEL, "data": encode(after)}
             method, target = ("PUT", path) if metadata else ("POST", accounts.PATH)
             if secret := await self._api.unless(409, method, target, body | {"metadata": metadata | own}):
-                self.mirror.offer(secret)
+                self.informer.offer(secret)
                 return
         raise Refusal(409, "the record of this sign-in keeps changing; try again")
 
@@ -145,7 +145,7 @@ class GuestStore:
             guest = decode(secret)
         except ValueError as error:
             raise Refusal(409, f"the Secret {guest_id} cannot be used: {error}") from None
-        self.mirror.offer(secret)
+        self.informer.offer(secret)
         return guest if guest.expires > time.time() else None, secret["metadata"]
 
     def _changed(self, old: Object | None, new: Object | None) -> None:

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import argon2
 
-from paddle_proxy.refusals import Refusal
+from paddle_proxy.base.refusals import Refusal
 
 MIN_LENGTH, MAX_LENGTH = 8, 1024
 # Each hash takes 64 MiB and about 0.1 s of a core.

@@ -9,7 +9,7 @@ import time
 from collections.abc import Container, Iterable
 
 from paddle_core.accounts import Account, Token
-from paddle_proxy.refusals import Refusal
+from paddle_proxy.base.refusals import Refusal
 
 DAY = 86_400
 DEFAULT_SECONDS = 90 * DAY

@@ -9,11 +9,11 @@ from aiohttp import web
 
 from paddle_core import names
 from paddle_core.kube.api import Object
-from paddle_proxy import parsing
-from paddle_proxy.calls import Resource
-from paddle_proxy.exchanges import Exchange
-from paddle_proxy.kube import discovering, protobufs, views
-from paddle_proxy.refusals import Refusal
+from paddle_proxy.base import request_parser
+from paddle_proxy.base.calls import Resource
+from paddle_proxy.base.refusals import Refusal
+from paddle_proxy.kube import discovery, protobufs, visible_api
+from paddle_proxy.middleware.request_context import RequestContext
 
 Grants = Mapping[tuple[str, Resource], list[str]]
 
@@ -24,45 +24,46 @@ _PATHS, _DEFINITIONS = 8, 9
 _OPERATIONS = {2: "get", 3: "put", 4: "post", 5: "delete", 6: "options", 7: "head", 8: "patch"}
 
 
-async def index(exchange: Exchange) -> web.StreamResponse:
-    grants = await _grants(exchange)
-    listed = orjson.loads((await exchange.state.catalog.original("/openapi/v3")).body)["paths"]
+async def index(context: RequestContext) -> web.StreamResponse:
+    grants = await _grants(context)
+    listed = orjson.loads((await context.state.catalog.original("/openapi/v3")).body)["paths"]
     paths = {}
     for path in sorted({_path(version, resource.group) for version, resource in grants} & listed.keys()):
         digest = hashlib.sha256(repr((listed[path], grants)).encode()).hexdigest()
         paths[path] = {"serverRelativeURL": f"/openapi/v3/{path}?hash={digest}"}
-    return discovering.document(exchange, orjson.dumps({"paths": paths}))
+    return discovery.document(context, orjson.dumps({"paths": paths}))
 
 
-async def v3(exchange: Exchange) -> web.StreamResponse:
-    grants, catalog = await _grants(exchange), exchange.state.catalog
-    path = _path(exchange.call.parts["version"], exchange.call.parts.get("group", ""))
+async def v3(context: RequestContext) -> web.StreamResponse:
+    grants, catalog = await _grants(context), context.state.catalog
+    path = _path(context.call.parts["version"], context.call.parts.get("group", ""))
     if path not in {_path(version, resource.group) for version, resource in grants}:
-        raise Refusal(404, discovering.NOT_SERVED)
+        raise Refusal(404, discovery.NOT_SERVED)
     original = await catalog.original(f"/openapi/v3/{path}")
     body = await catalog.derived(
         (original.digest, repr(grants)), lambda: orjson.dumps(_cut(original.body, grants))
     )
-    return discovering.document(exchange, body)
+    return discovery.document(context, body)
 
 
-async def v2(exchange: Exchange) -> web.StreamResponse:
-    grants, catalog = await _grants(exchange), exchange.state.catalog
+async def v2(context: RequestContext) -> web.StreamResponse:
+    grants, catalog = await _grants(context), context.state.catalog
     original = await catalog.original("/openapi/v2")
     body = await catalog.derived(
         (original.digest, repr(grants)), lambda: orjson.dumps(_cut(original.body, grants))
     )
-    if "protobuf" not in exchange.request.headers.get("Accept", ""):
-        return discovering.document(exchange, body)
+    if "protobuf" not in context.request.headers.get("Accept", ""):
+        return discovery.document(context, body)
     encoded = await catalog.original("/openapi/v2", _PROTOBUF)
     key = (encoded.digest, original.digest, repr(grants))
     cut = await catalog.derived(key, lambda: _cut_protobuf(encoded.body, orjson.loads(body)))
-    return discovering.document(exchange, cut, _PROTOBUF)
+    return discovery.document(context, cut, _PROTOBUF)
 
 
-async def _grants(exchange: Exchange) -> Grants:
+async def _grants(context: RequestContext) -> Grants:
     return {
-        (version, resource): verbs for version, resource, verbs in views.grants(await views.visible(exchange))
+        (version, resource): verbs
+        for version, resource, verbs in visible_api.grants(await visible_api.visible(context))
     }
 
 
@@ -94,7 +95,9 @@ def _cut(body: bytes, grants: Grants) -> Object:
 
 def _offered(method: str, path: str, grants: Grants) -> bool:
     try:
-        call = parsing.resource_call(method.upper(), parsing.split(re.sub(r"\{\w+\}", "x", path)))
+        call = request_parser.resource_call(
+            method.upper(), request_parser.split(re.sub(r"\{\w+\}", "x", path))
+        )
     except Refusal:
         return False
     assert call.resource

@@ -5,7 +5,7 @@ from typing import Any
 import jsonpatch
 
 from paddle_core.kube.api import APPLY_PATCH, MERGE_PATCH, Object
-from paddle_proxy.refusals import Refusal
+from paddle_proxy.base.refusals import Refusal
 
 JSON_PATCH = "application/json-patch+json"
 TYPES = (MERGE_PATCH, JSON_PATCH, APPLY_PATCH)

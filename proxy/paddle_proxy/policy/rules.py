@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from paddle_core import names
 from paddle_core.problems import InputError, Problem, quote, suggest
-from paddle_proxy.calls import CLUSTER, OWN_RESOURCES, VERBS
-from paddle_proxy.policy import subjects
+from paddle_proxy.base import subjects
+from paddle_proxy.base.calls import CLUSTER, OWN_RESOURCES, VERBS
 
 MAX_RULES = 10_000
 # Casbin follows nine links and no more, and the first may be from a user. A deny past that would be missed.

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from paddle_core import file_paths, homes
 from paddle_core.file_paths import Steps
-from paddle_proxy.refusals import Refusal
+from paddle_proxy.base.refusals import Refusal
 
 logger = logging.getLogger(__name__)
 

@@ -4,12 +4,12 @@ import sys
 from pathlib import Path
 
 from paddle_sandbox.folders import Folder
-from paddle_sandbox.nodes import isolating
+from paddle_sandbox.nodes import linux_namespaces
 
 if __name__ == "__main__":
-    isolating.become_init()
+    linux_namespaces.become_init()
     # Only now, as an import may start a thread.
-    from paddle_core.kube import running
+    from paddle_core.kube import server_process
     from paddle_sandbox.nodes import agents
 
-    running.run(agents.serve(Folder(Path(sys.argv[1]).parent), Path(sys.argv[2])))
+    server_process.run(agents.serve(Folder(Path(sys.argv[1]).parent), Path(sys.argv[2])))

@@ -6,13 +6,13 @@ import shutil
 from pathlib import Path
 
 from paddle_core.kube.api import Api, Object
-from paddle_core.kube.credentials import Credentials
-from paddle_core.kube.mirrors import Key, Mirror
+from paddle_core.kube.cluster_credentials import Credentials
+from paddle_core.kube.informer import Informer, Key
 from paddle_sandbox.folders import Folder
-from paddle_sandbox.nodes import images, naming, registering, serving, volumes
-from paddle_sandbox.nodes.launching import PodFolder
+from paddle_sandbox.nodes import hosts_files, images, kubelet_server, registration, volumes
+from paddle_sandbox.nodes.bubblewrap import PodFolder
 from paddle_sandbox.nodes.networks import Network
-from paddle_sandbox.nodes.running import Machine, Run
+from paddle_sandbox.nodes.pod_worker import Machine, Run
 from paddle_sandbox.states import State
 
 logger = logging.getLogger(__name__)
@@ -30,10 +30,10 @@ async def serve(folder: Folder, bwrap: Path) -> None:
     ):
         agent = Agent(Machine(api, network, image, bwrap, folder.pods), settings.names, tasks)
         await agent.start()
-        await serving.serve(folder, port, agent.find)
-        await registering.register(api, settings, port)
+        await kubelet_server.serve(folder, port, agent.find)
+        await registration.register(api, settings, port)
         logger.info("ready")
-        await registering.keep_alive(api, settings, port)
+        await registration.keep_alive(api, settings, port)
 
 
 class Agent:
@@ -42,13 +42,13 @@ class Agent:
         self._nodes = nodes
         self._tasks = tasks
         self._runs: dict[str, Run] = {}  # By UID, as a new pod can take the name of one that still runs.
-        self._pods = Mirror(machine.api, "/api/v1/pods", self._changed, fieldSelector="spec.nodeName!=")
-        self._services = Mirror(machine.api, "/api/v1/services", lambda *_: self._write_hosts())
+        self._pods = Informer(machine.api, "/api/v1/pods", self._changed, fieldSelector="spec.nodeName!=")
+        self._services = Informer(machine.api, "/api/v1/services", lambda *_: self._write_hosts())
 
     async def start(self) -> None:
-        for mirror in (self._services, self._pods):
-            self._tasks.create_task(mirror.run())
-            await mirror.synced.wait()
+        for informer in (self._services, self._pods):
+            self._tasks.create_task(informer.run())
+            await informer.synced.wait()
         for folder in self._machine.pods.glob("*"):
             if folder.name not in self._runs:
                 shutil.rmtree(folder, ignore_errors=True)
@@ -60,7 +60,7 @@ class Agent:
     def _write_hosts(self) -> None:
         runs = {run.address: run for run in self._runs.values() if run.address}
         pods = {address: run.pod for address, run in runs.items()}
-        for address, text in naming.hosts_files(pods, self._services.objects).items():
+        for address, text in hosts_files.hosts_files(pods, self._services.objects).items():
             try:
                 volumes.publish(runs[address].folder.etc / "hosts", text.encode())
             except OSError as error:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from paddle_sandbox.nodes.launching import Launch
+from paddle_sandbox.nodes.bubblewrap import Launch
 from paddle_sandbox.nodes.logs import Log
 from paddle_sandbox.nodes.networks import Namespace
 

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from pyroute2 import IPRoute
 
-from paddle_sandbox.nodes import isolating
+from paddle_sandbox.nodes import linux_namespaces
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ class Namespace:
         self._thread = ThreadPoolExecutor(1)
 
     async def open(self) -> None:
-        await self.call(lambda: isolating.unshare(isolating.NEW_NETWORK))
+        await self.call(lambda: linux_namespaces.unshare(linux_namespaces.NEW_NETWORK))
 
     async def call(self, function: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self._thread.submit(function))

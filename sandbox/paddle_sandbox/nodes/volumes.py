@@ -6,9 +6,9 @@ from pathlib import Path
 from kubernetes.utils.quantity import parse_quantity
 
 from paddle_core.kube.api import Api, Object
-from paddle_sandbox.nodes.admitting import is_token
-from paddle_sandbox.nodes.environments import field_of
-from paddle_sandbox.nodes.errors import NotYetError, StartError
+from paddle_sandbox.nodes.container_env import field_of
+from paddle_sandbox.nodes.pod_admission import is_token
+from paddle_sandbox.nodes.start_errors import NotYetError, StartError
 
 _WAITING = "ContainerCreating"
 

@@ -7,8 +7,8 @@ import threading
 
 import pytest
 
-from paddlectl.storage import copying, moving, part_files, uploading
-from paddlectl.storage.remotes import Remote
+from paddlectl.storage import chunked_upload, copier, mover, part_files
+from paddlectl.storage.remote_side import Remote
 from tests.support.storage import MIB, contents, home, plant, route
 
 OLD, NEW = b"o" * 5 * MIB, b"n" * 8 * MIB
@@ -44,7 +44,7 @@ def test_a_move_keeps_what_was_made_or_changed_after_the_copy(user, run, ends, m
         rewrite_keeping_time(source / "same-size", b"b")
 
     with monkeypatch.context() as patch:
-        first(patch, moving, "remove_copied", go_on_working)
+        first(patch, mover, "remove_copied", go_on_working)
         said = run(user, "mv", *arguments, fails="Not everything was moved").stderr
     assert contents(source) == {"log": b"line\nmore\n", "same-size": b"b", "sub/new": b"4"}
     assert all(words in said for words in ('d/log" changed', 'd/same-size" changed', 'd/sub" got new files'))
@@ -114,14 +114,14 @@ def test_a_file_that_is_replaced_after_the_listing_arrives_whole(user, run, ends
     arguments, source, target = ends
     plant(source, {"model": old})
     first(
-        monkeypatch, copying, "run", lambda: (plant(source, {"next": new}) / "next").replace(source / "model")
+        monkeypatch, copier, "run", lambda: (plant(source, {"next": new}) / "next").replace(source / "model")
     )
     run(user, "cp", "-r", *arguments)
     assert contents(target) == {"model": new}
 
 
 def test_a_file_that_is_rewritten_between_two_pieces_is_sent_again(user, run, tmp_path, monkeypatch):
-    source, starts, signed = plant(tmp_path, {"f": OLD}) / "f", [], uploading._signed
+    source, starts, signed = plant(tmp_path, {"f": OLD}) / "f", [], chunked_upload._signed
 
     def rewrite_once(item, side, start, end):
         starts.append(start)
@@ -129,8 +129,8 @@ def test_a_file_that_is_rewritten_between_two_pieces_is_sent_again(user, run, tm
             rewrite_keeping_time(source, b"n" * len(OLD))
         return signed(item, side, start, end)
 
-    monkeypatch.setattr(uploading, "PIECE", 2 * MIB)
-    monkeypatch.setattr(uploading, "_signed", rewrite_once)
+    monkeypatch.setattr(chunked_upload, "PIECE", 2 * MIB)
+    monkeypatch.setattr(chunked_upload, "_signed", rewrite_once)
     run(user, "cp", "f", "pfs:")
     assert set((home(user) / "f").read_bytes()) == set(b"n")
 

@@ -11,7 +11,7 @@ import threading
 
 import pytest
 
-from paddlectl.storage import copying, uploading
+from paddlectl.storage import chunked_upload, copier
 from tests.support import policies
 from tests.support.storage import MIB, Relay, contents, drafts, home, plant, replica, via
 
@@ -27,7 +27,7 @@ def relay(sandbox, second_proxy):
 @pytest.fixture(params=["up", "down"])
 def trip(request, user, tmp_path, monkeypatch):
     """The arguments of a copy, its source and its target."""
-    monkeypatch.setattr(uploading, "PIECE", 7 * MIB)
+    monkeypatch.setattr(chunked_upload, "PIECE", 7 * MIB)
     if request.param == "up":
         return ("big", "pfs:big"), plant(tmp_path, {"big": DATA}) / "big", home(user) / "big"
     return ("pfs:big", "big"), plant(home(user), {"big": DATA}) / "big", tmp_path / "big"
@@ -45,7 +45,7 @@ def test_a_cut_transfer_goes_on_through_another_replica(user, run, relay, trip):
 def test_a_later_command_resumes_unless_the_source_has_changed(user, run, relay, trip, monkeypatch, edited):
     arguments, source, target = trip
     with monkeypatch.context() as patch, pytest.raises(AssertionError, match="cannot reach"):
-        patch.setattr(copying, "_RETRY_SECONDS", -1)
+        patch.setattr(copier, "_RETRY_SECONDS", -1)
         run(via(user, relay.port), "cp", *arguments)
     assert not target.exists()
     if edited:
@@ -57,14 +57,14 @@ def test_a_later_command_resumes_unless_the_source_has_changed(user, run, relay,
 
 def test_a_file_that_is_written_to_during_its_upload_is_named_and_kept(user, run, tmp_path, monkeypatch):
     plant(tmp_path / "d", {"busy": DATA[: 3 * MIB], "calm": DATA[: 3 * MIB]})
-    send = uploading.send
+    send = chunked_upload.send
 
     def send_while_appending(*arguments):
         with (tmp_path / "d/busy").open("ab") as file:
             file.write(b"more")
         send(*arguments)
 
-    monkeypatch.setattr(uploading, "send", send_while_appending)
+    monkeypatch.setattr(chunked_upload, "send", send_while_appending)
     run(user, "mv", "d", "pfs:", fails="d/busy changed while it was copied")
     assert (list(contents(home(user))), len(contents(tmp_path))) == (["d/calm"], 2)
 

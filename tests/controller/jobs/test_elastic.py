@@ -2,8 +2,8 @@
 
 import pytest
 
-from paddle_controller.jobs import building
-from paddle_controller.planning.nodes import EXTRA_PRIORITY
+from paddle_controller.jobs import pod_builder
+from paddle_controller.node_informer import EXTRA_PRIORITY
 from tests.controller.jobs import runs
 from tests.controller.jobs.runs import FOREVER, GATED, PATIENCE, gpus, home, submit
 from tests.support.apis import MERGE
@@ -119,7 +119,7 @@ def test_a_collective_job_restarts_at_each_new_size_within_the_limit_and_keeps_i
 
 def test_the_class_of_extras_is_installed_and_preempts_nothing(farm):
     found = farm.cluster.request(
-        "GET", f"/apis/scheduling.k8s.io/v1/priorityclasses/{building.EXTRA_CLASS}"
+        "GET", f"/apis/scheduling.k8s.io/v1/priorityclasses/{pod_builder.EXTRA_CLASS}"
     ).json
     assert (found["value"], found["preemptionPolicy"]) == (EXTRA_PRIORITY, "Never")
 

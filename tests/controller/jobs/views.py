@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from paddle_controller.jobs.job_status import Attempt, Status
 from paddle_controller.jobs.members import Member
-from paddle_controller.jobs.pods import Exit, Pod
-from paddle_controller.jobs.sights import Sight
-from paddle_controller.jobs.statuses import Attempt, Status
+from paddle_controller.jobs.observed import ObservedJob
+from paddle_controller.jobs.pod_state import Exit, Pod
 from paddle_core import jobs, validation
 from tests.support.jobs import job
 
@@ -39,7 +39,9 @@ def exited(who, code, reason="Error", time="2027-01-15T08:00:00.5", **fields):
 
 
 def waiting(spec=None, status=None, **fields):
-    return Sight(**{"now": NOW, "uid": "u", "status": status or Status(), "job": spec or model()} | fields)
+    return ObservedJob(
+        **{"now": NOW, "uid": "u", "status": status or Status(), "job": spec or model()} | fields
+    )
 
 
 def admitted(spec, *pods, started=0, status=None, **fields):

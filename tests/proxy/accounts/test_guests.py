@@ -10,10 +10,10 @@ import pytest
 from paddle_core import accounts
 from paddle_core.accounts import Token
 from paddle_core.kube.api import Api
-from paddle_core.kube.credentials import Credentials
+from paddle_core.kube.cluster_credentials import Credentials
 from paddle_proxy.accounts import guests
 from paddle_proxy.accounts.guests import Guest, GuestStore
-from paddle_proxy.refusals import Refusal
+from paddle_proxy.base.refusals import Refusal
 
 FORMAT_1 = {
     "format": 1,

@@ -7,7 +7,7 @@ import argon2
 import pytest
 
 from paddle_proxy.accounts.passwords import Passwords
-from paddle_proxy.refusals import Refusal
+from paddle_proxy.base.refusals import Refusal
 
 
 async def test_a_password_matches_however_its_accents_are_encoded():

@@ -9,7 +9,7 @@ import pytest
 from paddle_core import accounts, names
 from paddle_core.accounts import Account, Token
 from paddle_proxy.accounts import tokens
-from paddle_proxy.refusals import Refusal
+from paddle_proxy.base.refusals import Refusal
 from tests.support.waiting import eventually
 
 

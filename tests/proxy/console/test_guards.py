@@ -1,4 +1,4 @@
-"""What keeps the console safe: its cookie, its forms' proofs, its headers, and the gate behind every page."""
+"""What keeps the console safe: its cookie, its forms' proofs, its headers, and the checks of each request."""
 
 import dataclasses
 import hashlib
@@ -6,14 +6,15 @@ from urllib.parse import quote, urlencode
 
 import pytest
 
-from paddle_proxy import cookies, routing
-from paddle_proxy.calls import Needs
+from paddle_proxy.base import cookies
+from paddle_proxy.base.calls import Needs
+from paddle_proxy.server import router
 from tests.support import policies, storage, surfers
 from tests.support.apis import JOBS, create, jobs_path, refusal, stored
 from tests.support.surfers import PASSWORD, Surfer
 from tests.support.waiting import eventually
 
-ROUTES = [route for route in routing.ROUTES if route.browser]
+ROUTES = [route for route in router.ROUTES if route.browser]
 TRAP = "\"><script>alert(1)<\\x2fscript><img src=x onerror=alert(1)>{{7*7}}'&amp;"
 
 

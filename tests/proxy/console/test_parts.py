@@ -7,13 +7,14 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paddle_core import documents, limits, yaml_writing
+from paddle_core import documents, limits, yaml_writer
 from paddle_core.accounts import Account
-from paddle_proxy import cli, mailing
+from paddle_proxy import cli
 from paddle_proxy.accounts import tokens
-from paddle_proxy.console import excerpts, plotting
-from paddle_proxy.policy import amending
-from paddle_proxy.refusals import Refusal
+from paddle_proxy.base.refusals import Refusal
+from paddle_proxy.console import excerpts, size_plot
+from paddle_proxy.mail import smtp
+from paddle_proxy.policy import amendments
 from tests.support import mailboxes
 
 MAIL = ["--public-url=https://a.example.com", "--mail-from=a@example.com"]
@@ -57,9 +58,7 @@ async def test_mail_goes_only_as_safely_as_was_asked(tmp_path, caplog, theirs, o
         if spoil == "password":
             mailbox.password_file.write_text("a wrong SECRET")
         signing = () if ours == "smtp+plain" else (mailboxes.USER, mailbox.password_file)
-        mailer = mailing.Mailer(
-            mailing.Server(ours, "127.0.0.1", mailbox.port, tls, *signing), mailboxes.SENDER
-        )
+        mailer = smtp.Mailer(smtp.Server(ours, "127.0.0.1", mailbox.port, tls, *signing), mailboxes.SENDER)
         said = await mailer.send("a@example.com", "Hello", f"{'SECRET' * 30}\n")
     assert (fault in said) if fault else not said
     assert [text.strip() for text in mailbox.of("a@example.com")] == ([] if fault else ["SECRET" * 30])
@@ -82,7 +81,7 @@ TEXTS = st.text() | st.from_regex(r"[-+]?[._0-9exXob:]{1,6}|[yYnN~]|on|null|( |a
 
 @given(st.lists(TEXTS, max_size=8))
 def test_written_yaml_reads_back_as_it_was(texts):
-    assert documents.read_yaml(yaml_writing.dump({"a": texts}).encode())[0].value == {"a": texts}
+    assert documents.read_yaml(yaml_writer.dump({"a": texts}).encode())[0].value == {"a": texts}
 
 
 @pytest.mark.parametrize(
@@ -97,9 +96,9 @@ def test_written_yaml_reads_back_as_it_was(texts):
     ],
 )
 def test_a_quota_is_set_and_cleared_and_all_else_stays(text):
-    before, changed = limits.parse(text), amending.with_quota(text, "1e3", {"gpus": 3, "memory": "1Gi"})
-    after, cleared = limits.parse(changed), limits.parse(amending.with_quota(changed, "1e3", {}))
-    assert amending.own_quota(changed, "1e3") == {"gpus": 3, "memory": "1Gi"}
+    before, changed = limits.parse(text), amendments.with_quota(text, "1e3", {"gpus": 3, "memory": "1Gi"})
+    after, cleared = limits.parse(changed), limits.parse(amendments.with_quota(changed, "1e3", {}))
+    assert amendments.own_quota(changed, "1e3") == {"gpus": 3, "memory": "1Gi"}
     assert (after.of("1e3").quota.amounts.gpus, cleared.of("1e3").quota) == (3, before.default.quota)
     for one in (after, cleared):
         assert (one.default, one.of("other"), one.of("1e3").job) == (
@@ -129,8 +128,8 @@ def test_the_plot_runs_to_now_or_to_the_jobs_end():
         {"time": f"1970-01-01T00:00:{at}Z", "trainers": count} for at, count in ((10, 2), (20, 4), (30, 0))
     ]
     running, ended = (
-        plotting.plot({"sizes": sizes[:2]}, 50),
-        plotting.plot({"sizes": sizes, "completionTime": ""}, 999),
+        size_plot.plot({"sizes": sizes[:2]}, 50),
+        size_plot.plot({"sizes": sizes, "completionTime": ""}, 999),
     )
     assert [(step.left, step.width, step.top) for step in running.steps] == [(0, 25, 50), (25, 75, 0)]
     assert [(step.left, step.width, step.top) for step in ended.steps] == [
@@ -138,4 +137,4 @@ def test_the_plot_runs_to_now_or_to_the_jobs_end():
         (50, 50, 0),
         (100, 0, 100),
     ]
-    assert (running.seconds, ended.seconds, plotting.plot({}, 0)) == (40, 20, None)
+    assert (running.seconds, ended.seconds, size_plot.plot({}, 0)) == (40, 20, None)

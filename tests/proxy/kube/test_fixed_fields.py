@@ -3,7 +3,7 @@
 import pytest
 
 from paddle_core import limits
-from paddle_proxy.kube import admitting
+from paddle_proxy.kube import admission
 from tests.support.jobs import job
 
 LIMITS = limits.parse(limits.shipped_text()).default.job
@@ -37,6 +37,6 @@ DONE = {"status": {"phase": "Failed"}}
     ],
 )
 def test_a_change_that_the_pods_could_not_follow_is_refused_with_the_reason(state, change, field, words):
-    problems = admitting.violations(job("j", **state | change), job("j", **state), LIMITS)
+    problems = admission.violations(job("j", **state | change), job("j", **state), LIMITS)
     assert [problem.field for problem in problems] == ([field] if field else [])
     assert all(words in problem.describe() for problem in problems)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from paddle_core.problems import InputError
 from paddle_proxy.policy import rules
-from paddle_proxy.policy.deciding import Policy
+from paddle_proxy.policy.enforcer import Policy
 from paddle_proxy.policy.rules import Link, Rule
 
 CLEAN = "# Rules, and roles\np, alice, *, pods/log, get, deny\n\ng, bob, role:viewer, vision\n"

@@ -12,9 +12,9 @@ import time
 
 import pytest
 
-from paddle_proxy.refusals import Refusal
-from paddle_proxy.storage import drafts as stored_drafts
-from paddle_proxy.storage import lanes
+from paddle_proxy.base.refusals import Refusal
+from paddle_proxy.storage import disk_threads
+from paddle_proxy.storage import partial_uploads as stored_drafts
 from tests.support import policies
 from tests.support.storage import BYTES, MIB, contents, drafts, home, plant, put, replica, route, via
 from tests.support.waiting import eventually
@@ -196,18 +196,18 @@ def test_a_hung_disk_leaves_the_kubernetes_paths_and_shutdown_alone(sandbox, use
         assert there.request("GET", route(user)).status == 429
 
 
-async def test_a_lane_gives_up_on_a_silent_disk_but_not_on_long_work():
+async def test_a_disk_thread_gives_up_on_a_silent_disk_but_not_on_long_work():
     def long_work():
-        for _ in range(30):
-            lanes.pulse()
+        for _ in range(100):
+            disk_threads.pulse()
             threading.Event().wait(0.02)
         return "done"
 
     answered = threading.Event()
-    with lanes.Lanes(patience=0.3).open("alice") as lane:
-        assert await lane.run(long_work) == "done"
+    with disk_threads.DiskThreads(patience=1).open("alice") as disk:
+        assert await disk.run(long_work) == "done"
         with pytest.raises(Refusal, match="does not answer"):
-            await asyncio.wait_for(lane.run(answered.wait), 10)
+            await asyncio.wait_for(disk.run(answered.wait), 10)
     answered.set()
 
 

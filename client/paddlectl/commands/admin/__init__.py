@@ -3,19 +3,19 @@
 import click
 
 from paddlectl import options
-from paddlectl.commands.admin import accounts, backups, doctor, policies, tokens, usage
+from paddlectl.commands.admin import backup_restore, doctor, policies, usage, user_tokens, users_teams
 
 
 @click.group(
     cls=options.Group,
     commands=[
-        accounts.user,
-        accounts.team,
-        tokens.token,
+        users_teams.user,
+        users_teams.team,
+        user_tokens.token,
         policies.policy,
         doctor.doctor,
-        backups.backup,
-        backups.restore,
+        backup_restore.backup,
+        backup_restore.restore,
         usage.usage,
         usage.top,
     ],

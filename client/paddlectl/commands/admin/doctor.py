@@ -6,16 +6,16 @@ from pathlib import Path
 
 import click
 
-from paddlectl import options, printing
+from paddlectl import options, terminal
+from paddlectl.cluster import kubectl
 from paddlectl.errors import Failure
-from paddlectl.installation import clusters
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 
 
 @click.command(cls=options.Command)
-@clusters.kubeconfig_option
-@clusters.context_option
+@kubectl.kubeconfig_option
+@kubectl.context_option
 @click.option("--strict", is_flag=True, help="Exit with 1 on a warning too.")
 @options.output
 def doctor(cluster_kubeconfig: Path | None, context: str | None, strict: bool, output: str | None) -> None:
@@ -23,23 +23,23 @@ def doctor(cluster_kubeconfig: Path | None, context: str | None, strict: bool, o
 
     It needs kubectl and cluster credentials. It also tries the proxy as you, so sign in as an admin.
     """
-    from paddlectl.installation import examining, probing, surveys
+    from paddlectl.cluster import server_checks, service_checks, surveys
 
-    survey = surveys.Survey(clusters.Cluster(cluster_kubeconfig, context), options.connect)
+    survey = surveys.Survey(kubectl.Cluster(cluster_kubeconfig, context), options.connect)
     # With no cluster to ask, every check would say the same.
     _ = survey.cluster.server, survey.tenants
     checks = {
-        "cluster": examining.version,
-        "crd": examining.crd,
-        "rbac": examining.rbac,
-        "nodes": examining.nodes,
-        "controller": examining.controller,
-        "proxy": examining.proxy,
-        "certificate": probing.certificate,
-        "storage": probing.storage,
-        "tenants": probing.tenants,
-        "policy": probing.policy,
-        "admin": probing.admin,
+        "cluster": server_checks.version,
+        "crd": server_checks.crd,
+        "rbac": server_checks.rbac,
+        "nodes": server_checks.nodes,
+        "controller": server_checks.controller,
+        "proxy": server_checks.proxy,
+        "certificate": service_checks.certificate,
+        "storage": service_checks.storage,
+        "tenants": service_checks.tenants,
+        "policy": service_checks.policy,
+        "admin": service_checks.admin,
     }
     rows = []
     for name, check in checks.items():
@@ -48,13 +48,13 @@ def doctor(cluster_kubeconfig: Path | None, context: str | None, strict: bool, o
             for finding in check(survey):
                 found.append(finding)
         except Failure as error:
-            found.append(probing.unfinished(error))
+            found.append(service_checks.unfinished(error))
         rows += [{"check": name, **dataclasses.asdict(one)} for one in found]
         for one in () if output else found:
             status = click.style(f"{one.status:4}", fg=_COLOURS[one.status])
-            click.echo(f"{status}  {name:11}  {printing.plain(one.message)}")
+            click.echo(f"{status}  {name:11}  {terminal.plain(one.message)}")
             if one.fix:
-                click.echo(f"{'fix:':>17}  {printing.plain(one.fix)}")
+                click.echo(f"{'fix:':>17}  {terminal.plain(one.fix)}")
     if output:
-        printing.data(rows, output)
+        terminal.data(rows, output)
     sys.exit(any(row["status"] == "fail" or (strict and row["status"] == "warn") for row in rows))

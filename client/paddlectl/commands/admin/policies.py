@@ -12,11 +12,11 @@ from pathlib import Path
 import click
 
 from paddle_core.revisions import KEPT_NOTE, LIMITS, POLICY
-from paddlectl import files, options, printing
-from paddlectl.commands.admin import copies
-from paddlectl.commands.admin.copies import Copy
-from paddlectl.connecting import Connection, Object, path
+from paddlectl import local_files, options, terminal
+from paddlectl.commands.admin import working_copies
+from paddlectl.commands.admin.working_copies import Copy
 from paddlectl.errors import Failure, Refused
+from paddlectl.http_client import Connection, Object, path
 
 _limits = click.option(
     "--limits", "name", flag_value=LIMITS, default=POLICY, help=f"{LIMITS}, in place of {POLICY}."
@@ -38,7 +38,8 @@ def get(name: str, revision: int | None) -> None:
     """Print the live policy."""
     found = _fetch(options.connect(), revision)
     click.echo(
-        copies.marked(found["files"][name], found["revision"], found["digests"][name]).encode(), nl=False
+        working_copies.marked(found["files"][name], found["revision"], found["digests"][name]).encode(),
+        nl=False,
     )
 
 
@@ -50,7 +51,7 @@ def get(name: str, revision: int | None) -> None:
 @click.option("--force", is_flag=True, help="Overwrite what other admins changed since your copy was taken.")
 def apply(paths: tuple[Path, ...], name: str, note: str, dry_run: bool, force: bool) -> None:
     """Put files in force."""
-    _apply(options.connect(), copies.read(paths, name), note, dry_run=dry_run, force=force)
+    _apply(options.connect(), working_copies.read(paths, name), note, dry_run=dry_run, force=force)
 
 
 @policy.command()
@@ -60,14 +61,14 @@ def edit(name: str, note: str) -> None:
     """Edit the policy in $VISUAL or $EDITOR, and put it in force."""
     connection = options.connect()
     found = _fetch(connection)
-    text = copies.marked(found["files"][name], found["revision"], found["digests"][name])
+    text = working_copies.marked(found["files"][name], found["revision"], found["digests"][name])
     file = Path(tempfile.mkdtemp(prefix="paddle-policy-"), name)
     file.write_bytes(text.encode())
     try:
         while True:
             _run_editor(file)
             try:
-                _apply(connection, copies.read((file,), name), note)
+                _apply(connection, working_copies.read((file,), name), note)
                 break
             except Refused:
                 raise
@@ -77,7 +78,7 @@ def edit(name: str, note: str) -> None:
                 ):
                     raise
     except BaseException:
-        printing.note(f"Your edit is kept in {file}")
+        terminal.note(f"Your edit is kept in {file}")
         raise
     file.unlink()
     if not any(file.parent.iterdir()):
@@ -97,7 +98,9 @@ def diff(paths: tuple[Path, ...], name: str, revision: int | None) -> None:
     live = _fetch(connection)
     if paths:
         before = _fetch(connection, revision) if revision else live
-        sys.exit(_show_diff(before["files"], {copy.name: copy.text for copy in copies.read(paths, name)}))
+        sys.exit(
+            _show_diff(before["files"], {copy.name: copy.text for copy in working_copies.read(paths, name)})
+        )
     _show_diff(_fetch(connection, revision or max(1, live["revision"] - 1))["files"], live["files"])
 
 
@@ -107,12 +110,12 @@ def history(output: str | None) -> None:
     """List the kept revisions."""
     found = options.connect().call("GET", path("policy", "revisions"))["items"]
     if output:
-        printing.data(found, output)
+        terminal.data(found, output)
         return
-    rows = ((one["revision"], printing.moment(one["time"]), one["author"], one["note"]) for one in found)
-    printing.table(("REVISION", "TIME", "AUTHOR", "NOTE"), rows)
+    rows = ((one["revision"], terminal.moment(one["time"]), one["author"], one["note"]) for one in found)
+    terminal.table(("REVISION", "TIME", "AUTHOR", "NOTE"), rows)
     if found and len(found) < found[-1]["revision"]:
-        printing.note(KEPT_NOTE)
+        terminal.note(KEPT_NOTE)
 
 
 @policy.command()
@@ -139,14 +142,14 @@ def check(user: str, verb: str, resource: str, namespace: str, groups: tuple[str
     query |= {"groups": ",".join(group.replace(",", "%2C") for group in groups)} if groups else {}
     answer = options.connect().call("GET", path("policy", "check"), query=query)
     word = click.style("allowed", fg="green") if answer["allowed"] else click.style("denied", fg="red")
-    click.echo(f"{word}: {printing.plain('; '.join(filter(None, (answer['rule'], answer['reason']))))}")
+    click.echo(f"{word}: {terminal.plain('; '.join(filter(None, (answer['rule'], answer['reason']))))}")
     sys.exit(0 if answer["allowed"] else 1)
 
 
 def _fetch(connection: Connection, revision: int | None = None) -> Object:
     found = connection.call("GET", path("policy"), query={"revision": str(revision)} if revision else None)
     if found["fault"] and not revision:
-        printing.warn(
+        terminal.warn(
             f"the ConfigMap in the cluster is broken, so this last good revision holds: {found['fault']}"
         )
     return found
@@ -165,16 +168,16 @@ def _apply(
     try:
         answer = connection.call("PUT", path("policy"), body, query={"dryRun": "All"} if dry_run else None)
     except Refused as refusal:
-        raise files.explained(refusal, sources) from None
+        raise local_files.explained(refusal, sources) from None
     _report(answer, sources, dry_run=dry_run)
     for copy in () if dry_run else given:
-        copies.advance(copy, answer["revision"], answer["digests"][copy.name])
+        working_copies.advance(copy, answer["revision"], answer["digests"][copy.name])
 
 
-def _report(answer: Object, sources: Mapping[str, files.Source], *, dry_run: bool = False) -> None:
+def _report(answer: Object, sources: Mapping[str, local_files.Source], *, dry_run: bool = False) -> None:
     changed = _show_diff(answer["before"], answer["files"])
-    live = {name: files.Source(name, text) for name, text in answer["files"].items()}
-    files.show(answer["warnings"], {**live, **sources}, warning=True)
+    live = {name: local_files.Source(name, text) for name, text in answer["files"].items()}
+    local_files.show(answer["warnings"], {**live, **sources}, warning=True)
     if not changed:
         click.echo(f"no change; revision {answer['revision']} is in force")
     else:
@@ -187,7 +190,7 @@ def _show_diff(before: Mapping[str, str], after: Mapping[str, str]) -> bool:
         old, new = before[name].splitlines(), text.splitlines()
         for line in difflib.unified_diff(old, new, name, name, n=1, lineterm=""):
             colour = {"+": "green", "-": "red", "@": "cyan"}.get(line[0])
-            click.secho(printing.plain(line, keep="\t"), fg=colour)
+            click.secho(terminal.plain(line, keep="\t"), fg=colour)
             changed = True
     return changed
 

@@ -8,8 +8,8 @@ from datetime import datetime
 
 import click
 
-from paddlectl import options, printing
-from paddlectl.connecting import Object, path
+from paddlectl import options, terminal
+from paddlectl.http_client import Object, path
 
 _DAY = click.DateTime(["%Y-%m-%d"])
 _AMOUNTS = ("pods", "millicores", "memory", "gpus")
@@ -25,14 +25,14 @@ def as_csv(rows: Iterable[Sequence[object]]) -> str:
 
 def _inert(cell: object) -> str:
     """A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first."""
-    text = printing.plain(cell)
+    text = terminal.plain(cell)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def _fetch(target: str, query: dict[str, str]) -> list[Object]:
     answer = options.connect().call("GET", target, query=query)
     for warning in answer["warnings"]:
-        printing.warn(warning)
+        terminal.warn(warning)
     return list(answer["items"])
 
 
@@ -49,7 +49,7 @@ def usage(first: datetime | None, last: datetime | None, by: str, namespace: str
     query = {"from": first and first.date(), "to": last and last.date(), "by": by, "namespace": namespace}
     items = _fetch(path("usage"), {name: str(value) for name, value in query.items() if value})
     if output in ("json", "yaml"):
-        printing.data(items, output)
+        terminal.data(items, output)
         return
     digits = 6 if output else 2
     rows = [
@@ -59,7 +59,7 @@ def usage(first: datetime | None, last: datetime | None, by: str, namespace: str
     if output:
         click.echo(as_csv([("period", "namespace", "cpu_hours", "gpu_hours"), *rows]), nl=False)
     else:
-        printing.table(("PERIOD", "NAMESPACE", "CPU-HOURS", "GPU-HOURS"), rows)
+        terminal.table(("PERIOD", "NAMESPACE", "CPU-HOURS", "GPU-HOURS"), rows)
 
 
 @click.command(cls=options.Command)
@@ -79,9 +79,9 @@ def top(by_job: bool, output: str | None) -> None:
     if output == "csv":
         click.echo(as_csv([fields, *rows]), nl=False)
     elif output:
-        printing.data(items, output)
+        terminal.data(items, output)
     else:
-        printing.table(
+        terminal.table(
             ("NAMESPACE", fields[1].upper(), "PODS", "CPUS", "MEMORY", "GPUS"),
             ((*row[:3], f"{row[3] / 1000:g}", f"{row[4] / 2**30:.1f}Gi", row[5]) for row in rows),
         )

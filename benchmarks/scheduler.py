@@ -1,0 +1,92 @@
+"""How long one plan takes for many jobs of varied shapes on many nodes, in process time."""
+
+import random
+import time
+from dataclasses import replace
+from statistics import median
+
+import click
+
+from paddle_controller.scheduler.cycle import plan
+from paddle_controller.scheduler.model import (
+    AdmittedJob,
+    Cluster,
+    ElasticRange,
+    Node,
+    PendingJob,
+    Resources,
+    Taint,
+)
+from paddle_core.jobs import Placement, Toleration
+
+GI = 2**30
+_RUNS = 5
+
+
+def _node(rng: random.Random, index: int) -> Node:
+    cores, gpus = rng.choice([32, 64, 96]), rng.choice([0, 0, 4, 8])
+    room = Resources(cores * 1000 - rng.randrange(2000), cores * 4 * GI, gpus, 110)
+    return Node(f"n{index}", room, {"zone": rng.choice("abcd")}, (Taint("gpu"),) if gpus == 8 else ())
+
+
+def _demand(rng: random.Random, index: int, namespaces: int) -> PendingJob:
+    gpus, fewest, pservers = rng.choice([0, 0, 0, 0, 1, 2]), rng.randint(1, 6), rng.choice([0, 0, 1, 2, 4])
+    trainer = Resources(rng.randint(2, 24) * 500, rng.randint(1, 32) * GI, gpus, 1)
+    pserver = Resources(rng.randint(1, 4) * 1000, rng.randint(1, 16) * GI, 0, 1)
+    selector = (("zone", rng.choice("abcd")),) if rng.random() < 0.3 else ()
+    placement = Placement(selector, (Toleration("gpu", "Exists"),) if gpus else ())
+    key, most = (f"team-{rng.randrange(namespaces)}", f"job-{index}"), fewest * rng.choice([1, 2, 4, 10])
+    return PendingJob(key, index, trainer, fewest, pserver, pservers, placement, most, live=pservers > 0)
+
+
+def _with_running(cluster: Cluster, pending_jobs: list[PendingJob]) -> tuple[Cluster, list[PendingJob]]:
+    """The cluster once these jobs have started as planned, and those that still wait."""
+    decisions, admitted_jobs = plan(cluster, pending_jobs, lambda _: False), []
+    for one in pending_jobs:
+        if (decision := decisions[one.key]).trainers:
+            kept = one.trainers + one.pservers
+            extras = tuple(node for node, _ in decision.assignments[kept:])
+            elastic_range = ElasticRange(
+                one.trainer, one.trainers, one.most, decision.trainers, extras, one.live
+            )
+            admitted_jobs.append(
+                AdmittedJob(
+                    one.key, decision.assignments[:kept], placement=one.placement, elastic_range=elastic_range
+                )
+            )
+    return replace(cluster, admitted_jobs=admitted_jobs), [
+        one for one in pending_jobs if not decisions[one.key].trainers
+    ]
+
+
+@click.command(help=__doc__)
+@click.option("--jobs", type=click.IntRange(10, 10_000), default=1000)
+@click.option("--nodes", type=click.IntRange(1, 10_000), default=1000)
+@click.option("--namespaces", type=click.IntRange(1, 10_000), default=100)
+def main(jobs: int, nodes: int, namespaces: int) -> None:
+    rng = random.Random(0)
+    # Twice an even part of the cluster, so that some namespaces meet their quota and most do not.
+    quota = Resources(*(2 * amount * nodes // namespaces for amount in (64_000, 256 * GI, 3, 110)))
+    empty = Cluster([_node(rng, i) for i in range(nodes)], {f"team-{i}": quota for i in range(namespaces)})
+    pending_jobs = [_demand(rng, index, namespaces) for index in range(jobs)]
+    print(
+        f"{jobs} jobs in {namespaces} namespaces on {nodes} nodes; process time of {_RUNS} plans; target 1 s"
+    )
+    for title, running in [
+        ("all arrive at an empty cluster", 0),
+        ("all have been planned before", jobs),
+        ("a tenth arrive at a full cluster", jobs * 9 // 10),
+        ("half arrive at a full cluster", jobs // 2),
+    ]:
+        cluster, waiting = _with_running(empty, pending_jobs[:running])
+        seconds = []
+        for _ in range(_RUNS):
+            began = time.process_time()
+            decisions = plan(cluster, waiting + pending_jobs[running:], lambda _: False)
+            seconds.append(time.process_time() - began)
+        trainers = sum(decision.trainers for decision in decisions.values())
+        print(f"  {title:34} median {median(seconds):.2f} s, worst {max(seconds):.2f} s, {trainers} trainers")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,128 @@
+"""`paddlectl admin backup` and `paddlectl admin restore`."""
+
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from paddle_core import accounts, revisions
+from paddlectl import options, terminal
+from paddlectl.cluster import backup_format, kubectl, restore_plan
+from paddlectl.errors import Failure
+from paddlectl.http_client import Object
+
+
+@click.command(cls=options.Command)
+@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, readable=False, path_type=Path))
+@kubectl.kubeconfig_option
+@kubectl.context_option
+@click.option("--force", is_flag=True, help="Replace FILE if it exists.")
+def backup(file: Path, cluster_kubeconfig: Path | None, context: str | None, force: bool) -> None:
+    """Save the accounts, the policy and published links to FILE, or - for stdout.
+
+    It needs kubectl and cluster credentials. The file holds the hashes of passwords and tokens.
+    """
+    piped = str(file) == "-"
+    if piped and sys.stdout.isatty():
+        raise click.UsageError("a backup is not for the terminal; name a file, or pipe it")
+    if not piped and not force and os.path.lexists(file):
+        raise Failure(f"{file} exists; choose another name, or replace it with --force")
+    cluster = _cluster(cluster_kubeconfig, context)
+    found = restore_plan.stored(cluster)
+    data = backup_format.encode(found, cluster.server, int(time.time()))
+    if len(data) > backup_format.MAX_BYTES:
+        raise Failure(
+            f"the backup would be over {backup_format.MAX_BYTES // 2**20} MiB, and could not be restored"
+        )
+    if piped:
+        click.echo(data, nl=False)
+    else:
+        _save(file, data)
+    terminal.note(f"saved {_summary(found)} from {cluster.server}")
+
+
+@click.command(cls=options.Command)
+@click.argument("file", type=click.File("rb"))
+@kubectl.kubeconfig_option
+@kubectl.context_option
+@click.option("--keep-existing", is_flag=True, help="In a cluster that is in use, add what is missing.")
+@click.option("--overwrite", is_flag=True, help="Also replace what differs from the backup.")
+@click.option("--dry-run", is_flag=True, help="Show the changes, but do not make them.")
+def restore(
+    file: BinaryIO,
+    cluster_kubeconfig: Path | None,
+    context: str | None,
+    keep_existing: bool,
+    overwrite: bool,
+    dry_run: bool,
+) -> None:
+    """Put a backup into a new installation, before you make any account there.
+
+    It needs kubectl and cluster credentials. It deletes no account and no file.
+    """
+    if keep_existing and overwrite:
+        raise click.UsageError("give --keep-existing or --overwrite, not both")
+    try:
+        saved = backup_format.decode(file.read(backup_format.MAX_BYTES + 1))
+    except ValueError as error:
+        raise Failure(f"{file.name} cannot be restored: {error}") from None
+    cluster = _cluster(cluster_kubeconfig, context)
+    mode: restore_plan.Mode = "overwrite" if overwrite else "keep-existing" if keep_existing else "careful"
+    plan = restore_plan.plan(saved, restore_plan.stored(cluster), mode)
+    changes = [
+        *(("create", backup_format.key_of(one)) for one in (*plan.create, *plan.history)),
+        *(("replace", backup_format.key_of(one)) for one in plan.replace),
+        *(("keep", key) for key in plan.kept),
+    ]
+    if changes:
+        terminal.table(("ACTION", "OBJECT"), changes)
+    written = [*plan.create, *plan.replace, *plan.history]
+    if dry_run or not written:
+        click.echo(f"nothing was written to {cluster.server}")
+        return
+    try:
+        restore_plan.carry_out(cluster, plan)
+    except Failure as error:
+        raise Failure(f"{error.message}\nOnly a part was restored; run it again with --overwrite") from None
+    click.echo(f"restored {_summary(written)} to {cluster.server}; check with `paddlectl admin doctor`")
+    if any(one.get("type") == accounts.LABEL for one in plan.create):
+        terminal.note(
+            "An account that had been removed gets its home back from archive/, if it is still there."
+        )
+
+
+def _cluster(kubeconfig: Path | None, context: str | None) -> kubectl.Cluster:
+    """To pass over a choice in silence could mean writing to the wrong cluster."""
+    chosen = options.chosen()
+    if chosen.datacenter:
+        raise click.UsageError("this goes past the proxy; choose a cluster with --context, not --datacenter")
+    cluster = kubectl.Cluster(kubeconfig or chosen.kubeconfig, context)
+    _ = cluster.server
+    return cluster
+
+
+def _save(file: Path, data: bytes) -> None:
+    """The draft is born with mode 0600, and a full disk leaves an earlier backup whole."""
+    try:
+        descriptor, name = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
+        try:
+            with os.fdopen(descriptor, "wb") as draft:
+                draft.write(data)
+                draft.flush()
+                os.fsync(descriptor)
+            Path(name).replace(file)
+        finally:
+            Path(name).unlink(missing_ok=True)
+    except OSError as error:
+        raise Failure(f"cannot write {file}: {error.strerror}") from None
+
+
+def _summary(objects: Sequence[Object]) -> str:
+    held = sum(one.get("type") == accounts.LABEL for one in objects)
+    policy = sum(one["metadata"]["name"].startswith(revisions.LIVE) for one in objects)
+    return f"{held} accounts, {policy} records of the policy and {len(objects) - held - policy} others"

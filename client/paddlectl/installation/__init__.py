@@ -1,1 +1,0 @@
-"""Looking after an installation with cluster credentials, for what the proxy cannot see."""

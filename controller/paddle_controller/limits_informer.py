@@ -1,0 +1,33 @@
+"""Follows the limits in force: those of the newest revision of the policy that can be read."""
+
+import logging
+from collections.abc import Callable
+
+from paddle_core import limits, revisions
+from paddle_core.kube.api import Api, Object
+from paddle_core.kube.informer import Informer
+from paddle_core.problems import InputError
+
+logger = logging.getLogger(__name__)
+
+
+class LimitsInformer:
+    def __init__(self, api: Api) -> None:
+        self.informer = Informer(api, revisions.PATH, self._changed)
+        self.current = limits.parse(limits.shipped_text())
+        self.listeners: list[Callable[[], None]] = []
+
+    def _changed(self, old: Object | None, new: Object | None) -> None:
+        if not revisions.number_of((new or old or {})["metadata"]["name"]):
+            return
+        for revision in reversed(revisions.history(self.informer.objects.values())):
+            try:
+                found = limits.parse(revision.files[revisions.LIMITS].removeprefix("\ufeff"))
+            except InputError as error:
+                logger.error("passing over the limits in %s: %s", revision.name, error)
+                continue
+            if found != self.current:
+                self.current = found
+                for listener in self.listeners:
+                    listener()
+            return

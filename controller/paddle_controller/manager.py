@@ -1,0 +1,57 @@
+"""All of the controller's wiring."""
+
+import asyncio
+import logging
+
+from paddle_controller import controller_metrics
+from paddle_controller.jobs.job_informer import JobInformer
+from paddle_controller.jobs.reconciler import JobReconciler
+from paddle_controller.jobs.scheduler_loop import SchedulerLoop
+from paddle_controller.jobs.storage_quota import StorageQuotaCheck
+from paddle_controller.leader_election import Election
+from paddle_controller.limits_informer import LimitsInformer
+from paddle_controller.node_informer import NodeInformer
+from paddle_controller.settings import Settings
+from paddle_controller.tenants.provisioner import Provisioner
+from paddle_controller.usage.accountant import Accountant
+from paddle_core.kube import monitoring
+from paddle_core.kube.api import Api
+from paddle_core.kube.cluster_credentials import Credentials
+
+logger = logging.getLogger(__name__)
+
+
+async def control(
+    credentials: Credentials, identity: str, settings: Settings, monitor: monitoring.Address
+) -> None:
+    await credentials.get()
+    controller_metrics.TASKS.set_function(lambda: len(asyncio.all_tasks()))
+    async with Api(credentials, "paddle-controller") as api:
+        election = Election(api, identity)
+        async with monitoring.serving(monitor, election.why_not_ready, election.why_not_live):
+            await election.lead(lambda: _work(api, settings))
+
+
+async def _work(api: Api, settings: Settings) -> None:
+    """Everything is read afresh, after the last leader's last write."""
+    limits, nodes = LimitsInformer(api), NodeInformer(api)
+    tenants = Provisioner(api, limits, nodes, settings)
+    jobs = JobInformer(api, limits, settings)
+    scheduler = SchedulerLoop(jobs, nodes, limits, tenants.is_tenant, settings.patience_seconds)
+    tenants.listeners.append(scheduler.notify)
+    job_reconciler = JobReconciler(
+        api, jobs, scheduler, StorageQuotaCheck(settings.storage_dir, limits), settings, tenants.is_tenant
+    )
+    accountant = Accountant(jobs, settings.storage_dir)
+    informers = [limits.informer, *nodes.informers, *tenants.informers, *jobs.informers]
+    async with asyncio.TaskGroup() as tasks:
+        for informer in informers:
+            tasks.create_task(informer.run())
+        # Acting on half a picture would make again what already exists.
+        for informer in informers:
+            await informer.synced.wait()
+        for part in (tenants.queue, scheduler, job_reconciler, accountant):
+            tasks.create_task(part.run())
+        with controller_metrics.leading(jobs):
+            logger.info("ready")
+            await asyncio.Future()

@@ -1,0 +1,1 @@
+"""The record of what each tenant's pods have held."""

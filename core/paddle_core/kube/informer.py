@@ -1,0 +1,142 @@
+"""A local copy of a collection, kept current by a watch."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Callable
+
+import orjson
+from prometheus_client import Counter
+
+from paddle_core.kube.api import Api, ApiError, Object, UnreachableError, lines
+
+logger = logging.getLogger(__name__)
+
+# Namespace (empty for an object of the cluster) and name.
+Key = tuple[str, str]
+Listener = Callable[[Object | None, Object | None], None]
+
+_PAGE = 500
+# Each watch is asked to end after this long, so that a connection that died silently is noticed.
+_WATCH_SECONDS = 120
+_MAX_PAUSE_SECONDS = 2.0
+
+_FAILURES = Counter("paddle_watch_failures", "Lists and watches that failed, and were begun again.")
+
+
+def key_of(item: Object) -> Key:
+    return item["metadata"].get("namespace", ""), item["metadata"]["name"]
+
+
+def version_of(item: Object) -> int:
+    """Kubernetes orders the versions of one resource as whole numbers."""
+    return int(item["metadata"]["resourceVersion"])
+
+
+class Informer:
+    """`listener(old, new)` hears of each change, after `objects` holds it."""
+
+    def __init__(self, api: Api, path: str, listener: Listener, **selectors: str) -> None:
+        self.objects: dict[Key, Object] = {}
+        self.synced = asyncio.Event()
+        # The copy holds every change made before this moment, on the monotonic clock.
+        self.confirmed = 0.0
+        self.watch_seconds = _WATCH_SECONDS
+        self._api = api
+        self._path = path
+        self._listener = listener
+        self._selectors = selectors
+        self._version = 0
+
+    def offer(self, item: Object) -> None:
+        """Takes an object from a write or a fresh read, so that nobody acts on the older copy meanwhile."""
+        # At or below this version the watch has told all, and that may include the object's deletion.
+        if version_of(item) > self._version:
+            self._keep(item)
+
+    async def run(self) -> None:
+        pause, listed = 0.1, False
+        while True:
+            try:
+                if not listed:
+                    began = time.monotonic()
+                    await self._list()
+                    self.confirmed, listed = began, True
+                began = time.monotonic()
+                await self._watch()
+                pause = 0.1
+                # One that was ended at once, as by a server that is stopping, may have told nothing.
+                if time.monotonic() - began > 0.5:
+                    self.confirmed = began
+                    continue
+            except (ApiError, UnreachableError, ValueError) as error:
+                # After a 410 events were missed. After an outage the cluster may be a restored backup,
+                # on which a watch from a version that is yet to come would wait in silence.
+                listed = False
+                _FAILURES.inc()
+                if pause < _MAX_PAUSE_SECONDS:
+                    logger.warning("watching %s: %s", self._path, error)
+                pause = min(pause * 2, _MAX_PAUSE_SECONDS)
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
+
+    async def _list(self) -> None:
+        items: dict[Key, Object] = {}
+        query = self._selectors | {"limit": str(_PAGE)}
+        while True:
+            try:
+                async with asyncio.timeout(self.watch_seconds + 10):
+                    page = await self._api.call("GET", self._path, query=query)
+            except TimeoutError:
+                raise UnreachableError("the list did not come") from None
+            items.update((key_of(item), item) for item in page["items"])
+            if not page["metadata"].get("continue"):
+                break
+            query["continue"] = page["metadata"]["continue"]
+        version = version_of(page)
+        # A cluster restored from a backup goes back in time, and then the list is right.
+        rewound, self._version = version < self._version, version
+        for key, item in list(self.objects.items()):
+            if key not in items and (rewound or version_of(item) <= version):
+                self._listener(self.objects.pop(key), None)
+        for item in items.values():
+            self._keep(item, even_older=rewound)
+        self.synced.set()
+
+    async def _watch(self) -> None:
+        query = self._selectors | {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": str(self._version),
+            "timeoutSeconds": str(self.watch_seconds),
+        }
+        try:
+            async with (
+                asyncio.timeout(self.watch_seconds + min(self.watch_seconds, 10)),
+                self._api.open("GET", self._path, query=query, stream=True) as response,
+            ):
+                if response.status != 200:
+                    raise ApiError(response.status, await response.read())
+                async for line in lines(response):
+                    self._apply(orjson.loads(line))
+        except TimeoutError:
+            raise UnreachableError("the watch fell silent") from None
+
+    def _apply(self, event: Object) -> None:
+        item = event["object"]
+        if event["type"] == "ERROR":
+            raise ApiError(item.get("code", 500), orjson.dumps(item))
+        self._version = version_of(item)
+        if event["type"] == "DELETED":
+            held = self.objects.get(key_of(item))
+            if held and version_of(held) <= self._version:
+                self._listener(self.objects.pop(key_of(item)), None)
+        elif event["type"] != "BOOKMARK":
+            self._keep(item)
+
+    def _keep(self, item: Object, *, even_older: bool = False) -> None:
+        old = self.objects.get(key_of(item))
+        if old is None or even_older or version_of(old) < version_of(item):
+            item["metadata"].pop("managedFields", None)
+            self.objects[key_of(item)] = item
+            self._listener(old, item)

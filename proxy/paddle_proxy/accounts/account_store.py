@@ -1,0 +1,127 @@
+"""The accounts: read from a watch, and changed one at a time against their latest version."""
+
+import asyncio
+import logging
+import time
+import uuid
+from collections.abc import Callable
+from typing import Literal, NoReturn
+
+from paddle_core import accounts, names
+from paddle_core.accounts import Account
+from paddle_core.kube.api import Api, Object
+from paddle_core.kube.informer import Informer
+from paddle_core.problems import quote, suggest
+from paddle_proxy.base.refusals import Refusal
+
+logger = logging.getLogger(__name__)
+
+# On a new installation the quota controller takes up to 30 s to learn of TrainingJobs.
+PROVISION_SECONDS = 60
+_ATTEMPTS = 20
+
+
+class AccountStore:
+    def __init__(self, api: Api, on_change: Callable[[], None]) -> None:
+        self.informer = Informer(api, accounts.PATH, self._changed, labelSelector=accounts.LABEL)
+        self.all: dict[str, Account] = {}
+        self.reports: dict[str, str] = {}
+        self._api = api
+        self._on_change = on_change
+        self._wakeup = asyncio.Event()
+
+    def is_tenant(self, name: str) -> bool:
+        """Whether the controller has made this namespace for an account, and is not taking it away."""
+        return self.reports.get(name) == accounts.READY and self.all[name].state != "removing"
+
+    async def fresh(self, name: str) -> Account | None:
+        """From the API server, since another replica may have written a moment ago."""
+        found = await self._read(name)
+        return found[0] if found else None
+
+    async def get(self, name: str) -> Account:
+        return await self.fresh(name) or self._missing(name)
+
+    async def create(
+        self, name: str, kind: Literal["user", "team"], password: str = "", email: str = ""
+    ) -> Account:
+        """Returns once the account's namespace is ready for jobs."""
+        if fault := names.account_name_fault(name):
+            raise Refusal(422, fault)
+        account = Account(name, uuid.uuid4().hex, kind, int(time.time()), password=password, email=email)
+        secret = await self._api.unless(409, "POST", accounts.PATH, accounts.to_secret(account))
+        if secret is None:
+            raise Refusal(409, _why_taken(name, await self.fresh(name)), reason="AlreadyExists")
+        self.informer.offer(secret)
+        if (report := await self.provisioned(name)) != accounts.READY:
+            await self._api.unless(404, "DELETE", accounts.secret_path(name))
+            raise Refusal(409, f'"{name}" was not added: {report.removeprefix(accounts.REFUSED)}')
+        return account
+
+    async def provisioned(self, name: str) -> str:
+        """Waits for the controller's last word on the account's namespace."""
+        try:
+            async with asyncio.timeout(PROVISION_SECONDS):
+                while not (report := self.reports.get(name, "")).startswith(
+                    (accounts.READY, accounts.REFUSED)
+                ):
+                    await self._wakeup.wait()
+        except TimeoutError:
+            raise Refusal(
+                504,
+                f'the account "{name}" is stored, but its namespace is not ready after {PROVISION_SECONDS} s:'
+                f" {report or 'is paddle-controller running?'} `paddlectl admin user list` shows when it is",
+            ) from None
+        return report
+
+    async def update(self, name: str, edit: Callable[[Account], Account]) -> Account:
+        """Stores what `edit` returns. It is called again if the account changes meanwhile, and may refuse."""
+        for _ in range(_ATTEMPTS):
+            before, metadata = await self._read(name) or self._missing(name)
+            if (after := edit(before)) == before:
+                return after
+            body = accounts.to_secret(after, metadata)
+            if secret := await self._api.unless(409, "PUT", accounts.secret_path(name), body):
+                self.informer.offer(secret)
+                return after
+        raise Refusal(409, f'the account "{name}" keeps changing; try again')
+
+    async def _read(self, name: str) -> tuple[Account, Object] | None:
+        secret = await self._api.find(accounts.secret_path(name)) if names.is_dns_label(name) else None
+        if secret is None or accounts.LABEL not in secret["metadata"].get("labels", {}):
+            return None
+        self.informer.offer(secret)
+        try:
+            return accounts.from_secret(secret), secret["metadata"]
+        except ValueError:
+            return None
+
+    def _missing(self, name: str) -> NoReturn:
+        raise Refusal(404, f"there is no account {quote(name)}{suggest(name, self.all.keys() - {name})}")
+
+    def _changed(self, old: Object | None, new: Object | None) -> None:
+        secret_name = (new or old or {})["metadata"]["name"]
+        if not secret_name.startswith(accounts.PREFIX):
+            return
+        name = secret_name.removeprefix(accounts.PREFIX)
+        self.all.pop(name, None)
+        self.reports.pop(name, None)
+        if new:
+            try:
+                self.all[name] = accounts.from_secret(new)
+                self.reports[name] = accounts.report(new)
+            except ValueError as error:
+                logger.error("ignoring the Secret %s: %s", secret_name, error)
+        self._wakeup.set()
+        self._wakeup.clear()
+        self._on_change()
+
+
+def _why_taken(name: str, holder: Account | None) -> str:
+    if holder is None:
+        return (
+            f"the Secret {accounts.PREFIX}{name} in {names.SYSTEM_NAMESPACE} holds that name but no readable"
+            " account; mend or delete it with cluster credentials, or choose another name"
+        )
+    what = "is still being removed" if holder.state == "removing" else "already exists"
+    return f'the {holder.kind} "{name}" {what}'

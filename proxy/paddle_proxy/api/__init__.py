@@ -1,0 +1,1 @@
+"""The proxy's own routes, under /paddle/v1/."""

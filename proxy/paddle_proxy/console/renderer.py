@@ -1,0 +1,107 @@
+"""Templates into responses. Every value is escaped, and a page may load nothing but our own static files."""
+
+import functools
+import hashlib
+import time
+from datetime import UTC, datetime
+from importlib import resources
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import jinja2
+from aiohttp import web
+
+from paddle_core import control_characters, file_paths
+from paddle_proxy.accounts import tokens
+
+TOP = "/console"
+_POLICY = (
+    "default-src 'none'", "script-src 'self'", "style-src 'self'", "img-src 'self'", "connect-src 'self'",
+    "form-action 'self'", "base-uri 'none'", "frame-ancestors 'none'", "require-trusted-types-for 'script'",
+)  # fmt: skip
+HEADERS = {
+    "Content-Security-Policy": "; ".join(_POLICY),
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    # With no referrer at all, a browser would not name the origin of our own forms.
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def url(*steps: object, **query: object) -> str:
+    """A page's address. Empty parameters are left out."""
+    path = "/".join([TOP, *(quote(str(step), safe="") for step in steps or [""])])
+    kept = urlencode({key: value for key, value in query.items() if value}, errors="replace", safe="/")
+    return f"{path}?{kept}" if kept else path
+
+
+def page(template: str, status: int, /, **values: Any) -> web.Response:
+    # A file's name need not be UTF-8.
+    body = _environment().get_template(f"{template}.html").render(values).encode(errors="replace")
+    return web.Response(body=body, status=status, content_type="text/html", charset="utf-8", headers=HEADERS)
+
+
+def redirect(location: str) -> web.Response:
+    return web.Response(status=303, headers=HEADERS | {"Location": location})
+
+
+@functools.cache
+def static_files() -> dict[str, tuple[bytes, str]]:
+    """Each one's bytes and version, by name."""
+    folder = resources.files(__package__).joinpath("static")
+    contents = {file.name: file.read_bytes() for file in folder.iterdir()}
+    return {name: (data, hashlib.sha256(data).hexdigest()[:12]) for name, data in contents.items()}
+
+
+def sentence(text: str) -> str:
+    """A refusal's message, as a page shows it."""
+    text = tokens.redact(text)
+    first = text.partition(" ")[0]
+    return (text[:1].upper() + text[1:] if first.isalpha() else text) + (
+        "" if text.endswith((".", "?")) else "."
+    )
+
+
+def _seconds(moment: str | float) -> float:
+    return datetime.fromisoformat(moment).timestamp() if isinstance(moment, str) else moment
+
+
+def _stamp(moment: str | float) -> str:
+    """A job can give its files any time at all."""
+    return datetime.fromtimestamp(min(max(_seconds(moment), 0), 2**37), UTC).strftime("%Y-%m-%d %H:%M:%SZ")
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{round(seconds / length)} {unit}"
+    return f"{max(int(seconds), 0)} s"
+
+
+def _ago(moment: str | float) -> str:
+    past = time.time() - _seconds(moment)
+    return "just now" if abs(past) < 10 else f"{duration(past)} ago" if past > 0 else f"in {duration(-past)}"
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals |= {"url": url, "static": lambda name: url("static", name, v=static_files()[name][1])}
+    environment.filters |= {
+        "ago": _ago,
+        "bytes": file_paths.show_size,
+        "duration": duration,
+        "plain": control_characters.plain,
+        "sentence": sentence,
+        "stamp": _stamp,
+    }
+    return environment

@@ -1,0 +1,1 @@
+"""What every request passes: authentication, its context and its audit line."""

@@ -1,0 +1,1 @@
+"""OpenID Connect: the issuer's keys, ID tokens and the code flow."""

@@ -1,1 +1,0 @@
-"""People whom an organisation vouches for, with an ID token or a client certificate."""

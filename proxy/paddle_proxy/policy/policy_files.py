@@ -1,0 +1,158 @@
+"""The policy's two files: checking them, advising on them, and taking an account out of them."""
+
+import asyncio
+import contextlib
+import functools
+from collections.abc import Container, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from paddle_core import documents, limits, revisions, yaml_writer
+from paddle_core.problems import InputError, Problem, suggest
+from paddle_core.revisions import LIMITS, POLICY
+from paddle_proxy.base import refusals, subjects
+from paddle_proxy.base.calls import CLUSTER, CLUSTER_RESOURCES, DEBUGGING, TENANT_RESOURCES, VERBS, Resource
+from paddle_proxy.base.request_parser import TUNNELS
+from paddle_proxy.policy import rules
+from paddle_proxy.policy.enforcer import Policy
+from paddle_proxy.policy.rbac_ceiling import Ceiling
+from paddle_proxy.policy.rules import Link, Rule
+
+# Both files go into one ConfigMap, which holds 1 MiB.
+MAX_BYTES = {POLICY: 700 * 1024, LIMITS: 300 * 1024}
+# Its own thread, so that a revocation never queues behind the parsing of users' large bodies.
+_COMPILER = ThreadPoolExecutor(1, "policy")
+
+
+@dataclass(frozen=True)
+class Compiled:
+    files: Mapping[str, str]
+    policy: Policy
+    limits: limits.Limits
+
+    @functools.cached_property
+    def named(self) -> frozenset[str]:
+        """Every user, team or role that either file says something of."""
+        in_rules = (name for entry in self.policy.entries for name in (entry.subject, entry.namespace))
+        return frozenset((*in_rules, *self.limits.namespaces))
+
+
+def compile_files(files: Mapping[str, str]) -> Compiled:
+    """Raises a Refusal with the file and line of every fault."""
+    if isinstance(outcome := _compile(files[POLICY], files[LIMITS]), Compiled):
+        return outcome
+    message = "; ".join(problem.describe(name) for name, problem in outcome)
+    causes = [refusals.cause(problem, name) for name, problem in outcome]
+    raise refusals.Refusal(422, f"the policy is not valid: {message}", details={"causes": causes})
+
+
+async def compile_ahead(files: Mapping[str, str]) -> None:
+    """Does the work of `compile_files` in a thread, so that calling it next holds up no request."""
+    await asyncio.get_running_loop().run_in_executor(_COMPILER, _compile, files[POLICY], files[LIMITS])
+
+
+# One edit is compiled to be checked, again to be advised on, and again when the watch brings it back.
+@functools.lru_cache(maxsize=3)
+def _compile(policy_text: str, limits_text: str) -> Compiled | list[tuple[str, Problem]]:
+    files = {POLICY: policy_text, LIMITS: limits_text}
+    faults: list[tuple[str, Problem]] = []
+    for name in revisions.FILES:
+        try:
+            if len(data := files[name].encode()) > MAX_BYTES[name]:
+                raise InputError(Problem((), f"is larger than {MAX_BYTES[name] // 1024} KiB"))
+            text = documents.decode(data)
+            if name == POLICY:
+                entries = rules.parse(text)
+            else:
+                parsed_limits = limits.parse(text)
+        except InputError as error:
+            faults += [(name, problem) for problem in error.problems]
+    return faults or Compiled(files, Policy(entries), parsed_limits)
+
+
+def advise(policy: Policy, ceiling: Ceiling, accounts: Container[str]) -> Iterator[Problem]:
+    """Lines that are valid but will not do what their author hopes."""
+    roles = {entry.subject for entry in policy.entries if ":" in entry.subject}
+    held = {entry.role for entry in policy.entries if isinstance(entry, Link)}
+    held |= {"role:member", "role:viewer", "role:admin"}
+    # Most rules differ only in whom and where they are about.
+    futility: dict[tuple[str, ...], list[str]] = {}
+    for entry in policy.entries:
+        notes = [
+            f'there is no user or team "{name}"; one made later under that name gets this line'
+            for name in dict.fromkeys((entry.subject, entry.namespace))
+            if name not in ("*", CLUSTER) and ":" not in name and name not in accounts
+        ]
+        if isinstance(entry, Link):
+            if entry.role not in roles:
+                notes.append(f'no rule is about "{entry.role}"{suggest(entry.role, roles)}')
+        else:
+            if ":" in entry.subject and not subjects.is_outside(entry.subject) and entry.subject not in held:
+                notes.append(f'nobody has "{entry.subject}"{suggest(entry.subject, held)}')
+            kind = (entry.namespace if entry.namespace in ("*", CLUSTER) else "", *entry.fields[2:])
+            if kind not in futility:
+                futility[kind] = list(_futility(entry, ceiling))
+            notes += futility[kind]
+        yield from (Problem((), note, entry.line, 1) for note in notes)
+
+
+def _futility(rule: Rule, ceiling: Ceiling) -> Iterator[str]:
+    resource = Resource.read(rule.resource)
+    verbs = VERBS if rule.verb == "*" else (rule.verb,)
+    if resource in CLUSTER_RESOURCES:
+        if rule.namespace not in ("*", CLUSTER):
+            yield f"this rule has no effect: {resource} is checked in the namespace {CLUSTER}"
+    elif rule.resource == "*":
+        if rule.effect == "allow" and rule.namespace != CLUSTER:
+            shells = "; that includes exec and port-forward" if "create" in verbs else ""
+            yield f"* grants no more than the cluster's RBAC ceiling, the ClusterRole paddle-tenant{shells}"
+    elif rule.namespace == CLUSTER:
+        own = ", ".join(map(str, CLUSTER_RESOURCES))
+        yield f"this rule has no effect: only {own} are checked in {CLUSTER}; * means every namespace"
+    elif resource in TENANT_RESOURCES:
+        return
+    elif resource in DEBUGGING and "create" not in verbs:
+        yield f"this rule has no effect: {resource} is decided by the verb create, whatever the method"
+    elif rule.effect == "deny":
+        if not any(ceiling.allows(resource, verb) for verb in VERBS):
+            hint = rules.usual_resource_like(rule.resource)
+            yield f'this rule has no effect: nobody can use "{resource}"{hint}'
+    elif resource.subresource in TUNNELS and resource not in DEBUGGING:
+        yield "this rule has no effect: the proxy opens no tunnels but pods/exec and pods/portforward"
+    elif not any(ceiling.allows(resource, verb) for verb in verbs):
+        known = any(ceiling.allows(resource, verb) for verb in VERBS)
+        yield (
+            "this rule has no effect: the cluster's RBAC ceiling, the ClusterRole paddle-tenant, does not"
+            f' allow {rule.verb} on "{resource}"{"" if known else rules.usual_resource_like(rule.resource)}'
+        )
+
+
+def without_account(files: Mapping[str, str], name: str) -> dict[str, str]:
+    """The files less all that they say of one account. Comments and layout stay."""
+    policy, limits_text = (documents.decode(files[file].encode()) for file in (POLICY, LIMITS))
+    return {
+        POLICY: without_lines(policy, set(rules.lines_naming(policy, name))),
+        LIMITS: without_namespace(limits_text, name),
+    }
+
+
+def without_lines(text: str, numbers: Container[int]) -> str:
+    return "\n".join(line for number, line in enumerate(rules.split_lines(text), 1) if number not in numbers)
+
+
+def without_namespace(text: str, name: str) -> str:
+    before = limits.parse(text)
+    if name not in before.namespaces:
+        return text
+    wanted = limits.Limits(
+        before.default, {key: one for key, one in before.namespaces.items() if key != name}
+    )
+    document = documents.read_yaml(text.encode())[0]
+    lines = [line for path, (line, _) in document.positions.items() if path[:2] == ("namespaces", name)]
+    cut = without_lines(text, range(document.positions["namespaces", name][0], max(lines) + 1))
+    del document.value["namespaces"][name]
+    # Where the entry shares a line or an anchor with another, its meaning matters more than the comments.
+    with contextlib.suppress(InputError):
+        if limits.parse(cut) == wanted:
+            return cut
+    return yaml_writer.dump(document.value)

@@ -1,0 +1,189 @@
+"""Keeps the policy in force in step with the live ConfigMap, and records each good one as a revision.
+
+Writing the live ConfigMap is what changes the policy. Whichever replica first sees good files there that
+differ from the newest revision records the next; its name is its number, so only one can succeed.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Mapping
+from importlib import resources
+
+from paddle_core import revisions
+from paddle_core.kube.api import Api, ApiError, Object, UnreachableError
+from paddle_core.kube.informer import Informer, key_of, version_of
+from paddle_core.revisions import LIVE, PATH, Change, Revision
+from paddle_proxy.base.refusals import Refusal
+from paddle_proxy.policy.policy_files import Compiled, compile_ahead, compile_files
+
+logger = logging.getLogger(__name__)
+
+KEPT_REVISIONS = revisions.KEPT
+SHIPPED = revisions.SHIPPED
+BOOTSTRAP = "(bootstrap)"
+IN_CLUSTER = "(edited in the cluster)"
+_ATTEMPTS = 10
+_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+
+
+def shipped_files() -> dict[str, str]:
+    return {name: resources.files("paddle_policies").joinpath(name).read_text() for name in revisions.FILES}
+
+
+def no_policy() -> Refusal:
+    return Refusal(503, "no valid policy is loaded, so all is refused; see the proxy's log", retry_after=2)
+
+
+class PolicyStore:
+    def __init__(self, api: Api, on_change: Callable[[], None]) -> None:
+        self.informer = Informer(api, PATH, self._changed)
+        self.in_force: Compiled | None = None
+        self.history: list[Revision] = []
+        # Why the live ConfigMap is not the policy in force, when it is not.
+        self.fault = ""
+        self._api = api
+        self._on_change = on_change
+        self._unrecorded: tuple[Mapping[str, str], Change] | None = None
+        self._wakeup = asyncio.Event()
+        self._edited = asyncio.Event()
+        self._writing = asyncio.Lock()
+
+    @property
+    def current(self) -> Compiled:
+        if self.in_force is None:
+            raise no_policy()
+        return self.in_force
+
+    async def run(self) -> None:
+        await self.informer.synced.wait()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._follow())
+            tasks.create_task(self._record())
+
+    async def _follow(self) -> None:
+        """Takes no lock and calls nobody, so that a slow write cannot keep an edit from coming into force."""
+        while True:
+            await self._edited.wait()
+            self._edited.clear()
+            await self._catch_up()
+
+    async def _record(self) -> None:
+        while True:
+            self._wakeup.clear()
+            try:
+                async with self._writing:
+                    await self._settle()
+            except (ApiError, UnreachableError) as error:
+                logger.warning("cannot record the policy: %s", error)
+                await asyncio.sleep(1)
+            else:
+                await self._wakeup.wait()
+
+    async def refresh(self) -> None:
+        """Catches up with the API server, so that `current` and `history` hold every write so far."""
+        async with self._writing:
+            await self._read()
+            await self._settle()
+
+    async def write(self, edit: Callable[[], Mapping[str, str]], change: Change) -> Revision:
+        """Stores what `edit` returns. It is called again if the policy changes meanwhile, and may refuse."""
+        async with self._writing:
+            for _ in range(_ATTEMPTS):
+                await self._read()
+                await self._settle()
+                live, files = self._live(), edit()
+                if live and (files != revisions.files_of(live) or self._must_mark(change)):
+                    body = revisions.to_config_map(live["metadata"], files, change)
+                    if not (written := await self._api.unless(409, "PUT", f"{PATH}/{LIVE}", body)):
+                        continue
+                    self.informer.offer(written)
+                    await self._settle()
+                for revision in reversed(self.history):
+                    if revision.files == files:
+                        return revision
+        raise Refusal(409, "the policy keeps changing; try again")
+
+    def _must_mark(self, change: Change) -> bool:
+        """A removal that drops no line is a revision all the same, if a rollback could bring one back."""
+        name, texts = change.removed, (text for one in self.history for text in one.files.values())
+        return bool(name) and any(name in text for text in texts) and self.history[-1].change != change
+
+    def _live(self) -> Object | None:
+        return next((item for key, item in self.informer.objects.items() if key[1] == LIVE), None)
+
+    async def _read(self) -> None:
+        """Only what the watch has not yet brought is fetched: the revisions may come to 20 MiB."""
+        for listed in (await self._api.call("GET", PATH, headers={"Accept": _METADATA}))["items"]:
+            held = self.informer.objects.get(key := key_of(listed))
+            behind = held is None or version_of(held) < version_of(listed)
+            if behind and (item := await self._api.find(f"{PATH}/{key[1]}")):
+                self.informer.offer(item)
+
+    def _changed(self, old: Object | None, new: Object | None) -> None:
+        name = (new or old or {})["metadata"]["name"]
+        if number := revisions.number_of(name):
+            others = [one for one in self.history if one.number != number]
+            changed = revisions.history([new] if new else [])
+            self.history = sorted([*others, *changed], key=lambda one: one.number)
+            self._unrecorded = None
+        elif name != LIVE:
+            return
+        # While the first list is read in, the history is not whole. `_settle` loads after it.
+        if self.informer.synced.is_set():
+            self._edited.set()
+        self._wakeup.set()
+
+    async def _catch_up(self) -> None:
+        """Compiles off the event loop, and then loads whatever is live, so an older edit never wins."""
+        if (live := self._live()) and not (self.in_force and self.in_force.files == revisions.files_of(live)):
+            await compile_ahead(revisions.files_of(live))
+        self._load()
+
+    def _load(self) -> None:
+        live, fault = self._live(), f"the ConfigMap {LIVE} is missing"
+        if live and not (fault := self._enforce(files := revisions.files_of(live))):
+            change = revisions.change_of(live) or Change(IN_CLUSTER, int(time.time()))
+            last = self.history[-1] if self.history else None
+            recorded = last and last.files == files and (not change.removed or last.change == change)
+            self._unrecorded = None if recorded else (files, change)
+        elif not self._unrecorded:
+            for revision in reversed(self.history):
+                if not self._enforce(revision.files):
+                    break
+        if live and fault and fault != self.fault:
+            logger.error("the ConfigMap %s is not in force, and the last good one is: %s", LIVE, fault)
+        self.fault = fault
+
+    def _enforce(self, files: Mapping[str, str]) -> str:
+        """Puts the files in force, or says why not."""
+        if self.in_force is None or files != self.in_force.files:
+            try:
+                self.in_force = compile_files(files)
+            except Refusal as refusal:
+                return refusal.message
+            self._on_change()
+        return ""
+
+    async def _settle(self) -> None:
+        """Makes the live ConfigMap if it is missing, records it if it is new, and drops old revisions."""
+        for _ in range(_ATTEMPTS):
+            await self._catch_up()
+            if self._unrecorded:
+                taken = [revisions.number_of(name) for _, name in self.informer.objects]
+                revision = Revision(max(taken, default=0) + 1, *self._unrecorded)
+                body = revisions.to_config_map({"name": revision.name}, revision.files, revision.change)
+                body["immutable"] = True
+            elif not self._live():
+                files = self.in_force.files if self.in_force else shipped_files()
+                body = revisions.to_config_map({"name": LIVE}, files, Change(SHIPPED, int(time.time())))
+            else:
+                break
+            if created := await self._api.unless(409, "POST", PATH, body):
+                self.informer.offer(created)
+            else:
+                await self._read()
+        for revision in revisions.surplus(self.history):
+            await self._api.unless(404, "DELETE", f"{PATH}/{revision.name}")
+        # An edit that came meanwhile may still be compiling, and the caller must not build on the one before.
+        self._load()

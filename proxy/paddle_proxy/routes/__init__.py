@@ -1,1 +1,0 @@
-"""Answers on our own paths, under /paddle/v1/."""

@@ -1,0 +1,130 @@
+"""The proxy's life: what it starts, and the order in which it stops."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import ssl
+import sys
+from pathlib import Path
+
+import click
+
+from paddle_core.kube import monitoring
+from paddle_core.kube.api import Api, ApiError, UnreachableError
+from paddle_core.kube.cluster_credentials import Credentials
+from paddle_proxy.base import metrics
+from paddle_proxy.middleware import client_certificates
+from paddle_proxy.middleware.audit_log import AuditLog
+from paddle_proxy.server import router
+from paddle_proxy.server.client_connection import Timeouts
+from paddle_proxy.server.listener import Listener, bind
+from paddle_proxy.server.request_pipeline import RequestPipeline
+from paddle_proxy.server.tls_certificates import Certificates
+from paddle_proxy.services.proxy_settings import Settings
+from paddle_proxy.services.replica_state import State
+from paddle_proxy.storage import partial_uploads
+
+logger = logging.getLogger(__name__)
+
+# The least time that a shutdown gives the requests under way.
+_FINISH_SECONDS = 2
+_ACCOUNTS_UNFROZEN = 1000
+
+
+def tls_context(certificate: Path, key: Path, client_ca: Path | None = None) -> ssl.SSLContext:
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(certificate, key, password="")
+    except OSError:
+        raise click.ClickException(
+            f"{certificate} and {key} are not a PEM certificate and its unencrypted key"
+        ) from None
+    if client_ca:
+        client_certificates.trust(context, client_ca)
+    return context
+
+
+async def _warn_of_excess_rights(api: Api) -> None:
+    review = {
+        "spec": {"resourceAttributes": {"namespace": "kube-system", "verb": "create", "resource": "pods"}}
+    }
+    with contextlib.suppress(ApiError, UnreachableError):
+        answer = await api.call("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)
+        if answer["status"]["allowed"]:
+            logger.warning(
+                "these credentials can create pods in kube-system, so RBAC is no second wall;"
+                " run the proxy as the ServiceAccount paddle-proxy"
+            )
+
+
+async def _spare_the_collector(state: State) -> None:
+    """A full collection stops every request while it walks the modules and accounts, which stay."""
+    await state.accounts.informer.synced.wait()
+    # The default of 700 is less than a few dozen requests under way hold, so it would promote their objects.
+    gc.set_threshold(10_000)
+    while True:
+        gc.collect()
+        gc.freeze()
+        # Seldom, since a cycle among frozen objects is never freed.
+        enough = len(state.accounts.all) + _ACCOUNTS_UNFROZEN
+        while len(state.accounts.all) < enough:
+            await asyncio.sleep(1)
+
+
+async def serve(
+    credentials: Credentials,
+    host: str,
+    port: int,
+    certificates: Certificates,
+    audit_log: AuditLog,
+    settings: Settings,
+    monitor: monitoring.Address,
+) -> None:
+    await credentials.get()
+    # After each system call the loop waits this long for a thread that is compiling. Python's own is 5 ms.
+    sys.setswitchinterval(0.0002)
+    metrics.TASKS.set_function(lambda: len(asyncio.all_tasks()))
+
+    def why_not_ready() -> str:
+        return router.why_not_ready(state) if audit_log.is_writable() else "the audit log cannot be written"
+
+    async with (
+        Api(credentials, "paddle-proxy") as api,
+        (state := State(api, settings.stale_seconds)).watching() as tasks,
+        monitoring.serving(monitor, why_not_ready),
+    ):
+        pipeline = RequestPipeline(state, audit_log, settings)
+        listener = Listener(pipeline, lambda: certificates.current, settings, Timeouts())
+        try:
+            ports = [asyncio.create_task(listener.accept(one)) for one in bind(host, port)]
+        except OSError as error:
+            raise click.ClickException(f"cannot listen on {host}:{port}: {error.strerror}") from None
+        tasks.extend(ports)
+        tasks.append(asyncio.create_task(partial_uploads.run(state.disks, settings.storage_dir)))
+        tasks.append(asyncio.create_task(certificates.run()))
+        tasks.append(asyncio.create_task(state.guests.run()))
+        tasks.append(asyncio.create_task(_spare_the_collector(state)))
+        logger.info("listening on https://%s:%d", host, port)
+        try:
+            await _warn_of_excess_rights(api)
+            for ended in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
+                ended.result()
+        except asyncio.CancelledError:
+            await _drain(state, listener, ports, settings.drain_seconds)
+            raise
+        finally:
+            state.close_streams()
+            await listener.close()
+
+
+async def _drain(state: State, listener: Listener, ports: list[asyncio.Task[None]], seconds: int) -> None:
+    """The watches on policy and accounts go on meanwhile. A second signal cuts this short."""
+    logger.info("draining for %d s", seconds)
+    state.draining = True
+    # A Service goes on sending connections here until every node has heard.
+    await asyncio.sleep(seconds)
+    for port in ports:
+        port.cancel()
+    state.end_watches()
+    await listener.finish(max(seconds, _FINISH_SECONDS))

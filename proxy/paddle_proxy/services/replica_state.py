@@ -1,0 +1,96 @@
+"""What one replica holds between requests. All of it can be rebuilt from the cluster."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Hashable
+from typing import Any
+
+from paddle_core.kube.api import Api
+from paddle_proxy.accounts.account_store import AccountStore
+from paddle_proxy.accounts.guests import GuestStore
+from paddle_proxy.accounts.passwords import Passwords
+from paddle_proxy.base.rate_limits import SourceThrottle
+from paddle_proxy.base.refusals import Refusal
+from paddle_proxy.policy.policy_store import PolicyStore, no_policy
+from paddle_proxy.policy.rbac_ceiling import CeilingWatcher
+from paddle_proxy.services.api_catalog import Catalog
+from paddle_proxy.services.freshness import FreshnessCheck
+from paddle_proxy.services.proxy_settings import Settings
+from paddle_proxy.services.shared_reads import SharedRead
+from paddle_proxy.storage.disk_threads import DiskThreads
+from paddle_proxy.storage.link_store import LinkStore
+from paddle_proxy.storage.quota_meter import Meter
+
+
+class State:
+    def __init__(self, api: Api, stale_seconds: int = Settings.stale_seconds) -> None:
+        self.api = api
+        self.accounts = AccountStore(api, self._changed)
+        self.guests = GuestStore(api, self._changed)
+        self.policy = PolicyStore(api, self._changed)
+        self.ceiling = CeilingWatcher(api)
+        self.catalog = Catalog(api)
+        self.passwords = Passwords()
+        # Ten wrong passwords from one address, then one every six seconds.
+        self.sign_ins = SourceThrottle(1 / 6, 10)
+        # Requests for mail from one address: twenty, then one a minute.
+        self.letters = SourceThrottle(1 / 60, 20)
+        self.disks = DiskThreads()
+        self.meter = Meter()
+        self.links = LinkStore(api, self._changed)
+        # Requests for published links from one address. Each costs a read from the API server.
+        self.visits = SourceThrottle(10, 100)
+        # The newest upstream call for each read that is under way.
+        self.reads: dict[Hashable, SharedRead[Any]] = {}
+        # Each open stream's check of its own right to go on.
+        self.watchdogs: set[Callable[[], None]] = set()
+        # Held while a change is checked against locking out every admin, and made.
+        self.administering = asyncio.Lock()
+        # A shutdown's steps: readiness fails; streams with no end of their own end; all else is cut.
+        self.draining = False
+        self.finishing = False
+        self.closing = False
+        self._mirrors = (
+            self.accounts.informer,
+            self.guests.informer,
+            self.policy.informer,
+            self.ceiling.informer,
+            self.links.informer,
+        )
+        self.freshness = FreshnessCheck(api, self._mirrors, stale_seconds, self._changed)
+
+    @property
+    def synced(self) -> bool:
+        return all(informer.synced.is_set() for informer in self._mirrors)
+
+    def require_ready(self) -> None:
+        if not self.synced:
+            raise Refusal(
+                503, "the proxy has not yet read its accounts and policy from the cluster", retry_after=1
+            )
+        if self.policy.in_force is None:
+            raise no_policy()
+        self.freshness.require_fresh()
+
+    @contextlib.asynccontextmanager
+    async def watching(self) -> AsyncIterator[list[asyncio.Task[None]]]:
+        """The tasks never end by themselves. If one does, this replica no longer knows the truth."""
+        tasks = [asyncio.create_task(part.run()) for part in (*self._mirrors, self.policy, self.freshness)]
+        try:
+            yield tasks
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    def end_watches(self) -> None:
+        self.finishing = True
+        self._changed()
+
+    def close_streams(self) -> None:
+        self.closing = True
+        self._changed()
+
+    def _changed(self) -> None:
+        for watchdog in list(self.watchdogs):
+            watchdog()

@@ -1,0 +1,73 @@
+"""Copies a folder within a home, so that a job can run again without touching its first results. Blocking."""
+
+import contextlib
+import os
+import shutil
+import stat
+
+from paddle_core import file_trees, file_versions, homes
+from paddle_core.file_paths import Steps
+from paddle_proxy.storage import downloads, file_uploads, partial_uploads
+from paddle_proxy.storage.areas import Area
+from paddle_proxy.storage.disk_threads import pulse
+from paddle_proxy.storage.quota_meter import Meter
+
+
+def copy_folder(meter: Meter, area: Area, source: Steps, target: Steps) -> None:
+    """`target` must be new. It is removed again unless all was copied. Special files are left out."""
+    if target[: len(source)] == source:
+        raise area.refusal(409, source, "it cannot be copied onto or into itself")
+    with area.explaining(source), area.folder(source) as folder:
+        size = file_trees.measure(folder, pulse)
+    with (
+        area.explaining(target),
+        partial_uploads.folder(area) as uploads,
+        file_uploads.scratch(uploads, size) as (claim, _),
+    ):
+        meter.admit(area, uploads, claim, size, size)
+        with area.folder(target[:-1], create=True) as parent:
+            os.mkdir(target[-1], 0o755, dir_fd=parent)
+            try:
+                with area.folder(target) as made:
+                    homes.inherit_owner(made, parent)
+                _fill(area, source, target)
+            except BaseException:
+                shutil.rmtree(target[-1], ignore_errors=True, dir_fd=parent)
+                raise
+        meter.add(area, size)
+
+
+def _fill(area: Area, source: Steps, target: Steps) -> None:
+    old, new = ("/".join((area.shown, *steps, "")) for steps in (source, target))
+    with area.folder(source) as folder, contextlib.closing(file_trees.walk(folder)) as everything:
+        for found in everything:
+            pulse()
+            steps, mode, name = (*source, *found.steps), found.status.st_mode, found.steps[-1]
+            inside = found.steps if stat.S_ISDIR(mode) else found.steps[:-1]
+            with area.explaining(steps), area.folder((*target, *inside), create=True) as parent:
+                if found.error:
+                    raise found.error
+                if stat.S_ISLNK(mode):
+                    # A link into the old folder would let the new run write there.
+                    link = os.readlink(name, dir_fd=found.parent)
+                    os.symlink(
+                        new + link[len(old) :] if f"{link}/".startswith(old) else link, name, dir_fd=parent
+                    )
+                elif stat.S_ISREG(mode):
+                    _copy_file(area, steps, parent)
+
+
+def _copy_file(area: Area, steps: Steps, parent: int) -> None:
+    with area.file(steps) as source:
+        before = file_versions.before_reading(source)
+        flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_CLOEXEC, 0o644 | before.st_mode & 0o111
+        with (
+            os.fdopen(os.open(steps[-1], flags, mode, dir_fd=parent), "wb") as copy,
+            contextlib.suppress(EOFError),
+        ):
+            homes.inherit_owner(copy.fileno(), parent)
+            copy.writelines(downloads.span(source, 0, before.st_size))
+        if file_versions.was_written(before, os.fstat(source)):
+            raise area.refusal(
+                409, steps, "it changed while it was copied; try again when nothing writes to it"
+            )

@@ -1,0 +1,99 @@
+"""How much each home holds, and whether more fits. Blocking: run these on a disk thread."""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from paddle_core import file_trees
+from paddle_core.file_paths import show_size
+from paddle_proxy.base.refusals import Refusal
+from paddle_proxy.storage import partial_uploads
+from paddle_proxy.storage.areas import Area
+from paddle_proxy.storage.disk_threads import pulse
+
+# A count is trusted for this long, or for ten times what it took, so that counting is never most of the work.
+_TRUSTED_SECONDS = 5
+# A draft that has waited so long for its next piece gives way to an upload that needs its room.
+_ABANDONED_SECONDS = 60
+
+
+@dataclass
+class _Count:
+    used: int = 0
+    trusted_until: float = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+class Meter:
+    def __init__(self) -> None:
+        self._counts: dict[tuple[str, str], _Count] = {}
+
+    def used(self, area: Area, *, fresh: bool = True) -> int:
+        with self._count(area) as count:
+            if fresh or count.trusted_until < time.monotonic():
+                started = time.monotonic()
+                with area.explaining(()), area.folder(()) as top:
+                    count.used = file_trees.measure(top, pulse)
+                now = time.monotonic()
+                count.trusted_until = now + max(_TRUSTED_SECONDS, 10 * (now - started))
+            return count.used
+
+    def add(self, area: Area, size: int) -> None:
+        """Nothing is ever taken off: a count that is too high is made anew before it refuses anyone."""
+        with self._count(area) as count:
+            count.used += max(size, 0)
+
+    def admit(self, area: Area, parent: int, own: str, growth: int, to_write: int) -> None:
+        """Refuses unless the home may grow by `growth`. `own` is the caller's draft, in `parent`."""
+        if not self._fits(area, parent, own, growth):
+            others = [draft for draft in partial_uploads.survey(parent) if draft.name != own]
+            used = self.used(area)
+            if area.allowed is None or used + growth <= area.allowed:
+                for draft in sorted(others, key=lambda draft: -draft.idle_seconds):
+                    if draft.idle_seconds > _ABANDONED_SECONDS and not self._fits(area, parent, own, growth):
+                        partial_uploads.discard(parent, draft.name)
+            if not self._fits(area, parent, own, growth):
+                raise _too_much(area, used, growth, others)
+        disk = os.fstatvfs(parent)
+        if disk.f_blocks and to_write > (free := disk.f_bavail * disk.f_frsize):
+            raise Refusal(
+                507,
+                f"the storage's disk is full, whatever your quota says: {show_size(to_write)} are needed"
+                f" and {show_size(free)} are free; tell an admin",
+            )
+
+    def _fits(self, area: Area, parent: int, own: str, growth: int) -> bool:
+        others = [draft.size for draft in partial_uploads.survey(parent) if draft.name != own]
+        if len(others) >= partial_uploads.MAX_DRAFTS:
+            return False
+        if area.allowed is None or growth <= 0:
+            return True
+        return sum(others) + self.used(area, fresh=False) + growth <= area.allowed
+
+    @contextlib.contextmanager
+    def _count(self, area: Area) -> Iterator[_Count]:
+        count = self._counts.setdefault((area.name, area.id), _Count())
+        while not count.lock.acquire(timeout=1):
+            pulse()
+        try:
+            yield count
+        finally:
+            count.lock.release()
+
+
+def _too_much(area: Area, used: int, growth: int, others: list[partial_uploads.Draft]) -> Refusal:
+    if area.allowed is None or len(others) >= partial_uploads.MAX_DRAFTS:
+        return Refusal(
+            429, f"{partial_uploads.MAX_DRAFTS} uploads are unfinished here; try again in a minute"
+        )
+    reserved = sum(draft.size for draft in others)
+    return Refusal(
+        413,
+        f'the storage quota of "{area.name}" is {show_size(area.allowed)}: {show_size(used)} are used,'
+        + (f" unfinished uploads hold {show_size(reserved)}," if reserved else "")
+        + f" and this needs {show_size(growth)} more; remove files, or ask an admin for a larger quota",
+        reason="QuotaExceeded",
+    )
