@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
-from paddle_core import names
+from paddle_core import durations, names
 from paddlectl import go_flags, settings, terminal
 from paddlectl.errors import Failure
 from paddlectl.http_client import Connection
@@ -148,8 +148,7 @@ def account(argument: str) -> Callable[[_F], _F]:
 
 def lifetime_seconds(text: str) -> int | None:
     """None unless `text` is one number and its unit, such as 12h."""
-    found = re.fullmatch("([0-9]{1,9})([smhd])", text)
-    return int(found[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86_400}[found[2]] if found else None
+    return durations.parse(text) if re.fullmatch("[0-9]+[smhd]", text) else None
 
 
 namespace = click.option("-n", "--namespace", callback=_dns_label, help="Default: your own.")

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 import click
 
-from paddle_core import control_characters
+from paddle_core import control_characters, durations
 
 _TINTS = {
     **dict.fromkeys(("Pending", "Restarting", "Suspended", "Stopping", "Warning"), "yellow"),
@@ -94,8 +94,4 @@ def moment(seconds: float) -> str:
 
 
 def age(timestamp: str) -> str:
-    seconds = max(0, int(time.time() - datetime.fromisoformat(timestamp).timestamp()))
-    for unit, length in (("d", 86_400), ("h", 3600), ("m", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds // length}{unit}"
-    return f"{seconds}s"
+    return durations.short(time.time() - datetime.fromisoformat(timestamp).timestamp())

@@ -56,8 +56,3 @@ def in_use(path: str, jobs: Iterable[dict[str, Any]], datacenter: str) -> str:
         return ""
     more = f" and {len(users) - _SHOWN_JOBS} more" if len(users) > _SHOWN_JOBS else ""
     return f"the unfinished job{'s' * (len(users) > 1)} {', '.join(users[:_SHOWN_JOBS])}{more}"
-
-
-def logs_folder(job: dict[str, Any]) -> str:
-    """Relative to the home."""
-    return f"logs/{job['metadata']['name']}-{job['metadata']['uid'][:8]}"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from paddle_core import job_folders, job_summary, names
+from paddle_core import job_summary, log_layout, names
 from paddlectl import options, terminal
 from paddlectl.commands import secret
 from paddlectl.errors import Failure, Refused, TimedOut
@@ -61,7 +61,7 @@ def _delete(jobs: list[tuple[Handle, Object]], *, wait: bool, erase: bool = Fals
             _until(handle, job, lambda _: False)
         if erase:
             with _unless_gone():
-                storage.remove(handle.connection, handle.namespace, job_folders.logs_folder(job))
+                storage.remove(handle.connection, handle.namespace, log_layout.folder_of(job))
         click.echo(
             f"job {handle.name} {'deleted' if wait else 'is being deleted'}{', with its logs' * erase}"
         )

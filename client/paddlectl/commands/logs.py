@@ -1,12 +1,11 @@
 """`paddlectl logs`."""
 
-import re
 import sys
 from typing import Any
 
 import click
 
-from paddle_core import job_folders, job_summary, names, plain_numbers
+from paddle_core import job_summary, log_layout, names, plain_numbers
 from paddle_core.problems import quote
 from paddlectl import options, terminal
 from paddlectl.errors import Failure
@@ -61,7 +60,7 @@ def logs(
         latest = max(archive.attempts(), default=0)
     else:
         archive, latest = (
-            Archive(handle, job_folders.logs_folder(state)),
+            Archive(handle, log_layout.folder_of(state)),
             job_summary.status(state)["attempt"],
         )
         if follow:
@@ -114,8 +113,7 @@ def _require_member(job: Object, member: str) -> None:
 
 def _left_behind(handle: Handle, missing: NoSuchJob) -> Archive:
     """The kept logs of a job that was deleted."""
-    pattern = re.compile(rf"{re.escape(handle.name)}-[0-9a-f]{{8}}")
-    folders = [f"logs/{name}" for name in Archive(handle, "").names_in("logs") if pattern.fullmatch(name)]
+    folders = log_layout.folders_named(handle.name, Archive(handle, "").names_in(log_layout.ROOT))
     if not folders:
         raise missing
     if folders[1:]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from paddle_core import job_folders, job_summary, launchers, names
+from paddle_core import job_summary, launchers, log_layout, names
 from paddlectl import local_files, options, terminal
 from paddlectl.errors import Failure, NotSignedIn, Unreachable
 from paddlectl.http_client import Connection, Object
@@ -265,9 +265,7 @@ def _attend(connection: Connection, created: list[Object], *, wait: bool, follow
     preflight.warn_of_missing_secrets(connection, created)
     handle, job = jobs[0]
     if follow:
-        return job_log_reader.follow(
-            Archive(handle, job_folders.logs_folder(job)), job, job_log_reader.Choice()
-        )
+        return job_log_reader.follow(Archive(handle, log_layout.folder_of(job)), job, job_log_reader.Choice())
     if wait:
         return job_wait.wait_for_all(jobs)
     if len(jobs) == 1:

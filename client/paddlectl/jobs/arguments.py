@@ -1,13 +1,12 @@
 """The parts of a command line that the job commands share."""
 
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from paddle_core import names
+from paddle_core import durations, names
 from paddlectl import options
 from paddlectl.errors import Failure
 from paddlectl.http_client import Object
@@ -15,7 +14,6 @@ from paddlectl.jobs import handles
 from paddlectl.jobs.handles import Handle
 
 KIND_WORDS = ("job", "jobs", "tj", "trainingjob", "trainingjobs", names.JOBS, f"trainingjob.{names.GROUP}")
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -75,9 +73,9 @@ def files(*, required: bool = True) -> Callable[[_F], _F]:
 def duration(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
     if text is None:
         return None
-    if not re.fullmatch(r"([0-9]{1,9}[smhd])+|[0-9]{1,9}", text):
+    if (seconds := durations.parse(text)) is None:
         raise click.BadParameter("write it as 90s, 10m, 1h30m or 2d")
-    return sum(int(count) * _UNITS[unit] for count, unit in re.findall(r"([0-9]+)([smhd]?)", text))
+    return seconds
 
 
 def look_up(given: Sequence[str], namespace: str | None) -> list[tuple[Handle, Object]]:

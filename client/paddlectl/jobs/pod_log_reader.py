@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from paddle_core import job_logs, names
+from paddle_core import job_logs, log_layout, names
 from paddlectl.errors import Refused, Unreachable
 from paddlectl.http_client import Object
 from paddlectl.jobs import handles, log_filter
@@ -38,24 +38,24 @@ class Archive:
             raise
 
     def attempts(self) -> list[int]:
-        found = (re.fullmatch(r"attempt-([0-9]{1,9})", name) for name in self.names_in(self.folder))
-        return sorted(int(one[1]) for one in found if one)
+        return log_layout.attempts(self.names_in(self.folder))
 
     def members(self, attempt: int) -> list[str]:
         """Those that left any output, trainers first."""
         prefix = f"{self.handle.name}-"
+        kept = self.names_in(log_layout.attempt_folder(self.folder, attempt))
         found = {
             pod["metadata"]["name"].removeprefix(prefix)
             for pod in self.handle.pods()
             if self.owns(pod, attempt) and _has_begun(pod)
-        } | {name.removesuffix(".log") for name in self.names_in(f"{self.folder}/attempt-{attempt}")}
-        return sorted(filter(MEMBER.fullmatch, found), key=lambda one: (one[0] == "p", len(one), one))
+        } | {name.removesuffix(log_layout.SUFFIX) for name in kept}
+        return log_layout.in_order(filter(MEMBER.fullmatch, found))
 
     def owns(self, pod: Object, attempt: int) -> bool:
         """Pods have the same names in every attempt, and in a later job of the same name."""
         metadata = pod["metadata"]
         return metadata.get("labels", {}).get(names.ATTEMPT_LABEL) == str(attempt) and any(
-            self.folder.endswith(owner["uid"][:8]) for owner in metadata.get("ownerReferences", ())
+            log_layout.belongs_to(self.folder, owner["uid"]) for owner in metadata.get("ownerReferences", ())
         )
 
 
@@ -159,13 +159,14 @@ class Tail:
                 yield text
 
     def _is_kept(self) -> bool:
-        folder = f"{self._archive.folder}/attempt-{self._attempt}"
-        return f"{self._member}.log" in self._archive.names_in(folder)
+        folder = log_layout.attempt_folder(self._archive.folder, self._attempt)
+        return log_layout.file_name(self._member) in self._archive.names_in(folder)
 
     def _kept(self) -> Iterator[bytes]:
         if not self._is_kept():
             return
-        path = f"{self._archive.folder}/attempt-{self._attempt}/{self._member}.log"
+        folder = log_layout.attempt_folder(self._archive.folder, self._attempt)
+        path = f"{folder}/{log_layout.file_name(self._member)}"
         found = log_filter.lines(storage.read(self._connection, self._archive.handle.namespace, path))
         if not self._count:
             rest = found if self._last is None else iter(deque(found, self._last))

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from paddle_controller import disk_calls
 from paddle_controller.jobs.pod_state import Pod
-from paddle_core import homes, job_logs
+from paddle_core import homes, job_logs, log_layout
 from paddle_core.kube.api import Api, ApiError, UnreachableError
 from paddle_core.kube.informer import Key
 
@@ -36,7 +36,7 @@ class LogFolder:
 
     root: Path
     namespace: str
-    folder: Sequence[str]
+    folder: str
     pods: int
 
 
@@ -47,16 +47,12 @@ class ArchiveResult:
     fault: str
 
 
-def folder_of(job: str, uid: str) -> tuple[str, str]:
-    """Under the home. The UID tells a job from an earlier one of the same name."""
-    return "logs", f"{job}-{uid[:8]}"
-
-
 async def write(log_folder: LogFolder, pod: Pod, text: bytes) -> None:
     """ROLE-RANK.log is always the log of the latest pod to have that rank."""
 
     def work() -> None:
-        steps, name, room = (*log_folder.folder, f"attempt-{pod.attempt}"), f"{pod.member}.log", len(text)
+        steps = log_layout.attempt_folder(log_folder.folder, pod.attempt).split("/")
+        name, room = log_layout.file_name(pod.member), len(text)
         with homes.folder(log_folder.root / homes.HOMES / log_folder.namespace, steps, create=True) as parent:
             if pod.joined:
                 _set_aside(parent, pod)
@@ -71,10 +67,10 @@ def _set_aside(parent: int, pod: Pod) -> None:
     present, mark = set(os.listdir(parent)), f".{pod.uid}"
     if mark in present:
         return
-    if f"{pod.member}.log" in present:
-        numbered = (f"{pod.member}.{number}.log" for number in itertools.count(1))
+    if (latest := log_layout.file_name(pod.member)) in present:
+        numbered = (log_layout.file_name(pod.member, number) for number in itertools.count(1))
         free = next(name for name in numbered if name not in present)
-        os.rename(f"{pod.member}.log", free, src_dir_fd=parent, dst_dir_fd=parent)
+        os.rename(latest, free, src_dir_fd=parent, dst_dir_fd=parent)
     homes.write(parent, mark, b"")
 
 
@@ -105,7 +101,7 @@ async def archive(api: Api, log_folder: LogFolder, pods: Sequence[Pod]) -> Archi
             except (ApiError, UnreachableError) as error:
                 fault = f"the log of {pod.member} cannot be read: {error}"
             except OSError as error:
-                fault = f"{'/'.join(log_folder.folder)} cannot be written: {error.strerror}"
+                fault = f"{log_folder.folder} cannot be written: {error.strerror}"
 
     try:
         async with asyncio.timeout(SECONDS):

@@ -15,7 +15,7 @@ from paddle_controller.jobs.scheduler_loop import SchedulerLoop
 from paddle_controller.jobs.storage_quota import StorageQuotaCheck
 from paddle_controller.settings import APPLY, Settings
 from paddle_controller.work_queue import Queue
-from paddle_core import job_secrets, names
+from paddle_core import job_secrets, log_layout, names
 from paddle_core.jobs import Job
 from paddle_core.kube.api import APPLY_PATCH, MERGE_PATCH, Api, ApiError, Object
 from paddle_core.kube.informer import Key
@@ -117,7 +117,7 @@ class JobReconciler:
         return max(0, self._written.get(key, 0) + _REWORDING_SECONDS - time.monotonic())
 
     def _log_folder(self, key: Key, observed: ObservedJob) -> LogFolder:
-        current, folder = observed.status.current, log_archive.folder_of(key[1], observed.uid)
+        current, folder = observed.status.current, log_layout.folder(key[1], observed.uid)
         pods = max(len(observed.made), current.trainers + current.pservers if current else 0)
         return LogFolder(self._settings.storage_dir, key[0], folder, pods)
 
@@ -140,7 +140,7 @@ class JobReconciler:
         if outcome.fault:
             message = f"Kept {outcome.kept} of {len(step.keep_logs)} logs: {outcome.fault}."
             await events.record(self._api, item, "LogsNotKept", message)
-        path = "/".join((names.home_path(self._settings.datacenter, key[0]), *log_folder.folder))
+        path = "/".join((names.home_path(self._settings.datacenter, key[0]), log_folder.folder))
         return dataclasses.replace(step.status, logs=path) if outcome.kept else step.status
 
     async def _set_finalizer(self, item: Object, wanted: bool) -> Object:

@@ -6,12 +6,12 @@ names the pod that it replaces, so that no loss or crash is counted twice.
 
 from dataclasses import replace
 
-from paddle_controller.jobs import resize, termination, timestamps
+from paddle_controller.jobs import resize, termination
 from paddle_controller.jobs.job_status import FAILED, Attempt, Joiner, Termination
 from paddle_controller.jobs.members import TRAINER, Member
 from paddle_controller.jobs.observed import JobEvent, ObservedJob
 from paddle_controller.jobs.pod_state import Pod
-from paddle_core import plain_numbers
+from paddle_core import durations, plain_numbers
 from paddle_core.jobs import Job
 
 
@@ -107,7 +107,7 @@ def check_stalled(observed: ObservedJob, job: Job) -> Termination | None:
     for joiner in observed.attempt.joining:
         pod = observed.own.get(Member(TRAINER, joiner.rank))
         if pod and pod.node and pod.obstacle and observed.now >= _start_deadline(observed, job, pod):
-            deadline = timestamps.format_duration(job.start_seconds)
+            deadline = durations.exact(job.start_seconds)
             message = f"Not started within {deadline}: {pod.member} {pod.obstacle}."
             return Termination(FAILED, "StartDeadlineExceeded", message)
     return None

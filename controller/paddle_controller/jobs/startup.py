@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from paddle_controller.jobs import resize, termination, timestamps
+from paddle_controller.jobs import resize, termination
 from paddle_controller.jobs.job_status import FAILED, RUNNING, Joiner, Termination
 from paddle_controller.jobs.members import PSERVER, Member
 from paddle_controller.jobs.observed import ObservedJob, Step
 from paddle_controller.jobs.pod_state import Pod
+from paddle_core import durations
 from paddle_core.jobs import Job
 
 # Tells a pod to begin without looking up anyone.
@@ -51,10 +52,10 @@ def advance(observed: ObservedJob, job: Job) -> Step | Termination:
     start_by = min((pod.created for pod in pods), default=observed.now) + job.start_seconds + 1
     if observed.now >= bind_by:
         return termination.requeue(
-            observed, "NotBound", f"for {timestamps.format_duration(observed.bind_seconds)} {obstacle}"
+            observed, "NotBound", f"for {durations.exact(observed.bind_seconds)} {obstacle}"
         )
     if observed.now >= start_by and not unbound:
-        message = f"Not started within {timestamps.format_duration(job.start_seconds)}: {obstacle}."
+        message = f"Not started within {durations.exact(job.start_seconds)}: {obstacle}."
         return Termination(FAILED, "StartDeadlineExceeded", message)
 
     stuck = bool(missing and observed.refusal) or any(pod.obstacle for pod in pods)

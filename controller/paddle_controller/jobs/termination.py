@@ -4,7 +4,7 @@ import re
 import signal
 from dataclasses import replace
 
-from paddle_controller.jobs import resize, timestamps
+from paddle_controller.jobs import resize
 from paddle_controller.jobs.job_status import (
     FAILED,
     KILLED,
@@ -19,6 +19,7 @@ from paddle_controller.jobs.job_status import (
 from paddle_controller.jobs.members import PSERVER, TRAINER, Member
 from paddle_controller.jobs.observed import ObservedJob
 from paddle_controller.jobs.pod_state import EVICTED, Exit, Pod
+from paddle_core import durations
 from paddle_core.jobs import Job
 
 # A node reports a pod's end up to a second or two late, so the first failure seen may not be the first.
@@ -51,7 +52,7 @@ def check_success(observed: ObservedJob) -> Termination | None:
         return None
     who = "The trainer" if attempt.trainers == 1 else f"All {attempt.trainers} trainers"
     return Termination(
-        SUCCEEDED, "Succeeded", f"{who} succeeded, after {timestamps.format_duration(run_seconds(observed))}."
+        SUCCEEDED, "Succeeded", f"{who} succeeded, after {durations.exact(run_seconds(observed))}."
     )
 
 
@@ -70,7 +71,7 @@ def check_deadline(observed: ObservedJob, job: Job) -> Termination | None:
         return None
     whose = "its activeDeadlineSeconds" if job.run_seconds else "the admin's limit"
     return Termination(
-        FAILED, "DeadlineExceeded", f"Stopped after running for {timestamps.format_duration(limit)}, {whose}."
+        FAILED, "DeadlineExceeded", f"Stopped after running for {durations.exact(limit)}, {whose}."
     )
 
 

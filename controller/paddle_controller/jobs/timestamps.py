@@ -1,4 +1,4 @@
-"""Times as Kubernetes writes them, and durations as a message does."""
+"""Times as Kubernetes writes them."""
 
 from datetime import UTC, datetime
 
@@ -10,12 +10,3 @@ def parse(text: str | None) -> int:
 
 def render(seconds: float) -> str | None:
     return datetime.fromtimestamp(int(seconds), UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if seconds else None
-
-
-def format_duration(seconds: int) -> str:
-    hours, minutes = seconds // 3600, seconds // 60 % 60
-    if hours:
-        return f"{hours} h {minutes} min" if minutes else f"{hours} h"
-    if minutes < 2:
-        return f"{seconds} s"
-    return f"{minutes} min {seconds % 60} s" if seconds % 60 else f"{minutes} min"

@@ -7,6 +7,7 @@ from aiohttp import web
 from paddle_core.accounts import Account, Token
 from paddle_proxy.accounts import tokens
 from paddle_proxy.api.route_table import PREFIX, Route
+from paddle_proxy.base.calls import OWN_PASSWORD, OWN_TOKENS, Needs
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.middleware.request_context import RequestContext, reply
 from paddle_proxy.services import authorization
@@ -108,8 +109,8 @@ def still_held(context: RequestContext, account: Account) -> Account:
 
 
 ROUTES = (
-    Route("GET", f"{PREFIX}/me", whoami),
-    Route("POST", f"{PREFIX}/logout", logout, verb="logout"),
-    Route("POST", f"{PREFIX}/me/tokens", create_token, verb="create"),
-    Route("PUT", f"{PREFIX}/me/password", change_password, verb="update"),
+    Route("GET", f"{PREFIX}/me", whoami, Needs.SIGN_IN),
+    Route("POST", f"{PREFIX}/logout", logout, Needs.SIGN_IN, verb="logout"),
+    Route("POST", f"{PREFIX}/me/tokens", create_token, Needs.SIGN_IN, OWN_TOKENS, "create"),
+    Route("PUT", f"{PREFIX}/me/password", change_password, Needs.SIGN_IN, OWN_PASSWORD, "update"),
 )

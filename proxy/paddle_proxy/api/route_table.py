@@ -15,11 +15,15 @@ class Route:
     method: str
     path: str
     handler: Handler
-    needs: Needs = Needs.SIGN_IN
+    needs: Needs
     resource: Resource | None = None
     verb: str = ""
     parameters: tuple[str, ...] = ()
     browser: bool = False
+
+    def __post_init__(self) -> None:
+        if self.needs in (Needs.RULE, Needs.RULE_SOMEWHERE) and not (self.resource and self.verb):
+            raise ValueError(f"{self.method} {self.path} needs a rule, so it must name a resource and a verb")
 
     def match(self, segments: tuple[str, ...]) -> dict[str, str] | None:
         pattern = self.path.split("/")[1:]

@@ -56,6 +56,10 @@ CLUSTER_RESOURCES = (USERS, POLICY, USAGE, PUBLIC_FILES)
 TENANT_RESOURCES = (FILES, LINKS, REGISTRIES, JOB_SECRETS)
 OWN_RESOURCES = (*CLUSTER_RESOURCES, *TENANT_RESOURCES)
 
+# Parts of the caller's own account. They name the object in the audit log, and the policy is not asked.
+OWN_TOKENS = Resource("", "tokens")
+OWN_PASSWORD = Resource("", "password")
+
 # Exec and port-forward. A WebSocket asks with GET and SPDY with POST; to the policy both are `create`.
 DEBUGGING = (Resource("", "pods", "exec"), Resource("", "pods", "portforward"))
 

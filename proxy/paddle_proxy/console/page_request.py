@@ -152,7 +152,7 @@ class PageRequest:
 View = Callable[[PageRequest], Awaitable[web.StreamResponse]]
 
 
-def page(path: str, view: View, *parameters: str, needs: Needs = Needs.SIGN_IN, verb: str = "") -> Route:
+def page(path: str, view: View, *parameters: str, needs: Needs, verb: str = "") -> Route:
     async def handler(context: RequestContext) -> web.StreamResponse:
         return await _or_failure(view, PageRequest(context))
 
@@ -173,6 +173,11 @@ def action(path: str, act: View, shown: Route, again: View, limit: int = SMALL_B
         return await _or_failure(again, visit)
 
     return dataclasses.replace(shown, method="POST", path=shown.path + path, handler=handler)
+
+
+def declared(route: Route, needs: Needs, verb: str, resource: Resource) -> Route:
+    """For a form that changes a store itself, so that no API route authorizes or audits the change."""
+    return dataclasses.replace(route, needs=needs, verb=verb, resource=resource)
 
 
 async def _or_failure(view: View, visit: PageRequest) -> web.StreamResponse:

@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 import jinja2
 from aiohttp import web
 
-from paddle_core import control_characters, file_paths
+from paddle_core import control_characters, durations, file_paths
 from paddle_proxy.accounts import tokens
 
 TOP = "/console"
@@ -73,16 +73,11 @@ def _stamp(moment: str | float) -> str:
     return datetime.fromtimestamp(min(max(_seconds(moment), 0), 2**37), UTC).strftime("%Y-%m-%d %H:%M:%SZ")
 
 
-def duration(seconds: float) -> str:
-    for unit, length in (("days", 86_400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{round(seconds / length)} {unit}"
-    return f"{max(int(seconds), 0)} s"
-
-
 def _ago(moment: str | float) -> str:
     past = time.time() - _seconds(moment)
-    return "just now" if abs(past) < 10 else f"{duration(past)} ago" if past > 0 else f"in {duration(-past)}"
+    if abs(past) < 10:
+        return "just now"
+    return f"{durations.rounded(past)} ago" if past > 0 else f"in {durations.rounded(-past)}"
 
 
 @functools.cache
@@ -99,7 +94,7 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "ago": _ago,
         "bytes": file_paths.show_size,
-        "duration": duration,
+        "duration": durations.rounded,
         "plain": control_characters.plain,
         "sentence": sentence,
         "stamp": _stamp,

@@ -41,10 +41,12 @@ class Verdict:
 
 
 def judge(policy: Policy, user: Subject, call: Call) -> Verdict:
-    """The first wall."""
+    """Asks the policy alone. The cluster's RBAC checks a forwarded call again."""
     resource = call.resource
-    if resource is None or call.needs is Needs.SIGN_IN:
+    if call.needs is Needs.SIGN_IN:
         return Verdict(True, "any signed-in user")
+    if resource is None:
+        return Verdict(False, "built in", "the call names no resource, so no rule can allow it")
     if reason := never(resource, call.verb):
         return Verdict(False, "built in", reason)
     namespace = call.namespace or CLUSTER
@@ -62,7 +64,7 @@ def judge(policy: Policy, user: Subject, call: Call) -> Verdict:
 
 
 def can_i(state: State, user: Subject, call: Call, draft: Policy | None = None) -> Verdict:
-    """Both walls: what would come of the call, without making it."""
+    """Says whether both the policy and the cluster's RBAC would allow the call, without making it."""
     verdict = judge(policy := draft or state.policy.current.policy, user, call)
     if not verdict.allowed or call.resource is None or call.needs is Needs.SIGN_IN:
         return verdict

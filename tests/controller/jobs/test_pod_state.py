@@ -107,7 +107,7 @@ class Logs:
 async def keep(root, logs):
     (root / "home/al").mkdir(parents=True, exist_ok=True)
     return await log_archive.archive(
-        logs, log_archive.LogFolder(root, "al", ("logs", "j"), 1), [busy("trainer-0")]
+        logs, log_archive.LogFolder(root, "al", "logs/j", 1), [busy("trainer-0")]
     )
 
 

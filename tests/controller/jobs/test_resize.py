@@ -187,7 +187,7 @@ async def test_each_pod_of_a_rank_keeps_one_log_and_the_latest_has_the_plain_nam
     for uid in "abc":
         pod = exited("trainer-1", 1, uid=uid, joined=uid != "a")
         for text in ("early", uid * 140_000):
-            await log_archive.write(log_archive.LogFolder(tmp_path, "al", ("logs",), 2), pod, text.encode())
+            await log_archive.write(log_archive.LogFolder(tmp_path, "al", "logs", 2), pod, text.encode())
     kept = {path.name: path.read_text() for path in tmp_path.glob("home/al/logs/attempt-1/*.log")}
     assert {name: (text[-1], text.count(text[-1]) // 1000) for name, text in kept.items()} == {
         "trainer-1.1.log": ("a", 140),

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paddle_controller.jobs import job_status, timestamps
+from paddle_controller.jobs import job_status
 from paddle_controller.jobs.job_status import Attempt, Failure, Joiner, Status, Termination
 from paddle_controller.jobs.pod_state import Exit
 from paddle_controller.jobs.state_machine import ABANDON_SECONDS, is_schedulable, next_step
@@ -236,11 +236,3 @@ def test_a_status_reads_back_as_written_and_is_not_rewritten_later(earlier, stat
     assert job_status.write(status, item, NOW + 99) == item["status"]
     true = {one["type"] for one in item["status"].get("conditions", []) if one["status"] == "True"}
     assert true == {status.phase, *["Finished"] * status.is_finished} - {"Pending"}
-
-
-@pytest.mark.parametrize(
-    ("seconds", "text"),
-    [(0, "0 s"), (119, "119 s"), (150, "2 min 30 s"), (1800, "30 min"), (5400, "1 h 30 min")],
-)
-def test_a_span_reads_as_people_say_it(seconds, text):
-    assert timestamps.format_duration(seconds) == text

@@ -1,13 +1,15 @@
 """An admin's pages."""
 
+from datetime import date
 from urllib.parse import urlsplit
 
 import pytest
 
-from paddle_core import limits
+from paddle_core import limits, usage_ledger
 from tests.support import policies, surfers
 from tests.support.apis import JOBS, jobs_path
 from tests.support.surfers import PASSWORD, Surfer
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("before")
 
@@ -138,3 +140,28 @@ def test_the_limits_are_edited_in_the_same_way(chief, before):
 def test_a_bad_period_of_usage_is_said_to_be_one(chief):
     page = chief.get("admin/usage?from=2030-01-02&to=2030-01-01")
     assert page.status == 400 and "after its end" in page.text and page.value("from") == "2030-01-02"
+
+
+def test_the_usage_page_shows_quotas_only_to_those_who_may_read_the_policy(admin, chief, user, surfer):
+    day = date(2020, 1, 1)
+    ledger = usage_ledger.file_of(admin.sandbox.folder.storage, day)
+    ledger.parent.mkdir(exist_ok=True)
+    spent = {user.name: usage_ledger.Spent(7200, 3600)}
+    ledger.write_bytes(usage_ledger.encode(usage_ledger.Page(day, 1_577_923_200, spent)))
+    address = f"admin/usage?from={day}&to={day}"
+    try:
+        with policies.added(admin, f"p, {user.name}, _cluster, usage, get, allow"):
+            partial, whole = surfer.get(address), chief.get(address)
+    finally:
+        ledger.unlink()
+    assert "2.00 CPU hours, 1.00 GPU hours" in partial.text and "2.00 CPU hours" in whole.text
+    assert "0 of 8" in whole.text and "0 of" not in partial.text
+
+
+@pytest.mark.parametrize(
+    ("form", "verb"), [("approve", "create"), ("decline", "create"), ("expel", "update")]
+)
+def test_a_refused_change_to_users_is_audited_with_its_verb_and_object(surfer, proxy_audit, form, verb):
+    assert surfer.post(f"admin/users/{form}", id="x").status == 403
+    (line,) = eventually(lambda: [one for one in proxy_audit.events() if one["path"].endswith(form)])
+    assert (line["verb"], line["resource"], line["decision"]) == (verb, "users", "deny")

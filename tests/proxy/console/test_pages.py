@@ -243,6 +243,26 @@ def test_a_downloaded_kubeconfig_works(user, surfer, tmp_path):
     assert surfer.get("ca").source == user.sandbox.folder.secret("ca.crt").read_text()
 
 
+def test_changes_to_own_tokens_are_audited_whether_refused_or_not(user, surfer, proxy_audit):
+    holder = replace(user, token=surfer.post("account/tokens", days=1).content("token"))
+    token = holder.request("GET", "/paddle/v1/me").json["token"]["id"]
+    surfer.post("account/tokens", days=367)
+    surfer.post("account/revoke", id=token)
+    holder.request("POST", "/paddle/v1/me/tokens")
+
+    def changes():
+        lines = (one for one in proxy_audit.events() if one["resource"] == "tokens")
+        return [(one["verb"], one["name"], one["status"]) for one in lines]
+
+    eventually(lambda: len(changes()) == 4)
+    assert changes() == [
+        ("create", token, 200),
+        ("create", "", 422),
+        ("delete", token, 303),
+        ("create", "", 401),
+    ]
+
+
 def test_own_tokens_work_until_revoked_and_cannot_make_more(user, surfer):
     text = surfer.post("account/tokens", note=tokens.LOGIN_NOTE, days=1).content("token")
     holder = replace(user, token=text)

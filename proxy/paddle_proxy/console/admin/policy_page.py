@@ -8,7 +8,7 @@ from aiohttp import web
 from paddle_core import revisions
 from paddle_core.kube.api import Object
 from paddle_proxy.api import policy_routes
-from paddle_proxy.base.calls import VERBS, Resource
+from paddle_proxy.base.calls import VERBS, Needs, Resource
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.console import api_client, excerpts
 from paddle_proxy.console.page_request import PageRequest, action, page
@@ -115,8 +115,8 @@ async def _roll_back(visit: PageRequest) -> web.StreamResponse:
 
 
 ROUTES = (
-    _shown := page("/admin/policy", _editor, "file"),
+    _shown := page("/admin/policy", _editor, "file", needs=Needs.SIGN_IN),
     action("", _edit, _shown, _editor, _MAX_FORM),
-    _old := page("/admin/policy/{name}", _revision),
+    _old := page("/admin/policy/{name}", _revision, needs=Needs.SIGN_IN),
     action("", _roll_back, _old, _revision),
 )

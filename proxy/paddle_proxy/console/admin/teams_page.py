@@ -6,6 +6,7 @@ from aiohttp import web
 
 from paddle_core import revisions
 from paddle_proxy.api import account_routes
+from paddle_proxy.base.calls import Needs
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.console import api_client
 from paddle_proxy.console.admin import policy_forms, tenant_forms
@@ -93,9 +94,9 @@ async def _dismiss(visit: PageRequest) -> web.StreamResponse:
 
 
 ROUTES = (
-    _all := page("/admin/teams", _teams, "page"),
+    _all := page("/admin/teams", _teams, "page", needs=Needs.SIGN_IN),
     action("", _add, _all, _teams),
-    _one := page("/admin/teams/{name}", _team, "page"),
+    _one := page("/admin/teams/{name}", _team, "page", needs=Needs.SIGN_IN),
     action("/admit", _admit, _one, _team),
     action("/dismiss", _dismiss, _one, _team),
     *tenant_forms.actions("teams", _one, _team),

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 
 from aiohttp import web
 
+from paddle_proxy.base.calls import POLICY, Needs
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.console import api_client
 from paddle_proxy.console.page_request import PageRequest, page
@@ -25,11 +26,13 @@ async def _usage(visit: PageRequest) -> web.StreamResponse:
     for job in now["items"]:
         held[job["namespace"]].update({key: job[key] for key in _HELD}, jobs=1)
     hours = {one["namespace"]: one for one in spent["items"]}
+    # Quotas are part of the policy, which `get usage` alone does not open.
+    limits = visit.state.policy.current.limits if visit.may("get", POLICY) else None
     rows = [
         {
             "name": name,
             "held": {key: held[name][key] for key in (*_HELD, "jobs")},
-            "quota": visit.state.policy.current.limits.of(name).quota.amounts,
+            "quota": limits.of(name).quota.amounts if limits else None,
             **{key: hours.get(name, {}).get(key, 0) for key in ("cpuHours", "gpuHours")},
         }
         for name in sorted({*held, *hours})
@@ -46,4 +49,4 @@ async def _usage(visit: PageRequest) -> web.StreamResponse:
     )
 
 
-ROUTES = (page("/admin/usage", _usage, "from", "to", "page"),)
+ROUTES = (page("/admin/usage", _usage, "from", "to", "page", needs=Needs.SIGN_IN),)

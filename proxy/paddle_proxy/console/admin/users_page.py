@@ -5,11 +5,11 @@ import dataclasses
 from aiohttp import web
 
 from paddle_core.kube.api import Object
-from paddle_proxy.base.calls import CLUSTER, USERS, Call
+from paddle_proxy.base.calls import USERS, Needs
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.console import api_client
 from paddle_proxy.console.admin import policy_forms, tenant_forms
-from paddle_proxy.console.page_request import ROWS, PageRequest, View, action, page
+from paddle_proxy.console.page_request import ROWS, PageRequest, View, action, declared, page
 from paddle_proxy.console.renderer import url
 from paddle_proxy.services import sign_up
 
@@ -46,15 +46,8 @@ async def _invite(visit: PageRequest) -> web.StreamResponse:
     return await _users(visit, link)
 
 
-def _authorize(visit: PageRequest, verb: str) -> str:
-    """These have no route in the API, and need what the like change to an account would."""
-    visit.context.audit.call = call = Call(verb, USERS, CLUSTER, browser=True)
-    visit.context.authorize(call)
-    return visit.field("id")
-
-
 async def _approve(visit: PageRequest) -> web.StreamResponse:
-    guest_id = _authorize(visit, "create")
+    guest_id = visit.field("id")
     guest = await sign_up.approve(visit.state, guest_id, visit.field("applicant"))
     visit.context.audit.name, fault = guest.name, "the proxy has no --smtp-url"
     if mailer := visit.console.mailer:
@@ -65,14 +58,14 @@ async def _approve(visit: PageRequest) -> web.StreamResponse:
 
 
 async def _decline(visit: PageRequest) -> web.StreamResponse:
-    guest_id = _authorize(visit, "create")
+    guest_id = visit.field("id")
     visit.context.audit.name = (await sign_up.waiting(visit.state, guest_id)).name
     await visit.state.guests.update(guest_id, lambda _: None)
     return visit.go(url("admin", "users"), "The request is declined. No mail was sent.")
 
 
 async def _expel(visit: PageRequest) -> web.StreamResponse:
-    guest_id = _authorize(visit, "update")
+    guest_id = visit.field("id")
     if (guest := await visit.state.guests.fresh(guest_id)) is None or guest.kind != "outsider":
         raise Refusal(404, "that sign-in has ended already")
     visit.context.audit.name = guest.who
@@ -123,12 +116,12 @@ async def _revoke(visit: PageRequest) -> web.StreamResponse:
 
 
 ROUTES = (
-    _all := page("/admin/users", _users, "search", "page"),
+    _all := page("/admin/users", _users, "search", "page", needs=Needs.SIGN_IN),
     action("/invite", _invite, _all, _users),
-    action("/approve", _approve, _all, _users),
-    action("/decline", _decline, _all, _users),
-    action("/expel", _expel, _all, _users),
-    _one := page("/admin/users/{name}", _user),
+    declared(action("/approve", _approve, _all, _users), Needs.RULE, "create", USERS),
+    declared(action("/decline", _decline, _all, _users), Needs.RULE, "create", USERS),
+    declared(action("/expel", _expel, _all, _users), Needs.RULE, "update", USERS),
+    _one := page("/admin/users/{name}", _user, needs=Needs.SIGN_IN),
     action("/disable", _set_state("disabled", "The user is shut out. Their jobs go on."), _one, _user),
     action("/enable", _set_state("active", "The user can sign in again."), _one, _user),
     action("/email", _set_email, _one, _user),

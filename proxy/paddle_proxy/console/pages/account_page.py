@@ -8,9 +8,10 @@ from paddle_core import kubeconfigs, yaml_writer
 from paddle_core.accounts import Account
 from paddle_proxy.accounts import tokens
 from paddle_proxy.api import account_routes, me_routes
+from paddle_proxy.base.calls import OWN_TOKENS, Needs
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.console import api_client, renderer
-from paddle_proxy.console.page_request import PageRequest, action, page
+from paddle_proxy.console.page_request import PageRequest, action, declared, page
 from paddle_proxy.console.pages import sign_in_page, sign_up_page
 from paddle_proxy.console.renderer import url
 
@@ -93,10 +94,10 @@ async def _change_password(visit: PageRequest) -> web.StreamResponse:
 
 
 ROUTES = (
-    _shown := page("/account", _account, "namespace"),
-    page("/ca", _authority),
+    _shown := page("/account", _account, "namespace", needs=Needs.SIGN_IN),
+    page("/ca", _authority, needs=Needs.SIGN_IN),
     action("/kubeconfig", _kubeconfig, _shown, _account),
-    action("/tokens", _make_token, _shown, _account),
-    action("/revoke", _revoke, _shown, _account),
+    declared(action("/tokens", _make_token, _shown, _account), Needs.SIGN_IN, "create", OWN_TOKENS),
+    declared(action("/revoke", _revoke, _shown, _account), Needs.SIGN_IN, "delete", OWN_TOKENS),
     action("/password", _change_password, _shown, _account),
 )

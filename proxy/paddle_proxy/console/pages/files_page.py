@@ -11,7 +11,7 @@ from paddle_core.kube.api import Object
 from paddle_proxy.accounts import tokens
 from paddle_proxy.api import file_routes
 from paddle_proxy.api.route_table import PREFIX, Route
-from paddle_proxy.base.calls import FILES, LINKS, PUBLIC_FILES
+from paddle_proxy.base.calls import FILES, LINKS, PUBLIC_FILES, Needs
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.console import api_client, csrf, folder_listing, renderer
 from paddle_proxy.console.page_request import PageRequest, action, page
@@ -133,7 +133,7 @@ def _for_the_browser(route: Route) -> Route:
 
 
 ROUTES = (
-    _shown := page("/files", _files, "namespace", "path", "page"),
+    _shown := page("/files", _files, "namespace", "path", "page", needs=Needs.SIGN_IN),
     action("/folder", _make_folder, _shown, _files),
     action("/delete", _remove, _shown, _files),
     action("/publish", _publish, _shown, _files),

@@ -8,6 +8,7 @@ from aiohttp import web
 
 from paddle_core import job_summary, names
 from paddle_core.kube.api import Object
+from paddle_proxy.base.calls import Needs
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.console import renderer
 from paddle_proxy.console.page_request import PageRequest, page
@@ -80,6 +81,6 @@ async def _changes(visit: PageRequest) -> web.StreamResponse:
 
 
 ROUTES = (
-    page("", _jobs, "namespace", "phase", "search", "page"),
-    page("/changes", _changes, "namespace", "name", "version", "seconds", verb="watch"),
+    page("", _jobs, "namespace", "phase", "search", "page", needs=Needs.SIGN_IN),
+    page("/changes", _changes, "namespace", "name", "version", "seconds", needs=Needs.SIGN_IN, verb="watch"),
 )

@@ -19,6 +19,7 @@ from paddle_core import (
     yaml_writer,
 )
 from paddle_core.kube.api import MERGE_PATCH, Object
+from paddle_proxy.base.calls import Needs
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.console import api_client, job_form, size_plot
 from paddle_proxy.console.page_request import PageRequest, View, action, page
@@ -178,7 +179,7 @@ async def _delete(visit: PageRequest) -> web.StreamResponse:
 
 
 ROUTES = (
-    _shown := page("/jobs/{namespace}/{name}", _job, "worker", "attempt"),
+    _shown := page("/jobs/{namespace}/{name}", _job, "worker", "attempt", needs=Needs.SIGN_IN),
     action("/kill", _switch("kill", True, "The job is being killed."), _shown, _job),
     action("/suspend", _switch("suspend", True, "The job is being suspended."), _shown, _job),
     action("/resume", _switch("suspend", None, "The job will start again."), _shown, _job),

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from paddle_core import job_folders, job_summary, names
+from paddle_core import job_summary, log_layout, names
 from paddle_core.kube.api import Object
+from paddle_proxy.base.calls import Needs
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.console import api_client, folder_listing, renderer
 from paddle_proxy.console.page_request import PageRequest, page
@@ -58,11 +59,9 @@ async def source(visit: PageRequest, job: Object, pods: Sequence[Object]) -> Sou
         if pod["metadata"].get("labels", {}).get(names.ATTEMPT_LABEL) == str(attempt)
         and pod.get("status", {}).get("phase", "Pending") != "Pending"
     }
-    folder = f"{job_folders.logs_folder(job)}/attempt-{attempt}"
+    folder = log_layout.attempt_folder(log_layout.folder_of(job), attempt)
     kept = await _kept(visit, namespace, folder) if attempt else {}
-    workers = sorted(
-        filter(_WORKER.fullmatch, {*begun, *kept}), key=lambda one: (one[0] == "p", len(one), one)
-    )
+    workers = log_layout.in_order(filter(_WORKER.fullmatch, {*begun, *kept}))
     if not workers:
         return Source(attempt, "", workers)
     failed = status.get("lastFailure", {}).get("pod", "").removeprefix(f"{name}-")
@@ -74,7 +73,7 @@ async def source(visit: PageRequest, job: Object, pods: Sequence[Object]) -> Sou
         return Source(
             attempt, worker, workers, url(*where, pod=pod["metadata"]["uid"]), url(*where, whole=1), live
         )
-    path = f"{folder}/{worker}.log"
+    path = f"{folder}/{log_layout.file_name(worker)}"
     stream = url("kept", namespace, path=path, size=kept[worker], end=kept[worker] > KEPT_BYTES)
     return Source(attempt, worker, workers, stream, folder_listing.download(namespace, path))
 
@@ -89,7 +88,8 @@ async def _kept(visit: PageRequest, namespace: str, folder: str) -> dict[str, in
         if refusal.code in (404, 409):
             return {}
         raise
-    return {one["path"].removesuffix(".log"): one["size"] for one in entries if one["path"].endswith(".log")}
+    logs = (one for one in entries if one["path"].endswith(log_layout.SUFFIX))
+    return {one["path"].removesuffix(log_layout.SUFFIX): one["size"] for one in logs}
 
 
 async def _relay(visit: PageRequest, path: str, query: Object, asking: dict[str, str]) -> web.StreamResponse:
@@ -129,6 +129,6 @@ async def _from_file(visit: PageRequest) -> web.StreamResponse:
 
 
 ROUTES = (
-    page("/pods/{namespace}/{name}/log", _from_pod, "whole", verb="watch"),
-    page("/kept/{namespace}", _from_file, "path", "end", verb="watch"),
+    page("/pods/{namespace}/{name}/log", _from_pod, "whole", needs=Needs.SIGN_IN, verb="watch"),
+    page("/kept/{namespace}", _from_file, "path", "end", needs=Needs.SIGN_IN, verb="watch"),
 )

@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from paddle_core import quota_usage
-from paddle_proxy.base.calls import FILES, JOBS
+from paddle_proxy.base.calls import FILES, JOBS, Needs
 from paddle_proxy.console import api_client
 from paddle_proxy.console.page_request import PageRequest, page
 
@@ -33,4 +33,7 @@ async def _storage(visit: PageRequest) -> web.StreamResponse:
     )
 
 
-ROUTES = (page("/quota", _quota, "namespace"), page("/quota/storage", _storage, "namespace"))
+ROUTES = (
+    page("/quota", _quota, "namespace", needs=Needs.SIGN_IN),
+    page("/quota/storage", _storage, "namespace", needs=Needs.SIGN_IN),
+)

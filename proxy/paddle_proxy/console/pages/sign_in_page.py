@@ -137,6 +137,6 @@ ROUTES = (
     dataclasses.replace(action("", _by_password, _in, _form), verb="login"),
     page("/oidc", _depart, "next", needs=Needs.NOTHING),
     page("/oidc/callback", _arrive, "code", "state", "error", needs=Needs.NOTHING, verb="login"),
-    _out := page("/sign-out", _leaving),
+    _out := page("/sign-out", _leaving, needs=Needs.SIGN_IN),
     dataclasses.replace(action("", _sign_out, _out, _leaving), verb="logout"),
 )

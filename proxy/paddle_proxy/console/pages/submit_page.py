@@ -14,6 +14,7 @@ from paddle_core.kube.api import Object
 from paddle_core.problems import InputError, Problem
 from paddle_proxy.api import workspace_check
 from paddle_proxy.api.job_routes import MAX_FILE_BYTES
+from paddle_proxy.base.calls import Needs
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.console import api_client, excerpts, job_form
 from paddle_proxy.console.page_request import PageRequest, action, page
@@ -183,6 +184,6 @@ async def _submit(visit: PageRequest) -> web.StreamResponse:
 
 
 ROUTES = (
-    _shown := page("/submit", _editor, "namespace", "yaml", "like", "folder"),
+    _shown := page("/submit", _editor, "namespace", "yaml", "like", "folder", needs=Needs.SIGN_IN),
     action("", _submit, _shown, _editor, _MAX_FORM),
 )

@@ -1,0 +1,48 @@
+"""Where a job's kept logs are in its owner's home: logs/NAME-UID8/attempt-N/ROLE-RANK.log. No I/O."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+ROOT = "logs"
+SUFFIX = ".log"
+# The start of the UID tells a job from an earlier one of the same name.
+_UID_LENGTH = 8
+
+
+def folder(name: str, uid: str) -> str:
+    return f"{ROOT}/{name}-{uid[:_UID_LENGTH]}"
+
+
+def folder_of(job: dict[str, Any]) -> str:
+    return folder(job["metadata"]["name"], job["metadata"]["uid"])
+
+
+def belongs_to(job_folder: str, uid: str) -> bool:
+    return job_folder.endswith(uid[:_UID_LENGTH])
+
+
+def folders_named(name: str, entries: Iterable[str]) -> list[str]:
+    """The folders of all jobs that have had this name, given the entries of ROOT."""
+    pattern = re.compile(rf"{re.escape(name)}-[0-9a-f]{{{_UID_LENGTH}}}")
+    return [f"{ROOT}/{entry}" for entry in entries if pattern.fullmatch(entry)]
+
+
+def attempt_folder(job_folder: str, attempt: int) -> str:
+    return f"{job_folder}/attempt-{attempt}"
+
+
+def attempts(entries: Iterable[str]) -> list[int]:
+    """The attempts that have logs, in order, given the entries of a job's folder."""
+    found = (re.fullmatch(r"attempt-([0-9]{1,9})", entry) for entry in entries)
+    return sorted(int(match[1]) for match in found if match)
+
+
+def file_name(worker: object, replaced: int = 0) -> str:
+    """The plain name is the latest pod's. Pods that had the rank before it are numbered from 1."""
+    return f"{worker}.{replaced}{SUFFIX}" if replaced else f"{worker}{SUFFIX}"
+
+
+def in_order(workers: Iterable[str]) -> list[str]:
+    """Trainers come before parameter servers, and each role is sorted by rank."""
+    return sorted(workers, key=lambda worker: (worker.startswith("pserver"), len(worker), worker))
