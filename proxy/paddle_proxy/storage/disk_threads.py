@@ -35,7 +35,7 @@ class AbandonedError(Exception):
 
 def pulse() -> None:
     """Long work calls this between steps: it shows that the disk answers, and ends unwanted work."""
-    disk: DiskThread | None = getattr(_here, "lane", None)
+    disk: DiskThread | None = getattr(_here, "disk", None)
     if disk:
         disk.heard = time.monotonic()
         if disk.abandoned:
