@@ -1,7 +1,6 @@
 """The accounts: read from a watch, and changed one at a time against their latest version."""
 
 import asyncio
-import logging
 import time
 import uuid
 from collections.abc import Callable
@@ -10,24 +9,19 @@ from typing import Literal, NoReturn
 from paddle_core import accounts, names
 from paddle_core.accounts import Account
 from paddle_core.kube.api import Api, Object
-from paddle_core.kube.informer import Informer
 from paddle_core.problems import quote, suggest
 from paddle_proxy.base.refusals import Refusal
-
-logger = logging.getLogger(__name__)
+from paddle_proxy.base.stores import SecretStore, retry_on_conflict
 
 # On a new installation the quota controller takes up to 30 s to learn of TrainingJobs.
 PROVISION_SECONDS = 60
-_ATTEMPTS = 20
 
 
-class AccountStore:
+class AccountStore(SecretStore[Account]):
     def __init__(self, api: Api, on_change: Callable[[], None]) -> None:
-        self.informer = Informer(api, accounts.PATH, self._changed, labelSelector=accounts.LABEL)
-        self.all: dict[str, Account] = {}
+        super().__init__(api, accounts.LABEL, accounts.PREFIX, accounts.from_secret, on_change)
+        # What the controller last reported about each account's namespace.
         self.reports: dict[str, str] = {}
-        self._api = api
-        self._on_change = on_change
         self._wakeup = asyncio.Event()
 
     def is_tenant(self, name: str) -> bool:
@@ -76,15 +70,16 @@ class AccountStore:
 
     async def update(self, name: str, edit: Callable[[Account], Account]) -> Account:
         """Stores what `edit` returns. It is called again if the account changes meanwhile, and may refuse."""
-        for _ in range(_ATTEMPTS):
+
+        async def attempt() -> Account:
             before, metadata = await self._read(name) or self._missing(name)
-            if (after := edit(before)) == before:
-                return after
-            body = accounts.to_secret(after, metadata)
-            if secret := await self._api.unless(409, "PUT", accounts.secret_path(name), body):
-                self.informer.offer(secret)
-                return after
-        raise Refusal(409, f'the account "{name}" keeps changing; try again')
+            if (after := edit(before)) != before:
+                await self._write_secret(name, accounts.to_secret(after, metadata))
+            return after
+
+        return await retry_on_conflict(
+            attempt, Refusal(409, f'the account "{name}" keeps changing; try again')
+        )
 
     async def _read(self, name: str) -> tuple[Account, Object] | None:
         secret = await self._api.find(accounts.secret_path(name)) if names.is_dns_label(name) else None
@@ -99,22 +94,13 @@ class AccountStore:
     def _missing(self, name: str) -> NoReturn:
         raise Refusal(404, f"there is no account {quote(name)}{suggest(name, self.all.keys() - {name})}")
 
-    def _changed(self, old: Object | None, new: Object | None) -> None:
-        secret_name = (new or old or {})["metadata"]["name"]
-        if not secret_name.startswith(accounts.PREFIX):
-            return
-        name = secret_name.removeprefix(accounts.PREFIX)
-        self.all.pop(name, None)
-        self.reports.pop(name, None)
-        if new:
-            try:
-                self.all[name] = accounts.from_secret(new)
-                self.reports[name] = accounts.report(new)
-            except ValueError as error:
-                logger.error("ignoring the Secret %s: %s", secret_name, error)
+    def _update_cache(self, key: str, secret: Object | None) -> None:
+        super()._update_cache(key, secret)
+        self.reports.pop(key, None)
+        if secret and key in self.all:
+            self.reports[key] = accounts.report(secret)
         self._wakeup.set()
         self._wakeup.clear()
-        self._on_change()
 
 
 def _why_taken(name: str, holder: Account | None) -> str:

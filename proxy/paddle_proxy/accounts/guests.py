@@ -16,8 +16,8 @@ from typing import Literal
 from paddle_core import accounts, names
 from paddle_core.accounts import Token
 from paddle_core.kube.api import Api, ApiError, Object, UnreachableError
-from paddle_core.kube.informer import Informer
 from paddle_proxy.base.refusals import Refusal
+from paddle_proxy.base.stores import ConflictError, SecretStore, retry_on_conflict
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,6 @@ LABEL = f"{names.GROUP}/guest"
 PREFIX = "paddle-guest-"
 MOST: dict[Kind, int] = {"outsider": 10_000, "applicant": 1000}
 _SWEEP_SECONDS = 300
-_ATTEMPTS = 20
 
 
 @dataclass(frozen=True)
@@ -76,12 +75,10 @@ def decode(secret: Object) -> Guest:
     return guest
 
 
-class GuestStore:
+class GuestStore(SecretStore[Guest]):
     def __init__(self, api: Api, on_change: Callable[[], None]) -> None:
-        self.informer = Informer(api, accounts.PATH, self._changed, labelSelector=LABEL)
-        self.all: dict[str, Guest] = {}
-        self._api = api
-        self._on_change = on_change
+        # A guest's ID is the whole name of its Secret.
+        super().__init__(api, LABEL, "", decode, on_change)
 
     def of_kind(self, kind: Kind) -> dict[str, Guest]:
         now = time.time()
@@ -93,24 +90,20 @@ class GuestStore:
 
     async def update(self, guest_id: str, edit: Callable[[Guest | None], Guest | None]) -> None:
         """None is no guest. `edit` is called again if the record changes meanwhile, and may refuse."""
-        path = f"{accounts.PATH}/{guest_id}"
-        for _ in range(_ATTEMPTS):
+
+        async def attempt() -> None:
             before, metadata = await self._read(guest_id)
             if (after := edit(before)) is None:
-                if not metadata or await self._delete(path, metadata):
-                    return
-                continue
-            if after == before:
-                return
-            if not metadata and len(self.of_kind(after.kind)) >= MOST[after.kind]:
-                raise Refusal(503, "too many people are signing in or up; tell an admin", retry_after=60)
-            own = {"name": guest_id, "labels": {LABEL: after.kind}}
-            body = {"apiVersion": "v1", "kind": "Secret", "type": LABEL, "data": encode(after)}
-            method, target = ("PUT", path) if metadata else ("POST", accounts.PATH)
-            if secret := await self._api.unless(409, method, target, body | {"metadata": metadata | own}):
-                self.informer.offer(secret)
-                return
-        raise Refusal(409, "the record of this sign-in keeps changing; try again")
+                if metadata:
+                    await self._delete(guest_id, metadata)
+            elif after != before:
+                if not metadata and len(self.of_kind(after.kind)) >= MOST[after.kind]:
+                    raise Refusal(503, "too many people are signing in or up; tell an admin", retry_after=60)
+                metadata = metadata | {"name": guest_id, "labels": {LABEL: after.kind}}
+                secret = {"apiVersion": "v1", "kind": "Secret", "type": LABEL, "data": encode(after)}
+                await self._write_secret(guest_id, secret | {"metadata": metadata})
+
+        await retry_on_conflict(attempt, Refusal(409, "the record of this sign-in keeps changing; try again"))
 
     async def run(self) -> None:
         while True:
@@ -124,36 +117,20 @@ class GuestStore:
         for guest_id in [key for key, one in self.all.items() if one.expires <= time.time()]:
             await self.update(guest_id, lambda guest: guest)
 
-    async def _delete(self, path: str, metadata: Object) -> bool:
+    async def _delete(self, guest_id: str, metadata: Object) -> None:
         options = {"preconditions": {"resourceVersion": metadata["resourceVersion"]}}
         try:
-            await self._api.call("DELETE", path, options)
+            await self._api.call("DELETE", self._path(guest_id), options)
         except ApiError as error:
-            if error.code not in (404, 409):
-                raise
-            return False
-        # The watch tells of it a moment later, and the very next request must be refused already.
-        self._changed({"metadata": metadata}, None)
-        return True
+            if error.code in (404, 409):
+                raise ConflictError from None
+            raise
+        # The watch reports the deletion a moment later, but the very next request must already be refused.
+        self._on_event({"metadata": metadata}, None)
 
     async def _read(self, guest_id: str) -> tuple[Guest | None, Object]:
+        """Return the guest, or None if it has expired, and the metadata of its Secret."""
         if not (guest_id.startswith(PREFIX) and names.is_dns_label(guest_id)):
             return None, {}
-        if (secret := await self._api.find(f"{accounts.PATH}/{guest_id}")) is None:
-            return None, {}
-        try:
-            guest = decode(secret)
-        except ValueError as error:
-            raise Refusal(409, f"the Secret {guest_id} cannot be used: {error}") from None
-        self.informer.offer(secret)
-        return guest if guest.expires > time.time() else None, secret["metadata"]
-
-    def _changed(self, old: Object | None, new: Object | None) -> None:
-        name = (new or old or {})["metadata"]["name"]
-        self.all.pop(name, None)
-        if new:
-            try:
-                self.all[name] = decode(new)
-            except ValueError as error:
-                logger.error("ignoring the Secret %s: %s", name, error)
-        self._on_change()
+        guest, metadata = await self._read_record(guest_id)
+        return guest if guest and guest.expires > time.time() else None, metadata

@@ -17,6 +17,7 @@ from paddle_core.job_secrets import INDEX
 from paddle_core.kube.api import APPLY_PATCH, JSON, MERGE_PATCH, ApiError, Object
 from paddle_proxy.base.calls import Call, Resource
 from paddle_proxy.base.refusals import Refusal
+from paddle_proxy.base.stores import ConflictError, retry_on_conflict
 from paddle_proxy.kube import forwarder
 from paddle_proxy.kube.forwarder import Answer
 from paddle_proxy.middleware.request_context import RequestContext
@@ -55,8 +56,8 @@ class TenantSecrets:
         metadata = {"name": name, "labels": {"app.kubernetes.io/managed-by": "paddle-proxy"}}
         secret = {"apiVersion": "v1", "kind": "Secret", "type": kind, "metadata": metadata, "data": data}
         record = {"format": FORMAT, "updated": int(time.time()), "by": self._context.user, **about}
-        for pause in _PAUSES:
-            await asyncio.sleep(pause)
+
+        async def attempt() -> Object | None:
             if known := (await self.index()).get(name):
                 self._context.authorize(dataclasses.replace(self._context.call, verb="update"))
                 ours = secret | {"metadata": metadata | {"uid": known["uid"]}}
@@ -72,12 +73,15 @@ class TenantSecrets:
                     await self._delete(name, uid)
                     raise
                 return None
-        raise Refusal(
+            raise ConflictError
+
+        name_taken = Refusal(
             409,
             f'the namespace has a Secret "{name}" that was not stored through PaddleCloud;'
             " choose another name, or ask an admin to delete it",
             reason="AlreadyExists",
         )
+        return await retry_on_conflict(attempt, name_taken, _PAUSES)
 
     async def _delete(self, name: str, uid: str) -> None:
         answer = await self._send("delete", _SECRETS, name, {"preconditions": {"uid": uid}})

@@ -15,6 +15,7 @@ from paddle_core.kube.api import Api, ApiError, Object, UnreachableError
 from paddle_core.kube.informer import Informer, key_of, version_of
 from paddle_core.revisions import LIVE, PATH, Change, Revision
 from paddle_proxy.base.refusals import Refusal
+from paddle_proxy.base.stores import ConflictError, retry_on_conflict, write_object
 from paddle_proxy.policy.policy_files import Compiled, compile_ahead, compile_files
 
 logger = logging.getLogger(__name__)
@@ -88,21 +89,23 @@ class PolicyStore:
 
     async def write(self, edit: Callable[[], Mapping[str, str]], change: Change) -> Revision:
         """Stores what `edit` returns. It is called again if the policy changes meanwhile, and may refuse."""
-        async with self._writing:
-            for _ in range(_ATTEMPTS):
-                await self._read()
+
+        async def attempt() -> Revision:
+            await self._read()
+            await self._settle()
+            live, files = self._live(), edit()
+            if live and (files != revisions.files_of(live) or self._must_mark(change)):
+                body = revisions.to_config_map(live["metadata"], files, change)
+                await write_object(self._api, self.informer, "PUT", f"{PATH}/{LIVE}", body)
                 await self._settle()
-                live, files = self._live(), edit()
-                if live and (files != revisions.files_of(live) or self._must_mark(change)):
-                    body = revisions.to_config_map(live["metadata"], files, change)
-                    if not (written := await self._api.unless(409, "PUT", f"{PATH}/{LIVE}", body)):
-                        continue
-                    self.informer.offer(written)
-                    await self._settle()
-                for revision in reversed(self.history):
-                    if revision.files == files:
-                        return revision
-        raise Refusal(409, "the policy keeps changing; try again")
+            for revision in reversed(self.history):
+                if revision.files == files:
+                    return revision
+            raise ConflictError
+
+        async with self._writing:
+            give_up = Refusal(409, "the policy keeps changing; try again")
+            return await retry_on_conflict(attempt, give_up, (0,) * _ATTEMPTS)
 
     def _must_mark(self, change: Change) -> bool:
         """A removal that drops no line is a revision all the same, if a rollback could bring one back."""

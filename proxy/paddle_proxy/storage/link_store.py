@@ -2,17 +2,14 @@
 
 import base64
 import json
-import logging
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
 from paddle_core import accounts, names
 from paddle_core.kube.api import Api, Object
-from paddle_core.kube.informer import Informer
 from paddle_proxy.base.refusals import Refusal
-
-logger = logging.getLogger(__name__)
+from paddle_proxy.base.stores import SecretStore, retry_on_conflict
 
 FORMAT = 1
 LABEL = f"{names.GROUP}/links"
@@ -20,7 +17,6 @@ PREFIX = "links-"
 MAX_LINKS = 100
 DEFAULT_SECONDS = 7 * 86_400
 MAX_SECONDS = 90 * 86_400
-_ATTEMPTS = 20
 
 
 @dataclass(frozen=True)
@@ -60,54 +56,28 @@ def decode(secret: Object) -> list[Link]:
     return links
 
 
-class LinkStore:
+class LinkStore(SecretStore[list[Link]]):
     def __init__(self, api: Api, on_change: Callable[[], None]) -> None:
-        self.informer = Informer(api, accounts.PATH, self._changed, labelSelector=LABEL)
-        self.all: dict[str, list[Link]] = {}
-        self._api = api
-        self._on_change = on_change
+        super().__init__(api, LABEL, PREFIX, decode, on_change)
 
     async def fresh(self, namespace: str) -> list[Link]:
-        """From the API server, since another replica may have written a moment ago."""
+        """Read the unexpired links from the API server, since another replica may have just written."""
         return (await self._read(namespace))[0]
 
     async def update(self, namespace: str, edit: Callable[[list[Link]], list[Link]]) -> None:
-        """`edit` gets the unexpired links. It is called again if they change meanwhile, and may refuse."""
-        for _ in range(_ATTEMPTS):
+        """Store what `edit` makes of the unexpired links. It may refuse, and runs again after a conflict."""
+
+        async def attempt() -> None:
             before, metadata = await self._read(namespace)
-            body = {"apiVersion": "v1", "kind": "Secret", "type": LABEL, "data": encode(edit(before))}
-            owner = await self._api.call("GET", accounts.secret_path(namespace))
-            # Kubernetes then deletes the record along with the account.
-            reference = {"apiVersion": "v1", "kind": "Secret"} | {
-                key: owner["metadata"][key] for key in ("name", "uid")
-            }
-            own = {"name": PREFIX + namespace, "labels": {LABEL: "true"}, "ownerReferences": [reference]}
-            method, path = ("PUT", _path(namespace)) if metadata else ("POST", accounts.PATH)
-            if secret := await self._api.unless(409, method, path, body | {"metadata": metadata | own}):
-                self.informer.offer(secret)
-                return
-        raise Refusal(409, f'the links of "{namespace}" keep changing; try again')
+            secret = {"apiVersion": "v1", "kind": "Secret", "type": LABEL, "data": encode(edit(before))}
+            account = (await self._api.call("GET", accounts.secret_path(namespace)))["metadata"]
+            # With this owner, Kubernetes deletes the links along with the account.
+            owner = {"apiVersion": "v1", "kind": "Secret", "name": account["name"], "uid": account["uid"]}
+            ours = {"name": PREFIX + namespace, "labels": {LABEL: "true"}, "ownerReferences": [owner]}
+            await self._write_secret(namespace, secret | {"metadata": metadata | ours})
+
+        await retry_on_conflict(attempt, Refusal(409, f'the links of "{namespace}" keep changing; try again'))
 
     async def _read(self, namespace: str) -> tuple[list[Link], Object]:
-        if (secret := await self._api.find(_path(namespace))) is None:
-            return [], {}
-        try:
-            links = decode(secret)
-        except ValueError as error:
-            raise Refusal(409, f"the Secret {PREFIX}{namespace} cannot be used: {error}") from None
-        self.informer.offer(secret)
-        return [link for link in links if link.expires > time.time()], secret["metadata"]
-
-    def _changed(self, old: Object | None, new: Object | None) -> None:
-        name = (new or old or {})["metadata"]["name"]
-        self.all.pop(name.removeprefix(PREFIX), None)
-        if new:
-            try:
-                self.all[name.removeprefix(PREFIX)] = decode(new)
-            except ValueError as error:
-                logger.error("ignoring the Secret %s: %s", name, error)
-        self._on_change()
-
-
-def _path(namespace: str) -> str:
-    return f"{accounts.PATH}/{PREFIX}{namespace}"
+        links, metadata = await self._read_record(namespace)
+        return [link for link in links or () if link.expires > time.time()], metadata
