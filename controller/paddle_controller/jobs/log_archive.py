@@ -125,7 +125,7 @@ async def tail(api: Api, log_folder: LogFolder, pod: Pod, following: asyncio.Eve
             raise ApiError(response.status, await response.read())
         if following:
             following.set()
-        async for chunk in response.content.iter_any():
+        async for chunk in response.chunks():
             text += chunk
             if len(text) > cap:
                 del text[:-cap]

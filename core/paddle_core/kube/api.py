@@ -11,13 +11,12 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any, Self
 from urllib.parse import urlencode
 
-import aiohttp
 import orjson
-from aiohttp.http import HttpProcessingError
 
 from paddle_core import __version__
+from paddle_core.kube.byte_stream import ByteStream
 from paddle_core.kube.cluster_credentials import Access, Credentials
-from paddle_core.kube.connection_pool import Headers, Pool, Reply, Request, Waiting
+from paddle_core.kube.connection_pool import ConnectionPool, Headers, Reply, Request, TransportError
 
 Object = dict[str, Any]
 Query = Mapping[str, str] | Sequence[tuple[str, str]]
@@ -30,7 +29,6 @@ APPLY_PATCH = "application/apply-patch+yaml"
 _CALL_SECONDS = 65
 # With pauses that grow, about 2 s in all.
 _QUOTA_TRIES = 12
-_FAULTS = (aiohttp.ClientError, HttpProcessingError, TimeoutError)
 _HUNG = "the Kubernetes API server cannot be reached (it does not answer)"
 
 
@@ -59,10 +57,10 @@ class ApiError(Exception):
 class Api:
     def __init__(self, credentials: Credentials, program: str) -> None:
         self.hung = False
-        self._unanswered: Waiting = set()
+        self._unanswered: set[ByteStream] = set()
         self._credentials = credentials
         self._headers = {"User-Agent": f"{program}/{__version__}", "Accept": JSON}
-        self._pool: Pool | None = None
+        self._pool: ConnectionPool | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -77,7 +75,7 @@ class Api:
         """While it is, every call but a probe fails at once, and so do those that wait for an answer."""
         self.hung = hung
         while hung and self._unanswered:
-            self._unanswered.pop().set_exception(UnreachableError(_HUNG))
+            self._unanswered.pop().abort(UnreachableError(_HUNG))
 
     @contextlib.asynccontextmanager
     async def open(
@@ -99,19 +97,16 @@ class Api:
         target = f"{path}?{urlencode(query)}" if query else path
         sent = [*{**self._headers, **(headers or {})}.items(), *repeated]
         request = Request(method, target, sent, body or b"", None if stream else _CALL_SECONDS, lean)
-        waiting: Waiting = set() if probe else self._unanswered
         try:
-            pool, reply = await self._send(request, waiting)
-        except (*_FAULTS, OSError) as error:
-            raise _unreachable(error) from None
-        try:
-            yield reply
-        except _FAULTS as error:
-            raise _unreachable(error) from None
-        finally:
-            pool.release(reply)
+            pool, reply = await self._send(request, set() if probe else self._unanswered)
+            try:
+                yield reply
+            finally:
+                pool.release(reply)
+        except TransportError as error:
+            raise UnreachableError(f"the Kubernetes API server cannot be reached ({error})") from None
 
-    async def _send(self, request: Request, waiting: Waiting) -> tuple[Pool, Reply]:
+    async def _send(self, request: Request, waiting: set[ByteStream]) -> tuple[ConnectionPool, Reply]:
         access = await self._credentials.get()
         for renewed in (False, True):
             pool = self._pool_for(access)
@@ -123,11 +118,11 @@ class Api:
                 access = await self._credentials.renew(access)
         raise UnreachableError("the Kubernetes API server does not accept this server's credentials")
 
-    def _pool_for(self, access: Access) -> Pool:
-        if self._pool is None or not self._pool.fits(access):
+    def _pool_for(self, access: Access) -> ConnectionPool:
+        if self._pool is None or not self._pool.matches(access):
             if self._pool:
                 self._pool.close()
-            self._pool = Pool(access)
+            self._pool = ConnectionPool(access)
         return self._pool
 
     async def call(
@@ -188,15 +183,10 @@ def _is_quota_admission(details: Object | None) -> bool:
     return details is not None and details.get("kind") == "resourcequotas" and "causes" not in details
 
 
-def _unreachable(error: Exception) -> UnreachableError:
-    """Only the type: an error's text may quote what was sent or received."""
-    return UnreachableError(f"the Kubernetes API server cannot be reached ({type(error).__name__})")
-
-
 async def lines(response: Reply) -> AsyncIterator[bytes]:
     """Each whole line of a stream. aiohttp's own reader gives up on a line as long as a large event."""
     pending = b""
-    async for chunk in response.content.iter_any():
+    async for chunk in response.chunks():
         *whole, pending = (pending + chunk).split(b"\n")
         # A watch is idle for most of its life, and must not hold on to its last burst meanwhile.
         del chunk

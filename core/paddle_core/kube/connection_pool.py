@@ -1,139 +1,237 @@
-"""Kept-alive connections to the API server.
+"""HTTP/1.1 to the API server, on connections that are kept alive. httptools parses the replies.
 
-aiohttp parses each reply and controls its flow. Its ClientSession is left out: building a request there, with
-URLs, cookies, tracing and redirects, is a large part of what a short call costs.
+aiohttp's ClientSession is not used. Building a request there, with URLs, cookies, tracing and redirects, is a
+large part of what a short call costs, and it cannot hand over a connection that was upgraded to SPDY.
 """
 
 import asyncio
 import re
 import time
-from asyncio.sslproto import SSLProtocol
 from collections import deque
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
 
-import aiohttp
-from aiohttp.client_proto import ResponseHandler
-from aiohttp.http import RawResponseMessage
+import httptools
+from multidict import CIMultiDict
 from yarl import URL
 
+from paddle_core.kube.byte_stream import ByteStream
 from paddle_core.kube.cluster_credentials import Access
 
 Headers = Sequence[tuple[str, str]]
-# Holds a connection until the head of its reply has come, so that its owner can give up on it.
-Waiting = set["_Connection"]
 
 _CONNECT_SECONDS = 5
-# Less than any load balancer's, so that a request is seldom sent into a connection that is being closed.
+# This is less than any load balancer's, so that a request is seldom sent on a connection that is closing.
 IDLE_SECONDS = 15
-# HTTP lets these be sent again when a used connection turns out to be closed.
-_REPEATABLE = ("GET", "PUT", "DELETE")
-_BUFFER_BYTES, _LEAN_BYTES = 2**18, 2**12
+# HTTP allows these methods to be sent again when a used connection turns out to be closed.
+_IDEMPOTENT_METHODS = ("GET", "PUT", "DELETE")
+_BUFFER_BYTES, _SMALL_BUFFER_BYTES = 2**18, 2**12
+# Go's own limit on the headers of a message.
+_MAX_HEAD_BYTES = 2**20
 _TARGET = re.compile(r"/[!-~]*")
 
 
-class Request(NamedTuple):
-    """`patience` is the longest silence, in seconds. `lean` is for a stream of which there are thousands."""
+class TransportError(Exception):
+    """The connection failed, or its bytes were not HTTP. The text is only the name of the failure."""
 
+
+class ServerDisconnectedError(ConnectionError):
+    """The server closed the connection before its reply was complete."""
+
+
+class InvalidReplyError(Exception):
+    """The server's bytes are not one valid HTTP reply."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
     method: str
     target: str
     headers: Headers
     body: bytes
-    patience: float | None
-    lean: bool
+    # The longest silence that is tolerated, in seconds.
+    timeout: float | None
+    # For a stream of which there may be thousands. It gets a connection of its own, with small buffers.
+    small_buffers: bool
 
 
-class _LeanTls(SSLProtocol):
-    """A TLS connection's buffers stay as large as its largest read. The loop's own reads up to 256 KiB."""
+class _Message:
+    """Collects the parts of one reply, as httptools reports them."""
 
-    max_size = _LEAN_BYTES
+    def __init__(self) -> None:
+        self.status = 0
+        self.headers: CIMultiDict[str] = CIMultiDict()
+        self.body: list[bytes] = []
+        self.complete = self.keep_alive = False
+        self.parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
 
+    def on_message_begin(self) -> None:
+        if self.complete:
+            raise InvalidReplyError
 
-class _Connection(ResponseHandler):
-    """aiohttp's parser pauses for a slow reader, and calls what it then holds a cut if the server closes."""
+    def on_header(self, name: bytes, value: bytes) -> None:
+        # Trailers come after the status is set, and are left out.
+        if not self.status:
+            self.headers.add(name.decode(), value.decode(errors="surrogateescape").rstrip(" \t"))
 
-    content: aiohttp.StreamReader | None = None
+    def on_headers_complete(self) -> None:
+        assert self.parser
+        status = self.parser.get_status_code()
+        if status >= 200 or status == 101:
+            self.status, self.keep_alive = status, self.parser.should_keep_alive()
+        else:
+            self.headers.clear()
 
-    def connection_lost(self, exc: BaseException | None) -> None:
-        parsed = -1
-        while self.content and not self.content.is_eof() and parsed < (parsed := self.content.total_bytes):
-            self.data_received(b"")
-        super().connection_lost(exc)
+    def on_body(self, data: bytes) -> None:
+        self.body.append(data)
+
+    def on_message_complete(self) -> None:
+        self.complete = bool(self.status)
+
+    def ends_with_connection(self) -> bool:
+        """Whether the reply states no length, so that only the closing of the connection marks its end."""
+        chunked = "chunked" in self.headers.get("Transfer-Encoding", "").lower()
+        return bool(self.status) and not chunked and "Content-Length" not in self.headers
 
 
 class Reply:
-    """A reply whose head has come."""
+    """A reply whose status and headers have arrived. Reading its body may raise TransportError."""
 
-    def __init__(
-        self, connection: _Connection, head: RawResponseMessage, content: aiohttp.StreamReader
-    ) -> None:
-        self.connection = connection
-        self.status = head.code
-        self.headers = head.headers
-        self.content = content
+    def __init__(self, stream: ByteStream, timeout: float | None, reusable: bool) -> None:
+        # After a 101, this carries the bytes of the new protocol.
+        self.stream = stream
+        self._timeout = timeout
+        self._reusable = reusable
+        self._message = _Message()
         self._body: bytes | None = None
+
+    @property
+    def status(self) -> int:
+        return self._message.status
+
+    @property
+    def headers(self) -> CIMultiDict[str]:
+        return self._message.headers
 
     @property
     def content_type(self) -> str:
         return self.headers.get("Content-Type", "").partition(";")[0].strip().lower()
 
     async def read(self) -> bytes:
+        """Return the whole body. A second call returns it again."""
         if self._body is None:
-            self._body = await self.content.read()
+            parts = []
+            while chunk := await self.read_chunk():
+                parts.append(chunk)
+            self._body = b"".join(parts)
         return self._body
 
+    async def read_chunk(self) -> bytes:
+        """Return the next part of the body, or b"" at its end."""
+        message = self._message
+        try:
+            while not (message.body or message.complete):
+                self._parse(await self.stream.read(self._timeout))
+        except (OSError, InvalidReplyError) as error:
+            raise TransportError(type(error).__name__) from None
+        chunk = b"".join(message.body)
+        message.body.clear()
+        return chunk
 
-class Pool:
-    """The connections that were made with one server's address and one set of certificates."""
+    async def chunks(self) -> AsyncIterator[bytes]:
+        """Yield the parts of the body as they arrive."""
+        while chunk := await self.read_chunk():
+            yield chunk
+            # A stream may be idle for long, and must not hold its last chunk meanwhile.
+            del chunk
+
+    async def read_head(self) -> None:
+        received = 0
+        while not self._message.status:
+            if received > _MAX_HEAD_BYTES:
+                raise InvalidReplyError
+            data = await self.stream.read(self._timeout)
+            received += len(data)
+            self._parse(data)
+
+    def finish(self) -> bool:
+        """End the reply. Return whether all of it came and nothing more, so the connection can be reused."""
+        message = self._message
+        # The parser and the message refer to each other, which would keep both until a garbage collection.
+        message.parser = None
+        return self._reusable and message.complete and message.keep_alive and self.stream.is_quiet
+
+    def _parse(self, data: bytes) -> None:
+        message = self._message
+        if not data:
+            if not message.ends_with_connection():
+                raise ServerDisconnectedError
+            message.complete = True
+        elif message.parser is None:
+            raise InvalidReplyError
+        else:
+            try:
+                message.parser.feed_data(data)
+            except httptools.HttpParserUpgrade as upgrade:
+                self.stream.unread(data[upgrade.args[0] :])
+                message.complete, self._reusable = True, False
+            except httptools.HttpParserError:
+                # Bytes after a complete reply spoil only the connection.
+                self._reusable = False
+                if not message.complete:
+                    raise InvalidReplyError from None
+
+
+class ConnectionPool:
+    """The connections to one server's address that were made with one set of certificates."""
 
     def __init__(self, access: Access) -> None:
         self._access = access
         self._url = URL(access.server)
         self._prefix = self._url.raw_path.rstrip("/")
         self._host = self._url.host_port_subcomponent
-        # The one used last is on the right, and is taken first.
-        self._idle: deque[tuple[float, _Connection]] = deque()
+        self._scratch = memoryview(bytearray(_BUFFER_BYTES))
+        # The connection that was used last is on the right, and is taken first.
+        self._idle: deque[tuple[float, ByteStream]] = deque()
         self._closed = False
 
-    def fits(self, access: Access) -> bool:
+    def matches(self, access: Access) -> bool:
         ours = self._access
         return (ours.server, ours.tls, ours.server_name) == (access.server, access.tls, access.server_name)
 
-    async def send(self, request: Request, credentials: Headers, waiting: Waiting) -> Reply:
-        """The caller owes a `release`."""
-        data = self._head(request, credentials) + request.body
-        upgrade = "Upgrade" in dict(request.headers)
-        if not (upgrade or request.lean) and (connection := self._take()) is not None:
-            try:
-                return await _exchange(connection, data, request, waiting)
-            except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
-                if request.method not in _REPEATABLE:
-                    raise
-        connection = await self._connect(request.lean)
-        # After a failed upgrade the API server may have left the connection joined to a kubelet.
-        if upgrade or request.lean:
-            connection.force_close()
-        return await _exchange(connection, data, request, waiting)
+    async def send(self, request: Request, credentials: Headers, waiting: set[ByteStream]) -> Reply:
+        """Send the request, and return its reply, which the caller must `release`.
+
+        The connection is in `waiting` until the reply's head has come, so that the caller can abort it.
+        """
+        data = self._encode_head(request, credentials) + request.body
+        # After a failed upgrade, the API server may have left the connection joined to a kubelet.
+        reusable = not (request.small_buffers or "Upgrade" in dict(request.headers))
+        try:
+            if reusable and (stream := self._take_idle()):
+                try:
+                    return await _exchange(Reply(stream, request.timeout, reusable), data, waiting)
+                except OSError as error:
+                    if isinstance(error, TimeoutError) or request.method not in _IDEMPOTENT_METHODS:
+                        raise
+            stream = await self._connect(request.small_buffers)
+            return await _exchange(Reply(stream, request.timeout, reusable), data, waiting)
+        except (OSError, InvalidReplyError) as error:
+            # The error's own text might quote what was sent or received.
+            raise TransportError(type(error).__name__) from None
 
     def release(self, reply: Reply) -> None:
-        """A connection is kept only if its whole reply has come, and nothing more."""
-        connection = reply.connection
-        if (
-            self._closed
-            or connection.should_close
-            or not reply.content.is_eof()
-            or not connection.is_connected()
-        ):
-            _cut(connection)
+        if reply.finish() and not self._closed:
+            self._idle.append((time.monotonic(), reply.stream))
         else:
-            self._idle.append((time.monotonic(), connection))
+            reply.stream.abort()
 
     def close(self) -> None:
         self._closed = True
         while self._idle:
-            _cut(self._idle.pop()[1])
+            self._idle.pop()[1].abort()
 
-    def _head(self, request: Request, credentials: Headers) -> bytes:
+    def _encode_head(self, request: Request, credentials: Headers) -> bytes:
         lines = [f"{request.method} {self._prefix}{request.target} HTTP/1.1", f"Host: {self._host}"]
         lines += [f"{name}: {value}" for name, value in (*request.headers, *credentials)]
         if request.body or request.method != "GET":
@@ -142,74 +240,40 @@ class Pool:
             raise ValueError("a request's target or header holds a character that would end it")
         return "\r\n".join([*lines, "\r\n"]).encode()
 
-    def _take(self) -> _Connection | None:
+    def _take_idle(self) -> ByteStream | None:
         while self._idle and self._idle[0][0] < time.monotonic() - IDLE_SECONDS:
-            _cut(self._idle.popleft()[1])
+            self._idle.popleft()[1].abort()
         while self._idle:
-            if (connection := self._idle.pop()[1]).is_connected() and not connection.should_close:
-                return connection
-            _cut(connection)
+            if (stream := self._idle.pop()[1]).is_quiet:
+                return stream
+            stream.abort()
         return None
 
-    async def _connect(self, lean: bool) -> _Connection:
-        loop, host, port = asyncio.get_running_loop(), self._url.raw_host, self._url.port
+    async def _connect(self, small_buffers: bool) -> ByteStream:
+        host, port = self._url.raw_host, self._url.port
         if not (host and port):
-            raise aiohttp.InvalidURL("")
-        connection, tls, name = (
-            _Connection(loop),
-            self._access.tls,
-            self._access.server_name or host.rstrip("."),
-        )
+            raise TransportError("InvalidURL")
+        stream = ByteStream(self._scratch[:_SMALL_BUFFER_BYTES] if small_buffers else self._scratch)
         async with asyncio.timeout(_CONNECT_SECONDS):
-            if self._url.scheme != "https":
-                await loop.create_connection(lambda: connection, host, port)
-            elif not lean:
-                await loop.create_connection(lambda: connection, host, port, ssl=tls, server_hostname=name)
-            else:
-                shaken = loop.create_future()
-                plain, _ = await loop.create_connection(
-                    lambda: _LeanTls(loop, connection, tls, shaken, server_hostname=name), host, port
-                )
+            await asyncio.get_running_loop().create_connection(lambda: stream, host, port)
+            if self._url.scheme == "https":
                 try:
-                    await shaken
+                    await stream.start_tls(self._access.tls, self._access.server_name or host.rstrip("."))
                 except BaseException:
-                    plain.abort()
+                    stream.abort()
                     raise
-        # A paused TLS transport would read ahead, and drop what it had read when the server closed. This way
-        # a slow reader's data waits in the kernel, and so does a burst on thousands of watches.
-        if self._url.scheme == "https":
-            secured: Any = connection.transport
-            secured.set_read_buffer_limits(1, 0)
-        return connection
+        return stream
 
 
-async def _exchange(connection: _Connection, data: bytes, request: Request, waiting: Waiting) -> Reply:
-    waiting.add(connection)
+async def _exchange(reply: Reply, request: bytes, waiting: set[ByteStream]) -> Reply:
+    waiting.add(reply.stream)
     try:
-        if connection.transport is None:
-            raise aiohttp.ServerDisconnectedError
-        connection.set_response_params(
-            read_until_eof=True,
-            auto_decompress=False,
-            read_timeout=request.patience,
-            read_bufsize=_LEAN_BYTES if request.lean else _BUFFER_BYTES,
-        )
-        connection.transport.write(data)
-        connection.start_timeout()
-        head, content = await connection.read()
-        while head.code < 200 and head.code != 101:
-            connection.start_timeout()
-            head, content = await connection.read()
+        reply.stream.write(request)
+        await reply.read_head()
     except BaseException:
-        _cut(connection)
+        reply.finish()
+        reply.stream.abort()
         raise
     finally:
-        waiting.discard(connection)
-    connection.content = content
-    return Reply(connection, head, content)
-
-
-def _cut(connection: _Connection) -> None:
-    """Closing politely would wait for a server that may be gone."""
-    if connection.transport:
-        connection.transport.abort()
+        waiting.discard(reply.stream)
+    return reply

@@ -193,7 +193,7 @@ async def _read(
                 return (await whole(response)).response()
             head = b""
             while len(head) < _BUFFERED_BYTES:
-                if not (chunk := await response.content.readany()):
+                if not (chunk := await response.read_chunk()):
                     answer = Answer(200, headers_of(response), head)
                     turn.finish((context.audit.id, answer))
                     return answer.response()
@@ -214,5 +214,5 @@ def _streams(call: Call) -> bool:
 
 async def _chunks(head: bytes, response: Reply) -> AsyncIterator[bytes]:
     yield head
-    async for chunk in response.content.iter_any():
+    async for chunk in response.chunks():
         yield chunk

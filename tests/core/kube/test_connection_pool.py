@@ -169,7 +169,7 @@ def test_a_slow_reader_gets_all_that_the_server_sent_before_it_closed(tmp_path, 
             # The server's close needs a moment to arrive, unless the sockets' buffers hold it back.
             await asyncio.wait([served], timeout=2)
             await asyncio.sleep(0.1)
-            async for chunk in reply.content.iter_any():
+            async for chunk in reply.chunks():
                 count += len(chunk)
                 await asyncio.sleep(0.01)
         await served
