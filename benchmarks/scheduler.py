@@ -17,7 +17,7 @@ from paddle_controller.scheduler.model import (
     Resources,
     Taint,
 )
-from paddle_core.jobs import Placement, Toleration
+from paddle_core.job_spec import Placement, Toleration
 
 GI = 2**30
 _RUNS = 5

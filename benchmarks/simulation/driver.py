@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from paddle_controller.jobs import resize, scheduler_input, state_machine
-from paddle_controller.jobs.job_status import Status
 from paddle_controller.jobs.members import PSERVER, TRAINER, Member
 from paddle_controller.jobs.observed import ObservedJob, Step
 from paddle_controller.jobs.pod_state import Pod
@@ -19,8 +18,9 @@ from paddle_controller.scheduler.model import (
     Node,
     Resources,
 )
-from paddle_core import jobs
-from paddle_core.jobs import Job
+from paddle_core import job_spec
+from paddle_core.job_spec import JobSpec
+from paddle_core.job_status import Status
 
 from .clusters import TICK, Assumptions, Machines, Tenant
 
@@ -57,13 +57,13 @@ class Trace:
     trainers_stopped: set[str] = field(default_factory=set)
 
 
-def _job(name: str, case: Case) -> Job:
+def _job(name: str, case: Case) -> JobSpec:
     trainer = {"entrypoint": "train", "min-instance": case.fewest, "max-instance": case.most}
     spec = {
         "trainer": trainer | {"resources": {"requests": {"cpu": 5, "memory": "8Gi"}}},
         "pserver": {"min-instance": 10, "resources": {"requests": {"cpu": 4}}},
     }
-    return jobs.read({"metadata": {"namespace": "lab", "name": name, "uid": name}, "spec": spec})
+    return job_spec.read({"metadata": {"namespace": "lab", "name": name, "uid": name}, "spec": spec})
 
 
 class Simulation:

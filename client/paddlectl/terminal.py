@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 import click
 
-from paddle_core import control_characters, durations
+from paddle_core import durations, formatting
 
 _TINTS = {
     **dict.fromkeys(("Pending", "Restarting", "Suspended", "Stopping", "Warning"), "yellow"),
@@ -19,7 +19,7 @@ _TINTS = {
 }
 
 
-plain = control_characters.plain
+plain = formatting.escape_controls
 
 
 def note(text: str) -> None:

@@ -20,14 +20,17 @@ class LimitsInformer:
     def _changed(self, old: Object | None, new: Object | None) -> None:
         if not revisions.number_of((new or old or {})["metadata"]["name"]):
             return
-        for revision in reversed(revisions.history(self.informer.objects.values())):
-            try:
-                found = limits.parse(revision.files[revisions.LIMITS].removeprefix("\ufeff"))
-            except InputError as error:
-                logger.error("passing over the limits in %s: %s", revision.name, error)
-                continue
-            if found != self.current:
-                self.current = found
-                for listener in self.listeners:
-                    listener()
-            return
+        history = revisions.history(self.informer.objects.values())
+        in_force = revisions.load_newest_usable(history, _parse_limits)
+        if in_force and in_force != self.current:
+            self.current = in_force
+            for listener in self.listeners:
+                listener()
+
+
+def _parse_limits(revision: revisions.Revision) -> limits.Limits | None:
+    try:
+        return limits.parse(revision.files[revisions.LIMITS])
+    except InputError as error:
+        logger.error("passing over the limits in %s: %s", revision.name, error)
+        return None

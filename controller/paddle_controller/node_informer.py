@@ -7,8 +7,8 @@ from paddle_controller import egress_rules
 from paddle_controller.egress_rules import Network
 from paddle_controller.scheduler.model import ForeignPendingPod, Node, Resources, Taint
 from paddle_core import names, quantities
-from paddle_core.amounts import Amounts
-from paddle_core.jobs import Placement, Toleration
+from paddle_core.compute_resources import Amounts
+from paddle_core.job_spec import Placement, Toleration
 from paddle_core.kube.api import Api, Object
 from paddle_core.kube.informer import Informer, Key, key_of
 

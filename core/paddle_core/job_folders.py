@@ -1,29 +1,38 @@
-"""The folders in storage that a job works in. No I/O."""
+"""The folders in storage that a job works in. No I/O.
+
+These functions read the manifest rather than the spec, so that they also work for an invalid job.
+"""
 
 import posixpath
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import Any
 
-from paddle_core import job_summary, names
+from paddle_core import names
 from paddle_core.problems import quote
+from paddle_core.training_job import TrainingJob
 
+CHECKPOINT_VARIABLE = "PADDLE_CLOUD_CHECKPOINT_DIR"
 _SHOWN_JOBS = 5
 
 
-def checkpoint_folder(job: dict[str, Any], home: str) -> str:
-    """As the job's pods see it. Empty if its name is kept in a secret."""
-    metadata = job["metadata"]
-    moved = [one for one in job["spec"].get("env", ()) if one["name"] == "PADDLE_CLOUD_CHECKPOINT_DIR"]
-    if moved:
-        return posixpath.normpath(str(moved[-1]["value"])) if moved[-1].get("value") else ""
-    return f"{home}/checkpoints/{metadata['name']}-{metadata['uid'][:8]}"
+def default_checkpoint_folder(home: str, name: str, uid: str) -> str:
+    return f"{home}/checkpoints/{name}-{uid[:8]}"
+
+
+def checkpoint_folder(job: TrainingJob, home: str) -> str:
+    """The job's checkpoint folder as its pods see it. It is empty if the job takes the path from a secret."""
+    for variable in reversed(job.manifest.get("spec", {}).get("env", ())):
+        if variable["name"] == CHECKPOINT_VARIABLE:
+            return posixpath.normpath(str(variable["value"])) if variable.get("value") else ""
+    return default_checkpoint_folder(home, job.name, job.uid)
 
 
 def unmounted(workspace: str, namespace: str, datacenter: str) -> str:
-    """Why a job's pods would not have this part of storage; empty if they would, or if it is in the image.
+    """Say why a job's pods would not have `workspace` mounted.
 
-    An empty `namespace` or `datacenter` is one that is not known.
+    The result is empty if they would, or if the path is not under /pfs and so is part of the image.
+    Pass an empty `namespace` or `datacenter` if it is not known.
     """
     match PurePosixPath(posixpath.normpath(workspace)).parts[1:]:
         case ("pfs", other, *_) if datacenter and other != datacenter:
@@ -37,22 +46,26 @@ def unmounted(workspace: str, namespace: str, datacenter: str) -> str:
     return ""
 
 
-def in_use(path: str, jobs: Iterable[dict[str, Any]], datacenter: str) -> str:
-    """Says which unfinished jobs would lose their working or checkpoint folder with `path`. Empty for none.
+def describe_jobs_using(path: str, jobs: Iterable[TrainingJob], datacenter: str) -> str:
+    """Name the unfinished jobs whose workspace or checkpoint folder is in `path`; empty if there are none.
 
     `path` is spelled as a pod sees it.
     """
     users = []
     for job in jobs:
-        status = job_summary.status(job)
-        if status["phase"] in names.FINISHED or "spec" not in job:
+        if job.status.is_finished or "spec" not in job.manifest:
             continue
-        home = names.home_path(datacenter, job["metadata"]["namespace"])
-        folders = [job["spec"].get("trainer", {}).get("workspace") or ""]
-        folders += [checkpoint_folder(job, home)] if status["attempt"] else []
-        if any(PurePosixPath(posixpath.normpath(one)).is_relative_to(path) for one in folders):
-            users.append(f"{job['metadata']['name']} ({status['phase']})")
+        folders = [job.manifest["spec"].get("trainer", {}).get("workspace") or ""]
+        if job.status.attempt:
+            folders.append(checkpoint_folder(job, names.home_path(datacenter, job.namespace)))
+        if any(PurePosixPath(posixpath.normpath(folder)).is_relative_to(path) for folder in folders):
+            users.append(f"{job.name} ({job.status.phase})")
     if not users:
         return ""
     more = f" and {len(users) - _SHOWN_JOBS} more" if len(users) > _SHOWN_JOBS else ""
     return f"the unfinished job{'s' * (len(users) > 1)} {', '.join(users[:_SHOWN_JOBS])}{more}"
+
+
+def in_use(path: str, jobs: Iterable[dict[str, Any]], datacenter: str) -> str:
+    """Deprecated: use `describe_jobs_using`."""
+    return describe_jobs_using(path, map(TrainingJob.read, jobs), datacenter)

@@ -36,7 +36,7 @@ def added_key_secret(secret: str, key: str) -> str:
     return f"{secret}.key-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
 
 
-def holder(index: Mapping[str, str], secret: str, key: str) -> str:
+def secret_for_key(index: Mapping[str, str], secret: str, key: str) -> str:
     """The Secret that has this key, or will once it is added. `index` is the data of the ConfigMap INDEX."""
     added = added_key_secret(secret, key)
     try:

@@ -1,21 +1,35 @@
 """What the client and the console show of a job, its pods and its events. No I/O."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from paddle_core import amounts
-from paddle_core.amounts import Amounts
-from paddle_core.plain_numbers import counted, size
+from paddle_core.formatting import format_count, format_size
+
+if TYPE_CHECKING:
+    from paddle_core.job_spec import JobSpec, Role
 
 Object = dict[str, Any]
 
 
-def status(job: Object) -> Object:
-    """A job has none until the controller has seen it."""
-    return {"phase": "Pending", "message": "", "attempt": 0, **job.get("status", {})}
+def describe_trainers(spec: "JobSpec") -> str:
+    """Such as `2 to 4 trainers (1 CPU, 1Gi each)`."""
+    prefix = f"{spec.min_trainers} to " if spec.max_trainers > spec.min_trainers else ""
+    return prefix + _describe_role(spec.trainer, spec.max_trainers, "trainer")
+
+
+def describe_pservers(spec: "JobSpec") -> str:
+    """Such as `1 parameter server (1 CPU, 1Gi)`; empty if the job has none."""
+    return _describe_role(spec.pserver, spec.pservers, "parameter server") if spec.pservers else ""
+
+
+def _describe_role(role: "Role", count: int, noun: str) -> str:
+    requests = role.requests
+    needs = [format_count(requests.millicores / 1000, "CPU"), format_size(requests.memory)]
+    needs += [format_count(requests.gpus, "GPU")] if requests.gpus else []
+    return f"{format_count(count, noun)} ({', '.join(needs)}{' each' if count > 1 else ''})"
 
 
 def pod_state(pod: Object) -> tuple[str, str | None]:
-    """Its phase, and what more there is to say."""
+    """The pod's phase, and a detail such as its exit code or why it waits."""
     status = pod.get("status", {})
     state = (status.get("containerStatuses") or [{}])[0].get("state", {})
     phase, detail = status.get("phase", "Pending"), state.get("waiting", {}).get("reason")
@@ -27,8 +41,9 @@ def pod_state(pod: Object) -> tuple[str, str | None]:
 
 
 def pod_order(pod: Object) -> tuple[object, ...]:
-    start, _, rank = pod["metadata"]["name"].rpartition("-")
-    return start, len(rank), rank
+    """A sort key that puts `trainer-2` before `trainer-10`."""
+    prefix, _, rank = pod["metadata"]["name"].rpartition("-")
+    return prefix, len(rank), rank
 
 
 def event_time(event: Object) -> str:
@@ -36,22 +51,17 @@ def event_time(event: Object) -> str:
 
 
 def event_order(event: Object) -> tuple[object, ...]:
-    """Times are in whole seconds. An event's name ends with its time in nanoseconds."""
+    """A sort key. Timestamps are in whole seconds, so ties go by the name, which ends in nanoseconds."""
     return event_time(event), event["metadata"]["name"].rpartition(".")[2]
 
 
+def status(job: Object) -> Object:
+    """Deprecated: use `TrainingJob.status`."""
+    return {"phase": "Pending", "message": "", "attempt": 0, **job.get("status", {})}
+
+
 def shape(job: Object, role: str) -> str:
-    """Such as `2 to 4 trainers (1 CPU, 1Gi each)`; empty if the job has none. The job must be valid."""
-    if (part := job["spec"].get(role)) is None or not (fewest := part.get("min-instance", 1)):
-        return ""
-    most = part.get("max-instance", fewest) if role == "trainer" else fewest
-    resources = part.get("resources", {})
-    each = Amounts.read(
-        resources.get("requests", {}), Amounts.read(resources.get("limits", {}), amounts.DEFAULT)
-    )
-    needs = [counted(each.millicores / 1000, "CPU"), size(each.memory)]
-    needs += [counted(each.gpus, "GPU")] if each.gpus else []
-    count = counted(most, "trainer" if role == "trainer" else "parameter server")
-    return (
-        f"{f'{fewest} to ' if most > fewest else ''}{count} ({', '.join(needs)}{' each' if most > 1 else ''})"
-    )
+    """Deprecated: use `describe_trainers` or `describe_pservers`."""
+    from paddle_core import job_spec
+
+    return (describe_trainers if role == "trainer" else describe_pservers)(job_spec.read(job))

@@ -39,12 +39,12 @@ class Launcher:
         return "paddle" if self.name == "paddle" else "pytorch"
 
     @property
-    def one_node(self) -> bool:
+    def is_single_node(self) -> bool:
         """Whether torchrun is told that there are no other machines."""
         return self.name == "torchrun" and _ONE_NODE.search(self.options) is not None
 
     @property
-    def splitting(self) -> str:
+    def split_warning(self) -> str:
         """Why the trainers of a job would not join each other. Empty if they would."""
         if self.name == "torchrun" and (
             found := _ONE_NODE.search(self.options) or _OTHER_SPLITS.search(self.options)

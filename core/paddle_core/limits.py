@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
-from paddle_core import amounts, documents, names, quantities, schemas
-from paddle_core.amounts import Amounts
+from paddle_core import compute_resources, documents, names, quantities, schemas
+from paddle_core.compute_resources import Amounts
 from paddle_core.problems import FieldPath, InputError, Problem
 
 
@@ -119,7 +119,9 @@ def _faults(value: dict[str, Any]) -> Iterable[Problem]:
         for part, values in section.items():
             for key in ("cpu", "memory"):
                 # 0 is how an admin stops a namespace from starting anything.
-                if not _is_zero(values.get(key, 0)) and (fault := amounts.fault(key, values[key])):
+                if not _is_zero(values.get(key, 0)) and (
+                    fault := compute_resources.amount_fault(key, values[key])
+                ):
                     yield Problem((*path, part, key), fault)
         if fault := _storage_fault(section.get("quota", {}).get("storage", 0)):
             yield Problem((*path, "quota", "storage"), fault)

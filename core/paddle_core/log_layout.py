@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from paddle_core.training_job import TrainingJob
+
 ROOT = "logs"
 SUFFIX = ".log"
 # The start of the UID tells a job from an earlier one of the same name.
@@ -14,12 +16,18 @@ def folder(name: str, uid: str) -> str:
     return f"{ROOT}/{name}-{uid[:_UID_LENGTH]}"
 
 
+def job_folder(job: TrainingJob) -> str:
+    return folder(job.name, job.uid)
+
+
 def folder_of(job: dict[str, Any]) -> str:
+    """Deprecated: use `job_folder`."""
     return folder(job["metadata"]["name"], job["metadata"]["uid"])
 
 
-def belongs_to(job_folder: str, uid: str) -> bool:
-    return job_folder.endswith(uid[:_UID_LENGTH])
+def belongs_to(path: str, uid: str) -> bool:
+    """Whether the job folder at `path` is that of the job with this UID."""
+    return path.endswith(uid[:_UID_LENGTH])
 
 
 def folders_named(name: str, entries: Iterable[str]) -> list[str]:
@@ -28,8 +36,8 @@ def folders_named(name: str, entries: Iterable[str]) -> list[str]:
     return [f"{ROOT}/{entry}" for entry in entries if pattern.fullmatch(entry)]
 
 
-def attempt_folder(job_folder: str, attempt: int) -> str:
-    return f"{job_folder}/attempt-{attempt}"
+def attempt_folder(job_path: str, attempt: int) -> str:
+    return f"{job_path}/attempt-{attempt}"
 
 
 def attempts(entries: Iterable[str]) -> list[int]:

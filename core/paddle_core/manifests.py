@@ -1,7 +1,9 @@
-"""A file of manifests: its documents, and the items of a `kind: List`, each with its place in the text."""
+"""Manifest files: reading a user's into items that know their line, and finding those shipped in k8s/."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
 from typing import Any
 
 from paddle_core import documents, names
@@ -60,3 +62,14 @@ def repeats(items: Sequence[Item], namespaces: Sequence[str]) -> list[Problem]:
                 problems.append(item.locate(Problem(("metadata", "name"), f"{quote(name)} is used twice")))
             seen.add((namespace, name))
     return problems
+
+
+def shipped_folder() -> Path:
+    """Where this release's k8s/ is installed."""
+    return Path(str(resources.files("paddle_k8s") / "kustomization.yaml")).parent
+
+
+def shipped_base_files() -> list[Path]:
+    """What the servers need wherever they run: the kustomization's own files, and none of its folders."""
+    kustomization = documents.read_yaml((shipped_folder() / "kustomization.yaml").read_bytes())[0].value
+    return [shipped_folder() / name for name in kustomization["resources"] if name.endswith(".yaml")]

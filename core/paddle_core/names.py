@@ -24,7 +24,9 @@ RANK_LABEL = f"{GROUP}/rank"
 ATTEMPT_LABEL = f"{GROUP}/attempt"
 # A job's env can name only the Secrets that carry this prefix.
 JOB_SECRET_PREFIX = "job-secret-"
-# The phases that a job never leaves.
+# The label and its value on all that k8s/ makes for the servers, which can be made again from there.
+PART_OF = ("app.kubernetes.io/part-of", "paddlecloud")
+# Deprecated: use `Phase.is_finished`.
 FINISHED = ("Succeeded", "Failed", "Killed")
 
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")

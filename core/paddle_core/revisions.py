@@ -6,9 +6,9 @@ The proxy records a revision only of files that it has checked, so the newest is
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from paddle_core import names
 from paddle_core.accounts import LAST_TIME
@@ -26,6 +26,8 @@ KEPT_NOTE = (
     f"The last {KEPT} revisions are kept, and beside them the last {KEPT} that are not just a change of"
     " members or quota. Older ones are deleted."
 )
+
+T = TypeVar("T")
 
 _PREFIX = f"{LIVE}-"
 _CHANGE = f"{names.GROUP}/change"
@@ -99,6 +101,16 @@ def history(config_maps: Iterable[dict[str, Any]]) -> list[Revision]:
         if (number := number_of(config_map["metadata"]["name"])) and (change := change_of(config_map))
     ]
     return sorted(found, key=lambda revision: revision.number)
+
+
+def load_newest_usable(revisions: Sequence[Revision], load: Callable[[Revision], T | None]) -> T | None:
+    """Choose the revision in force, and return what `load` makes of it.
+
+    That is the newest revision for which `load` does not return None. Every revision was valid when it was
+    recorded, but a later release may have recorded it, and then an older one stays in force. If none is
+    usable the result is None, and the caller keeps what it has.
+    """
+    return next((loaded for revision in reversed(revisions) if (loaded := load(revision)) is not None), None)
 
 
 def surplus(revisions: Sequence[Revision]) -> list[Revision]:

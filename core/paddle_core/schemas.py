@@ -7,8 +7,6 @@ from collections.abc import Container, Iterator
 from importlib import resources
 from typing import Any
 
-import jsonschema
-
 from paddle_core.problems import FieldPath, Problem, quote, suggest
 
 Schema = dict[str, Any]
@@ -73,16 +71,18 @@ def check(name: str, value: Any, most: int = MAX_PROBLEMS) -> list[Problem]:
     return list(found)
 
 
-def _pattern(_: object, pattern: str, value: object, __: object) -> Iterator[jsonschema.ValidationError]:
-    # Python's `$` also matches before a final newline; Go's, in the API server, does not.
-    if isinstance(value, str) and not re.fullmatch(pattern, value):
-        yield jsonschema.ValidationError("")
-
-
 @functools.cache
 def _validator(name: str) -> Any:
+    # jsonschema takes about 50 ms to import, and a command that only reads the defaults does not need it.
+    import jsonschema
+
+    def match_whole(_: object, pattern: str, value: object, __: object) -> Iterator[Exception]:
+        # Python's `$` also matches before a final newline; Go's, in the API server, does not.
+        if isinstance(value, str) and not re.fullmatch(pattern, value):
+            yield jsonschema.ValidationError("")
+
     extend: Any = jsonschema.validators.extend
-    return extend(jsonschema.Draft202012Validator, {"pattern": _pattern})(load(name))
+    return extend(jsonschema.Draft202012Validator, {"pattern": match_whole})(load(name))
 
 
 def _explain(name: str, error: Any) -> Iterator[Problem]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from paddle_core import job_folders, names
+from paddle_core.training_job import TrainingJob
 
 MAX_BYTES = 4096
 _FORMAT = 1
@@ -40,12 +41,16 @@ class Progress:
         return text + (f", {self.failing:,} to retry after a failure" if self.failing else "")
 
 
+def progress_file(job: TrainingJob) -> str:
+    """The path of progress.json relative to the home; empty if the job keeps its checkpoints elsewhere."""
+    path = job_folders.checkpoint_folder(job, names.home_path("any", job.namespace))
+    in_home = re.fullmatch(rf"/pfs/[^/]+/home/{re.escape(job.namespace)}/(.+)", path)
+    return f"{in_home[1]}/shards/progress.json" if in_home else ""
+
+
 def file(job: dict[str, Any]) -> str:
-    """Relative to the home; empty if the job has moved its checkpoints elsewhere."""
-    metadata = job["metadata"]
-    path = job_folders.checkpoint_folder(job, names.home_path("any", metadata["namespace"]))
-    inside = re.fullmatch(rf"/pfs/[^/]+/home/{re.escape(metadata['namespace'])}/(.+)", path)
-    return f"{inside[1]}/shards/progress.json" if inside else ""
+    """Deprecated: use `progress_file`."""
+    return progress_file(TrainingJob.read(job))
 
 
 def read(content: bytes, uid: str) -> Progress | None:

@@ -26,12 +26,12 @@ class NewerFormatError(ValueError):
     """A later release wrote it."""
 
 
-class Spent(NamedTuple):
+class Usage(NamedTuple):
     cpu_seconds: float = 0
     gpu_seconds: float = 0
 
-    def plus(self, other: "Spent") -> "Spent":
-        return Spent(self.cpu_seconds + other.cpu_seconds, self.gpu_seconds + other.gpu_seconds)
+    def plus(self, other: "Usage") -> "Usage":
+        return Usage(self.cpu_seconds + other.cpu_seconds, self.gpu_seconds + other.gpu_seconds)
 
 
 class Pod(NamedTuple):
@@ -45,18 +45,18 @@ class Pod(NamedTuple):
     gpus: int
 
 
-class Hold(NamedTuple):
+class PodInterval(NamedTuple):
     pod: Pod
     since: float = 0
     until: float = math.inf
 
 
 @dataclass(frozen=True)
-class Page:
+class DayRecord:
     day: date
     # In seconds since the epoch. The totals run from the start of the day to here.
     through: float
-    totals: Mapping[str, Spent] = field(default_factory=dict)
+    totals: Mapping[str, Usage] = field(default_factory=dict)
     # Those that held something at `through`.
     pods: tuple[Pod, ...] = ()
     # Pods whose end no controller saw. Each is counted up to the last write before that.
@@ -67,7 +67,7 @@ def day_of(moment: float) -> date:
     return datetime.fromtimestamp(moment, UTC).date()
 
 
-def advance(page: Page, holds: Iterable[Hold], now: float) -> list[Page]:
+def advance(page: DayRecord, holds: Iterable[PodInterval], now: float) -> list[DayRecord]:
     """The page of each day from this one's to now, with what was held meanwhile added."""
     holds, pages = list(holds), []
     while True:
@@ -75,16 +75,16 @@ def advance(page: Page, holds: Iterable[Hold], now: float) -> list[Page]:
         end, totals = max(page.through, min(now, midnight)), dict(page.totals)
         for pod, since, until in holds:
             if (seconds := min(until, end) - max(since, page.through)) > 0:
-                spent = Spent(seconds * pod.millicores / 1000, seconds * pod.gpus)
-                totals[pod.namespace] = totals.get(pod.namespace, Spent()).plus(spent)
+                spent = Usage(seconds * pod.millicores / 1000, seconds * pod.gpus)
+                totals[pod.namespace] = totals.get(pod.namespace, Usage()).plus(spent)
         holding = tuple(pod for pod, since, until in holds if since <= end < until)
-        pages.append(Page(page.day, end, totals, holding, page.unseen_ends))
+        pages.append(DayRecord(page.day, end, totals, holding, page.unseen_ends))
         if now < midnight:
             return pages
-        page = Page(day_of(midnight), midnight)
+        page = DayRecord(day_of(midnight), midnight)
 
 
-def encode(page: Page) -> bytes:
+def encode(page: DayRecord) -> bytes:
     return orjson.dumps(
         {
             "format": FORMAT,
@@ -96,14 +96,14 @@ def encode(page: Page) -> bytes:
     )
 
 
-def decode(day: date, data: bytes) -> Page:
+def decode(day: date, data: bytes) -> DayRecord:
     """Raises ValueError for a file that is damaged, or is not this day's."""
     try:
         fields = orjson.loads(data)
         if fields["format"] > FORMAT:
             raise NewerFormatError(f"its format is {fields['format']}, and this release reads {FORMAT}")
         totals = {
-            namespace: Spent(_amount(spent["cpu_seconds"]), _amount(spent["gpu_seconds"]))
+            namespace: Usage(_amount(spent["cpu_seconds"]), _amount(spent["gpu_seconds"]))
             for namespace, spent in fields["totals"].items()
         }
         pods = tuple(
@@ -113,7 +113,7 @@ def decode(day: date, data: bytes) -> Page:
             )
             for pod in fields["pods"]
         )
-        page = Page(day, _amount(fields["through"]), totals, pods, int(_amount(fields["unseen_ends"])))
+        page = DayRecord(day, _amount(fields["through"]), totals, pods, int(_amount(fields["unseen_ends"])))
         if day not in (day_of(page.through), day_of(page.through - 1)):
             raise ValueError("it is another day's")
     except (KeyError, TypeError, AttributeError, OverflowError, OSError):

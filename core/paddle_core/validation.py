@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
-from paddle_core import amounts, launchers, names, quantities, schemas
-from paddle_core.amounts import GPU, OLD_GPU
+from paddle_core import compute_resources, launchers, names, quantities, schemas
+from paddle_core.compute_resources import GPU, OLD_GPU
 from paddle_core.limits import JobLimits, matches
 from paddle_core.problems import FieldPath, Problem, quote
 
@@ -63,8 +63,8 @@ def warnings(job: Any) -> list[Problem]:
         found.append(Problem(("spec", "pserver", "max-instance"), f"is ignored; the job runs {quote(count)}"))
     trainer = _fields_at(job, "spec", "trainer")
     several = trainer.get("max-instance", trainer.get("min-instance", 1)) != 1
-    if several and (launcher := launchers.find(str(trainer.get("entrypoint")))) and launcher.splitting:
-        found.append(Problem(("spec", "trainer", "entrypoint"), launcher.splitting))
+    if several and (launcher := launchers.find(str(trainer.get("entrypoint")))) and launcher.split_warning:
+        found.append(Problem(("spec", "trainer", "entrypoint"), launcher.split_warning))
     return found
 
 
@@ -135,7 +135,7 @@ def _amounts(resources: Fields) -> dict[tuple[str, str], Fraction]:
         (part, key): quantities.parse(value)
         for part, values in resources.items()
         for key, value in values.items()
-        if not amounts.fault(key, value)
+        if not compute_resources.amount_fault(key, value)
     }
 
 
@@ -143,7 +143,7 @@ def _resources(role: str, resources: Fields) -> Iterator[Problem]:
     path = ("spec", role, "resources")
     for part, values in resources.items():
         for key, value in values.items():
-            if fault := amounts.fault(key, value):
+            if fault := compute_resources.amount_fault(key, value):
                 yield Problem((*path, part, key), fault)
     sound = _amounts(resources)
     for key in ("cpu", "memory"):
@@ -175,7 +175,7 @@ def _against_limits(spec: Fields, limits: JobLimits) -> Iterator[Problem]:
             counts["max-instance"] = spec[role].get("max-instance", 0)
         yield from (over(("spec", role, key), count, most) for key, count in counts.items() if count > most)
         resources = spec[role].get("resources", {})
-        for key, default in amounts.DEFAULT.write().items():
+        for key, default in compute_resources.DEFAULT_REQUESTS.write().items():
             if not any(key in values for values in resources.values()):
                 resources = resources | {"requests": resources.get("requests", {}) | {key: default}}
         for (part, key), amount in _amounts(resources).items():

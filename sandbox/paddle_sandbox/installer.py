@@ -2,7 +2,7 @@
 
 import time
 
-from paddle_core import shipped_manifests
+from paddle_core import manifests
 from paddle_sandbox import component_credentials
 from paddle_sandbox.clusters import Cluster, output
 from paddle_sandbox.errors import SandboxError
@@ -14,7 +14,7 @@ DISCOVERY_SECONDS = 30
 
 
 def install(cluster: Cluster, report: Report) -> None:
-    files = [f"--filename={file}" for file in shipped_manifests.foundations()]
+    files = [f"--filename={file}" for file in manifests.shipped_base_files()]
     # Validation in kubectl would first download the API server's whole OpenAPI document.
     options = ("--server-side", "--force-conflicts", "--validate=false")
     output(cluster.kubectl("cluster", "apply", *options, *files))

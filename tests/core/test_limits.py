@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paddle_core import limits
-from paddle_core.amounts import GPU, OLD_GPU, Amounts
+from paddle_core.compute_resources import GPU, OLD_GPU, Amounts
 from paddle_core.problems import InputError
 
 SHIPPED = limits.parse(limits.shipped_text()).default

@@ -1,12 +1,13 @@
 """The names of kept logs, which users' scripts and earlier releases rely on."""
 
 from paddle_core import log_layout
+from paddle_core.training_job import TrainingJob
 
 UID = "0123abcd-0000-4000-8000-000000000000"
 
 
 def test_the_path_of_a_log():
-    folder = log_layout.folder_of({"metadata": {"name": "fit", "uid": UID}})
+    folder = log_layout.job_folder(TrainingJob.read({"metadata": {"name": "fit", "uid": UID}}))
     assert log_layout.attempt_folder(folder, 2) == "logs/fit-0123abcd/attempt-2"
     assert [log_layout.file_name("trainer-1", n) for n in (0, 2)] == ["trainer-1.log", "trainer-1.2.log"]
     assert log_layout.belongs_to(folder, UID) and not log_layout.belongs_to(folder, "f" + UID)

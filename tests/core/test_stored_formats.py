@@ -1,7 +1,7 @@
 """Records as clusters hold them. Never edit a sample: a new format gets new samples beside these."""
 
 from paddle_core import accounts, limits, revisions
-from paddle_core.amounts import Amounts
+from paddle_core.compute_resources import Amounts
 
 ACCOUNT_1 = {
     "apiVersion": "v1",

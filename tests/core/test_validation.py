@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddle_core import limits, schemas, validation
-from paddle_core.amounts import GPU, OLD_GPU
+from paddle_core.compute_resources import GPU, OLD_GPU
 from tests.support.jobs import job
 
 SHIPPED = limits.parse(limits.shipped_text()).default.job

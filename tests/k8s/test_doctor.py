@@ -8,14 +8,14 @@ import time
 import pytest
 import yaml
 
-from paddle_core import accounts, names, revisions, shipped_manifests
+from paddle_core import accounts, manifests, names, revisions
 from paddle_sandbox import pki
 from paddlectl.cluster import rbac_check, server_checks, service_checks
 from tests.support.storage import home
 
 SHIPPED = [
     one
-    for file in shipped_manifests.foundations()
+    for file in manifests.shipped_base_files()
     for one in yaml.load_all(file.read_text(), yaml.CSafeLoader)
 ]
 READY = {"conditions": [{"type": "Ready", "status": "True"}]}

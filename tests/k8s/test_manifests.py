@@ -11,7 +11,7 @@ import yaml
 
 from paddle_controller import cli as controller
 from paddle_controller.shared_volume import Volume
-from paddle_core import __version__, shipped_manifests
+from paddle_core import __version__, manifests
 from paddle_proxy import cli as proxy
 from tests.kubelet import image_builder
 from tests.support import sites
@@ -87,7 +87,7 @@ def environment(objects, deployment):
 
 
 def test_every_component_is_tried():
-    shipped = {one.name for one in (shipped_manifests.folder() / "components").iterdir()}
+    shipped = {one.name for one in (manifests.shipped_folder() / "components").iterdir()}
     assert shipped == {name for components in SITES.values() for name in components}
 
 
@@ -101,7 +101,7 @@ def test_the_api_server_accepts_a_site_with_no_warning(cluster, rendered, certif
 
 
 def test_the_example_job_meets_the_restricted_standard(cluster):
-    text = (shipped_manifests.folder() / "examples" / "public-dataset.yaml").read_text()
+    text = (manifests.shipped_folder() / "examples" / "public-dataset.yaml").read_text()
     command = ("create", "--dry-run=server", "--warnings-as-errors", "-f-")
     cluster.kubectl(*command, input=text)
     looser = text.replace("allowPrivilegeEscalation: false", "allowPrivilegeEscalation: true")
@@ -153,7 +153,7 @@ def test_every_variable_is_read_by_a_server(rendered):
     for command in (proxy.serve, controller.main):
         prefix = click.Context(command, **command.context_settings).auto_envvar_prefix
         read |= {f"{prefix}_{one.name.upper()}" for one in command.params}
-    text = (shipped_manifests.folder() / "site" / "settings.env").read_text() + json.dumps(
+    text = (manifests.shipped_folder() / "site" / "settings.env").read_text() + json.dumps(
         of(rendered["hostpath"], "Deployment")
     )
     assert set(re.findall(r"PADDLE_[A-Z_]+", text)) <= read
@@ -169,7 +169,7 @@ def test_the_sandbox_installs_no_server(cluster):
 
 
 def test_the_wheel_holds_all_of_k8s_and_the_images_context_every_package(tmp_path):
-    config, folder = configparser.ConfigParser(), shipped_manifests.folder()
+    config, folder = configparser.ConfigParser(), manifests.shipped_folder()
     config.read(REPOSITORY / "setup.cfg")
     patterns = config["options.package_data"]["paddle_k8s"].split(", ")
     files = {one for one in folder.rglob("*") if one.is_file() and one.suffix not in (".py", ".pyc")}

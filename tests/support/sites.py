@@ -5,11 +5,11 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from paddle_core import shipped_manifests
+from paddle_core import manifests
 
 
 def site(folder: Path, components: Sequence[str], **settings: object) -> Path:
-    copy = shutil.copytree(shipped_manifests.folder(), folder / "k8s")
+    copy = shutil.copytree(manifests.shipped_folder(), folder / "k8s")
     file = copy / "site" / "kustomization.yaml"
     text = file.read_text().replace("\n  - ../components/", "\n  # - ../components/")
     for name in components:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable
 
-from paddle_core import __version__, accounts, names, shipped_manifests
+from paddle_core import __version__, accounts, names
 from paddlectl.http_client import Object
 
 FORMAT = 1
@@ -23,7 +23,7 @@ def key_of(item: Object) -> str:
 
 def is_kept(item: Object) -> bool:
     """By exclusion, so that a record which a later feature stores there is not forgotten."""
-    label, value = shipped_manifests.PART_OF
+    label, value = names.PART_OF
     return (
         item["kind"] in ("Secret", "ConfigMap")
         and item.get("type") not in _LEFT_OUT_TYPES

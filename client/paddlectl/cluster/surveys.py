@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import yaml
 
-from paddle_core import accounts, names, shipped_manifests
+from paddle_core import accounts, manifests, names
 from paddle_core.accounts import Account
 from paddlectl.cluster.kubectl import Cluster
 from paddlectl.http_client import Connection, Object
@@ -29,7 +29,7 @@ class Survey:
     @functools.cached_property
     def shipped(self) -> list[Object]:
         return [
-            one for file in shipped_manifests.foundations() for one in yaml.safe_load_all(file.read_text())
+            one for file in manifests.shipped_base_files() for one in yaml.safe_load_all(file.read_text())
         ]
 
     @functools.cached_property
@@ -56,7 +56,7 @@ class Survey:
 
     @functools.cached_property
     def _workloads(self) -> list[Object]:
-        selector = "--selector=" + "=".join(shipped_manifests.PART_OF)
+        selector = "--selector=" + "=".join(names.PART_OF)
         return self.cluster.items("deployments,pods,persistentvolumeclaims", "--all-namespaces", selector)
 
     def parts(self, server: str, kind: str) -> list[Object]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from paddle_core import job_summary, names, plain_numbers, quota_usage
+from paddle_core import compute_resources, formatting, job_summary, names
 from paddlectl import options, terminal
 from paddlectl.commands import secret
 from paddlectl.errors import Refused
@@ -81,7 +81,7 @@ class _View:
         else:
             terminal.data({"apiVersion": "v1", "kind": "List", "items": list(map(_tidy, shown))}, self.output)
         if hidden := len(found) - len(shown):
-            terminal.note(f"-a also lists {plain_numbers.counted(hidden, 'finished job')}.")
+            terminal.note(f"-a also lists {formatting.format_count(hidden, 'finished job')}.")
         if self.watch:
             self._watch(kind, table, seen, wanted, selectors)
 
@@ -228,7 +228,9 @@ def quota(namespace: str | None, output: str | None) -> None:
 
     connection = options.connect()
     namespace = namespace or connection.settings.namespace
-    found = quota_usage.summarize(list(connection.items(handles.core_path(namespace, "resourcequotas"))))
+    found = compute_resources.summarize_quotas(
+        list(connection.items(handles.core_path(namespace, "resourcequotas")))
+    )
     try:
         usage = storage.usage(connection, namespace)
         found.append({"resource": "storage", "used": usage.used, "allowed": usage.allowed or None})
@@ -241,7 +243,7 @@ def quota(namespace: str | None, output: str | None) -> None:
     def cell(one: Object, key: str) -> object:
         if one[key] is None:
             return "no limit"
-        return plain_numbers.size(one[key]) if one["resource"] in ("memory", "storage") else one[key]
+        return formatting.format_size(one[key]) if one["resource"] in ("memory", "storage") else one[key]
 
     lines = ((one["resource"], cell(one, "used"), cell(one, "allowed")) for one in found)
     terminal.table(("RESOURCE", "USED", "ALLOWED"), lines)

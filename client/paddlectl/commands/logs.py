@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from paddle_core import job_summary, log_layout, names, plain_numbers
+from paddle_core import formatting, job_summary, log_layout, names
 from paddle_core.problems import quote
 from paddlectl import options, terminal
 from paddlectl.errors import Failure
@@ -71,7 +71,7 @@ def logs(
             return
     attempt = attempt or latest - previous
     if not 0 < attempt <= latest:
-        raise Failure(f"{job} has had {plain_numbers.counted(latest, 'attempt')}")
+        raise Failure(f"{job} has had {formatting.format_count(latest, 'attempt')}")
     members = archive.members(attempt)
     if state:
         job_log_reader.warn_of_missing(state, attempt, members, choice)
@@ -107,7 +107,7 @@ def _require_member(job: Object, member: str) -> None:
     part = job["spec"].get(role, {"min-instance": 0})
     if int(rank) >= (count := max(part.get("min-instance", 1), part.get("max-instance", 0))):
         raise Failure(
-            f"there is no {member}: the job has {plain_numbers.counted(count, role)}, counted from 0"
+            f"there is no {member}: the job has {formatting.format_count(count, role)}, counted from 0"
         )
 
 

@@ -36,8 +36,8 @@ def scale(job: str, count: int | None, fewest: int | None, most: int | None, nam
         raise Failure(f"{job} was not scaled: {'; '.join(faults)}") from None
 
     # It reads the schema, which no other part of a start needs.
-    from paddle_core import jobs
+    from paddle_core import job_spec
 
-    model = jobs.read(stored)
+    model = job_spec.read(stored)
     size = f"{model.min_trainers} to " if model.max_trainers > model.min_trainers else ""
     click.echo(f"{job} is to run with {size}{model.max_trainers} trainer{'s' * (model.max_trainers > 1)}.")

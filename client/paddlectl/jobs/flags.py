@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from paddle_core import launchers, names
-from paddle_core.amounts import GPU, OLD_GPU
+from paddle_core.compute_resources import GPU, OLD_GPU
 from paddle_core.problems import quote
 from paddlectl.jobs.drafts import Draft
 

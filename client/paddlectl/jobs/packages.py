@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from paddle_core import file_paths, plain_numbers
+from paddle_core import file_paths, formatting
 from paddlectl import terminal
 from paddlectl.errors import Failure
 from paddlectl.jobs.ignore_rules import GITIGNORE_LINE, IGNORE_FILE, Rules
@@ -81,7 +81,7 @@ def scripts_with_crlf(package: Package) -> Iterator[tuple[Item, bytes]]:
 
 def _amount(files: list[Item]) -> str:
     size = file_paths.show_size(sum(item.entry.size for item in files))
-    return f"{plain_numbers.counted(len(files), 'file')} ({size})"
+    return f"{formatting.format_count(len(files), 'file')} ({size})"
 
 
 def _largest(files: Iterable[Item]) -> str:

@@ -3,21 +3,31 @@
 import logging
 import time
 
-from paddle_controller.jobs import timestamps
-from paddle_core import names
+from paddle_core import job_status, names
+from paddle_core.job_status import Reason
 from paddle_core.kube.api import Api, ApiError, Object, UnreachableError
 
 logger = logging.getLogger(__name__)
 
 _WARNINGS = (
-    "DeadlineExceeded", "Invalid", "LogsNotKept", "NeverFits", "NotBound", "OutOfMemory", "OverLimits",
-    "OverStorageQuota", "PodFailed", "PodLost", "Stalled", "StartDeadlineExceeded",
-)  # fmt: skip
+    Reason.DEADLINE_EXCEEDED,
+    Reason.INVALID,
+    Reason.LOGS_NOT_KEPT,
+    Reason.NEVER_FITS,
+    Reason.NOT_BOUND,
+    Reason.OUT_OF_MEMORY,
+    Reason.OVER_LIMITS,
+    Reason.OVER_STORAGE_QUOTA,
+    Reason.POD_FAILED,
+    Reason.POD_LOST,
+    Reason.STALLED,
+    Reason.START_DEADLINE_EXCEEDED,
+)
 _MAX_MESSAGE = 1000
 
 
-async def record(api: Api, job: Object, reason: str, message: str) -> None:
-    metadata, now = job["metadata"], timestamps.render(time.time())
+async def record(api: Api, job: Object, reason: Reason, message: str) -> None:
+    metadata, now = job["metadata"], job_status.format_time(time.time())
     about = {key: metadata[key] for key in ("namespace", "name", "uid")}
     event = {
         "metadata": {"name": f"{metadata['name'][:200]}.{time.time_ns():x}"},

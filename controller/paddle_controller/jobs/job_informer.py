@@ -7,15 +7,15 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from paddle_controller.jobs import job_status, pod_state, resize, timestamps
-from paddle_controller.jobs.job_status import Status
+from paddle_controller.jobs import pod_state, resize
 from paddle_controller.jobs.observed import ObservedJob
 from paddle_controller.jobs.pod_state import Pod
 from paddle_controller.limits_informer import LimitsInformer
 from paddle_controller.scheduler.model import Decision
 from paddle_controller.settings import Settings
-from paddle_core import jobs, names, validation
-from paddle_core.jobs import Job
+from paddle_core import job_spec, job_status, names, validation
+from paddle_core.job_spec import JobSpec
+from paddle_core.job_status import Status
 from paddle_core.kube.api import Api, Object
 from paddle_core.kube.informer import Informer, Key, key_of
 from paddle_core.limits import JobLimits
@@ -29,7 +29,7 @@ _SHOWN_FAULTS = 3
 class CachedJob:
     item: Object
     status: Status
-    job: Job | None
+    job: JobSpec | None
     faults: str
     excesses: str
     # The job exceeds a limit other than the one on the number of trainers.
@@ -37,7 +37,7 @@ class CachedJob:
 
     @property
     def created(self) -> int:
-        return timestamps.parse(self.item["metadata"]["creationTimestamp"])
+        return job_status.parse_time(self.item["metadata"]["creationTimestamp"])
 
 
 class JobInformer:
@@ -136,4 +136,4 @@ def _check(item: Object, limits: JobLimits) -> CachedJob:
     if invalid := excesses and faults(None):
         return CachedJob(item, job_status.read(item), None, invalid, "")
     forbidden = bool(excesses and faults(replace(limits, trainers=sys.maxsize)))
-    return CachedJob(item, job_status.read(item), jobs.read(manifest), "", excesses, forbidden)
+    return CachedJob(item, job_status.read(item), job_spec.read(manifest), "", excesses, forbidden)

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from paddle_controller.jobs.job_status import Attempt, Status
 from paddle_controller.jobs.members import Member, Membership
 from paddle_controller.jobs.pod_state import Pod
 from paddle_controller.scheduler.model import Decision
-from paddle_core.jobs import Job
+from paddle_core.job_spec import JobSpec
+from paddle_core.job_status import Attempt, Reason, Status
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class ObservedJob:
     uid: str
     status: Status
     # None when the stored job is not valid, and then `faults` says why.
-    job: Job | None
+    job: JobSpec | None
     faults: str = ""
     # How it exceeds the admin's present limits.
     excesses: str = ""
@@ -43,7 +43,7 @@ class ObservedJob:
     @property
     def membership(self) -> Membership:
         job, attempt = self.job, self.attempt
-        most = job.max_trainers if job and job.live else 0
+        most = job.max_trainers if job and job.resizes_live else 0
         return Membership(job.name if job else "", attempt.trainers, attempt.pservers, attempt.vacant, most)
 
     @cached_property
@@ -70,7 +70,7 @@ class ObservedJob:
 class JobEvent:
     """An Event about a change that the job's phase does not show."""
 
-    reason: str
+    reason: Reason
     message: str
 
 

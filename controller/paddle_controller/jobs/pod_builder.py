@@ -10,7 +10,7 @@ from paddle_controller.jobs.pod_state import JOINED, PEERS
 from paddle_controller.settings import Settings
 from paddle_controller.shared_volume import HOME_CLAIM, PUBLIC_CLAIM
 from paddle_core import job_secrets, names
-from paddle_core.jobs import Job, Variable
+from paddle_core.job_spec import EnvVar, JobSpec
 from paddle_core.kube.api import Object
 
 CONTAINER = "main"
@@ -27,24 +27,24 @@ _SCRIPT = "\n".join(
 _SHARDS = resources.files("paddle_shards").joinpath("__init__.py").read_text()
 
 
-def library(job: Job) -> Object:
+def library(job: JobSpec) -> Object:
     """Made once, so all of a job's pods run the same code, even across an upgrade of the controller."""
     metadata, files = _metadata(job, _library_name(job)), {"paddle_shards.py": _SHARDS}
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": True, "data": files}
 
 
-def _library_name(job: Job) -> str:
+def _library_name(job: JobSpec) -> str:
     return f"{job.name}-{job.uid[:8]}-library"
 
 
-def service(job: Job) -> Object:
+def service(job: JobSpec) -> Object:
     """Gives each pod a DNS name, ready or not."""
     spec = {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": {names.JOB_LABEL: job.name}}
     return {"apiVersion": "v1", "kind": "Service", "metadata": _metadata(job, job.name), "spec": spec}
 
 
 def pod(
-    job: Job,
+    job: JobSpec,
     membership: Membership,
     member: Member,
     attempt: int,
@@ -64,7 +64,7 @@ def pod(
     if joins:
         metadata["annotations"] = {JOINED: "true"}
     ours = pod_env.build(job, membership, member, attempt, settings.datacenter)
-    variables = {key: Variable(key, value) for key, value in ours.items()}
+    variables = {key: EnvVar(key, value) for key, value in ours.items()}
     variables |= {one.name: one for one in job.env if one.name != pod_env.DEVICES}
     container = {
         "name": CONTAINER,
@@ -119,7 +119,7 @@ def pod(
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
-def _tolerations(job: Job) -> list[Object]:
+def _tolerations(job: JobSpec) -> list[Object]:
     """The job's own toleration of an unready node, where the admin allows one, replaces ours."""
     own = job.placement.tolerations
     brief = {"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": _NODE_FAULT_SECONDS}
@@ -127,7 +127,7 @@ def _tolerations(job: Job) -> list[Object]:
     return [*map(dataclasses.asdict, own), *({"key": key, **brief} for key in keys)]
 
 
-def _metadata(job: Job, name: str) -> Object:
+def _metadata(job: JobSpec, name: str) -> Object:
     owner = {"apiVersion": names.API_VERSION, "kind": names.KIND, "name": job.name, "uid": job.uid}
     return {
         "name": name,
@@ -137,13 +137,13 @@ def _metadata(job: Job, name: str) -> Object:
     }
 
 
-def secret_reference(variable: Variable, secret_index: Mapping[str, str]) -> tuple[str, str]:
-    return job_secrets.holder(
+def secret_reference(variable: EnvVar, secret_index: Mapping[str, str]) -> tuple[str, str]:
+    return job_secrets.secret_for_key(
         secret_index, names.JOB_SECRET_PREFIX + variable.secret, variable.key
     ), variable.key
 
 
-def _variable(variable: Variable, secret_index: Mapping[str, str]) -> Object:
+def _variable(variable: EnvVar, secret_index: Mapping[str, str]) -> Object:
     if variable.secret:
         secret, key = secret_reference(variable, secret_index)
         reference = {"name": secret, "key": key}

@@ -5,7 +5,7 @@ import math
 
 from paddle_controller.jobs.members import PSERVER, TRAINER, Member, Membership
 from paddle_core import launchers, names
-from paddle_core.jobs import Job
+from paddle_core.job_spec import JobSpec
 
 Variables = dict[str, object]
 
@@ -14,7 +14,9 @@ DEVICES = "NVIDIA_VISIBLE_DEVICES"
 _PEER_VARIABLES = ("PET_NNODES", "PET_NODE_RANK", "PET_MASTER_ADDR")
 
 
-def build(job: Job, membership: Membership, member: Member, attempt: int, datacenter: str) -> dict[str, str]:
+def build(
+    job: JobSpec, membership: Membership, member: Member, attempt: int, datacenter: str
+) -> dict[str, str]:
     role = job.trainer if member.role == TRAINER else job.pserver
     home, cores = names.home_path(datacenter, job.namespace), math.ceil(role.requests.millicores / 1000)
     variables: Variables = {
@@ -55,7 +57,7 @@ def build(job: Job, membership: Membership, member: Member, attempt: int, datace
     variables |= _FRAMEWORKS[job.framework](job, membership, member)
     # A launcher needs its own framework's variables, whatever the job's `framework` says.
     if member.role == TRAINER and (launcher := launchers.find(role.entrypoint)):
-        if launcher.one_node:
+        if launcher.is_single_node:
             # With these, torchrun would wait for peers at a rendezvous that only it can reach.
             variables = {name: one for name, one in variables.items() if name not in _PEER_VARIABLES}
         else:
@@ -63,7 +65,7 @@ def build(job: Job, membership: Membership, member: Member, attempt: int, datace
     return {name: str(value) for name, value in variables.items()}
 
 
-def _paddle(job: Job, membership: Membership, member: Member) -> Variables:
+def _paddle(job: JobSpec, membership: Membership, member: Member) -> Variables:
     common: Variables = {
         "TRAINING_ROLE": member.role.upper(),
         "PADDLE_TRAINER_ID": member.rank,
@@ -85,7 +87,7 @@ def _paddle(job: Job, membership: Membership, member: Member) -> Variables:
     }
 
 
-def _pytorch(job: Job, membership: Membership, member: Member) -> Variables:
+def _pytorch(job: JobSpec, membership: Membership, member: Member) -> Variables:
     master = membership.host(Member(TRAINER, 0))
     return {
         "MASTER_ADDR": master,
@@ -102,7 +104,7 @@ def _pytorch(job: Job, membership: Membership, member: Member) -> Variables:
     }
 
 
-def _tensorflow(job: Job, membership: Membership, member: Member) -> Variables:
+def _tensorflow(job: JobSpec, membership: Membership, member: Member) -> Variables:
     types = {TRAINER: "worker", PSERVER: "ps"}
     cluster = {
         name: membership.endpoints(role, job.port) for role, name in types.items() if membership.of(role)

@@ -4,10 +4,9 @@ import re
 from dataclasses import dataclass
 
 from paddle_controller import node_informer
-from paddle_controller.jobs import timestamps
 from paddle_controller.jobs.members import Member
 from paddle_controller.scheduler.model import Resources
-from paddle_core import names
+from paddle_core import job_status, names
 from paddle_core.kube.api import Object
 
 # The annotation that start.sh waits for.
@@ -101,15 +100,15 @@ def read(item: Object) -> Pod:
         uid=metadata["uid"],
         job_uid=next((owner["uid"] for owner in metadata.get("ownerReferences", ())), ""),
         attempt=_number(labels.get(names.ATTEMPT_LABEL, "")),
-        created=timestamps.parse(metadata["creationTimestamp"]),
+        created=job_status.parse_time(metadata["creationTimestamp"]),
         room=node_informer.requests_of(item["spec"]),
         node=item["spec"].get("nodeName", ""),
         address=status.get("podIP", ""),
         running="running" in state,
-        started=timestamps.parse((state.get("running") or state.get("terminated", {})).get("startedAt")),
+        started=job_status.parse_time((state.get("running") or state.get("terminated", {})).get("startedAt")),
         listening=bool(container.get("started")),
         peers=metadata.get("annotations", {}).get(PEERS, ""),
-        deadline=timestamps.parse(metadata.get("deletionTimestamp")),
+        deadline=job_status.parse_time(metadata.get("deletionTimestamp")),
         ended=status.get("phase") in ("Succeeded", "Failed"),
         exit=ending,
         lost=lost,

@@ -5,9 +5,8 @@ import dataclasses
 import time
 from collections.abc import Callable
 
-from paddle_controller.jobs import events, job_status, log_archive, pod_builder, state_machine
+from paddle_controller.jobs import events, log_archive, pod_builder, state_machine
 from paddle_controller.jobs.job_informer import JobInformer
-from paddle_controller.jobs.job_status import Status
 from paddle_controller.jobs.log_archive import LogFolder, LogFollowers
 from paddle_controller.jobs.observed import ObservedJob, Step
 from paddle_controller.jobs.pod_state import PEERS, Pod
@@ -15,8 +14,9 @@ from paddle_controller.jobs.scheduler_loop import SchedulerLoop
 from paddle_controller.jobs.storage_quota import StorageQuotaCheck
 from paddle_controller.settings import APPLY, Settings
 from paddle_controller.work_queue import Queue
-from paddle_core import job_secrets, log_layout, names
-from paddle_core.jobs import Job
+from paddle_core import job_secrets, job_status, log_layout, names
+from paddle_core.job_spec import JobSpec
+from paddle_core.job_status import Phase, Reason, Status
 from paddle_core.kube.api import APPLY_PATCH, MERGE_PATCH, Api, ApiError, Object
 from paddle_core.kube.informer import Key
 
@@ -94,7 +94,7 @@ class JobReconciler:
         if step.expire:
             await self._delete(names.jobs_path(*key), observed.uid)
         wakes = [step.wake - time.time() + 0.01] if step.wake else []
-        starting = status.current and not (status.current.started or status.current.ending)
+        starting = status.current and not (status.current.start_time or status.current.ending)
         if starting and observed.job and await self._follow_secrets(key, observed.job, observed):
             wakes.append(_SECRET_SECONDS)
         if wakes:
@@ -104,7 +104,7 @@ class JobReconciler:
     async def _check_storage(self, key: Key) -> None:
         """A job that is only restarting is let through: its own checkpoints may be what filled the home."""
         record, obstacle = self._watcher.records.get(key), None
-        if record and record.status.phase == job_status.PENDING and not record.status.current:
+        if record and record.status.phase == Phase.PENDING and not record.status.current:
             obstacle = await self._storage_check.obstacle(key[0])
         if obstacle != self._watcher.storage.pop(key, None):
             self._scheduler.notify(key)
@@ -139,7 +139,7 @@ class JobReconciler:
         outcome = await log_archive.archive(self._api, log_folder, step.keep_logs)
         if outcome.fault:
             message = f"Kept {outcome.kept} of {len(step.keep_logs)} logs: {outcome.fault}."
-            await events.record(self._api, item, "LogsNotKept", message)
+            await events.record(self._api, item, Reason.LOGS_NOT_KEPT, message)
         path = "/".join((names.home_path(self._settings.datacenter, key[0]), log_folder.folder))
         return dataclasses.replace(step.status, logs=path) if outcome.kept else step.status
 
@@ -170,22 +170,22 @@ class JobReconciler:
         return item
 
     async def _announce(self, item: Object, old: Status, new: Status) -> None:
-        if new.reason not in (old.reason, "Stopping"):
+        if new.reason not in (old.reason, Reason.STOPPING):
             await events.record(self._api, item, new.reason, new.message)
 
     async def _drop_service(self, key: Key) -> None:
         if found := self._watcher.services.objects.get(key):
             await self._delete(_service_path(key), found["metadata"]["uid"])
 
-    async def _ensure_service(self, key: Key, job: Job) -> None:
+    async def _ensure_service(self, key: Key, job: JobSpec) -> None:
         found, wanted = self._watcher.services.objects.get(key), pod_builder.service(job)
         if not found or found["metadata"].get("ownerReferences") != wanted["metadata"]["ownerReferences"]:
             path = _service_path(key)
             made = await self._api.call("PATCH", path, wanted, query=APPLY, content_type=APPLY_PATCH)
             self._watcher.services.offer(made)
 
-    async def _create(self, key: Key, job: Job, observed: ObservedJob, step: Step) -> None:
-        membership, joins = observed.membership, bool(observed.attempt.started)
+    async def _create(self, key: Key, job: JobSpec, observed: ObservedJob, step: Step) -> None:
+        membership, joins = observed.membership, bool(observed.attempt.start_time)
         try:
             if not membership.alone:
                 await self._ensure_service(key, job)
@@ -214,12 +214,12 @@ class JobReconciler:
         else:
             self._refusals.pop(key, None)
 
-    async def _secret_index(self, job: Job) -> dict[str, str]:
+    async def _secret_index(self, job: JobSpec) -> dict[str, str]:
         path = f"/api/v1/namespaces/{job.namespace}/configmaps/{job_secrets.INDEX}"
         found = await self._api.find(path) if any(variable.secret for variable in job.env) else None
         return dict((found or {}).get("data", {}))
 
-    async def _follow_secrets(self, key: Key, job: Job, observed: ObservedJob) -> bool:
+    async def _follow_secrets(self, key: Key, job: JobSpec, observed: ObservedJob) -> bool:
         """Has a pod made again if the key that it waits for was stored in another Secret than it names.
 
         Returns whether any pod waits, since nothing tells of a stored key.

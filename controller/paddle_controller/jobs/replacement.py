@@ -7,23 +7,23 @@ names the pod that it replaces, so that no loss or crash is counted twice.
 from dataclasses import replace
 
 from paddle_controller.jobs import resize, termination
-from paddle_controller.jobs.job_status import FAILED, Attempt, Joiner, Termination
 from paddle_controller.jobs.members import TRAINER, Member
 from paddle_controller.jobs.observed import JobEvent, ObservedJob
 from paddle_controller.jobs.pod_state import Pod
-from paddle_core import durations, plain_numbers
-from paddle_core.jobs import Job
+from paddle_core import durations, formatting
+from paddle_core.job_spec import JobSpec
+from paddle_core.job_status import Attempt, Joiner, Phase, Reason, Termination
 
 
-def handle_lost_trainers(observed: ObservedJob, job: Job) -> tuple[Attempt, list[JobEvent]]:
+def handle_lost_trainers(observed: ObservedJob, job: JobSpec) -> tuple[Attempt, list[JobEvent]]:
     """A lost extra is dropped, and the scheduler adds it again if it fits. No loss costs a retry."""
     attempt, notices = observed.attempt, []
     extras, joiners = set(resize.list_extras(observed, job)), {one.rank: one for one in attempt.joining}
-    for member in observed.membership.of(TRAINER)[1:] if job.live else ():
+    for member in observed.membership.of(TRAINER)[1:] if job.resizes_live else ():
         pod, joiner = observed.own.get(member), joiners.get(member.rank)
         if member.rank in attempt.succeeded:
             continue
-        how = pod.lost if pod else "" if joiner or not attempt.started else "was deleted"
+        how = pod.lost if pod else "" if joiner or not attempt.start_time else "was deleted"
         if member in extras:
             late = "" if how else _describe_lateness(observed, job, pod, joiner)
             if how or late:
@@ -34,16 +34,16 @@ def handle_lost_trainers(observed: ObservedJob, job: Job) -> tuple[Attempt, list
                 attempt = replace(
                     resize.remove_trainers(attempt, [member]), held_until=max(until, attempt.held_until)
                 )
-                left = plain_numbers.counted(attempt.trainers, "trainer")
+                left = formatting.format_count(attempt.trainers, "trainer")
                 change = f"Going from {attempt.trainers + 1} to {left}"
-                notices.append(JobEvent("ScaledDown", f"{change}, because {member} {how or late}."))
-        elif how and attempt.started:
+                notices.append(JobEvent(Reason.SCALED_DOWN, f"{change}, because {member} {how or late}."))
+        elif how and attempt.start_time:
             attempt = _add_joiner(attempt, Joiner(member.rank, int(observed.now), pod.uid if pod else ""))
-            notices.append(JobEvent("PodLost", f"Replacing {member}, which {how}."))
+            notices.append(JobEvent(Reason.POD_LOST, f"Replacing {member}, which {how}."))
     return attempt, notices
 
 
-def _describe_lateness(observed: ObservedJob, job: Job, pod: Pod | None, joiner: Joiner | None) -> str:
+def _describe_lateness(observed: ObservedJob, job: JobSpec, pod: Pod | None, joiner: Joiner | None) -> str:
     """Why an extra that has not begun is no longer waited for."""
     if pod and (pod.peers or pod.exit):
         return ""
@@ -61,12 +61,12 @@ def _describe_lateness(observed: ObservedJob, job: Job, pod: Pod | None, joiner:
     return ""
 
 
-def _start_deadline(observed: ObservedJob, job: Job, pod: Pod) -> int:
-    return pod.created + (job.start_seconds if pod.node else observed.bind_seconds) + 1
+def _start_deadline(observed: ObservedJob, job: JobSpec, pod: Pod) -> int:
+    return pod.created + (job.start_deadline_seconds if pod.node else observed.bind_seconds) + 1
 
 
 def replace_crashed(observed: ObservedJob, pods: list[Pod], pause: int) -> Attempt:
-    attempt = replace(observed.attempt, failing=0)
+    attempt = replace(observed.attempt, fail_time=0)
     for pod in pods:
         attempt = _add_joiner(attempt, Joiner(pod.member.rank, int(observed.now) + pause, pod.uid))
     return attempt
@@ -92,7 +92,7 @@ def to_create(observed: ObservedJob) -> tuple[Member, ...]:
     return tuple(sorted(member for member in due if member not in taken))
 
 
-def list_wake_times(observed: ObservedJob, job: Job) -> list[float]:
+def list_wake_times(observed: ObservedJob, job: JobSpec) -> list[float]:
     waiting = [pod for pod in observed.own.values() if not pod.peers]
     retry = [observed.now + 1] if to_create(observed) else []
     return [
@@ -102,14 +102,14 @@ def list_wake_times(observed: ObservedJob, job: Job) -> list[float]:
     ]
 
 
-def check_stalled(observed: ObservedJob, job: Job) -> Termination | None:
+def check_stalled(observed: ObservedJob, job: JobSpec) -> Termination | None:
     """A replacement within the minimum that has a node and cannot start would be waited for for ever."""
     for joiner in observed.attempt.joining:
         pod = observed.own.get(Member(TRAINER, joiner.rank))
         if pod and pod.node and pod.obstacle and observed.now >= _start_deadline(observed, job, pod):
-            deadline = durations.exact(job.start_seconds)
+            deadline = durations.exact(job.start_deadline_seconds)
             message = f"Not started within {deadline}: {pod.member} {pod.obstacle}."
-            return Termination(FAILED, "StartDeadlineExceeded", message)
+            return Termination(Phase.FAILED, Reason.START_DEADLINE_EXCEEDED, message)
     return None
 
 
@@ -123,5 +123,7 @@ def describe_joiners(observed: ObservedJob) -> str:
     return f" {len(pods)} more on the way{obstacle or refusal}."
 
 
-def can_replace(observed: ObservedJob, job: Job, pods: list[Pod]) -> bool:
-    return bool(observed.attempt.started) and all(termination.is_replaceable(job, pod.member) for pod in pods)
+def can_replace(observed: ObservedJob, job: JobSpec, pods: list[Pod]) -> bool:
+    return bool(observed.attempt.start_time) and all(
+        termination.is_replaceable(job, pod.member) for pod in pods
+    )

@@ -3,32 +3,34 @@
 from dataclasses import replace
 from itertools import count, islice
 
-from paddle_controller.jobs.job_status import RESTARTING, Attempt, Joiner, Status, Termination
 from paddle_controller.jobs.members import TRAINER, Member, Membership
 from paddle_controller.jobs.observed import JobEvent, ObservedJob
-from paddle_core import jobs, plain_numbers
-from paddle_core.jobs import Job
+from paddle_core import formatting, job_spec
+from paddle_core.job_spec import JobSpec
+from paddle_core.job_status import Attempt, Joiner, Phase, Reason, Status, Termination
 
 # How long a job that resizes live does not grow after it has lost an extra. Whoever the room was taken for
 # needs a moment to claim it, as when a Deployment makes its pods in batches.
 LIVE_HOLD_SECONDS = 10
 
 
-def apply_limit(job: Job, status: Status, limit: int) -> Job:
+def apply_limit(job: JobSpec, status: Status, limit: int) -> JobSpec:
     """The job with its bounds held to the admin's `limit` on trainers, whoever wrote them."""
-    if status.elastic and not job.tolerance_stated and not job.fault_tolerant:
+    if status.elastic and not job.fault_tolerant_is_explicit and not job.fault_tolerant:
         # Pinning an elastic job to one size must not change how it takes a fault.
-        job = replace(job, fault_tolerant=True, retries=jobs.RETRIES)
-    if not status.current and status.phase != RESTARTING:
+        job = replace(job, fault_tolerant=True, backoff_limit=job_spec.DEFAULT_BACKOFF_LIMIT)
+    if not status.current and status.phase != Phase.RESTARTING:
         return job
     # A tightened limit takes extras, but not the minimum that the job was let in with.
-    fewest = min(job.min_trainers, max(1, limit, status.minimum or job.min_trainers))
+    fewest = min(job.min_trainers, max(1, limit, status.min_trainers or job.min_trainers))
     return replace(job, min_trainers=fewest, max_trainers=max(fewest, min(job.max_trainers, limit)))
 
 
-def can_change(observed: ObservedJob, job: Job) -> bool:
+def can_change(observed: ObservedJob, job: JobSpec) -> bool:
     """Once a trainer has succeeded, a restart would throw finished work away."""
-    return job.resizable and not observed.attempt.ending and (job.live or not observed.attempt.succeeded)
+    return (
+        job.resizable and not observed.attempt.ending and (job.resizes_live or not observed.attempt.succeeded)
+    )
 
 
 def can_grow(observed: ObservedJob) -> bool:
@@ -36,23 +38,23 @@ def can_grow(observed: ObservedJob) -> bool:
     return not observed.attempt.succeeded and not observed.forbidden
 
 
-def cooldown_end(observed: ObservedJob, job: Job) -> int:
+def cooldown_end(observed: ObservedJob, job: JobSpec) -> int:
     """When the job may next take extras."""
     attempt = observed.attempt
-    if job.live:
+    if job.resizes_live:
         return attempt.held_until
-    return (attempt.started or attempt.admitted) + observed.cooldown_seconds + 1
+    return (attempt.start_time or attempt.admit_time) + observed.cooldown_seconds + 1
 
 
 def hold_end(observed: ObservedJob) -> int:
     return int(observed.now) + min(LIVE_HOLD_SECONDS, observed.cooldown_seconds) + 1
 
 
-def is_extra(job: Job, membership: Membership, member: Member) -> bool:
+def is_extra(job: JobSpec, membership: Membership, member: Member) -> bool:
     return job.resizable and member in membership.of(TRAINER)[job.min_trainers :]
 
 
-def list_extras(observed: ObservedJob, job: Job) -> list[Member]:
+def list_extras(observed: ObservedJob, job: JobSpec) -> list[Member]:
     """The last is the first to go: one that has no node, or else the highest rank."""
     above = observed.membership.of(TRAINER)[job.min_trainers :]
     unfinished = (member for member in above if member.rank not in observed.attempt.succeeded)
@@ -61,7 +63,7 @@ def list_extras(observed: ObservedJob, job: Job) -> list[Member]:
     )
 
 
-def requested_size(observed: ObservedJob, job: Job) -> int:
+def requested_size(observed: ObservedJob, job: JobSpec) -> int:
     """The size to change to; 0 for no change."""
     wanted, present = observed.decision.trainers if observed.decision else 0, observed.attempt.trainers
     if not wanted or wanted == present or not can_change(observed, job):
@@ -69,24 +71,29 @@ def requested_size(observed: ObservedJob, job: Job) -> int:
     return wanted if wanted < present or can_grow(observed) else 0
 
 
-def resize_by_restart(observed: ObservedJob, job: Job) -> Termination | None:
-    if job.live or not (wanted := requested_size(observed, job)):
+def resize_by_restart(observed: ObservedJob, job: JobSpec) -> Termination | None:
+    if job.resizes_live or not (wanted := requested_size(observed, job)):
         return None
     return Termination(
-        RESTARTING, "Resizing", f"Restarting to go {_describe_change(observed, wanted)}", trainers=wanted
+        Phase.RESTARTING,
+        Reason.RESIZING,
+        f"Restarting to go {_describe_change(observed, wanted)}",
+        trainers=wanted,
     )
 
 
-def resize_live(observed: ObservedJob, job: Job) -> tuple[Attempt, list[JobEvent]]:
+def resize_live(observed: ObservedJob, job: JobSpec) -> tuple[Attempt, list[JobEvent]]:
     attempt = observed.attempt
-    if not job.live or not (wanted := requested_size(observed, job)):
+    if not job.resizes_live or not (wanted := requested_size(observed, job)):
         return attempt, []
     if wanted < attempt.trainers:
         going = list_extras(observed, job)[wanted - attempt.trainers :]
         if not going:
             return attempt, []
         attempt = replace(remove_trainers(attempt, going), held_until=hold_end(observed))
-        return attempt, [JobEvent("ScaledDown", f"Going {_describe_change(observed, attempt.trainers)}")]
+        return attempt, [
+            JobEvent(Reason.SCALED_DOWN, f"Going {_describe_change(observed, attempt.trainers)}")
+        ]
     ranks = {member.rank for member in observed.membership.of(TRAINER)}
     coming = list(islice((rank for rank in count() if rank not in ranks), wanted - attempt.trainers))
     # A pod that had the rank before may still be stopping.
@@ -96,7 +103,7 @@ def resize_live(observed: ObservedJob, job: Job) -> tuple[Attempt, list[JobEvent
         *(Joiner(rank, int(observed.now), stopping.get(rank, "")) for rank in coming),
     )
     attempt = replace(_with_ranks(attempt, ranks | set(coming)), joining=joining)
-    return attempt, [JobEvent("ScaledUp", f"Going {_describe_change(observed, wanted)}")]
+    return attempt, [JobEvent(Reason.SCALED_UP, f"Going {_describe_change(observed, wanted)}")]
 
 
 def remove_trainers(attempt: Attempt, members: list[Member]) -> Attempt:
@@ -106,7 +113,7 @@ def remove_trainers(attempt: Attempt, members: list[Member]) -> Attempt:
     return replace(_with_ranks(attempt, ranks), joining=joining)
 
 
-def describe_unmet_bounds(observed: ObservedJob, job: Job) -> str:
+def describe_unmet_bounds(observed: ObservedJob, job: JobSpec) -> str:
     """For the job's message, when its size is outside its bounds and stays so."""
     trainers, decision = observed.attempt.trainers, observed.decision
     if job.min_trainers <= trainers <= job.max_trainers or observed.attempt.succeeded:
@@ -125,5 +132,5 @@ def _with_ranks(attempt: Attempt, ranks: set[int]) -> Attempt:
 
 def _describe_change(observed: ObservedJob, wanted: int) -> str:
     assert observed.decision
-    size = plain_numbers.counted(wanted, "trainer")
+    size = formatting.format_count(wanted, "trainer")
     return f"from {observed.attempt.trainers} to {size}, because {observed.decision.message}."

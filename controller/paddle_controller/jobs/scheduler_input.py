@@ -3,22 +3,22 @@
 from collections import Counter
 
 from paddle_controller.jobs import resize
-from paddle_controller.jobs.job_status import Status
 from paddle_controller.jobs.members import PSERVER, TRAINER, Member
 from paddle_controller.jobs.observed import ObservedJob
 from paddle_controller.jobs.pod_state import Pod
 from paddle_controller.scheduler.model import AdmittedJob, ElasticRange, PendingJob, Resources
-from paddle_core.jobs import Job
+from paddle_core.job_spec import JobSpec
+from paddle_core.job_status import Status
 from paddle_core.kube.informer import Key
 
 
-def build_pending_job(key: Key, job: Job, status: Status, since: int) -> PendingJob:
+def build_pending_job(key: Key, job: JobSpec, status: Status, since: int) -> PendingJob:
     trainer, pserver = Resources.of(job.trainer.requests), Resources.of(job.pserver.requests)
     most = (
         min(job.max_trainers, status.next_trainers or job.max_trainers) if job.resizable else job.min_trainers
     )
     return PendingJob(
-        key, since, trainer, job.min_trainers, pserver, job.pservers, job.placement, most, job.live
+        key, since, trainer, job.min_trainers, pserver, job.pservers, job.placement, most, job.resizes_live
     )
 
 
@@ -63,18 +63,18 @@ def _members(observed: ObservedJob) -> list[Member]:
     return [member for member in membership.members() if member not in done]
 
 
-def _build_elastic_range(observed: ObservedJob, job: Job, pods: dict[Member, Pod]) -> ElasticRange | None:
+def _build_elastic_range(observed: ObservedJob, job: JobSpec, pods: dict[Member, Pod]) -> ElasticRange | None:
     attempt = observed.attempt
     if not resize.can_change(observed, job) or job.min_trainers == job.max_trainers == attempt.trainers:
         return None
-    calm = observed.now >= resize.cooldown_end(observed, job) and bool(job.live or attempt.started)
+    calm = observed.now >= resize.cooldown_end(observed, job) and bool(job.resizes_live or attempt.start_time)
     return ElasticRange(
         Resources.of(job.trainer.requests),
         min(job.min_trainers, attempt.trainers) if not resize.can_grow(observed) else job.min_trainers,
         job.max_trainers,
         attempt.trainers,
         tuple(pods[member].node if member in pods else "" for member in resize.list_extras(observed, job)),
-        job.live,
+        job.resizes_live,
         grows=calm and resize.can_grow(observed),
-        shares=calm or job.live,
+        shares=calm or job.resizes_live,
     )

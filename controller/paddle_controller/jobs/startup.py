@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from paddle_controller.jobs import resize, termination
-from paddle_controller.jobs.job_status import FAILED, RUNNING, Joiner, Termination
 from paddle_controller.jobs.members import PSERVER, Member
 from paddle_controller.jobs.observed import ObservedJob, Step
 from paddle_controller.jobs.pod_state import Pod
 from paddle_core import durations
-from paddle_core.jobs import Job
+from paddle_core.job_spec import JobSpec
+from paddle_core.job_status import Joiner, Phase, Reason, Termination
 
 # Tells a pod to begin without looking up anyone.
 NO_PEERS = "-"
@@ -20,9 +20,9 @@ _RETRY_SECONDS = 1
 _ADVICE_SECONDS = 8
 
 
-def advance(observed: ObservedJob, job: Job) -> Step | Termination:
+def advance(observed: ObservedJob, job: JobSpec) -> Step | Termination:
     # Extras that can join later are not waited for.
-    optional = set(resize.list_extras(observed, job) if job.live else ())
+    optional = set(resize.list_extras(observed, job) if job.resizes_live else ())
     absent = [member for member in observed.membership.members() if member not in observed.own]
     missing = [member for member in absent if member not in optional]
     pods = sorted(
@@ -34,10 +34,13 @@ def advance(observed: ObservedJob, job: Job) -> Step | Termination:
         started = int(observed.now)
         joiners = {member.rank: Joiner(member.rank, started) for member in sorted(optional)}
         joiners |= {one.rank: one for one in observed.attempt.joining}
-        current = replace(observed.attempt, started=started, joining=tuple(joiners.values()))
+        current = replace(observed.attempt, start_time=started, joining=tuple(joiners.values()))
         return Step(
             replace(
-                observed.status, phase=RUNNING, current=current, started=observed.status.started or started
+                observed.status,
+                phase=Phase.RUNNING,
+                current=current,
+                start_time=observed.status.start_time or started,
             )
         )
 
@@ -46,21 +49,21 @@ def advance(observed: ObservedJob, job: Job) -> Step | Termination:
     if 0 < advise_at <= observed.now:
         obstacle += f". {termination.NO_ROLE}"
     unbound = [pod.created for pod in pods if not pod.node]
-    unbound += [observed.attempt.admitted] if missing and observed.refusal else []
+    unbound += [observed.attempt.admit_time] if missing and observed.refusal else []
     # Stored times are rounded down, and no deadline may come early.
     bind_by = min(unbound, default=observed.now) + observed.bind_seconds + 1
-    start_by = min((pod.created for pod in pods), default=observed.now) + job.start_seconds + 1
+    start_by = min((pod.created for pod in pods), default=observed.now) + job.start_deadline_seconds + 1
     if observed.now >= bind_by:
         return termination.requeue(
-            observed, "NotBound", f"for {durations.exact(observed.bind_seconds)} {obstacle}"
+            observed, Reason.NOT_BOUND, f"for {durations.exact(observed.bind_seconds)} {obstacle}"
         )
     if observed.now >= start_by and not unbound:
-        message = f"Not started within {durations.exact(job.start_seconds)}: {obstacle}."
-        return Termination(FAILED, "StartDeadlineExceeded", message)
+        message = f"Not started within {durations.exact(job.start_deadline_seconds)}: {obstacle}."
+        return Termination(Phase.FAILED, Reason.START_DEADLINE_EXCEEDED, message)
 
     stuck = bool(missing and observed.refusal) or any(pod.obstacle for pod in pods)
     status = replace(
-        observed.status, reason="Stalled" if stuck else "Starting", message=f"Starting: {obstacle}."
+        observed.status, reason=Reason.STALLED if stuck else Reason.STARTING, message=f"Starting: {obstacle}."
     )
     # A name that a pod of an earlier attempt or job still holds is taken.
     taken = {pod.member for pod in observed.pods}
@@ -87,7 +90,7 @@ def peers_of(observed: ObservedJob, pods: list[Pod]) -> str:
     return " ".join(f"{membership.host(pod.member)}={pod.address}" for pod in pods[:_MAX_PEERS])
 
 
-def _largest_first(job: Job, members: Iterable[Member]) -> tuple[Member, ...]:
+def _largest_first(job: JobSpec, members: Iterable[Member]) -> tuple[Member, ...]:
     """kube-scheduler spreads pods out, so small ones placed first could leave no node for a large one."""
 
     def size(member: Member) -> tuple[int, ...]:
@@ -97,7 +100,7 @@ def _largest_first(job: Job, members: Iterable[Member]) -> tuple[Member, ...]:
     return tuple(sorted(members, key=size))
 
 
-def _obstacle(observed: ObservedJob, job: Job, missing: list[Member], pods: list[Pod], up: bool) -> str:
+def _obstacle(observed: ObservedJob, job: JobSpec, missing: list[Member], pods: list[Pod], up: bool) -> str:
     if missing and observed.refusal:
         return f"the cluster refused to make its pods ({observed.refusal})"
     for pod in sorted(pods, key=lambda pod: bool(pod.node)):

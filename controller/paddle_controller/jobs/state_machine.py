@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from paddle_controller.jobs import replacement, resize, startup, termination
-from paddle_controller.jobs.job_status import PENDING, RESTARTING, SUSPENDED, Attempt, Status, Termination
 from paddle_controller.jobs.members import TRAINER
 from paddle_controller.jobs.observed import JobEvent, ObservedJob, Step
 from paddle_controller.jobs.pod_state import Pod
-from paddle_core import names, plain_numbers
-from paddle_core.jobs import Job
+from paddle_core import formatting
+from paddle_core.job_spec import JobSpec
+from paddle_core.job_status import Attempt, Phase, Reason, Status, Termination
 
 # How long past its grace period a pod on a silent node may hold up its job.
 ABANDON_SECONDS = 30
@@ -34,7 +34,7 @@ def is_schedulable(observed: ObservedJob) -> bool:
     status = observed.status
     idle = (
         status.current is None
-        and status.phase in (PENDING, RESTARTING)
+        and status.phase in (Phase.PENDING, Phase.RESTARTING)
         and not termination.check_requested(observed)
     )
     return (
@@ -44,13 +44,13 @@ def is_schedulable(observed: ObservedJob) -> bool:
 
 def _is_over_limits(observed: ObservedJob) -> bool:
     """A tightened limit does not stop a job that is only restarting."""
-    return bool(observed.excesses) and observed.status.phase != RESTARTING
+    return bool(observed.excesses) and observed.status.phase != Phase.RESTARTING
 
 
 def _step_finished(observed: ObservedJob) -> Step:
     if observed.job is None or observed.job.ttl_seconds is None or observed.deleting:
         return Step(observed.status)
-    expiry = observed.status.finished + observed.job.ttl_seconds + 1
+    expiry = observed.status.completion_time + observed.job.ttl_seconds + 1
     return (
         Step(observed.status, expire=True) if observed.now >= expiry else Step(observed.status, wake=expiry)
     )
@@ -61,11 +61,11 @@ def _step_waiting(observed: ObservedJob) -> Step:
     if order := termination.check_requested(observed):
         return Step(_enter_phase(status, order, observed.now))
     assert job
-    if status.phase not in (PENDING, RESTARTING):
-        resumed = Termination(PENDING, "Resumed", "Waiting for its turn.")
+    if status.phase not in (Phase.PENDING, Phase.RESTARTING):
+        resumed = Termination(Phase.PENDING, Reason.RESUMED, "Waiting for its turn.")
         return Step(_enter_phase(status, resumed, observed.now))
     if _is_over_limits(observed):
-        return Step(replace(status, reason="OverLimits", message=f"Waiting: {observed.excesses}"))
+        return Step(replace(status, reason=Reason.OVER_LIMITS, message=f"Waiting: {observed.excesses}"))
     if held := observed.storage:
         waiting = replace(status, reason=held.reason, message=held.message)
         return Step(waiting, wake=observed.now + _STORAGE_SECONDS)
@@ -79,7 +79,9 @@ def _step_waiting(observed: ObservedJob) -> Step:
         _record_bounds(status, job),
         attempt=status.attempt + 1,
         current=Attempt(decision.trainers, job.pservers, int(observed.now)),
-        run_limit=status.run_limit if status.phase == RESTARTING else observed.run_limit,
+        run_limit_seconds=status.run_limit_seconds
+        if status.phase == Phase.RESTARTING
+        else observed.run_limit,
         not_before=0,
         next_trainers=0,
     )
@@ -89,13 +91,13 @@ def _step_waiting(observed: ObservedJob) -> Step:
     if decision.trainers <= job.min_trainers:
         return step
     message = f"Starting with {decision.trainers} trainers, above its minimum, because {decision.message}."
-    return replace(step, notices=(JobEvent("ScaledUp", message),))
+    return replace(step, notices=(JobEvent(Reason.SCALED_UP, message),))
 
 
 def _count_trainers(observed: ObservedJob) -> ObservedJob:
     attempt = observed.attempt
     trainers = [pod for member, pod in observed.own.items() if member.role == TRAINER]
-    if not attempt.started:
+    if not attempt.start_time:
         return observed
     succeeded = {*attempt.succeeded, *(pod.member.rank for pod in trainers if pod.succeeded)}
     current = replace(attempt, succeeded=tuple(sorted(succeeded)))
@@ -113,7 +115,7 @@ def _step_active(observed: ObservedJob) -> Step:
         return _end_attempt(observed, outcome)
     if crashed := termination.find_crashed_pods(observed):
         return _handle_crash(observed, job, crashed)
-    observed = observed.having(replace(observed.attempt, failing=0))
+    observed = observed.having(replace(observed.attempt, fail_time=0))
     if outcome := resize.resize_by_restart(observed, job):
         return _end_attempt(observed, outcome)
     attempt, notices = replacement.handle_lost_trainers(observed, job)
@@ -123,31 +125,33 @@ def _step_active(observed: ObservedJob) -> Step:
     return _continue_attempt(observed, observed.having(attempt), job, notices)
 
 
-def _record_bounds(status: Status, job: Job) -> Status:
+def _record_bounds(status: Status, job: JobSpec) -> Status:
     elastic = status.elastic or job.max_trainers > job.min_trainers
-    return replace(status, minimum=job.min_trainers, elastic=elastic)
+    return replace(status, min_trainers=job.min_trainers, elastic=elastic)
 
 
-def _handle_crash(observed: ObservedJob, job: Job, crashed: list[Pod]) -> Step:
+def _handle_crash(observed: ObservedJob, job: JobSpec, crashed: list[Pod]) -> Step:
     """Pods that fail together cost one retry."""
-    failing = observed.attempt.failing or int(observed.now)
+    failing = observed.attempt.fail_time or int(observed.now)
     settled = failing + termination.SETTLE_SECONDS
     if observed.now < settled and any(pod.running for pod in observed.own.values()):
         return Step(
-            replace(observed.status, current=replace(observed.attempt, failing=failing)), wake=settled
+            replace(observed.status, current=replace(observed.attempt, fail_time=failing)), wake=settled
         )
     outcome, status = termination.retry_or_fail(observed, job, crashed[0])
     observed = replace(observed, status=status)
-    if outcome.phase != RESTARTING or not replacement.can_replace(observed, job, crashed):
+    if outcome.phase != Phase.RESTARTING or not replacement.can_replace(observed, job, crashed):
         return _end_attempt(observed, outcome)
-    after = observed.having(replacement.replace_crashed(observed, crashed, outcome.pause))
+    after = observed.having(replacement.replace_crashed(observed, crashed, outcome.pause_seconds))
     return _continue_attempt(observed, after, job, [JobEvent(outcome.reason, outcome.message)])
 
 
-def _continue_attempt(before: ObservedJob, observed: ObservedJob, job: Job, notices: list[JobEvent]) -> Step:
+def _continue_attempt(
+    before: ObservedJob, observed: ObservedJob, job: JobSpec, notices: list[JobEvent]
+) -> Step:
     """`before` still has the trainers that this step lets go."""
     step: Step | Termination
-    if observed.attempt.started:
+    if observed.attempt.start_time:
         outcome = (
             termination.check_success(observed)
             or termination.check_deadline(observed, job)
@@ -156,7 +160,7 @@ def _continue_attempt(before: ObservedJob, observed: ObservedJob, job: Job, noti
         step = outcome or _step_running(_count_trainers(observed), job)
     else:
         step = startup.advance(observed, job)
-        if isinstance(step, Step) and step.status.current and step.status.current.started:
+        if isinstance(step, Step) and step.status.current and step.status.current.start_time:
             step = _step_running(_count_trainers(replace(observed, status=step.status)), job)
     if isinstance(step, Termination):
         step = _end_attempt(observed, step)
@@ -169,31 +173,31 @@ def _continue_attempt(before: ObservedJob, observed: ObservedJob, job: Job, noti
     )
 
 
-def _step_running(observed: ObservedJob, job: Job) -> Step:
+def _step_running(observed: ObservedJob, job: JobSpec) -> Step:
     observed = observed.having(replace(observed.attempt, joining=replacement.still_joining(observed)))
     status, attempt = observed.status, observed.attempt
-    message = f"Running {plain_numbers.counted(status.trainers, 'trainer')}"
-    message += f" and {plain_numbers.counted(attempt.pservers, 'pserver')}" if attempt.pservers else ""
+    message = f"Running {formatting.format_count(status.trainers, 'trainer')}"
+    message += f" and {formatting.format_count(attempt.pservers, 'pserver')}" if attempt.pservers else ""
     message += f"; {len(attempt.succeeded)} succeeded" if attempt.succeeded else ""
-    message += f", in retry {status.retries} of {job.retries}" if status.retries else ""
+    message += f", in retry {status.retries} of {job.backoff_limit}" if status.retries else ""
     message += f".{replacement.describe_joiners(observed)}{resize.describe_unmet_bounds(observed, job)}"
     pods = sorted(observed.own.values(), key=lambda pod: pod.member)
     waiting = [pod for pod in pods if pod.running and not pod.peers]
     peers = startup.peers_of(observed, pods) if waiting else ""
     # The name of a pod that has ended resolves no more, and a slower peer must not wait for it.
-    latest = max((attempt.started, *(pod.created for pod in pods)))
+    latest = max((attempt.start_time, *(pod.created for pod in pods)))
     if (attempt.succeeded or any(pod.exit for pod in pods)) and observed.now < latest + _LOOKUP_SECONDS:
-        peers = startup.peers_of(observed, pods) if job.live else startup.NO_PEERS
+        peers = startup.peers_of(observed, pods) if job.resizes_live else startup.NO_PEERS
         waiting = [pod for pod in pods if pod.running and pod.member.role == TRAINER and pod.peers != peers]
     limit = termination.run_limit(status, job)
     wakes = [
-        limit and attempt.started + limit - status.run_seconds + 1,
+        limit and attempt.start_time + limit - status.run_seconds + 1,
         *replacement.list_wake_times(observed, job),
     ]
     # The scheduler looks at the job again after each step.
     wakes += [resize.cooldown_end(observed, job)] if job.max_trainers > job.min_trainers else []
     return Step(
-        replace(status, reason="Running", message=message),
+        replace(status, reason=Reason.RUNNING, message=message),
         create=replacement.to_create(observed),
         release=tuple(waiting),
         peers=peers,
@@ -210,11 +214,11 @@ def _select_pods_with_logs(pods: Iterable[Pod]) -> tuple[Pod, ...]:
 def _end_attempt(observed: ObservedJob, outcome: Termination) -> Step:
     status = replace(
         observed.status,
-        phase=RESTARTING if outcome.phase == RESTARTING else observed.status.phase,
-        reason="Stopping",
+        phase=Phase.RESTARTING if outcome.phase == Phase.RESTARTING else observed.status.phase,
+        reason=Reason.STOPPING,
         message=f"Stopping its pods. {outcome.message}",
         current=replace(observed.attempt, ending=outcome),
-        run_seconds=termination.run_seconds(observed),
+        run_seconds=observed.status.total_run_seconds(observed.now),
     )
     return replace(
         _step_stopping(replace(observed, status=status), outcome),
@@ -224,12 +228,14 @@ def _end_attempt(observed: ObservedJob, outcome: Termination) -> Step:
 
 def _step_stopping(observed: ObservedJob, outcome: Termination) -> Step:
     """A finished job keeps the pods that ended by themselves, so that `kubectl logs` still works."""
-    final = outcome.phase in names.FINISHED and not observed.deleting
+    final = outcome.phase.is_finished and not observed.deleting
     staying = [pod for pod in observed.own.values() if final and pod.exit and not pod.deadline]
     left = tuple(pod for pod in observed.made if pod not in staying)
     if left:
         running = (
-            sum(pod.running for pod in left if pod.member.role == TRAINER) if observed.attempt.started else 0
+            sum(pod.running for pod in left if pod.member.role == TRAINER)
+            if observed.attempt.start_time
+            else 0
         )
         return Step(replace(observed.status, trainers=min(running, observed.status.trainers)), remove=left)
     return Step(_enter_phase(replace(observed.status, current=None, trainers=0), outcome, observed.now))
@@ -237,16 +243,16 @@ def _step_stopping(observed: ObservedJob, outcome: Termination) -> Step:
 
 def _enter_phase(status: Status, outcome: Termination, now: float) -> Status:
     status = replace(status, phase=outcome.phase, reason=outcome.reason, message=outcome.message)
-    status = replace(status, not_before=int(now) + outcome.pause if outcome.pause else 0)
+    status = replace(status, not_before=int(now) + outcome.pause_seconds if outcome.pause_seconds else 0)
     # Extras that found no node would find none again, and the job would never start.
     status = replace(
-        status, next_trainers=status.minimum if outcome.reason == "NotBound" else outcome.trainers
+        status, next_trainers=status.min_trainers if outcome.reason == Reason.NOT_BOUND else outcome.trainers
     )
-    if outcome.phase in names.FINISHED:
-        return replace(status, finished=int(now), waiting_since=0)
-    if outcome.phase in (PENDING, SUSPENDED):
+    if outcome.phase.is_finished:
+        return replace(status, completion_time=int(now), waiting_since=0)
+    if outcome.phase in (Phase.PENDING, Phase.SUSPENDED):
         # It joins the queue anew. A job that is only restarting keeps its place.
-        return replace(status, waiting_since=int(now) if outcome.phase == PENDING else 0)
+        return replace(status, waiting_since=int(now) if outcome.phase == Phase.PENDING else 0)
     return status
 
 

@@ -11,6 +11,7 @@ from paddle_controller.limits_informer import LimitsInformer
 from paddle_controller.scheduler.model import Decision
 from paddle_core import file_trees, homes
 from paddle_core.file_paths import show_size
+from paddle_core.job_status import Reason
 
 # A count is trusted for this long, or for ten times what it took, so that counting is never most of the work.
 _TRUSTED_SECONDS = 1
@@ -45,14 +46,16 @@ class StorageQuotaCheck:
                 await asyncio.wait([self._counting[namespace]], timeout=_WAIT_SECONDS / 10)
             count = self._counts.get(namespace)
         if count is None or count.trusted_until + _STALE_SECONDS < time.monotonic():
-            return Decision(0, "CountingStorage", "Waiting for the files in its home to be counted.")
+            return Decision(0, Reason.COUNTING_STORAGE, "Waiting for the files in its home to be counted.")
         if count.fault:
-            return Decision(0, "CountingStorage", f"Waiting: its home cannot be counted: {count.fault}.")
+            return Decision(
+                0, Reason.COUNTING_STORAGE, f"Waiting: its home cannot be counted: {count.fault}."
+            )
         if count.used <= (allowed := self._limits.current.of(namespace).quota.storage):
             return None
         return Decision(
             0,
-            "OverStorageQuota",
+            Reason.OVER_STORAGE_QUOTA,
             f"Waiting: its home holds {show_size(count.used)}, and the storage quota is {show_size(allowed)}."
             f" Remove {show_size(count.used - allowed)} of files, or ask an admin for a larger quota.",
         )

@@ -5,22 +5,12 @@ import signal
 from dataclasses import replace
 
 from paddle_controller.jobs import resize
-from paddle_controller.jobs.job_status import (
-    FAILED,
-    KILLED,
-    PENDING,
-    RESTARTING,
-    SUCCEEDED,
-    SUSPENDED,
-    Failure,
-    Status,
-    Termination,
-)
 from paddle_controller.jobs.members import PSERVER, TRAINER, Member
 from paddle_controller.jobs.observed import ObservedJob
 from paddle_controller.jobs.pod_state import EVICTED, Exit, Pod
 from paddle_core import durations
-from paddle_core.jobs import Job
+from paddle_core.job_spec import JobSpec
+from paddle_core.job_status import Failure, Phase, Reason, Status, Termination
 
 # A node reports a pod's end up to a second or two late, so the first failure seen may not be the first.
 SETTLE_SECONDS = 3
@@ -36,78 +26,81 @@ _GIVING_UP = re.compile(r"\[paddlecloud\] giving up: (shard .{1,500})")
 def check_requested(observed: ObservedJob) -> Termination | None:
     """Ends the attempt if the job was deleted, killed or suspended, or is not valid."""
     if observed.deleting:
-        return Termination(KILLED, "Deleted", "The job was deleted.")
+        return Termination(Phase.KILLED, Reason.DELETED, "The job was deleted.")
     if observed.job is None:
-        return Termination(FAILED, "Invalid", f"The job is not valid: {observed.faults}")
+        return Termination(Phase.FAILED, Reason.INVALID, f"The job is not valid: {observed.faults}")
     if observed.job.kill:
-        return Termination(KILLED, "Killed", "The job was killed.")
+        return Termination(Phase.KILLED, Reason.KILLED, "The job was killed.")
     if observed.job.suspend:
-        return Termination(SUSPENDED, "Suspended", "Suspended; set spec.suspend to false to go on.")
+        return Termination(
+            Phase.SUSPENDED, Reason.SUSPENDED, "Suspended; set spec.suspend to false to go on."
+        )
     return None
 
 
 def check_success(observed: ObservedJob) -> Termination | None:
     attempt = observed.attempt
-    if not attempt.started or len(attempt.succeeded) < attempt.trainers:
+    if not attempt.start_time or len(attempt.succeeded) < attempt.trainers:
         return None
     who = "The trainer" if attempt.trainers == 1 else f"All {attempt.trainers} trainers"
     return Termination(
-        SUCCEEDED, "Succeeded", f"{who} succeeded, after {durations.exact(run_seconds(observed))}."
+        Phase.SUCCEEDED,
+        Reason.SUCCEEDED,
+        f"{who} succeeded, after {durations.exact(observed.status.total_run_seconds(observed.now))}.",
     )
 
 
-def run_seconds(observed: ObservedJob) -> int:
-    started = observed.attempt.started
-    return observed.status.run_seconds + (max(0, int(observed.now) - started) if started else 0)
-
-
-def run_limit(status: Status, job: Job) -> int:
+def run_limit(status: Status, job: JobSpec) -> int:
     """The user's own deadline was checked against the admin's limit when they set it."""
-    return job.run_seconds or status.run_limit
+    return job.active_deadline_seconds or status.run_limit_seconds
 
 
-def check_deadline(observed: ObservedJob, job: Job) -> Termination | None:
-    if not 0 < (limit := run_limit(observed.status, job)) < run_seconds(observed):
+def check_deadline(observed: ObservedJob, job: JobSpec) -> Termination | None:
+    if not 0 < (limit := run_limit(observed.status, job)) < observed.status.total_run_seconds(observed.now):
         return None
-    whose = "its activeDeadlineSeconds" if job.run_seconds else "the admin's limit"
+    whose = "its activeDeadlineSeconds" if job.active_deadline_seconds else "the admin's limit"
     return Termination(
-        FAILED, "DeadlineExceeded", f"Stopped after running for {durations.exact(limit)}, {whose}."
+        Phase.FAILED,
+        Reason.DEADLINE_EXCEEDED,
+        f"Stopped after running for {durations.exact(limit)}, {whose}.",
     )
 
 
-def is_replaceable(job: Job, member: Member) -> bool:
+def is_replaceable(job: JobSpec, member: Member) -> bool:
     """A new trainer 0 would silently reset the model, and a new pserver would not have it."""
-    return job.live and member.role == TRAINER and member.rank > 0
+    return job.resizes_live and member.role == TRAINER and member.rank > 0
 
 
-def check_lost_pods(observed: ObservedJob, job: Job) -> Termination | None:
+def check_lost_pods(observed: ObservedJob, job: JobSpec) -> Termination | None:
     """Comes before any crash, since the peers of a lost pod crash too. It costs no retry."""
-    attempt, extras = observed.attempt, set(resize.list_extras(observed, job) if job.live else ())
+    attempt, extras = observed.attempt, set(resize.list_extras(observed, job) if job.resizes_live else ())
     joining = {one.rank for one in attempt.joining}
     for member in observed.membership.members():
         pod = observed.own.get(member)
         if member.role == TRAINER and member.rank in attempt.succeeded:
             continue
         # A preempted extra is not a failure.
-        if member in extras and (not attempt.started or (pod and pod.preempted)):
+        if member in extras and (not attempt.start_time or (pod and pod.preempted)):
             continue
-        if not attempt.started:
+        if not attempt.start_time:
             # No code has run. A pod that is merely gone is made again.
             if pod and pod.lost and not pod.deadline:
-                return requeue(observed, "PodLost", f"{member} {pod.lost}")
+                return requeue(observed, Reason.POD_LOST, f"{member} {pod.lost}")
         elif is_replaceable(job, member) and (job.fault_tolerant or member.rank in joining):
             continue
         elif how := pod.lost if pod else "was deleted":
             if job.fault_tolerant:
-                return Termination(RESTARTING, "PodLost", f"{member} {how}.")
-            return Termination(FAILED, "PodLost", f"{member} {how}, and the job is not fault_tolerant.")
+                return Termination(Phase.RESTARTING, Reason.POD_LOST, f"{member} {how}.")
+            return Termination(
+                Phase.FAILED, Reason.POD_LOST, f"{member} {how}, and the job is not fault_tolerant."
+            )
     return None
 
 
-def requeue(observed: ObservedJob, reason: str, cause: str) -> Termination:
+def requeue(observed: ObservedJob, reason: Reason, cause: str) -> Termination:
     """Frees the job's resources, and pauses it for long enough that other jobs can use them."""
     return Termination(
-        PENDING, reason, f"Back to waiting, because {cause}.", pause=observed.bind_seconds // 2
+        Phase.PENDING, reason, f"Back to waiting, because {cause}.", pause_seconds=observed.bind_seconds // 2
     )
 
 
@@ -121,30 +114,34 @@ def find_crashed_pods(observed: ObservedJob) -> list[Pod]:
         # A trainer that a shard has killed cannot name it, but its peers do.
         return not _GIVING_UP.search(pod.exit.last_lines), *when
 
-    early = not observed.attempt.started
+    early = not observed.attempt.start_time
     found = (pod for pod in observed.own.values() if pod.failed or (early and pod.succeeded))
     return sorted((pod for pod in found if not pod.lost), key=order)
 
 
-def retry_or_fail(observed: ObservedJob, job: Job, pod: Pod) -> tuple[Termination, Status]:
+def retry_or_fail(observed: ObservedJob, job: JobSpec, pod: Pod) -> tuple[Termination, Status]:
     assert pod.exit
     status, text = observed.status, f"{pod.member} {_describe_exit(job, pod, pod.exit)}"
     if pod.exit.last_lines and pod.exit.reason != "OOMKilled":
         text += ": " + pod.exit.last_lines.rpartition("\n")[2].strip()[:_MESSAGE_LINE]
-    status = replace(status, failure=Failure(pod.name, pod.exit.code, pod.exit.reason, pod.exit.last_lines))
-    reason = "OutOfMemory" if pod.exit.reason == "OOMKilled" else "PodFailed"
+    status = replace(
+        status, last_failure=Failure(pod.name, pod.exit.code, pod.exit.reason, pod.exit.last_lines)
+    )
+    reason = Reason.OUT_OF_MEMORY if pod.exit.reason == "OOMKilled" else Reason.POD_FAILED
     if given_up := _GIVING_UP.search(pod.exit.last_lines):
-        return Termination(FAILED, "ShardFailed", f"The {given_up[1]}"), status
-    if status.retries >= job.retries:
+        return Termination(Phase.FAILED, Reason.SHARD_FAILED, f"The {given_up[1]}"), status
+    if status.retries >= job.backoff_limit:
         spent = f"After {status.retries + 1} tries, " if status.retries else ""
-        return Termination(FAILED, reason, spent + text), status
+        return Termination(Phase.FAILED, reason, spent + text), status
     retry = status.retries + 1
     pause = min(2**retry, _MAX_BACKOFF_SECONDS)
-    ending = Termination(RESTARTING, reason, f"Retry {retry} of {job.retries}, because {text}", pause)
+    ending = Termination(
+        Phase.RESTARTING, reason, f"Retry {retry} of {job.backoff_limit}, because {text}", pause
+    )
     return ending, replace(status, retries=retry)
 
 
-def _describe_exit(job: Job, pod: Pod, ending: Exit) -> str:
+def _describe_exit(job: JobSpec, pod: Pod, ending: Exit) -> str:
     if ending.reason == "OOMKilled":
         role = job.pserver if pod.member.role == PSERVER else job.trainer
         return f"ran out of memory, and was killed at its limit of {role.limits.write()['memory']}"

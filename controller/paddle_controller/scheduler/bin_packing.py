@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable, Iterator, Sequence
 
 from paddle_controller.scheduler.model import Group, Node, Resources
-from paddle_core.jobs import Placement
+from paddle_core.job_spec import Placement
 
 # A node's index, a pod's size, and how many such pods.
 Assignments = list[tuple[int, Resources, int]]

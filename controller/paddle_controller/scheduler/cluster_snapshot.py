@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from paddle_controller.scheduler.bin_packing import Assignments, NodeCapacity, add
 from paddle_controller.scheduler.model import AdmittedJob, Cluster, ElasticRange, Resources
-from paddle_core.jobs import Placement
+from paddle_core.job_spec import Placement
 from paddle_core.kube.informer import Key
 
 # In place of a node's index: on a node that takes no new pods, and on none yet.

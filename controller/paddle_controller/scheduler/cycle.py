@@ -13,7 +13,8 @@ from paddle_controller.scheduler import fair_share, preemption, reasons
 from paddle_controller.scheduler.cluster_snapshot import ElasticAllocation, Snapshot
 from paddle_controller.scheduler.job_admission import Admission
 from paddle_controller.scheduler.model import Cluster, Decision, ElasticRange, Group, PendingJob
-from paddle_core.jobs import Placement
+from paddle_core.job_spec import Placement
+from paddle_core.job_status import Reason
 from paddle_core.kube.informer import Key
 
 
@@ -102,7 +103,7 @@ def _raise_to_minimum(admitter: Admission, allocation: ElasticAllocation) -> Dec
     decision = admitter.admit(lacking, overdue=False)
     if not decision.trainers:
         return replace(decision, trainers=elastic_range.trainers)
-    return Decision(elastic_range.fewest, "ScaledUp", reasons.NEW_MINIMUM, decision.assignments)
+    return Decision(elastic_range.fewest, Reason.SCALED_UP, reasons.NEW_MINIMUM, decision.assignments)
 
 
 def _decide(cluster: Cluster, allocation: ElasticAllocation, admission: Decision) -> Decision:
@@ -124,7 +125,7 @@ def _decide(cluster: Cluster, allocation: ElasticAllocation, admission: Decision
         return Decision(trainers, assignments=assignments)
     return Decision(
         trainers,
-        "ScaledUp" if trainers > elastic_range.trainers else "ScaledDown",
+        Reason.SCALED_UP if trainers > elastic_range.trainers else Reason.SCALED_DOWN,
         allocation.cause,
         assignments,
     )

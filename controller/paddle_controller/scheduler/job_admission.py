@@ -10,7 +10,7 @@ from paddle_controller.scheduler import preemption, reasons
 from paddle_controller.scheduler.bin_packing import Assignments, fits
 from paddle_controller.scheduler.cluster_snapshot import Snapshot
 from paddle_controller.scheduler.model import Cluster, Decision, Group, PendingJob, Resources
-from paddle_core.jobs import Placement
+from paddle_core.job_spec import Placement
 
 Shape = tuple[tuple[Group, ...], Placement]
 

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from paddle_core.amounts import Amounts
-from paddle_core.jobs import Placement
+from paddle_core.compute_resources import Amounts
+from paddle_core.job_spec import Placement
+from paddle_core.job_status import Reason
 from paddle_core.kube.informer import Key
 
 
@@ -142,7 +143,7 @@ class Decision:
     """How many trainers the job is to have now, and why. 0 tells a waiting job to go on waiting."""
 
     trainers: int
-    reason: str = ""
+    reason: Reason = Reason.NONE
     message: str = ""
     # One way to place the pods that it gains, as evidence that they fit. kube-scheduler need not follow it.
     assignments: tuple[tuple[str, Resources], ...] = field(default=(), compare=False)

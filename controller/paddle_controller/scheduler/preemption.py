@@ -10,7 +10,7 @@ from itertools import chain, islice
 from paddle_controller.scheduler.bin_packing import Assignments, add, fits
 from paddle_controller.scheduler.cluster_snapshot import ElasticAllocation, Snapshot
 from paddle_controller.scheduler.model import Group, Resources
-from paddle_core.jobs import Placement
+from paddle_core.job_spec import Placement
 
 # How many extras each job is to keep.
 Cuts = dict[ElasticAllocation, int]

@@ -5,16 +5,17 @@ from fractions import Fraction
 from paddle_controller.scheduler.bin_packing import NodeCapacity
 from paddle_controller.scheduler.model import Decision, PendingJob, Resources
 from paddle_core import quantities
+from paddle_core.job_status import Reason
 
 # GPUs first: when several things are short, that is the one to hear of.
 _ORDER = (2, 0, 1, 3)
 
 BEHIND = Decision(
-    0, "Queued", "Waiting: an older job has waited long for the same resources, and goes first."
+    0, Reason.QUEUED, "Waiting: an older job has waited long for the same resources, and goes first."
 )
-NO_TENANT = Decision(0, "NeverFits", "Waiting: this namespace belongs to no PaddleCloud user or team.")
+NO_TENANT = Decision(0, Reason.NEVER_FITS, "Waiting: this namespace belongs to no PaddleCloud user or team.")
 MAKING_ROOM = Decision(
-    0, "MakingRoom", "Waiting: other pods are stopping, and their room is kept for this job."
+    0, Reason.MAKING_ROOM, "Waiting: other pods are stopping, and their room is kept for this job."
 )
 
 # Each ends the sentence "From 4 to 2 trainers, because ...".
@@ -31,7 +32,7 @@ NEW_MAXIMUM = "its maximum was lowered"
 def over_quota(need: Resources, quota: Resources) -> Decision:
     index = _first(quota.lacks(need))
     return Decision(
-        0, "NeverFits", f"Waiting: needs {_amount(need, index)}; quota is {_figure(quota, index)}."
+        0, Reason.NEVER_FITS, f"Waiting: needs {_amount(need, index)}; quota is {_figure(quota, index)}."
     )
 
 
@@ -39,12 +40,12 @@ def quota_in_use(need: Resources, quota: Resources, left: Resources) -> Decision
     index = _first(left.lacks(need))
     taken = _figure(quota.plus(left, -1), index)
     message = f"Waiting: needs {_amount(need, index)}; quota is {_figure(quota, index)}, with {taken} taken."
-    return Decision(0, "WaitingForQuota", message)
+    return Decision(0, Reason.WAITING_FOR_QUOTA, message)
 
 
 def no_room(pending_job: PendingJob, node_capacity: NodeCapacity, *, idle: bool, nodes: int) -> Decision:
     """`idle` says that `node_capacity` is the cluster with none of our jobs on it."""
-    reason, free = ("NeverFits", "") if idle else ("WaitingForNodes", " free")
+    reason, free = (Reason.NEVER_FITS, "") if idle else (Reason.WAITING_FOR_NODES, " free")
     suited = node_capacity.suited(pending_job.placement)
     if not suited:
         text = f"its nodeSelector and tolerations match none of the {nodes} ready nodes"

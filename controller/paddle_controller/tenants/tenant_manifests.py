@@ -5,7 +5,7 @@ from typing import Any
 
 from paddle_core import names, quantities
 from paddle_core.accounts import Account
-from paddle_core.amounts import GPU
+from paddle_core.compute_resources import GPU
 from paddle_core.kube.api import Object
 from paddle_core.limits import Quota
 

@@ -18,7 +18,7 @@ from paddle_controller.jobs.job_informer import JobInformer
 from paddle_controller.jobs.pod_state import Pod
 from paddle_core import homes, usage_ledger
 from paddle_core.kube.informer import Key
-from paddle_core.usage_ledger import Hold, Page
+from paddle_core.usage_ledger import DayRecord, PodInterval
 
 logger = logging.getLogger(__name__)
 
@@ -36,8 +36,8 @@ class Meter:
 
     def __init__(self) -> None:
         # None for a pod that waits for a node.
-        self._jobs: dict[Key, dict[str, Hold | None]] = {}
-        self._gone: list[Hold] = []
+        self._jobs: dict[Key, dict[str, PodInterval | None]] = {}
+        self._gone: list[PodInterval] = []
 
     def see(self, key: Key, pods: Iterable[Pod], now: float) -> bool:
         """Whether anything changed."""
@@ -52,13 +52,13 @@ class Meter:
         )
         return after != before
 
-    def resume(self, page: Page) -> Page:
+    def resume(self, page: DayRecord) -> DayRecord:
         """Counts the pods on the previous leader's last page that have since gone unseen."""
         expected = {pod.uid for pod in page.pods}
         measured = {hold.pod.uid for hold in self._holds() if hold.until > hold.since}
         return replace(page, unseen_ends=page.unseen_ends + len(expected - measured))
 
-    def settle(self, page: Page, now: float) -> list[Page]:
+    def settle(self, page: DayRecord, now: float) -> list[DayRecord]:
         listed = {pod.uid for pod in page.pods}
         # One that began before the page and is not on it had ended by then, whatever its node's clock says.
         holds = [
@@ -69,11 +69,11 @@ class Meter:
         self._gone.clear()
         return usage_ledger.advance(page, holds, now)
 
-    def _holds(self) -> list[Hold]:
+    def _holds(self) -> list[PodInterval]:
         return [*self._gone, *(hold for pods in self._jobs.values() for hold in pods.values() if hold)]
 
 
-def _hold(key: Key, pod: Pod, before: dict[str, Hold | None], now: float) -> Hold | None:
+def _hold(key: Key, pod: Pod, before: dict[str, PodInterval | None], now: float) -> PodInterval | None:
     if held := before.get(pod.uid):
         return held._replace(until=min(held.until, now)) if pod.ended else held
     if not pod.node:
@@ -81,7 +81,7 @@ def _hold(key: Key, pod: Pod, before: dict[str, Hold | None], now: float) -> Hol
     # Of a pod that got its node unseen, only its own record can tell.
     since = now if pod.uid in before else min(pod.created, now)
     counted = usage_ledger.Pod(pod.uid, *key, pod.room.millicores, pod.room.memory, pod.room.gpus)
-    return Hold(counted, since, min(_finished(pod), now) if pod.ended else math.inf)
+    return PodInterval(counted, since, min(_finished(pod), now) if pod.ended else math.inf)
 
 
 def _finished(pod: Pod) -> float:
@@ -98,7 +98,7 @@ class Accountant:
         self._meter = Meter()
         self._began = time.time()
         # Empty until the ledger is read. All but the last are past days that are yet to be written.
-        self._pages: list[Page] = []
+        self._pages: list[DayRecord] = []
         self._wakeup = asyncio.Event()
         jobs.listeners.append(self._changed)
 
@@ -129,7 +129,7 @@ class Accountant:
 
     async def _record(self) -> None:
         if not self._pages:
-            last = await disk_calls.run(lambda: load(self._storage)) or Page(
+            last = await disk_calls.run(lambda: load(self._storage)) or DayRecord(
                 usage_ledger.day_of(self._began), self._began
             )
             self._pages = [self._meter.resume(last)]
@@ -141,7 +141,7 @@ class Accountant:
         controller_metrics.LEDGER.set(pages[-1].through)
 
 
-def load(storage: Path) -> Page | None:
+def load(storage: Path) -> DayRecord | None:
     """The newest page that can be read. One that cannot is set aside, where reports will mention it."""
     # A leader that hung in a write finds its draft gone, and replaces nothing.
     for draft in (storage / usage_ledger.FOLDER).glob(".*.part"):
@@ -158,7 +158,7 @@ def load(storage: Path) -> Page | None:
     return None
 
 
-def store(storage: Path, pages: Sequence[Page]) -> None:
+def store(storage: Path, pages: Sequence[DayRecord]) -> None:
     """In order, and each on the disk before the next, so that the newest page never follows a hole."""
     if not _writing.acquire(timeout=_LAST_WRITE_SECONDS):
         raise OSError("an earlier write has not ended")

@@ -5,7 +5,7 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-from paddle_core import control_characters
+from paddle_core import formatting
 
 
 class Text(logging.Formatter):
@@ -13,7 +13,7 @@ class Text(logging.Formatter):
         super().__init__("%(asctime)s %(levelname)s %(message)s")
 
     def format(self, record: logging.LogRecord) -> str:
-        return control_characters.plain(super().format(record))
+        return formatting.escape_controls(super().format(record))
 
 
 class Json(logging.Formatter):

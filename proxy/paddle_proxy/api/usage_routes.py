@@ -13,7 +13,7 @@ from aiohttp import web
 from paddle_core import names, usage_ledger
 from paddle_core.kube.api import Object
 from paddle_core.problems import quote
-from paddle_core.usage_ledger import Hold, Page, Spent
+from paddle_core.usage_ledger import DayRecord, PodInterval, Usage
 from paddle_proxy.api.route_table import ruled
 from paddle_proxy.base.calls import USAGE
 from paddle_proxy.base.refusals import Refusal
@@ -65,9 +65,9 @@ def _date(text: str, name: str) -> date | None:
 def report(storage: Path, first: date, last: date, by: str, only: str, now: float) -> Object:
     """Blocking. A day that cannot be read is named, so a sum is never short in silence."""
     days, warnings = usage_ledger.days(storage), list[str]()
-    totals: defaultdict[tuple[str, str], Spent] = defaultdict(Spent)
+    totals: defaultdict[tuple[str, str], Usage] = defaultdict(Usage)
 
-    def add(page: Page) -> None:
+    def add(page: DayRecord) -> None:
         if not first <= page.day <= last:
             return
         period = str(page.day)[: _PERIODS[by]] or f"{first}/{last}"
@@ -85,7 +85,7 @@ def report(storage: Path, first: date, last: date, by: str, only: str, now: floa
             add(page)
     if newest := _newest(storage, days, now, warnings):
         current = now - newest.through <= _CURRENT_SECONDS
-        for page in usage_ledger.advance(newest, map(Hold, newest.pods), now) if current else [newest]:
+        for page in usage_ledger.advance(newest, map(PodInterval, newest.pods), now) if current else [newest]:
             add(page)
     damaged = (day for day in usage_ledger.days(storage, usage_ledger.DAMAGED) if first <= day <= last)
     warnings += (f"the ledger of {day} was damaged, so that day may be short" for day in damaged)
@@ -109,7 +109,7 @@ def holdings(storage: Path, now: float) -> Object:
     return {"items": items, "warnings": warnings}
 
 
-def _newest(storage: Path, days: list[date], now: float, warnings: list[str]) -> Page | None:
+def _newest(storage: Path, days: list[date], now: float, warnings: list[str]) -> DayRecord | None:
     if not days:
         warnings.append("there is no usage ledger yet; does paddle-controller run, with the same storage?")
         return None
@@ -120,7 +120,7 @@ def _newest(storage: Path, days: list[date], now: float, warnings: list[str]) ->
     return page
 
 
-def _read(storage: Path, day: date, warnings: list[str]) -> Page | None:
+def _read(storage: Path, day: date, warnings: list[str]) -> DayRecord | None:
     disk_threads.pulse()
     try:
         return usage_ledger.decode(day, usage_ledger.file_of(storage, day).read_bytes())

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from paddle_core import amounts, env_files, manifests, names
+from paddle_core import compute_resources, env_files, manifests, names
 from paddle_core.kube.api import Object
 from paddle_core.problems import InputError, Problem
 from paddle_proxy.base import refusals
@@ -41,7 +41,7 @@ _FIELDS = {
     "trainer.max-instance": "most",
     ".cpu": "cpu",
     ".memory": "memory",
-    amounts.GPU: "gpus",
+    compute_resources.GPU: "gpus",
     "spec.pserver": "pservers",
 }
 
@@ -58,7 +58,7 @@ def manifest(form: Mapping[str, str], workspace: str = "") -> Object:
                 "max-instance": _number(typed["most"]),
             }
         ),
-        "resources": {"limits": each | _given({amounts.GPU: _number(typed["gpus"]) or ""})},
+        "resources": {"limits": each | _given({compute_resources.GPU: _number(typed["gpus"]) or ""})},
     }
     pservers = _number(typed["pservers"])
     spec = {

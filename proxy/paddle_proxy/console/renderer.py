@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 import jinja2
 from aiohttp import web
 
-from paddle_core import control_characters, durations, file_paths
+from paddle_core import durations, file_paths, formatting
 from paddle_proxy.accounts import tokens
 
 TOP = "/console"
@@ -95,7 +95,7 @@ def _environment() -> jinja2.Environment:
         "ago": _ago,
         "bytes": file_paths.show_size,
         "duration": durations.rounded,
-        "plain": control_characters.plain,
+        "plain": formatting.escape_controls,
         "sentence": sentence,
         "stamp": _stamp,
     }

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from paddle_core import jobs, names, validation
+from paddle_core import job_spec, names, validation
 from paddle_core.limits import JobLimits
 from paddle_core.problems import FieldPath, Problem
 from paddle_core.schemas import MAX_PROBLEMS
@@ -118,10 +118,10 @@ def _unresizable(new: dict[str, Any], old: dict[str, Any]) -> Iterator[Problem]:
     stopping = "ending" in attempt or any(spec.get(switch) for switch in _SWITCHES)
     if not (changed and attempt) or stopping or validation.check(new):
         return
-    job, present = jobs.read(new), attempt.get("trainers", 0)
+    job, present = job_spec.read(new), attempt.get("trainers", 0)
     if job.max_trainers == present:
         return
-    if not (job.resizable or (status.get("elastic") and not job.tolerance_stated)):
+    if not (job.resizable or (status.get("elastic") and not job.fault_tolerant_is_explicit)):
         yield Problem(
             ("spec", "trainer", changed[0]),
             f"the job stays at {present} while it runs: a new size needs a restart, and it is not"
@@ -129,7 +129,7 @@ def _unresizable(new: dict[str, Any], old: dict[str, Any]) -> Iterator[Problem]:
             " its own checkpoint",
         )
     elif attempt.get("succeeded") and (
-        job.min_trainers > present or (not job.live and job.max_trainers < present)
+        job.min_trainers > present or (not job.resizes_live and job.max_trainers < present)
     ):
         yield Problem(
             ("spec", "trainer", changed[0]),

@@ -151,9 +151,7 @@ class PolicyStore:
             recorded = last and last.files == files and (not change.removed or last.change == change)
             self._unrecorded = None if recorded else (files, change)
         elif not self._unrecorded:
-            for revision in reversed(self.history):
-                if not self._enforce(revision.files):
-                    break
+            revisions.load_newest_usable(self.history, lambda old: None if self._enforce(old.files) else old)
         if live and fault and fault != self.fault:
             logger.error("the ConfigMap %s is not in force, and the last good one is: %s", LIVE, fault)
         self.fault = fault

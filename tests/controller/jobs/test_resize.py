@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 
 from paddle_controller.jobs import log_archive, pod_builder, resize, scheduler_input
-from paddle_controller.jobs.job_status import Attempt, Joiner, Status
 from paddle_controller.jobs.members import Member, Membership
 from paddle_controller.jobs.pod_state import Exit
 from paddle_controller.jobs.state_machine import next_step
 from paddle_controller.scheduler.model import Decision
+from paddle_core.job_status import Attempt, Joiner, Phase, Status
 from tests.controller.jobs.test_pod_builder import SETTINGS
 from tests.controller.jobs.views import NOW, busy, exited, fresh, model, up, waiting
 
@@ -31,7 +31,7 @@ def four(job, order=0, attempt=None, now=NOW, **changed):
     current = replace(Attempt(4, job.pservers, NOW, NOW), **attempt or {})
     decision = Decision(order, "", "of this") if order else None
     return waiting(
-        job, Status("Running", attempt=1, current=current), pods=tuple(pods), decision=decision, now=now
+        job, Status(Phase.RUNNING, attempt=1, current=current), pods=tuple(pods), decision=decision, now=now
     )
 
 
@@ -43,7 +43,7 @@ def ranks(pods):
     return sorted(getattr(pod, "member", pod).rank for pod in pods)
 
 
-SETTLED = {"attempt": {"failing": NOW - 9}}
+SETTLED = {"attempt": {"fail_time": NOW - 9}}
 UNBOUND = {"node": "", "running": False, "peers": ""}
 
 
@@ -119,8 +119,8 @@ def test_a_late_trainer_waits_only_for_names_that_stay():
 
 
 def test_a_job_begins_without_waiting_for_its_extras():
-    taken = next_step(four(LIVE, attempt={"started": 0}, t2=UNBOUND, t3=None))
-    assert (taken.status.current.started, ranks(taken.create)) == (NOW, [3])
+    taken = next_step(four(LIVE, attempt={"start_time": 0}, t2=UNBOUND, t3=None))
+    assert (taken.status.current.start_time, ranks(taken.create)) == (NOW, [3])
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,7 @@ def test_a_job_that_restarts_to_change_size_keeps_its_room_and_comes_back_no_lar
 
 
 def test_a_job_whose_pods_found_no_nodes_tries_again_without_extras():
-    stopping = next_step(four(RING, attempt={"started": 0}, now=NOW + 61, t3=UNBOUND)).status
+    stopping = next_step(four(RING, attempt={"start_time": 0}, now=NOW + 61, t3=UNBOUND)).status
     assert (
         scheduler_input.build_pending_job(KEY, RING, next_step(waiting(RING, stopping)).status, 0).most == 2
     )
@@ -162,7 +162,7 @@ def test_a_job_whose_pods_found_no_nodes_tries_again_without_extras():
 )
 def test_bounds_stay_within_the_limit_but_a_granted_minimum_stands(bounds, granted, limit, expected):
     job = model(bounds[0], trainer={"max-instance": bounds[1]})
-    found = resize.apply_limit(job, Status("Restarting", minimum=granted), limit)
+    found = resize.apply_limit(job, Status(Phase.RESTARTING, min_trainers=granted), limit)
     assert (found.min_trainers, found.max_trainers) == expected
 
 

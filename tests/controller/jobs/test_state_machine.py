@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paddle_controller.jobs import job_status
-from paddle_controller.jobs.job_status import Attempt, Failure, Joiner, Status, Termination
 from paddle_controller.jobs.pod_state import Exit
 from paddle_controller.jobs.state_machine import ABANDON_SECONDS, is_schedulable, next_step
 from paddle_controller.scheduler.model import Decision
+from paddle_core import job_status
+from paddle_core.job_status import Attempt, Failure, Joiner, Phase, Reason, Status, Termination
 from tests.controller.jobs.views import NOW, admitted, busy, exited, fresh, model, running, up, waiting
 
 T0, T1, P0 = "trainer-0", "trainer-1", "pserver-0"
@@ -28,18 +28,18 @@ def who(pods):
         (waiting(decision=Decision(0, "Queued", "Wait.")), "Pending", "Queued", True),
         (waiting(model(suspend=True), decision=Decision(2)), "Suspended", "Suspended", False),
         (waiting(model(suspend=True, kill=True)), "Killed", "Killed", False),
-        (waiting(status=Status("Suspended")), "Pending", "Resumed", False),
+        (waiting(status=Status(Phase.SUSPENDED)), "Pending", "Resumed", False),
         (waiting(job=None, faults="bad"), "Failed", "Invalid", False),
         (waiting(deleting=True, decision=Decision(2)), "Killed", "Deleted", False),
         (waiting(excesses="too big", decision=Decision(2)), "Pending", "OverLimits", False),
-        (waiting(status=Status("Restarting"), excesses="too big"), "Restarting", "", True),
+        (waiting(status=Status(Phase.RESTARTING), excesses="too big"), "Restarting", "", True),
         (
-            waiting(status=Status("Restarting", not_before=NOW + 1), decision=Decision(2)),
+            waiting(status=Status(Phase.RESTARTING, not_before=NOW + 1), decision=Decision(2)),
             "Restarting",
             "",
             False,
         ),
-        (waiting(model(kill=True), Status("Succeeded"), decision=Decision(2)), "Succeeded", "", False),
+        (waiting(model(kill=True), Status(Phase.SUCCEEDED), decision=Decision(2)), "Succeeded", "", False),
     ],
 )
 def test_a_job_that_is_not_let_in_gets_no_pod(observed, phase, reason, wanted):
@@ -52,7 +52,11 @@ def test_a_job_that_is_let_in_gets_all_of_its_pods_the_largest_first():
     spec = model(2, 1, trainer={"resources": {"limits": {"nvidia.com/gpu": 1}}})
     taken = next_step(waiting(spec, decision=Decision(2), run_limit=9))
     assert who(taken.create) == [T0, T1, P0]
-    assert (taken.status.attempt, taken.status.run_limit, taken.status.current) == (1, 9, Attempt(2, 1, NOW))
+    assert (taken.status.attempt, taken.status.run_limit_seconds, taken.status.current) == (
+        1,
+        9,
+        Attempt(2, 1, NOW),
+    )
 
 
 @pytest.mark.parametrize("stale", [fresh(T0, job_uid="earlier"), fresh(T0, attempt=0)])
@@ -89,7 +93,7 @@ def test_a_slow_trainer_stops_waiting_for_the_name_of_one_that_has_finished():
         (admitted(PLAIN, up(T0), fresh(T1, node="n")), 1800, "Failed", "StartDeadlineExceeded"),
         (running(model(1, activeDeadlineSeconds=9), busy(T0)), 9, "Failed", "DeadlineExceeded"),
         (
-            running(model(1), busy(T0), status={"run_limit": 9, "run_seconds": 4}),
+            running(model(1), busy(T0), status={"run_limit_seconds": 9, "run_seconds": 4}),
             5,
             "Failed",
             "DeadlineExceeded",
@@ -161,7 +165,9 @@ def test_a_pod_on_a_silent_node_is_removed_again_only_after_a_while():
     ("ttl", "later", "expire"), [(None, 10**6, False), (5, 5, False), (5, 6, True), (0, 1, True)]
 )
 def test_a_finished_job_expires_after_its_time_to_live(ttl, later, expire):
-    observed = waiting(model(ttlSecondsAfterFinished=ttl), Status("Failed", finished=NOW), now=NOW + later)
+    observed = waiting(
+        model(ttlSecondsAfterFinished=ttl), Status(Phase.FAILED, completion_time=NOW), now=NOW + later
+    )
     assert next_step(observed).expire is expire
 
 
@@ -205,7 +211,7 @@ def test_in_any_order_of_events_no_pod_is_doubled_no_log_is_lost_and_an_end_is_f
             del pods[str(one.member)]
         for member in who(taken.create):
             assert member not in pods
-            assert not taken.status.current.started
+            assert not taken.status.current.start_time
             pods[member] = fresh(member, attempt=taken.status.attempt, created=observed.now)
         for one in taken.release:
             pods[str(one.member)] = replace(one, peers=taken.peers)
@@ -214,15 +220,15 @@ def test_in_any_order_of_events_no_pod_is_doubled_no_log_is_lost_and_an_end_is_f
 
 
 _TIME, _COUNT, _TEXT = st.sampled_from([0, NOW]), st.integers(0, 3), st.text(max_size=3)
-_PHASE = st.sampled_from(["Pending", "Running", "Restarting", "Suspended", "Succeeded", "Failed", "Killed"])
-_ENDING = st.none() | st.builds(Termination, _PHASE, _TEXT, _TEXT, _COUNT, _COUNT)
+_PHASE, _REASON = st.sampled_from(Phase), st.sampled_from(Reason) | _TEXT.map(Reason)
+_ENDING = st.none() | st.builds(Termination, _PHASE, _REASON, _TEXT, _COUNT, _COUNT)
 _RANKS = st.lists(_COUNT).map(tuple)
 _JOINING = st.lists(st.builds(Joiner, _COUNT, _TIME, _TEXT)).map(tuple)
 _ATTEMPT = st.builds(Attempt, _COUNT, _COUNT, _TIME, _TIME, _RANKS, _TIME, _ENDING, _RANKS, _JOINING, _TIME)
 _CURRENT = st.none() | _ATTEMPT.filter(lambda one: one.trainers)
 _FAILURE = st.builds(Failure, _TEXT, _COUNT, _TEXT, _TEXT)
 _STATUS = st.builds(
-    Status, _PHASE, _TEXT, _TEXT, _COUNT, _COUNT, _COUNT, _CURRENT,
+    Status, _PHASE, _REASON, _TEXT, _COUNT, _COUNT, _COUNT, _CURRENT,
     st.none() | _FAILURE, _TIME, _TIME, _COUNT, _COUNT, _TIME, _TIME, _TEXT, _COUNT, st.booleans(), _COUNT,
 )  # fmt: skip
 

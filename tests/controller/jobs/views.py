@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from paddle_controller.jobs.job_status import Attempt, Status
 from paddle_controller.jobs.members import Member
 from paddle_controller.jobs.observed import ObservedJob
 from paddle_controller.jobs.pod_state import Exit, Pod
-from paddle_core import jobs, validation
+from paddle_core import job_spec, validation
+from paddle_core.job_status import Attempt, Phase, Status
 from tests.support.jobs import job
 
 NOW = 1_800_000_000
@@ -17,7 +17,7 @@ def model(trainers=2, pservers=0, **spec):
     pserver = {"min-instance": pservers, **spec.pop("pserver", {})}
     manifest = job("j", metadata={"namespace": "al", "uid": "u"}, trainer=trainer, pserver=pserver, **spec)
     assert validation.check(manifest) == []
-    return jobs.read(manifest)
+    return job_spec.read(manifest)
 
 
 def fresh(who, **fields):
@@ -46,7 +46,7 @@ def waiting(spec=None, status=None, **fields):
 
 def admitted(spec, *pods, started=0, status=None, **fields):
     current = Attempt(spec.min_trainers, spec.pservers, NOW, started)
-    base = Status("Running" if started else "Pending", attempt=1, current=current)
+    base = Status(Phase.RUNNING if started else Phase.PENDING, attempt=1, current=current)
     return waiting(spec, replace(base, **status or {}), pods=pods, **fields)
 
 

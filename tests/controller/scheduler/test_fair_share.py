@@ -7,7 +7,7 @@ import pytest
 from paddle_controller.node_informer import read_foreign_pod
 from paddle_controller.scheduler import reasons
 from paddle_controller.scheduler.model import ForeignPendingPod
-from paddle_core.jobs import Placement
+from paddle_core.job_spec import Placement
 from tests.controller.scheduler.worlds import AMPLE, Toy, World, nodes, pod, random_job, random_world
 
 N0, N1 = ["n0"], ["n1"]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from paddle_controller.node_informer import requests_of
 from paddle_controller.scheduler.cycle import plan
 from paddle_controller.scheduler.model import AdmittedJob, Cluster, Node, PendingJob, Resources, Taint
-from paddle_core.jobs import Placement, Toleration
+from paddle_core.job_spec import Placement, Toleration
 
 GI = 2**30
 AMPLE = Resources(10**6, 1000 * GI, 100, 100)

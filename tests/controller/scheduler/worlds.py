@@ -14,7 +14,7 @@ from paddle_controller.scheduler.model import (
     Resources,
     Taint,
 )
-from paddle_core.jobs import Placement, Toleration
+from paddle_core.job_spec import Placement, Toleration
 
 GI = 2**30
 AMPLE = Resources(10**7, 10**4 * GI, 1000, 1000)

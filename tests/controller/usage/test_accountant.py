@@ -15,7 +15,7 @@ from paddle_controller.scheduler.model import Resources
 from paddle_controller.usage import accountant
 from paddle_controller.usage.accountant import Meter
 from paddle_core import usage_ledger
-from paddle_core.usage_ledger import Page, Spent
+from paddle_core.usage_ledger import DayRecord, Usage
 from paddle_proxy.api import usage_routes as reports
 from paddle_sandbox import parts
 from paddlectl.commands.admin.usage import as_csv
@@ -49,7 +49,9 @@ def lead(storage, now, *pods):
     """A controller that starts, finds these pods, writes the ledger once and crashes."""
     meter = Meter()
     meter.see(JOB, pods, now)
-    accountant.store(storage, meter.settle(meter.resume(accountant.load(storage) or Page(DAY, NOON)), now))
+    accountant.store(
+        storage, meter.settle(meter.resume(accountant.load(storage) or DayRecord(DAY, NOON)), now)
+    )
 
 
 def hours(storage, now, by="total"):
@@ -62,19 +64,19 @@ def test_a_job_counts_at_each_of_its_sizes_and_not_while_a_pod_waits():
     sights = [[first, replace(extra, node="")], [first, extra], [first], [replace(first, ended=True)], []]
     for hour, pods in enumerate(sights):
         meter.see(JOB, pods, NOON + hour * HOUR)
-    (page,) = meter.settle(Page(DAY, NOON), NOON + 9 * HOUR)
-    assert (page.totals, page.pods) == ({"alice": Spent(8 * HOUR, 4 * HOUR)}, ())
+    (page,) = meter.settle(DayRecord(DAY, NOON), NOON + 9 * HOUR)
+    assert (page.totals, page.pods) == ({"alice": Usage(8 * HOUR, 4 * HOUR)}, ())
 
 
 @given(st.lists(st.integers(0, 60 * HOUR), max_size=5), st.integers(1, 50 * HOUR))
 def test_crashes_at_any_moments_neither_double_nor_lose_a_pod_that_is_still_there(crashes, end):
-    page, totals = Page(DAY, NOON), {}
+    page, totals = DayRecord(DAY, NOON), {}
     for moment in [*sorted(crashes), 60 * HOUR]:
         meter = Meter()
         meter.see(JOB, [finished(pod("a"), NOON + end) if moment >= end else pod("a")], NOON + moment)
         for one in meter.settle(meter.resume(page), NOON + moment):
             page = usage_ledger.decode(one.day, usage_ledger.encode(one))
-            totals[page.day] = page.totals.get("alice", Spent()).gpu_seconds
+            totals[page.day] = page.totals.get("alice", Usage()).gpu_seconds
             assert page.unseen_ends == 0
     assert sum(totals.values()) == end
 
@@ -101,7 +103,7 @@ def test_a_clock_that_goes_back_or_a_node_whose_clock_is_ahead_doubles_nothing(t
     assert hours(tmp_path, NOON + 5 * HOUR, "year") == ({"2026": 3}, [])
 
 
-@pytest.mark.parametrize("data", [b"", b"[]", b'{"format": 1}', usage_ledger.encode(Page(DAY, 1e18))])
+@pytest.mark.parametrize("data", [b"", b"[]", b'{"format": 1}', usage_ledger.encode(DayRecord(DAY, 1e18))])
 def test_a_damaged_day_is_set_aside_and_named(tmp_path, data):
     lead(tmp_path, NOON + 13 * HOUR, pod("a"))
     usage_ledger.file_of(tmp_path, date(2026, 2, 1)).write_bytes(data)
@@ -116,7 +118,7 @@ def test_format_1_is_read_and_a_newer_one_is_left_alone(tmp_path):
     page["totals"] = {"alice": {"cpu_seconds": 2, "gpu_seconds": 1}}
     (file := tmp_path / "usage" / "2026-01-31.json").parent.mkdir()
     file.write_text(json.dumps(page))
-    assert accountant.load(tmp_path) == Page(DAY, NOON, {"alice": Spent(2, 1)})
+    assert accountant.load(tmp_path) == DayRecord(DAY, NOON, {"alice": Usage(2, 1)})
     file.write_text('{"format": 2}')
     with pytest.raises(usage_ledger.NewerFormatError):
         accountant.load(tmp_path)

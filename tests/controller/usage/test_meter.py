@@ -3,24 +3,23 @@
 from datetime import date
 from types import SimpleNamespace
 
-from paddle_controller.jobs import timestamps
 from paddle_controller.jobs.job_informer import JobInformer
 from paddle_controller.usage.accountant import Meter
-from paddle_core import names
-from paddle_core.usage_ledger import Page
+from paddle_core import job_status, names
+from paddle_core.usage_ledger import DayRecord
 
-START = timestamps.parse("2026-01-31T12:00:00Z")
+START = job_status.parse_time("2026-01-31T12:00:00Z")
 
 
 def pod(version, phase):
-    ended = {"terminated": {"exitCode": 0, "finishedAt": timestamps.render(START + 9)}}
+    ended = {"terminated": {"exitCode": 0, "finishedAt": job_status.format_time(START + 9)}}
     return {
         "metadata": {
             "namespace": "al",
             "name": "j-trainer-0",
             "uid": "u",
             "resourceVersion": str(version),
-            "creationTimestamp": timestamps.render(START),
+            "creationTimestamp": job_status.format_time(START),
             "labels": {names.JOB_LABEL: "j"},
         },
         "spec": {"nodeName": "n", "containers": [{"resources": {"requests": {"cpu": "1"}}}]},
@@ -33,5 +32,5 @@ def test_a_pod_is_counted_once_however_often_it_is_updated():
     watcher.listeners.append(lambda key: meter.see(key, watcher.pods.get(key, {}).values(), START + second))
     for second in range(11):
         watcher.pods_informer.offer(pod(second + 1, "Running" if second < 9 else "Succeeded"))
-    (page,) = meter.settle(Page(date(2026, 1, 31), START), START + 20)
+    (page,) = meter.settle(DayRecord(date(2026, 1, 31), START), START + 20)
     assert page.totals["al"].cpu_seconds == 9

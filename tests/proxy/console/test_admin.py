@@ -146,8 +146,8 @@ def test_the_usage_page_shows_quotas_only_to_those_who_may_read_the_policy(admin
     day = date(2020, 1, 1)
     ledger = usage_ledger.file_of(admin.sandbox.folder.storage, day)
     ledger.parent.mkdir(exist_ok=True)
-    spent = {user.name: usage_ledger.Spent(7200, 3600)}
-    ledger.write_bytes(usage_ledger.encode(usage_ledger.Page(day, 1_577_923_200, spent)))
+    spent = {user.name: usage_ledger.Usage(7200, 3600)}
+    ledger.write_bytes(usage_ledger.encode(usage_ledger.DayRecord(day, 1_577_923_200, spent)))
     address = f"admin/usage?from={day}&to={day}"
     try:
         with policies.added(admin, f"p, {user.name}, _cluster, usage, get, allow"):

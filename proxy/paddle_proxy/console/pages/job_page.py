@@ -9,11 +9,11 @@ from datetime import datetime
 from aiohttp import web
 
 from paddle_core import (
+    formatting,
     job_logs,
+    job_spec,
     job_summary,
-    jobs,
     names,
-    plain_numbers,
     shard_progress,
     validation,
     yaml_writer,
@@ -80,7 +80,7 @@ async def _job(visit: PageRequest) -> web.StreamResponse:
     with _part(gaps, "log"):
         source = await log_page.source(visit, job, pods)
     # A job that was put in past the proxy may be beyond the model.
-    model = None if validation.check(job) else jobs.read(job)
+    model = None if validation.check(job) else job_spec.read(job)
     sees_all = model and source and "workers" not in gaps and visit.may("list", "files", namespace)
     lost = job_logs.missing(job, source.attempt, source.workers) if source and sees_all else []
     return visit.show(
@@ -162,7 +162,7 @@ async def _scale(visit: PageRequest) -> web.StreamResponse:
     fewest, most = (visit.count(name, "a number of trainers") for name in ("fewest", "most"))
     if most < fewest:
         raise Refusal(422, f"it cannot have at least {fewest} trainers and at most {most}")
-    size = plain_numbers.counted(most, "trainer")
+    size = formatting.format_count(most, "trainer")
     note = f"The job is to run with {f'{fewest} to ' if fewest < most else ''}{size}."
     try:
         return await _patch(visit, {"trainer": {"min-instance": fewest, "max-instance": most}}, note)

@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from paddle_core import quota_usage
+from paddle_core import compute_resources
 from paddle_proxy.base.calls import FILES, JOBS, Needs
 from paddle_proxy.console import api_client
 from paddle_proxy.console.page_request import PageRequest, page
@@ -19,7 +19,7 @@ async def _quota(visit: PageRequest) -> web.StreamResponse:
         "quota",
         namespace=namespace,
         choices=choices,
-        amounts=quota_usage.summarize(quotas),
+        amounts=compute_resources.summarize_quotas(quotas),
         stores=visit.may("list", FILES, namespace),
         limits=limits if visit.may("create", JOBS, namespace) else None,
     )

@@ -1,0 +1,123 @@
+"""CPU, memory and GPUs: reading and checking a resource list, and summarizing ResourceQuotas. No I/O."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, Self
+
+from paddle_core import names, quantities
+from paddle_core.problems import quote
+
+GPU = "nvidia.com/gpu"
+OLD_GPU = "alpha.kubernetes.io/nvidia-gpu"
+
+# No container runtime starts a process with less memory, so a smaller figure must have lost its unit.
+MIN_MEMORY = 4 * 2**20
+
+# The keys of a ResourceQuota and the words that users see for them, in the order that they are shown.
+_QUOTA_TITLES = {
+    "requests.cpu": "CPUs",
+    "requests.memory": "memory",
+    f"requests.{GPU}": "GPUs",
+    "pods": "workers",
+    f"count/{names.JOBS}": "jobs",
+    "secrets": "secrets",
+}
+
+
+@dataclass(frozen=True)
+class Amounts:
+    """A Kubernetes resource list in whole numbers. Memory is in bytes."""
+
+    millicores: int = 0
+    memory: int = 0
+    gpus: int = 0
+
+    @classmethod
+    def read(cls, values: Mapping[str, Any], default: Self | None = None) -> Self:
+        """Read a resource list, rounding up as Kubernetes does. What it leaves out comes from `default`."""
+        default = default or cls()
+
+        def read_amount(key: str, scale: int, fallback: int) -> int:
+            return math.ceil(quantities.parse(values[key]) * scale) if key in values else fallback
+
+        return cls(
+            read_amount("cpu", 1000, default.millicores),
+            read_amount("memory", 1, default.memory),
+            read_amount(GPU, 1, read_amount(OLD_GPU, 1, default.gpus)),
+        )
+
+    def write(self) -> dict[str, str]:
+        """Build the Kubernetes resource list."""
+        values = {
+            "cpu": quantities.format_cpu(Fraction(self.millicores, 1000)),
+            "memory": quantities.format_bytes(Fraction(self.memory)),
+        }
+        return values | ({GPU: str(self.gpus)} if self.gpus else {})
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            self.millicores + other.millicores, self.memory + other.memory, self.gpus + other.gpus
+        )
+
+    def __mul__(self, count: int) -> Self:
+        return type(self)(self.millicores * count, self.memory * count, self.gpus * count)
+
+    def __sub__(self, other: Self) -> Self:
+        return self + other * -1
+
+
+# What a pod gets if its job asks for nothing. The 2017 client had the same default.
+DEFAULT_REQUESTS = Amounts(millicores=1000, memory=2**30)
+
+
+def amount_fault(resource: str, value: str | int | float) -> str | None:
+    """Say why `value` is not a sensible amount of `resource`, or return None if it is one."""
+    try:
+        amount = quantities.parse(value)
+    except ValueError as error:
+        return str(error)
+    text, quoted = str(value), quote(value)
+    if resource in (GPU, OLD_GPU):
+        is_whole = amount >= 0 and amount.denominator == 1
+        return None if is_whole else f"{quoted} is not a whole number of GPUs"
+    if amount <= 0:
+        return f"must be more than 0, not {quoted}"
+    if resource == "cpu":
+        if text.endswith("M"):
+            return f'{quoted} is millions of cores; did you mean "{text[:-1]}m"?'
+        if text.endswith(("i", "G", "T")):
+            return f'{quoted} is a memory size; give a number of cores, such as 1 or "500m"'
+        return f'{quoted} is less than the smallest amount, "1m"' if amount < Fraction(1, 1000) else None
+    if text.endswith("m"):
+        return f'{quoted} is thousandths of a byte; did you mean "{text[:-1]}Mi"?'
+    if amount < MIN_MEMORY:
+        unit = "Gi" if amount <= 128 else "Mi"
+        has_no_unit = text.replace(".", "").isdigit()
+        hint = f'did you mean "{text}{unit}"?' if has_no_unit else 'the least is "4Mi"'
+        return f"{quoted} is only {math.ceil(amount)} bytes; {hint}"
+    return None
+
+
+def summarize_quotas(quotas: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Turn a namespace's ResourceQuotas into rows of `resource`, `used` and `allowed`.
+
+    The amounts are cores, bytes or counts. If several quotas limit one resource, the tightest is shown.
+    """
+    tightest: dict[str, tuple[Fraction, Fraction]] = {}
+    for quota in quotas:
+        usage = quota.get("status", {}).get("used", {})
+        for key, hard in quota["spec"].get("hard", {}).items():
+            allowed_and_used = quantities.parse(hard), quantities.parse(usage.get(key, 0))
+            tightest[key] = min(allowed_and_used, tightest.get(key, allowed_and_used))
+    keys = [key for key in _QUOTA_TITLES if key in tightest] + sorted(tightest.keys() - _QUOTA_TITLES.keys())
+    rows = []
+    for key in keys:
+        allowed, used = map(_to_number, tightest[key])
+        rows.append({"resource": _QUOTA_TITLES.get(key, key), "used": used, "allowed": allowed})
+    return rows
+
+
+def _to_number(amount: Fraction) -> float:
+    return int(amount) if amount.denominator == 1 else float(amount)

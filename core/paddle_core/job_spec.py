@@ -1,0 +1,166 @@
+"""The spec of a TrainingJob, with its defaults applied and its old spellings resolved.
+
+A default that is a constant lives in schemas/trainingjob.json. One that depends on other fields lives here.
+"""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+from paddle_core import compute_resources, schemas
+from paddle_core.compute_resources import Amounts
+
+DEFAULT_BACKOFF_LIMIT = 3
+
+
+@dataclass(frozen=True)
+class Role:
+    """What each trainer, or each parameter server, runs and asks for."""
+
+    entrypoint: str
+    requests: Amounts
+    limits: Amounts
+
+
+@dataclass(frozen=True)
+class EnvVar:
+    """An environment variable. It has a value of its own, or names a key in a job secret."""
+
+    name: str
+    value: str = ""
+    secret: str = ""
+    key: str = ""
+
+
+@dataclass(frozen=True)
+class Toleration:
+    key: str
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Which nodes a job may use."""
+
+    selector: tuple[tuple[str, str], ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+
+
+@dataclass(frozen=True)
+class JobSpec:
+    """All that is needed to build a job's pods, which includes the job's identity."""
+
+    namespace: str
+    name: str
+    uid: str
+    image: str
+    pull_secrets: tuple[str, ...]
+    framework: str
+    port: int
+    dense_ports: int
+    sparse_ports: int
+    passes: int
+    trainer: Role
+    min_trainers: int
+    max_trainers: int
+    pserver: Role
+    pservers: int
+    # Empty for the namespace's home.
+    workspace: str
+    env: tuple[EnvVar, ...]
+    placement: Placement
+    suspend: bool
+    kill: bool
+    fault_tolerant: bool
+    # Whether the user wrote `fault_tolerant`, rather than leaving it to its default.
+    fault_tolerant_is_explicit: bool
+    # 0 for a job that is not fault-tolerant.
+    backoff_limit: int
+    start_deadline_seconds: int
+    # 0 for no limit.
+    active_deadline_seconds: int
+    ttl_seconds: int | None
+    # Whether trainers above rank 0 can leave and join while the rest keep running.
+    resizes_live: bool
+
+    @property
+    def resizable(self) -> bool:
+        return self.resizes_live or self.fault_tolerant
+
+
+def read(manifest: dict[str, Any]) -> JobSpec:
+    """Read a manifest that has passed `validation.check`. `TrainingJob.spec` does both."""
+    metadata, spec = manifest["metadata"], schema_defaults() | schemas.without_nulls(manifest["spec"])
+    trainer = spec["trainer"]
+    min_trainers, max_trainers = map(int, instance_range(trainer))
+    pservers = count_pservers(spec)
+    fault_tolerant = spec.get("fault_tolerant", max_trainers > min_trainers or "backoffLimit" in spec)
+    default_policy = "Live" if pservers and spec["framework"] == "paddle" else "Restart"
+    return JobSpec(
+        namespace=metadata.get("namespace", ""),
+        name=metadata.get("name", ""),
+        uid=metadata.get("uid", ""),
+        image=spec["image"],
+        pull_secrets=tuple(secret["name"] for secret in spec.get("imagePullSecrets", ())),
+        framework=spec["framework"],
+        port=int(spec["port"]),
+        dense_ports=int(spec["ports_num"]),
+        sparse_ports=int(spec["ports_num_for_sparse"]),
+        passes=int(trainer.get("passes", spec["passes"])),
+        trainer=_read_role(trainer, trainer["entrypoint"]),
+        min_trainers=min_trainers,
+        max_trainers=max_trainers,
+        pserver=_read_role(spec.get("pserver", {}), trainer["entrypoint"]),
+        pservers=pservers,
+        workspace=trainer.get("workspace", ""),
+        env=tuple(map(_read_env_var, spec.get("env", ()))),
+        placement=Placement(
+            tuple(sorted(spec.get("nodeSelector", {}).items())),
+            tuple(Toleration(**toleration) for toleration in spec.get("tolerations", ())),
+        ),
+        suspend=spec["suspend"],
+        kill=spec["kill"],
+        fault_tolerant=fault_tolerant,
+        fault_tolerant_is_explicit="fault_tolerant" in spec,
+        backoff_limit=int(spec.get("backoffLimit", DEFAULT_BACKOFF_LIMIT)) if fault_tolerant else 0,
+        start_deadline_seconds=int(spec["startDeadlineSeconds"]),
+        active_deadline_seconds=int(spec.get("activeDeadlineSeconds", 0)),
+        ttl_seconds=spec.get("ttlSecondsAfterFinished"),
+        resizes_live=spec.get("resizePolicy", default_policy) == "Live",
+    )
+
+
+@functools.cache
+def schema_defaults() -> dict[str, Any]:
+    """The defaults that the schema gives to the fields directly under `spec`."""
+    fields = schemas.load("trainingjob")["properties"]["spec"]["properties"]
+    return {name: field["default"] for name, field in fields.items() if "default" in field}
+
+
+def instance_range(role: dict[str, Any]) -> tuple[int, int]:
+    """The min-instance and max-instance of `spec.trainer` or `spec.pserver`, as written or by default."""
+    minimum = role.get("min-instance", 1)
+    return minimum, role.get("max-instance", minimum)
+
+
+def count_pservers(spec: dict[str, Any]) -> int:
+    """How many parameter servers a spec asks for. Their max-instance is ignored."""
+    return 0 if spec.get("pserver") is None else int(instance_range(spec["pserver"])[0])
+
+
+def _read_role(fields: dict[str, Any], default_entrypoint: str) -> Role:
+    """A missing request defaults to its limit, and a missing limit to its request."""
+    resources = fields.get("resources", {})
+    limits = resources.get("limits", {})
+    default_requests = Amounts.read(limits, compute_resources.DEFAULT_REQUESTS)
+    requests = Amounts.read(resources.get("requests", {}), default_requests)
+    return Role(fields.get("entrypoint", default_entrypoint), requests, Amounts.read(limits, requests))
+
+
+def _read_env_var(fields: dict[str, Any]) -> EnvVar:
+    reference = fields.get("valueFrom", {}).get("secretKeyRef", {})
+    return EnvVar(
+        fields["name"], fields.get("value", ""), reference.get("name", ""), reference.get("key", "")
+    )
