@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from paddle_sandbox.processes import environment, python_command
-from tests.support.people import TIMEOUT, Result
+from tests.support.people import TIMEOUT, Result, run_paddlectl
 
 
 @dataclass(frozen=True)
@@ -22,24 +22,16 @@ class Laptop:
         return self.home / ".paddle" / "config"
 
     def tokens(self) -> list[str]:
-        return [
-            one["token"] for one in yaml.safe_load(self.config.with_suffix(".tokens").read_text())["tokens"]
-        ]
+        stored = yaml.safe_load(self.config.with_suffix(".tokens").read_text())
+        return [entry["token"] for entry in stored["tokens"]]
 
     def write_config(self, text: str) -> None:
         self.config.parent.mkdir(exist_ok=True)
         self.config.write_text(text)
 
     def run(self, *args: str | Path, input: str = "", code: int = 0, **env: str | Path) -> Result:
-        result = subprocess.run(
-            [*python_command("paddlectl"), *map(str, args)],
-            input=input,
-            capture_output=True,
-            text=True,
-            env=self._environment(env),
-            timeout=TIMEOUT,
-            check=False,
-        )
+        variables = {name: str(value) for name, value in {"HOME": self.home, **env}.items()}
+        result = run_paddlectl([*map(str, args)], input, variables)
         assert (result.returncode, "Traceback" in result.stderr) == (code, False), result.stderr
         return result
 
@@ -50,7 +42,7 @@ class Laptop:
         command = ["setsid", "--ctty", *python_command("paddlectl"), *map(str, args)]
         screen, seen, waiting = "", 0, list(answers.items())
         with subprocess.Popen(
-            command, stdin=theirs, stdout=theirs, stderr=theirs, env=self._environment({})
+            command, stdin=theirs, stdout=theirs, stderr=theirs, env=environment() | {"HOME": str(self.home)}
         ) as child:
             os.close(theirs)
             try:
@@ -66,6 +58,3 @@ class Laptop:
                 os.close(ours)
         assert (child.returncode, waiting, "Traceback" in screen) == (code, [], False), screen
         return screen
-
-    def _environment(self, extra: dict[str, str | Path]) -> dict[str, str]:
-        return {**environment(), "HOME": str(self.home), **{key: str(value) for key, value in extra.items()}}

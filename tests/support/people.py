@@ -3,27 +3,35 @@
 import base64
 import http.client
 import json
+import os
 import shlex
 import ssl
 import subprocess
+import tempfile
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import mock
 from urllib.parse import urlsplit
 
 import yaml
+from click.testing import CliRunner
 
 from paddle_core import kubeconfigs
 from paddle_sandbox.folders import write_private
 from paddle_sandbox.processes import environment, python_command
 from paddle_sandbox.sandboxes import Sandbox
+from paddlectl import cli
 from tests.support.streams import Stream, streaming
 
 TIMEOUT = 60
 
 Result = subprocess.CompletedProcess[str]
+
+_running_in_process = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -75,13 +83,14 @@ class Person:
         self, *args: str | Path, input: Any = None, check: bool = True, env: Mapping[str, str] | None = None
     ) -> Result:
         """`input` is text, or an object to send as JSON. `env` adds to the environment."""
-        return _run(self._kubectl(args), input, check, env)
+        return _checked(_spawn(self._kubectl(args), _as_text(input), env or {}), check)
 
     def paddlectl(
         self, *args: str | Path, input: Any = None, check: bool = True, env: Mapping[str, str] | None = None
     ) -> Result:
-        command = [*python_command("paddlectl"), "--kubeconfig", str(self.kubeconfig), *map(str, args)]
-        return _run(command, input, check, env)
+        """Takes the same arguments as `kubectl`. See `run_paddlectl` for where it runs."""
+        arguments = ["--kubeconfig", str(self.kubeconfig), *map(str, args)]
+        return _checked(run_paddlectl(arguments, _as_text(input), env or {}), check)
 
     def popen_kubectl(self, *args: str | Path) -> AbstractContextManager[Stream]:
         return streaming(self._kubectl(args), environment())
@@ -127,17 +136,42 @@ class Person:
         return [str(self.kubectl_binary), *options, *map(str, args)]
 
 
-def _run(command: list[str], input: Any, check: bool, env: Mapping[str, str] | None) -> Result:
-    text = "" if input is None else input if isinstance(input, str) else json.dumps(input)
-    result = subprocess.run(
+def run_paddlectl(arguments: Sequence[str], input: str, env: Mapping[str, str]) -> Result:
+    """Run paddlectl in this process, which saves starting Python. `env` adds to the environment.
+
+    A run replaces the standard streams and the environment of the whole process. So a new process is started
+    for a call from another thread, for one call inside another, and for a variable that Python itself reads.
+    """
+    if (
+        threading.current_thread() is not threading.main_thread()
+        or _running_in_process.locked()
+        or any(name.startswith("PYTHON") for name in env)
+    ):
+        return _spawn([*python_command("paddlectl"), *arguments], input, env)
+    variables = dict.fromkeys(os.environ.keys() - environment().keys()) | {"KUBERC": "off", **env}
+    # tempfile remembers its folder, and would pass over a TMPDIR in `env`.
+    with _running_in_process, mock.patch.object(tempfile, "tempdir", None):
+        result = CliRunner(env=variables, catch_exceptions=False).invoke(cli.main, arguments, input)
+    return Result(["paddlectl", *arguments], result.exit_code, result.stdout, result.stderr)
+
+
+def _spawn(command: list[str], input: str, env: Mapping[str, str]) -> Result:
+    return subprocess.run(
         command,
-        input=text,
+        input=input,
         capture_output=True,
         text=True,
-        env={**environment(), **(env or {})},
+        env={**environment(), **env},
         timeout=TIMEOUT,
         check=False,
     )
+
+
+def _as_text(input: Any) -> str:
+    return "" if input is None else input if isinstance(input, str) else json.dumps(input)
+
+
+def _checked(result: Result, check: bool) -> Result:
     if check and result.returncode != 0:
-        raise AssertionError(f"`{shlex.join(command)}` failed:\n{result.stdout}{result.stderr}")
+        raise AssertionError(f"`{shlex.join(result.args)}` failed:\n{result.stdout}{result.stderr}")
     return result
