@@ -1263,7 +1263,7 @@ components:
               reason: {type: string}
               message: {type: string}
               details: {type: object, description: '`causes` lists each fault, with its `field`, `file`, `line`
-                  and `column` where known.'}
+                  and `column` where known. `summary` is then the message without them.'}
     postLogin:
       description: The token, which is shown only this once.
       content:

@@ -35,6 +35,8 @@ class Refusal(Exception):
 
     def status(self) -> dict[str, Any]:
         details = self.details | ({"retryAfterSeconds": self.retry_after} if self.retry_after else {})
+        # A client that shows each cause itself needs the rest of the message, and must not cut it out.
+        details |= {"summary": self.summary} if "causes" in details else {}
         return {
             "apiVersion": "v1",
             "kind": "Status",
