@@ -1,6 +1,6 @@
 """Measures the proxy, paddlectl and the controller beside their references, on sandboxes. Linux only.
 
-It needs wrk, nginx and curl, a quiet machine, and 5 GB in the temporary folder. docs/speed.md has the method.
+It needs wrk, nginx and curl, a quiet machine, and 5 GB in the temporary folder. See docs/benchmarks.md.
 """
 
 import contextlib

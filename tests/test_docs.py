@@ -1,4 +1,4 @@
-"""The docs hold together."""
+"""The README lists every page, and the docs' links and options exist."""
 
 import re
 from pathlib import Path
@@ -24,9 +24,12 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
-            assert anchor in [re.sub(r"[^-\w ]", "", one.lower()).replace(" ", "-") for one in headings], path
+            anchors = [re.sub(r"[^-\w ]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert anchor in anchors, path
 
 
-def test_the_consoles_page_names_only_options_that_the_proxy_has():
+def test_the_sections_on_signing_in_name_only_options_that_the_proxy_has():
     known = {name for option in cli.serve.get_params(click.Context(cli.serve)) for name in option.opts}
-    assert set(re.findall(r"`(--[-a-z]+)", (ROOT / "docs" / "console.md").read_text())) <= known
+    page = (ROOT / "docs" / "access.md").read_text()
+    sections = page[page.index("## Mail and sign-up") : page.index("### Granting a namespace")]
+    assert set(re.findall(r"`(--[-a-z]+)", sections)) <= known

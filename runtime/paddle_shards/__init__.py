@@ -1,4 +1,4 @@
-"""Hands out shards of data to however many trainers a job has. PaddleCloud's docs/shards.md is the manual.
+"""Hands out shards of data to however many trainers a job has. PaddleCloud's docs/elastic.md explains it.
 
 This file runs in users' images, so it stands alone, on the standard library of Python 3.8.
 The queue is one JSON document on the shared storage, which grows with the trainers and not with the shards.
