@@ -14,7 +14,7 @@ import click
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from paddle_sandbox import parts
+from paddle_sandbox import components
 from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.sandboxes import Sandbox
 from tests.support import policies, replicas, storage
@@ -102,7 +102,9 @@ def main(seconds: int) -> None:
         sandbox.stop("proxy")
         sandbox.stop("controller")
         with (
-            replicas.server(parts.CONTROLLER.command(sandbox.cluster), root / "controller.log") as controller,
+            replicas.server(
+                components.CONTROLLER.command(sandbox.cluster), root / "controller.log"
+            ) as controller,
             replicas.replica(sandbox, root) as proxy,
         ):
             wrong = soak(sandbox, {"proxy": proxy, "controller": controller}, seconds)

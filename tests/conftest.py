@@ -14,7 +14,7 @@ from paddle_sandbox import packages
 from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.sandboxes import Sandbox
 from tests.support import audits, jobs, policies, storage, waiting
-from tests.support.farms import Farm, user_maker
+from tests.support.node_sandboxes import NodeSandbox, user_maker
 from tests.support.people import Person
 
 pytest_plugins = ["tests.support.frameworks"]
@@ -148,7 +148,7 @@ def second_proxy(sandbox: Sandbox) -> Iterator[int]:
 
 
 @pytest.fixture(scope="session")
-def farm(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Farm]:
+def farm(tmp_path_factory: pytest.TempPathFactory) -> Iterator[NodeSandbox]:
     """A second cluster, in which pods run: 2 nodes, each with 4 CPUs and 2 GPUs."""
     log = tmp_path_factory.mktemp("farm-audit") / "kube-apiserver.log"
     nodes = NodeSettings(count=2, cpus=4, gpus=2)
@@ -157,7 +157,7 @@ def farm(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Farm]:
             pytest.skip(reason)
         admin = Person.of(running, "admin")
         new_user = user_maker(admin, tmp_path_factory.mktemp("farm-people"))
-        yield Farm(running, admin, Person.of(running, "cluster"), new_user, log)
+        yield NodeSandbox(running, admin, Person.of(running, "cluster"), new_user, log)
 
 
 @pytest.fixture(scope="session")

@@ -8,11 +8,11 @@ from typing import Literal, Self
 
 from paddle_sandbox import component_credentials, interrupts, packages, ports
 from paddle_sandbox.clusters import Cluster
+from paddle_sandbox.components import API_SERVER, ETCD, NODES, Part
 from paddle_sandbox.file_locks import locked
 from paddle_sandbox.folders import Folder
 from paddle_sandbox.nodes import host_check, images, stale_nodes
 from paddle_sandbox.nodes.settings import NodeSettings
-from paddle_sandbox.parts import API_SERVER, ETCD, NODES, Part
 from paddle_sandbox.processes import GRACE_SECONDS, Report
 from paddle_sandbox.stages import PARTS, STAGES
 from paddle_sandbox.states import State

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from paddle_sandbox import installer, people
 from paddle_sandbox.clusters import Cluster
-from paddle_sandbox.parts import (
+from paddle_sandbox.components import (
     API_SERVER,
     CONTROLLER,
     CONTROLLER_MANAGER,

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 from paddle_sandbox import interrupts, processes
 from paddle_sandbox.clusters import Cluster
+from paddle_sandbox.components import Part
 from paddle_sandbox.errors import SandboxError
 from paddle_sandbox.folders import Folder
-from paddle_sandbox.parts import Part
 from paddle_sandbox.processes import Process
 from paddle_sandbox.states import State
 

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.controller.jobs import runs
-from tests.support import surfers
+from tests.support import console_clients
 
 
 @pytest.fixture(scope="module")
@@ -45,10 +45,10 @@ def user(farm):
 @pytest.fixture
 def sign_in(page, farm):
     def enter(name):
-        surfers.give_password(farm.admin, name)
+        console_clients.give_password(farm.admin, name)
         page.goto("/")
         page.get_by_label("Name").fill(name)
-        page.get_by_label("Password").fill(surfers.PASSWORD)
+        page.get_by_label("Password").fill(console_clients.PASSWORD)
         page.keyboard.press("Enter")
         expect(page.get_by_role("heading", name="Jobs", exact=True)).to_be_visible()
 

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from paddle_sandbox import ports
 from tests.controller.jobs import runs
-from tests.support import issuers, policies, replicas, storage, surfers
+from tests.support import console_clients, issuers, policies, replicas, storage
 from tests.support.apis import jobs_path
 from tests.support.jobs import job
 
@@ -216,10 +216,10 @@ def test_pasted_yaml_outlasts_a_reload_back_and_the_end_of_a_sign_in(page, farm,
     page.go_back()
     expect(manifest).to_have_value(text)
 
-    surfers.give_password(farm.admin, user.name)
+    console_clients.give_password(farm.admin, user.name)
     page.get_by_role("button", name="Submit").click()
     page.get_by_label("Name").fill(user.name)
-    page.get_by_label("Password").fill(surfers.PASSWORD)
+    page.get_by_label("Password").fill(console_clients.PASSWORD)
     page.keyboard.press("Enter")
     expect(manifest).to_have_value(text)
     address = page.url
@@ -280,7 +280,7 @@ def test_an_invitations_key_reaches_no_address_bar_history_or_log(page, farm):
     assert "#" not in page.url
     page.reload()
     for key in ("Tab", "Enter"):
-        page.keyboard.type(surfers.PASSWORD)
+        page.keyboard.type(console_clients.PASSWORD)
         page.keyboard.press(key)
     expect(page.get_by_text("No jobs in browsed yet")).to_be_visible()
     assert target.rpartition(".")[2] not in farm.sandbox.folder.audit_log.read_text()

@@ -6,7 +6,7 @@ import pytest
 
 from paddle_sandbox import frameworks
 from tests.support.examples import losses, train
-from tests.support.machines import paddle_sandbox, processes_in
+from tests.support.sandbox_processes import paddle_sandbox, processes_in
 
 # The time is for a framework's first download.
 HEAVY = [pytest.mark.heavy, pytest.mark.timeout(1200)]

@@ -7,12 +7,12 @@ import pytest
 from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.sandboxes import Sandbox
 from tests.support import audits
-from tests.support.farms import Farm, user_maker
+from tests.support.node_sandboxes import NodeSandbox, user_maker
 from tests.support.people import Person
 
 
 @pytest.fixture(scope="module")
-def own(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Farm]:
+def own(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Iterator[NodeSandbox]:
     """With no nodes, and the shipped limits. A module's `API_SERVER_OPTIONS` are added."""
     folder = tmp_path_factory.mktemp("faults")
     log = folder / "kube-apiserver.log"
@@ -21,4 +21,4 @@ def own(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
         folder / "sandbox", nodes=NodeSettings(count=0), arguments={"kube-apiserver": options}
     ) as up:
         admin = Person.of(up, "admin")
-        yield Farm(up, admin, Person.of(up, "cluster"), user_maker(admin, folder), log)
+        yield NodeSandbox(up, admin, Person.of(up, "cluster"), user_maker(admin, folder), log)

@@ -14,7 +14,7 @@ from paddle_controller.shared_volume import Volume
 from paddle_core import __version__, manifests
 from paddle_proxy import cli as proxy
 from tests.kubelet import image_builder
-from tests.support import sites
+from tests.support import site_settings
 
 REPOSITORY = Path(__file__).parents[2]
 SITES = {
@@ -55,7 +55,7 @@ spec:
 @pytest.fixture(scope="module")
 def rendered(cluster, tmp_path_factory):
     def render(components):
-        folder = sites.site(tmp_path_factory.mktemp("site"), components, **SETTINGS)
+        folder = site_settings.site(tmp_path_factory.mktemp("site"), components, **SETTINGS)
         return list(yaml.load_all(cluster.kubectl("kustomize", folder).stdout, yaml.CSafeLoader))
 
     return {name: render(components) for name, components in SITES.items()}

@@ -19,7 +19,7 @@ from paddle_sandbox.clusters import output
 from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.sandboxes import Sandbox
 from tests.kubelet import configs, images, linux_namespaces
-from tests.support.farms import user_maker
+from tests.support.node_sandboxes import user_maker
 from tests.support.people import Person
 from tests.support.waiting import eventually
 

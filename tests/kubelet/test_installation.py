@@ -26,7 +26,7 @@ from paddle_sandbox.processes import environment
 from tests.kubelet import configs, image_builder, relays
 from tests.kubelet.clusters import BUSYBOX, POD_UID
 from tests.kubelet.linux_namespaces import REPOSITORY
-from tests.support import sites
+from tests.support import site_settings
 from tests.support.jobs import job
 from tests.support.people import Person
 from tests.support.waiting import eventually
@@ -82,7 +82,7 @@ def desk(real, image, tmp_path_factory):
     for part in ("proxy", "controller"):
         sandbox.stop(part)
     port = sandbox.cluster.state.ports["kube-apiserver"]
-    sites.site(
+    site_settings.site(
         folder,
         ["hostpath", "nodeport"],
         STORAGE_PATH=sandbox.folder.storage,
@@ -183,7 +183,7 @@ def test_an_upgrade_replaces_every_pod_and_fails_no_request(real, desk):
         return {one["metadata"]["name"] for one in found if "deletionTimestamp" not in one["metadata"]}
 
     user, before, statuses = person(real, desk, "carol"), names(), []
-    sites.change(desk.folder / "k8s", PADDLE_EGRESS="198.51.100.0/24 203.0.113.0/24")
+    site_settings.change(desk.folder / "k8s", PADDLE_EGRESS="198.51.100.0/24 203.0.113.0/24")
 
     with ThreadPoolExecutor(1) as pool:
         upgrade = pool.submit(desk.follow, "Upgrading")

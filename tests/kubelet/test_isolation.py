@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.kubelet import clusters, configs, linux_namespaces
-from tests.support.machines import processes_in
+from tests.support.sandbox_processes import processes_in
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.heavy

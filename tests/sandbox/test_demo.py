@@ -10,7 +10,7 @@ from paddle_sandbox.errors import SandboxError
 from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.sandboxes import Sandbox
 from tests.support.examples import losses, skip_if_the_demo_had_no_nodes
-from tests.support.machines import paddle_sandbox, processes_in
+from tests.support.sandbox_processes import paddle_sandbox, processes_in
 
 pytestmark = pytest.mark.heavy
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.audits import AuditLog
-from tests.support.machines import listening, processes_in
+from tests.support.sandbox_processes import listening, processes_in
 from tests.support.waiting import eventually
 
 

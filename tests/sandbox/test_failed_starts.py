@@ -11,7 +11,7 @@ from paddle_sandbox.folders import Folder
 from paddle_sandbox.processes import Process
 from paddle_sandbox.sandboxes import Sandbox
 from paddle_sandbox.states import State
-from tests.support.machines import SANDBOX, paddle_sandbox, processes_in, stopped_afterwards
+from tests.support.sandbox_processes import SANDBOX, paddle_sandbox, processes_in, stopped_afterwards
 from tests.support.streams import streaming
 from tests.support.waiting import eventually
 

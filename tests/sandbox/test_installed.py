@@ -14,9 +14,9 @@ import pytest
 from paddle_sandbox.processes import tied_to_parent
 from paddle_sandbox.sandboxes import Sandbox
 from tests.support.examples import skip_if_the_demo_had_no_nodes
-from tests.support.machines import processes_in, stopped_afterwards
 from tests.support.people import Person
 from tests.support.pods import Pods
+from tests.support.sandbox_processes import processes_in, stopped_afterwards
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(900)]

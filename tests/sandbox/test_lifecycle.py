@@ -14,9 +14,9 @@ from paddle_core import accounts
 from paddle_sandbox.nodes import host_check
 from paddle_sandbox.sandboxes import Sandbox
 from tests.support.jobs import job
-from tests.support.machines import SANDBOX, paddle_sandbox, processes_in, stopped_afterwards
 from tests.support.people import Person
 from tests.support.pods import Pods
+from tests.support.sandbox_processes import SANDBOX, paddle_sandbox, processes_in, stopped_afterwards
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.heavy

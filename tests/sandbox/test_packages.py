@@ -7,7 +7,7 @@ import pytest
 
 from paddle_sandbox import packages
 from paddle_sandbox.file_locks import locked
-from tests.support.machines import paddle_sandbox, processes_in
+from tests.support.sandbox_processes import paddle_sandbox, processes_in
 from tests.support.waiting import eventually
 
 # The smallest of the pinned packages.

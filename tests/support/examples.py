@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from paddle_sandbox import examples
-from tests.support.farms import Farm
+from tests.support.node_sandboxes import NodeSandbox
 from tests.support.waiting import eventually
 
 
@@ -32,7 +32,7 @@ def skip_if_the_demo_had_no_nodes(shown: str) -> None:
         pytest.skip(found[1])
 
 
-def train(farm: Farm, name: str, trainer: dict[str, Any] | None = None) -> list[Trainer]:
+def train(farm: NodeSandbox, name: str, trainer: dict[str, Any] | None = None) -> list[Trainer]:
     """Runs it to Succeeded as a new user. `trainer` replaces fields of `spec.trainer`."""
     user = farm.new_user()
     manifest = yaml.safe_load(examples.manifest(name))

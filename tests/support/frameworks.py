@@ -9,13 +9,13 @@ from paddle_sandbox import frameworks
 from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.sandboxes import Sandbox
 from tests.support import audits
-from tests.support.farms import Farm, user_maker
+from tests.support.node_sandboxes import NodeSandbox, user_maker
 from tests.support.people import Person
 
 PYTORCH = frameworks.Framework("pytorch", ("torch==2.13.0", "numpy"))
 
 
-def _farm(framework: frameworks.Framework, folder: Path) -> Iterator[Farm]:
+def _farm(framework: frameworks.Framework, folder: Path) -> Iterator[NodeSandbox]:
     nodes = NodeSettings(python=frameworks.fetch(framework, print))
     log = folder / "kube-apiserver.log"
     arguments = {"kube-apiserver": audits.api_server_arguments(log), "proxy": ["--rate", "100000"]}
@@ -23,16 +23,16 @@ def _farm(framework: frameworks.Framework, folder: Path) -> Iterator[Farm]:
         if reason := running.no_nodes_reason:
             pytest.skip(reason)
         admin = Person.of(running, "admin")
-        yield Farm(running, admin, Person.of(running, "cluster"), user_maker(admin, folder), log)
+        yield NodeSandbox(running, admin, Person.of(running, "cluster"), user_maker(admin, folder), log)
 
 
 @pytest.fixture(scope="module")
-def paddle_farm(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Farm]:
+def paddle_farm(tmp_path_factory: pytest.TempPathFactory) -> Iterator[NodeSandbox]:
     """A cluster whose pods have PaddlePaddle: 2 nodes, each with 8 CPUs."""
     yield from _farm(frameworks.PADDLE, tmp_path_factory.mktemp("paddle-farm"))
 
 
 @pytest.fixture(scope="module")
-def pytorch_farm(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Farm]:
+def pytorch_farm(tmp_path_factory: pytest.TempPathFactory) -> Iterator[NodeSandbox]:
     """The same with PyTorch."""
     yield from _farm(PYTORCH, tmp_path_factory.mktemp("pytorch-farm"))

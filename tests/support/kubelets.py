@@ -17,7 +17,7 @@ NODE = "stand-in"
 
 
 @dataclass
-class TalkingPod:
+class LoggingPod:
     """`lines` is its log, to which a test may append. `followers` are the streams open at the kubelet."""
 
     name: str
@@ -25,7 +25,7 @@ class TalkingPod:
     followers: set[object] = field(default_factory=set)
 
 
-def _handler(pod: TalkingPod) -> type[BaseHTTPRequestHandler]:
+def _handler(pod: LoggingPod) -> type[BaseHTTPRequestHandler]:
     class Logs(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             query = dict(parse_qsl(urlsplit(self.path).query))
@@ -51,9 +51,9 @@ def _handler(pod: TalkingPod) -> type[BaseHTTPRequestHandler]:
 
 
 @contextmanager
-def talking_pod(cluster: Person, namespace: str) -> Iterator[TalkingPod]:
+def logging_pod(cluster: Person, namespace: str) -> Iterator[LoggingPod]:
     """A pod that is bound to a node of its own, where nothing else can be scheduled."""
-    pod = TalkingPod("talker")
+    pod = LoggingPod("talker")
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(*map(cluster.sandbox.folder.secret, ("kubelet.crt", "kubelet.key")))
     pods = f"/api/v1/namespaces/{namespace}/pods"

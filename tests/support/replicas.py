@@ -14,7 +14,7 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from paddle_sandbox import parts, ports
+from paddle_sandbox import components, ports
 from paddle_sandbox.processes import tied_to_parent
 from paddle_sandbox.sandboxes import Sandbox
 from tests.support.people import Person
@@ -68,11 +68,15 @@ def server(command: list[str], log: Path, port: int = 0) -> Iterator[Server]:
 
 def replica(sandbox: Sandbox, folder: Path, *options: str) -> contextlib.AbstractContextManager[Server]:
     port = ports.choose(None, [])
-    command = [*parts.PROXY.command(sandbox.cluster), f"--port={port}", f"--audit-log={folder / 'audit.log'}"]
+    command = [
+        *components.PROXY.command(sandbox.cluster),
+        f"--port={port}",
+        f"--audit-log={folder / 'audit.log'}",
+    ]
     return server([*command, *options], folder / "proxy.log", port)
 
 
-class Wire(socketserver.ThreadingTCPServer):
+class FaultyRelay(socketserver.ThreadingTCPServer):
     """Passes bytes to a port on loopback. A silenced connection stays open and carries nothing."""
 
     request_queue_size = 128
@@ -110,10 +114,10 @@ class Wire(socketserver.ThreadingTCPServer):
 
 
 @contextlib.contextmanager
-def wired(sandbox: Sandbox, folder: Path) -> Iterator[tuple[Wire, str]]:
+def api_server_relay(sandbox: Sandbox, folder: Path) -> Iterator[tuple[FaultyRelay, str]]:
     """A wire to the API server, and the option that makes a proxy use it."""
     port = sandbox.cluster.state.ports["kube-apiserver"]
-    with Wire(port) as wire:
+    with FaultyRelay(port) as wire:
         config = sandbox.folder.secret("paddle-proxy.kubeconfig").read_text()
         (path := folder / "wired.kubeconfig").write_text(
             config.replace(f":{port}", f":{wire.server_address[1]}")

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import urlencode
 
-from paddle_sandbox import parts, ports
+from paddle_sandbox import components, ports
 from paddle_sandbox.processes import environment
 from paddle_sandbox.sandboxes import Sandbox
 from tests.support.people import Person, Response
@@ -70,7 +70,7 @@ def replica(
     port = ports.choose(None, ())
     command = [
         *prefix,
-        *parts._proxy(sandbox.cluster),
+        *components.PROXY.command(sandbox.cluster),
         f"--port={port}",
         f"--audit-log={os.devnull}",
         *arguments,

@@ -10,8 +10,8 @@ from typing import Any
 from paddle_core import names
 from tests.support.apis import MERGE
 from tests.support.audits import AuditLog
-from tests.support.farms import Farm
 from tests.support.jobs import job
+from tests.support.node_sandboxes import NodeSandbox
 from tests.support.people import Person
 from tests.support.policies import limited
 from tests.support.waiting import eventually
@@ -124,7 +124,7 @@ def submit(user: Person, name: str, line: str, *counts: int, **spec: Any) -> Run
 
 
 @contextlib.contextmanager
-def visitor(farm: Farm) -> Iterator[Person]:
+def visitor(farm: NodeSandbox) -> Iterator[Person]:
     """A new user, who holds nothing of the farm afterwards."""
     user = farm.new_user("trains")
     try:
@@ -135,12 +135,12 @@ def visitor(farm: Farm) -> Iterator[Person]:
         eventually(lambda: not farm.cluster.request("GET", path).json["items"], PATIENCE)
 
 
-def limits(farm: Farm, user: Person, **parts: Object) -> contextlib.AbstractContextManager[None]:
+def limits(farm: NodeSandbox, user: Person, **parts: Object) -> contextlib.AbstractContextManager[None]:
     return limited(farm.admin, json.dumps({"format": 1, "namespaces": {user.namespace: parts}}))
 
 
 @contextlib.contextmanager
-def quota(farm: Farm, user: Person, count: int, **job_limits: Any) -> Iterator[None]:
+def quota(farm: NodeSandbox, user: Person, count: int, **job_limits: Any) -> Iterator[None]:
     """A quota of `count` GPUs. It shows that the controller has heard of the job limits too."""
     path = f"/api/v1/namespaces/{user.namespace}/resourcequotas/paddle"
     with limits(farm, user, quota={"gpus": count}, job=job_limits):
@@ -171,7 +171,7 @@ def pods_made(audit: AuditLog, user: Person) -> list[str]:
 
 
 @contextlib.contextmanager
-def puppet_node(farm: Farm) -> Iterator[Object]:
+def puppet_node(farm: NodeSandbox) -> Iterator[Object]:
     """A node with nothing behind it, whose pods' statuses a test writes. Gives the spec that selects it."""
     cluster, path = farm.cluster, "/api/v1/nodes/puppet"
     room = {"cpu": "1", "memory": "4Gi", "pods": "10"}

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
+from paddle_sandbox.components import CONTROLLER
 from paddle_sandbox.processes import tied_to_parent
-from paddle_sandbox.stages import PARTS
 from tests.controller.jobs import runs
 from tests.controller.jobs.runs import FOREVER, gpus, home, submit
 from tests.support.waiting import eventually
@@ -70,7 +70,7 @@ def test_a_controller_killed_at_many_moments_doubles_and_loses_no_pod(farm, user
 
 @pytest.mark.heavy
 def test_a_second_controller_waits_takes_over_after_a_crash_and_hands_back(farm, user, tmp_path):
-    command = [*PARTS["controller"].command(farm.sandbox.cluster), "--identity=second"]
+    command = [*CONTROLLER.command(farm.sandbox.cluster), "--identity=second"]
     log = tmp_path / "second.log"
     with log.open("w") as file, subprocess.Popen(tied_to_parent(command), stderr=file) as second:
         try:

@@ -17,7 +17,7 @@ from paddle_controller.usage.accountant import Meter
 from paddle_core import usage_ledger
 from paddle_core.usage_ledger import DayRecord, Usage
 from paddle_proxy.api import usage_routes as reports
-from paddle_sandbox import parts
+from paddle_sandbox import components
 from paddlectl.commands.admin.usage import as_csv
 from tests.controller.jobs import runs
 from tests.support import replicas
@@ -151,7 +151,7 @@ def test_usage_is_for_admins(admin, alice, path):
 
 
 def test_a_standby_controller_is_ready_and_reports_no_jobs(sandbox, tmp_path):
-    command = [*parts.CONTROLLER.command(sandbox.cluster), "--identity=standby", "--log-format=json"]
+    command = [*components.CONTROLLER.command(sandbox.cluster), "--identity=standby", "--log-format=json"]
     with replicas.server(command, tmp_path / "log") as standby:
         text = standby.get("/metrics")[1]
         assert "paddle_controller_leading 0.0" in text

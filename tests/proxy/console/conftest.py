@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support import surfers
+from tests.support import console_clients
 
 
 @pytest.fixture(scope="module")
@@ -11,9 +11,9 @@ def user(new_user):
 @pytest.fixture(scope="module")
 def surfer(admin, user):
     """Signed in as `user`. A test that ends its sign-in takes a surfer of its own."""
-    return surfers.signed_in(admin, user.name)
+    return console_clients.signed_in(admin, user.name)
 
 
 @pytest.fixture(scope="module")
 def chief(admin):
-    return surfers.signed_in(admin, "admin")
+    return console_clients.signed_in(admin, "admin")

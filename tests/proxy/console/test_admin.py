@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 import pytest
 
 from paddle_core import limits, usage_ledger
-from tests.support import policies, surfers
+from tests.support import console_clients, policies
 from tests.support.apis import JOBS, jobs_path
-from tests.support.surfers import PASSWORD, Surfer
+from tests.support.console_clients import PASSWORD, ConsoleClient
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("before")
@@ -31,21 +31,24 @@ def test_an_invitation_works_once_and_only_for_a_password(chief, admin):
         ).status
         == 401
     )
-    guest = Surfer(admin)
+    guest = ConsoleClient(admin)
     assert guest.post("password", key=link, password="short", again="short").status == 422
     assert "signing in is invited" in guest.post("password", key=link, password=PASSWORD, again=PASSWORD).text
-    assert Surfer(admin).post("password", key=link, password="a thief's", again="a thief's").status == 410
-    assert Surfer(admin).sign_in("invited").status == 200
+    assert (
+        ConsoleClient(admin).post("password", key=link, password="a thief's", again="a thief's").status == 410
+    )
+    assert ConsoleClient(admin).sign_in("invited").status == 200
     assert "already exists" in chief.post("admin/users/invite", name="invited").text
 
 
 def test_a_new_link_ends_the_last_and_its_use_ends_every_sign_in(admin, new_user):
-    old = surfers.signed_in(admin, name := new_user().name)
+    old = console_clients.signed_in(admin, name := new_user().name)
     first, second = (admin.paddlectl("admin", "user", "reset", name).stdout.strip() for _ in range(2))
     assert old.signed_in
     for link, status in ((first, 410), (second, 200)):
         assert (
-            Surfer(admin).post("password", key=link, password="brand new", again="brand new").status == status
+            ConsoleClient(admin).post("password", key=link, password="brand new", again="brand new").status
+            == status
         )
     assert not old.signed_in
 

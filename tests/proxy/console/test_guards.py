@@ -9,9 +9,9 @@ import pytest
 from paddle_proxy.base import cookies
 from paddle_proxy.base.calls import Needs
 from paddle_proxy.server import router
-from tests.support import policies, storage, surfers
+from tests.support import console_clients, policies, storage
 from tests.support.apis import JOBS, create, jobs_path, refusal, stored
-from tests.support.surfers import PASSWORD, Surfer
+from tests.support.console_clients import PASSWORD, ConsoleClient
 from tests.support.waiting import eventually
 
 ROUTES = [route for route in router.ROUTES if route.browser]
@@ -25,7 +25,7 @@ def paths(user, method, *needs):
 
 
 def test_a_browser_lands_on_the_console_and_other_clients_are_told_that_nothing_is_there(alice):
-    page = Surfer(alice).get("/")
+    page = ConsoleClient(alice).get("/")
     assert (page.status, page.path) == (200, "/console/sign-in")
     assert "nothing at this path" in refusal(alice.request("GET", "/"), 404)
 
@@ -44,13 +44,13 @@ def test_the_cookie_is_no_credential_elsewhere_and_a_token_is_no_cookie(user, su
     for path in (jobs_path(user.namespace), "/api", "/paddle/v1/me", storage.route(user)):
         assert refusal(surfer.send("GET", path), 401)
         assert refusal(thief.request("GET", path), 401)
-    (other := Surfer(user)).jar[cookies.SESSION] = user.token
+    (other := ConsoleClient(user)).jar[cookies.SESSION] = user.token
     assert surfer.signed_in and not other.signed_in
 
 
 @pytest.mark.parametrize("forgery", ["no proof", "another's proof", "another site", "another origin"])
 def test_no_form_can_be_forged(user, surfer, chief, forgery, proxy_audit):
-    stranger = Surfer(user)
+    stranger = ConsoleClient(user)
     stranger.get("sign-in")
     headers = {
         "another site": {"Sec_Fetch_Site": "same-site"},
@@ -74,7 +74,7 @@ def test_a_form_from_our_own_origin_is_taken_from_a_browser_that_names_no_site(u
 @pytest.mark.parametrize("ending", ["sign-out", "revoke", "disable", "password"])
 def test_a_sign_in_holds_on_every_replica_until_it_is_ended(admin, new_user, second_proxy, ending):
     name = new_user().name
-    here = surfers.signed_in(admin, name)
+    here = console_clients.signed_in(admin, name)
     there, route = here.at(second_proxy), f"/paddle/v1/users/{name}"
     assert there.get("account").status == 200
     if ending == "sign-out":
@@ -99,13 +99,13 @@ def test_a_sign_in_holds_on_every_replica_until_it_is_ended(admin, new_user, sec
     ],
 )
 def test_signing_in_leads_back_to_a_page_of_ours_only(user, surfer, wanted, reached):
-    (other := Surfer(user)).get("sign-in")
+    (other := ConsoleClient(user)).get("sign-in")
     body = urlencode({"proof": other.proof, "username": f" {user.name.upper()}", "password": PASSWORD})
     assert other.send("POST", f"/console/sign-in?next={quote(wanted)}", body).headers["Location"] == reached
 
 
 def test_a_wrong_password_is_audited_and_never_shown_or_logged(user, surfer, proxy_audit):
-    page = Surfer(user).sign_in(user.name, "a wrong secret")
+    page = ConsoleClient(user).sign_in(user.name, "a wrong secret")
     assert page.status == 401 and "name or password is wrong" in page.text
     assert page.value("username") == user.name and "wrong secret" not in page.source
     line = proxy_audit.events()[-1]
@@ -116,7 +116,7 @@ def test_a_wrong_password_is_audited_and_never_shown_or_logged(user, surfer, pro
 
 def test_every_page_has_the_strict_policy_and_nothing_inline_or_foreign(user, surfer, chief):
     create(user, user.name)
-    for who in (chief, surfer, Surfer(user)):
+    for who in (chief, surfer, ConsoleClient(user)):
         for _, path in [*paths(user, "GET", *Needs), ("GET", "/console/nothing")]:
             if "/api/" in path or path.endswith("/changes"):
                 continue

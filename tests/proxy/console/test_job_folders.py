@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support import policies, surfers
+from tests.support import console_clients, policies
 from tests.support.apis import jobs_path
 from tests.support.jobs import job
 from tests.support.storage import contents, home, plant, route
@@ -43,7 +43,7 @@ def test_a_submit_that_fails_leaves_no_copy(new_user, admin):
     plant(home(user := new_user()), files)
     both = "\n---\n".join(json.dumps(job(name, suspend=True)) for name in "xy")
     with policies.limited(admin, f"format: 1\nnamespaces: {{{user.name}: {{quota: {{storage: 7Mi}}}}}}"):
-        page = surfers.signed_in(admin, user.name).post("submit", yaml=both, folder="a", copy="yes")
+        page = console_clients.signed_in(admin, user.name).post("submit", yaml=both, folder="a", copy="yes")
     assert (page.status, contents(home(user))) == (413, files)
 
 

@@ -10,10 +10,10 @@ import pytest
 
 from paddle_proxy.accounts import tokens
 from paddle_proxy.console.pages import log_page
-from tests.support import policies, storage, surfers
+from tests.support import console_clients, policies, storage
 from tests.support.apis import JOBS, MERGE, create, jobs_path, stored
+from tests.support.console_clients import PASSWORD, ConsoleClient
 from tests.support.people import Person
-from tests.support.surfers import PASSWORD, Surfer
 from tests.support.waiting import eventually
 
 MANIFEST = """\
@@ -34,7 +34,7 @@ def listed(page):
 
 
 def test_jobs_are_filtered_by_phase_name_label_and_namespace(admin, new_user, chief):
-    surfer = surfers.signed_in(admin, (user := new_user()).name)
+    surfer = console_clients.signed_in(admin, (user := new_user()).name)
     assert f"No jobs in {user.name} yet" in surfer.get("").text
     create(user, "resnet-a", metadata={"labels": {"team": "Vision"}})
     create(user, "resnet-b", suspend=None)
@@ -214,10 +214,10 @@ def test_files_are_browsed_published_and_deleted(user, surfer):
     )
     page = surfer.post("files/publish?path=data", entry=entry, days=1)
     link = urlsplit(page.content("link"))._replace(scheme="", netloc="").geturl()
-    assert Surfer(user).get(link).source == "rows"
+    assert ConsoleClient(user).get(link).source == "rows"
     assert link not in surfer.get("files").source
     assert "no longer works" in surfer.post("files/revoke", id=page.value("id")).text
-    assert Surfer(user).get(link).status == 404
+    assert ConsoleClient(user).get(link).status == 404
     assert surfer.post("files/delete?path=data", entry="").status == 422
     assert surfer.post("files/delete?path=data", entry=entry).status == 200
     assert [one.name for one in (home / "data").iterdir()] == ["many"]
@@ -225,7 +225,7 @@ def test_files_are_browsed_published_and_deleted(user, surfer):
 
 
 def test_the_quota_and_the_storage_are_bars(admin, new_user):
-    surfer = surfers.signed_in(admin, (user := new_user()).name)
+    surfer = console_clients.signed_in(admin, (user := new_user()).name)
     create(user, "one")
     storage.plant(storage.home(user), {"half": b"x" * 2**19})
     with policies.limited(
@@ -277,9 +277,9 @@ def test_own_tokens_work_until_revoked_and_cannot_make_more(user, surfer):
 
 
 def test_a_new_password_ends_all_that_the_old_one_gave_but_this_sign_in(admin, new_user):
-    here, there = surfers.signed_in(admin, (user := new_user()).name), Surfer(user)
+    here, there = console_clients.signed_in(admin, (user := new_user()).name), ConsoleClient(user)
     there.sign_in(user.name)
-    (copy := Surfer(user)).jar = dict(here.jar)
+    (copy := ConsoleClient(user)).jar = dict(here.jar)
     holder = replace(user, token=here.post("account/tokens", days=1).content("token"))
     assert (
         "passwords differ"

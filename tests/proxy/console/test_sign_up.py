@@ -9,8 +9,8 @@ import pytest
 from paddle_core import accounts
 from paddle_proxy.accounts import guests
 from paddle_proxy.base import cookies
-from tests.support import issuers, mailboxes, policies, storage, surfers
-from tests.support.surfers import PASSWORD, Surfer
+from tests.support import console_clients, issuers, mailboxes, policies, storage
+from tests.support.console_clients import PASSWORD, ConsoleClient
 from tests.support.waiting import eventually
 
 PUBLIC = "https://paddle.example.com"
@@ -42,14 +42,14 @@ def port(sandbox, mailbox, issuer):
 
 @pytest.fixture
 def stranger(admin, port):
-    return Surfer(admin).at(port)
+    return ConsoleClient(admin).at(port)
 
 
 @pytest.mark.parametrize("path", ["sign-up", "confirm", "reset", "oidc"])
 def test_all_of_it_is_off_by_default(admin, path):
-    assert Surfer(admin).get(path).status == 404
-    assert Surfer(admin).post(path, who="ada@example.com").status in (404, 405)
-    assert not {f"/console/{path}"} & {tag["href"] for tag in Surfer(admin).get("sign-in").tags("a")}
+    assert ConsoleClient(admin).get(path).status == 404
+    assert ConsoleClient(admin).post(path, who="ada@example.com").status in (404, 405)
+    assert not {f"/console/{path}"} & {tag["href"] for tag in ConsoleClient(admin).get("sign-in").tags("a")}
 
 
 def test_an_invitation_is_mailed_or_the_admin_hears_why_not(admin, port, mailbox, stranger):
@@ -69,7 +69,7 @@ def test_an_invitation_is_mailed_or_the_admin_hears_why_not(admin, port, mailbox
 def test_a_reset_tells_a_stranger_nothing_and_reaches_the_owner_three_times_an_hour(
     admin, new_user, mailbox, stranger
 ):
-    old = surfers.signed_in(admin, name := new_user().name)
+    old = console_clients.signed_in(admin, name := new_user().name)
     admin.request("PATCH", f"/paddle/v1/users/{name}", {"email": (address := f"{name}@example.com")})
     eventually(lambda: address in old.at(int(stranger.site.server.rpartition(":")[2])).get("account").text)
     stranger.get("reset")
@@ -84,7 +84,7 @@ def test_a_reset_tells_a_stranger_nothing_and_reaches_the_owner_three_times_an_h
     links = [mailbox.link(address, number) for number in (1, 2, 3)]
     assert all(link.startswith(f"{PUBLIC}/console/password#") for link in links) and old.signed_in
     assert stranger.post("password", key=links[0], password="brand new", again="brand new").status == 200
-    assert Surfer(admin).post("password", key=links[1], **CHOSEN).status == 410
+    assert ConsoleClient(admin).post("password", key=links[1], **CHOSEN).status == 410
     assert len(mailbox.of(address)) == 3
     eventually(lambda: not old.signed_in)
 
@@ -103,7 +103,7 @@ def test_a_link_ends_with_its_time_its_address_and_its_account(admin, cluster, n
     for end in (expire, *(lambda one=one: admin.request("PATCH", route, one) for one in changes)):
         link = admin.request("POST", f"{route}/password-link").json["target"]
         assert end().status == 200
-        assert Surfer(admin).post("password", key=link, **CHOSEN).status == 410
+        assert ConsoleClient(admin).post("password", key=link, **CHOSEN).status == 410
 
 
 def test_sign_up_is_confirmed_by_mail_and_then_approved(admin, chief, port, mailbox, stranger):
@@ -127,7 +127,7 @@ def test_sign_up_is_confirmed_by_mail_and_then_approved(admin, chief, port, mail
     assert mailbox.link("grace@example.com", 2) == f"{PUBLIC}/console/"
     assert stranger.sign_in("Grace@example.com").path == "/console/"
 
-    Surfer(admin).at(port).post("sign-up", who="Grace+again@example.com")
+    ConsoleClient(admin).at(port).post("sign-up", who="Grace+again@example.com")
     assert mailbox.link("Grace+again@example.com") == f"{PUBLIC}/console/reset"
 
 
@@ -202,7 +202,7 @@ def test_an_id_token_that_is_not_this_sign_ins_lets_nobody_in(issuer, stranger, 
 
 
 def test_a_code_serves_only_the_browser_that_asked_for_it(admin, port, issuer, stranger):
-    victim = Surfer(admin).at(port)
+    victim = ConsoleClient(admin).at(port)
     theirs, own = arrive(stranger, issuer), arrive(victim, issuer)
     assert "began in another browser" in victim.at(port).get(theirs).text
     code = theirs.partition("&")[0]
@@ -213,11 +213,11 @@ def test_a_code_serves_only_the_browser_that_asked_for_it(admin, port, issuer, s
 def test_open_sign_up_needs_no_admin(sandbox, admin, cluster, mailbox, issuer):
     issuer.pages[issuers.DISCOVERY]["token_endpoint_auth_methods_supported"] = ["client_secret_post"]
     with replica(sandbox, mailbox, issuer, "open") as port:
-        (stranger := Surfer(admin).at(port)).post("sign-up", who="lin@example.com")
+        (stranger := ConsoleClient(admin).at(port)).post("sign-up", who="lin@example.com")
         link = mailbox.link("lin@example.com")
         cluster.request("POST", "/api/v1/namespaces", {"metadata": {"name": "not-ours"}})
         assert stranger.post("confirm", key=link, name="not-ours", **CHOSEN).status == 409
         page = stranger.post("confirm", key=link, name="lin", **CHOSEN)
         assert "No jobs in lin yet" in page.text
         # This provider takes the client's secret in the form.
-        assert (other := Surfer(admin).at(port)).get(arrive(other, issuer)).status == 200
+        assert (other := ConsoleClient(admin).at(port)).get(arrive(other, issuer)).status == 200

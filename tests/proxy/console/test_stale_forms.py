@@ -7,7 +7,7 @@ import pytest
 from paddle_core import accounts, limits, revisions
 from tests.support import policies
 from tests.support.apis import MERGE, jobs_path
-from tests.support.surfers import Surfer, give_password
+from tests.support.console_clients import ConsoleClient, give_password
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("before")
@@ -112,7 +112,7 @@ def test_an_address_belongs_to_one_account(chief, admin, new_user):
     ):
         assert (page.status, "has that e-mail address already" in page.text) == (409, True)
     assert "someone set the address" in chief.post(f"admin/users/{owner}/email", **stale).text
-    assert Surfer(admin).sign_in(f"{owner}@example.com").status == 200
+    assert ConsoleClient(admin).sign_in(f"{owner}@example.com").status == 200
 
 
 def test_a_member_who_is_added_as_a_viewer_is_only_a_viewer(chief, user, team):

@@ -24,5 +24,5 @@ def name():
 @pytest.fixture(scope="module")
 def pod(cluster, user):
     """A running pod in `user`'s namespace, whose log the test writes."""
-    with kubelets.talking_pod(cluster, user.namespace) as talking:
+    with kubelets.logging_pod(cluster, user.namespace) as talking:
         yield talking

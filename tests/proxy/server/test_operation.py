@@ -151,7 +151,7 @@ def test_a_shutdown_fails_readiness_then_ends_watches_and_lets_a_request_finish(
 @pytest.fixture
 def wired(sandbox, tmp_path):
     with ExitStack() as stack:
-        wire, option = stack.enter_context(replicas.wired(sandbox, tmp_path))
+        wire, option = stack.enter_context(replicas.api_server_relay(sandbox, tmp_path))
         yield wire, lambda *more: stack.enter_context(replicas.replica(sandbox, tmp_path, option, *more))
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.machines import processes_in
+from tests.support.sandbox_processes import processes_in
 from tests.support.waiting import eventually
 
 PATIENT = "echo up; while :; do sleep 0.05; done"

@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 
 from paddle_sandbox.nodes import logs
-from tests.support.machines import listening, processes_in
+from tests.support.sandbox_processes import listening, processes_in
 
 
 def test_a_log_can_be_cut_by_lines_bytes_and_time(pods):

@@ -59,16 +59,16 @@ class Page:
         return html.unescape(re.search(rf'id="{element_id}"[^>]*>\n?([^<]*)<', self.source)[1])
 
 
-class Surfer:
+class ConsoleClient:
     def __init__(self, site: Person) -> None:
         """`site` is anyone whose server is the one to visit. Their token is never sent."""
         self.site = site
         self.jar: dict[str, str] = {}
         self.proof = ""
 
-    def at(self, port: int) -> "Surfer":
+    def at(self, port: int) -> "ConsoleClient":
         """The same browser, sent to another replica."""
-        other = Surfer(dataclasses.replace(self.site, server=f"https://127.0.0.1:{port}"))
+        other = ConsoleClient(dataclasses.replace(self.site, server=f"https://127.0.0.1:{port}"))
         other.jar, other.proof = dict(self.jar), self.proof
         return other
 
@@ -118,8 +118,8 @@ def give_password(admin: Person, name: str) -> None:
     assert admin.request("PATCH", f"/paddle/v1/users/{name}", {"password": PASSWORD}).status == 200
 
 
-def signed_in(admin: Person, name: str) -> Surfer:
+def signed_in(admin: Person, name: str) -> ConsoleClient:
     give_password(admin, name)
-    page = (surfer := Surfer(admin)).sign_in(name)
+    page = (surfer := ConsoleClient(admin)).sign_in(name)
     assert (page.status, page.path) == (200, "/console/"), page.text
     return surfer

@@ -11,7 +11,7 @@ from tests.support.people import Person
 
 
 @dataclass(frozen=True)
-class Farm:
+class NodeSandbox:
     sandbox: Sandbox
     admin: Person
     cluster: Person
