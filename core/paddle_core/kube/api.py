@@ -88,7 +88,7 @@ class Api:
         repeated: Headers = (),
         body: bytes | None = None,
         stream: bool = False,
-        lean: bool = False,
+        small_buffers: bool = False,
         probe: bool = False,
     ) -> AsyncIterator[Reply]:
         """The reply with its body unread, whatever its status. `path` is sent as it is."""
@@ -96,7 +96,7 @@ class Api:
             raise UnreachableError(_HUNG)
         target = f"{path}?{urlencode(query)}" if query else path
         sent = [*{**self._headers, **(headers or {})}.items(), *repeated]
-        request = Request(method, target, sent, body or b"", None if stream else _CALL_SECONDS, lean)
+        request = Request(method, target, sent, body or b"", None if stream else _CALL_SECONDS, small_buffers)
         try:
             pool, reply = await self._send(request, set() if probe else self._unanswered)
             try:
@@ -138,7 +138,7 @@ class Api:
         data = None if body is None else orjson.dumps(body)
         sent = {**(headers or {}), "Content-Type": content_type}
         send = functools.partial(self.open, method, path, query=query, headers=sent, body=data)
-        async with past_quota_conflicts(send) as response:
+        async with retry_quota_conflicts(send) as response:
             reply = await response.read()
         if response.status >= 300:
             raise ApiError(response.status, reply)
@@ -160,7 +160,7 @@ class Api:
 
 
 @contextlib.asynccontextmanager
-async def past_quota_conflicts(
+async def retry_quota_conflicts(
     send: Callable[[], contextlib.AbstractAsyncContextManager[Reply]],
 ) -> AsyncIterator[Reply]:
     """Sends a write again when it lost a race to update the namespace's ResourceQuota.

@@ -27,7 +27,7 @@ FORMAT = 1
 LABEL = f"{names.GROUP}/guest"
 # No account's name starts like this, so a key says by itself where to look for it.
 PREFIX = "paddle-guest-"
-MOST: dict[Kind, int] = {"outsider": 10_000, "applicant": 1000}
+MAX_GUESTS: dict[Kind, int] = {"outsider": 10_000, "applicant": 1000}
 _SWEEP_SECONDS = 300
 
 
@@ -69,7 +69,7 @@ def decode(secret: Object) -> Guest:
     if not (
         all(isinstance(text, str) and text.isprintable() for text in texts)
         and all(type(moment) is int and 0 <= moment < accounts.LAST_TIME for moment in times)
-        and guest.kind in MOST
+        and guest.kind in MAX_GUESTS
     ):
         raise ValueError("a field of its record has an impossible value")
     return guest
@@ -97,7 +97,7 @@ class GuestStore(SecretStore[Guest]):
                 if metadata:
                     await self._delete(guest_id, metadata)
             elif after != before:
-                if not metadata and len(self.of_kind(after.kind)) >= MOST[after.kind]:
+                if not metadata and len(self.of_kind(after.kind)) >= MAX_GUESTS[after.kind]:
                     raise Refusal(503, "too many people are signing in or up; tell an admin", retry_after=60)
                 metadata = metadata | {"name": guest_id, "labels": {LABEL: after.kind}}
                 secret = {"apiVersion": "v1", "kind": "Secret", "type": LABEL, "data": encode(after)}

@@ -39,7 +39,7 @@ def digest(text: str, purpose: str = "") -> str:
     return hashlib.sha256((purpose + text).encode()).hexdigest()
 
 
-def held(among: Iterable[Token], text: str, purpose: str = "") -> Token | None:
+def find(among: Iterable[Token], text: str, purpose: str = "") -> Token | None:
     wanted = digest(text, purpose).encode()
     return next((token for token in among if hmac.compare_digest(token.sha256.encode(), wanted)), None)
 
@@ -60,26 +60,26 @@ def mint(name: str, seconds: int, note: str, purpose: str = "") -> tuple[str, To
     return text, Token(digest(text, purpose), now, now + seconds, note)
 
 
-def live(account: Account) -> list[Token]:
+def unexpired(account: Account) -> list[Token]:
     return [token for token in account.tokens if token.expires > time.time()]
 
 
-def from_password(token: Token) -> bool:
+def ends_with_password(token: Token) -> bool:
     """Whether it ends with the password: knowing that was enough to get it, or it is for setting one."""
     return token.note in (LOGIN_NOTE, KUBECONFIG_NOTE, CONSOLE_NOTE, *LINK_NOTES) or token.note.startswith(
         OWN_NOTE
     )
 
 
-def without(account: Account, notes: Container[str]) -> Account:
+def without_notes(account: Account, notes: Container[str]) -> Account:
     return dataclasses.replace(account, tokens=tuple(one for one in account.tokens if one.note not in notes))
 
 
-def added(account: Account, token: Token) -> Account:
+def with_token(account: Account, token: Token) -> Account:
     """Expired tokens go. At the cap the oldest sign-in makes room, but never a token made by hand."""
     if account.kind != "user" or account.state == "removing":
         raise Refusal(409, f'"{account.name}" is a team or is being removed, and cannot have tokens')
-    kept = live(account)
+    kept = unexpired(account)
     alike = [one for one in kept if one.note == token.note]
     if token.note in _MAX_ALIKE and len(alike) >= _MAX_ALIKE[token.note]:
         kept.remove(alike[0])

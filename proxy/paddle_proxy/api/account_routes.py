@@ -62,9 +62,9 @@ async def change_user(context: RequestContext) -> web.StreamResponse:
             raise Refusal(409, f'"{account.name}" is being removed')
         if email not in (_UNCHANGED, account.email):
             require_free_address(context, email, account.name)
-            account = dataclasses.replace(tokens.without(account, tokens.LINK_NOTES), email=email)
+            account = dataclasses.replace(tokens.without_notes(account, tokens.LINK_NOTES), email=email)
         if given["password"]:
-            account = tokens.without(account, (tokens.CONSOLE_NOTE, *tokens.LINK_NOTES))
+            account = tokens.without_notes(account, (tokens.CONSOLE_NOTE, *tokens.LINK_NOTES))
         return dataclasses.replace(account, **{key: value for key, value in given.items() if value})
 
     return reply(_describe(context, await update(context, context.call.name, edit)))
@@ -140,7 +140,7 @@ def _expect(account: Account, kind: str) -> Account:
 
 async def _issue(context: RequestContext, name: str, seconds: int, note: str) -> Object:
     text, token = tokens.mint(name, seconds, note)
-    await context.state.accounts.update(name, lambda account: tokens.added(account, token))
+    await context.state.accounts.update(name, lambda account: tokens.with_token(account, token))
     return {"name": name, "token": text, "id": token.id, "expires": token.expires}
 
 
@@ -218,7 +218,7 @@ def _describe(context: RequestContext, account: Account) -> Object:
     roles = [{"role": one.role, "namespace": one.namespace} for one in policy.links_of(account.name)]
     return described | {
         "roles": roles,
-        "tokens": len(tokens.live(account)),
+        "tokens": len(tokens.unexpired(account)),
         "password": bool(account.password),
         "email": account.email,
     }

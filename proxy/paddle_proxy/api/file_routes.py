@@ -66,7 +66,7 @@ async def _piece(context: RequestContext, disk: DiskThread, area: Area) -> web.S
     if length < 0 or offset + length > upload.size:
         raise Refusal(400, "the body must be a piece that ends within the file, and then its SHA-256")
     executable = _flag(context, "executable")
-    piece = await disk.hold(file_uploads.piece(upload, query.get("version", ""), offset))
+    piece = await disk.enter_context(file_uploads.open_chunk(upload, query.get("version", ""), offset))
     # The disk thread hashes and writes one chunk while the next is received.
     writing_now = disk.start(lambda: None)
     async for chunks in transfers.receive(context, length):
@@ -159,9 +159,9 @@ def _records(value: object, *known: str) -> list[dict[str, Any]]:
     return value
 
 
-async def _wanted(context: RequestContext) -> list[downloads.Wanted]:
+async def _wanted(context: RequestContext) -> list[downloads.FileRange]:
     wanted = [
-        downloads.Wanted(
+        downloads.FileRange(
             steps_of(one["path"]),
             _count(one.get("offset", 0), "offset"),
             _count(one["size"], "size") if "size" in one else None,
@@ -172,7 +172,7 @@ async def _wanted(context: RequestContext) -> list[downloads.Wanted]:
     return wanted
 
 
-def _unpack(body: bytes) -> list[file_uploads.Small]:
+def _unpack(body: bytes) -> list[file_uploads.BatchItem]:
     """A line that lists the files, then their bytes in that order. One with no size is a link or a folder."""
     at = body.find(b"\n", 0, _NAMES_BYTES) + 1
     try:
@@ -188,7 +188,7 @@ def _unpack(body: bytes) -> list[file_uploads.Small]:
             start, at = at, at + _count(one["size"], "size")
             data = memoryview(body)[start:at]
         items.append(
-            file_uploads.Small(
+            file_uploads.BatchItem(
                 steps_of(one["path"]), data, str(one.get("sha256")), one.get("executable") is True, link
             )
         )

@@ -37,7 +37,7 @@ async def create(context: RequestContext) -> web.StreamResponse:
     context.authorize(Call("get", FILES, namespace))
     area = transfers.area_of(context, namespace)
     with state.disks.open(context.user) as disk:
-        await disk.hold(area.file(steps))
+        await disk.enter_context(area.file(steps))
     context.authorize()
     key, made = tokens.mint(namespace, fields["seconds"], "")
     maker = state.accounts.all[context.user]

@@ -37,7 +37,7 @@ async def sign_in(context: RequestContext, name: str, password: str, token: Toke
     def add(latest: Account) -> Account:
         if latest.state != "active" or latest.password != account.password:
             raise wrong
-        return tokens.added(latest, token)
+        return tokens.with_token(latest, token)
 
     await state.accounts.update(account.name, add)
     state.sign_ins.take(context.audit.source, -1)

@@ -51,7 +51,7 @@ async def create_token(context: RequestContext) -> web.StreamResponse:
     await context.fields()
     text, token = tokens.mint(context.user, tokens.DEFAULT_SECONDS, tokens.KUBECONFIG_NOTE)
     await context.state.accounts.update(
-        context.user, lambda account: tokens.added(still_held(context, account), token)
+        context.user, lambda account: tokens.with_token(still_held(context, account), token)
     )
     return reply({"name": context.user, "token": text, "id": token.id, "expires": token.expires}, 201)
 
@@ -69,8 +69,8 @@ async def change_password(context: RequestContext) -> web.StreamResponse:
         nonlocal ended
         if still_held(context, account).password != stored:
             raise Refusal(409, "the password was changed just now by someone else; try again")
-        live = tokens.live(account)
-        kept = tuple(held for held in live if held == own or not tokens.from_password(held))
+        live = tokens.unexpired(account)
+        kept = tuple(held for held in live if held == own or not tokens.ends_with_password(held))
         ended = len(live) - len(kept)
         return dataclasses.replace(account, password=password, tokens=kept)
 

@@ -168,7 +168,7 @@ async def _write(
         async with state.administering:
             revision = await store.write(guarded, Change(context.user, int(time.time()), note, minor=minor))
     policy = policy_files.compile_files(revision.files).policy
-    advice = policy_files.advise(policy, state.ceiling.current, state.accounts.all)
+    advice = policy_files.find_warnings(policy, state.ceiling.current, state.accounts.all)
     warnings = await asyncio.to_thread(lambda: list(itertools.islice(advice, _MAX_WARNINGS)))
     return reply(
         {

@@ -91,9 +91,9 @@ async def send(
     status: int = 200,
 ) -> web.StreamResponse:
     """The disk thread reads and hashes the next chunk while this one is encrypted and sent."""
-    await disk.hold(contextlib.closing(chunks))
+    await disk.enter_context(contextlib.closing(chunks))
     try:
-        data = await disk.run(downloads.gather, chunks)
+        data = await disk.run(downloads.read_batch, chunks)
     except EOFError:
         raise Refusal(409, "the file changed while it was read; try again", reason="Restart") from None
     response = web.StreamResponse(status=status, headers={**_INERT, **(headers or {})})
@@ -102,7 +102,7 @@ async def send(
     try:
         await response.prepare(context.request)
         while data:
-            following = disk.start(downloads.gather, chunks)
+            following = disk.start(downloads.read_batch, chunks)
             async with asyncio.timeout(_READER_SECONDS):
                 await response.write(data)
             data = await disk.finish(following)
@@ -118,7 +118,7 @@ async def send(
 
 async def attach(context: RequestContext, disk: DiskThread, area: Area, steps: Steps) -> web.StreamResponse:
     """One file as it is, for a browser or curl, which may ask for one range of it."""
-    descriptor = await disk.hold(area.file(steps))
+    descriptor = await disk.enter_context(area.file(steps))
     found = await disk.run(os.fstat, descriptor)
     size, tag = found.st_size, f'"{file_versions.of(found)}"'
     start, end, status = 0, size, 200
@@ -135,7 +135,7 @@ async def attach(context: RequestContext, disk: DiskThread, area: Area, steps: S
                 raise Refusal(416, f"the file has only {size} bytes")
             status, headers["Content-Range"] = 206, f"bytes {start}-{end - 1}/{size}"
     headers["Content-Length"] = str(end - start)
-    return await send(context, disk, downloads.consistent_span(descriptor, start, end), headers, status)
+    return await send(context, disk, downloads.read_consistent_range(descriptor, start, end), headers, status)
 
 
 def body_length(context: RequestContext, limit: int) -> int:

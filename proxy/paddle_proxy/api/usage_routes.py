@@ -121,7 +121,7 @@ def _newest(storage: Path, days: list[date], now: float, warnings: list[str]) ->
 
 
 def _read(storage: Path, day: date, warnings: list[str]) -> DayRecord | None:
-    disk_threads.pulse()
+    disk_threads.heartbeat()
     try:
         return usage_ledger.decode(day, usage_ledger.file_of(storage, day).read_bytes())
     except ValueError as error:

@@ -93,7 +93,7 @@ class PageRequest:
 
     def namespaces(self, verb: str = "list", resource: Resource = JOBS) -> list[str]:
         """Where the visitor may do this, their own first."""
-        reach = self.state.policy.current.policy.reach(self.context.subject, str(resource), verb)
+        reach = self.state.policy.current.policy.allowed_namespaces(self.context.subject, str(resource), verb)
         candidates = self.state.accounts.all if reach.everywhere else reach.named
         found = (name for name in candidates if name in reach and self.state.accounts.is_tenant(name))
         return sorted(found, key=lambda name: (name != self.user, name))

@@ -27,13 +27,13 @@ _LISTS_AT_ONCE = 8
 
 async def read(context: RequestContext) -> web.StreamResponse:
     call, state = context.call, context.state
-    reach = state.policy.current.policy.reach(context.subject, str(call.resource), call.verb)
+    reach = state.policy.current.policy.allowed_namespaces(context.subject, str(call.resource), call.verb)
 
     def check() -> None:
         context.authorize()
-        if not state.policy.current.policy.reach(context.subject, str(call.resource), call.verb).covers(
-            reach
-        ):
+        if not state.policy.current.policy.allowed_namespaces(
+            context.subject, str(call.resource), call.verb
+        ).covers(reach):
             raise authorization.forbidden(context.user, call, "your rights were narrowed; start again")
 
     named = sorted(reach.named)

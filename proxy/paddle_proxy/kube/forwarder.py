@@ -88,9 +88,9 @@ async def upstream(
         repeated=asking,
         body=body,
         stream=bool(upgrade) or _streams(call),
-        lean=call.verb == "watch",
+        small_buffers=call.verb == "watch",
     )
-    async with send() if method == "GET" else api.past_quota_conflicts(send) as response:
+    async with send() if method == "GET" else api.retry_quota_conflicts(send) as response:
         if response.status == 403 and b'\\"system:serviceaccount:' in await response.read():
             await _require_started(context.state.api)
             impersonating = b"cannot impersonate" in await response.read()

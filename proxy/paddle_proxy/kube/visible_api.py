@@ -24,7 +24,9 @@ async def visible(context: RequestContext) -> list[Object]:
             ceiling.allows(resource, verb)
             and not authorization.never(resource, verb)
             and bool(
-                policy.reach(context.subject, str(resource), "create" if resource in DEBUGGING else verb)
+                policy.allowed_namespaces(
+                    context.subject, str(resource), "create" if resource in DEBUGGING else verb
+                )
             )
         )
 

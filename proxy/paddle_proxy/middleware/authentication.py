@@ -61,10 +61,10 @@ async def by_cookie(request: web.BaseRequest, state: State, rereads: Throttle) -
     name = tokens.owner(text) or ""
     if name.startswith(guests.PREFIX):
         guest = state.guests.all.get(name)
-        known = guest and tokens.held(guest.keys, text, tokens.FOR_CONSOLE)
+        known = guest and tokens.find(guest.keys, text, tokens.FOR_CONSOLE)
         if not known and not rereads.take(request.remote or ""):
             guest = await state.guests.fresh(name)
-        if guest and (token := tokens.held(guest.keys, text, tokens.FOR_CONSOLE)):
+        if guest and (token := tokens.find(guest.keys, text, tokens.FOR_CONSOLE)):
             return Caller(guest.who, token, ExternalUser(guest.who, guest.groups), name)
     elif name and (token := await _find(request, state.accounts, rereads, name, text, tokens.FOR_CONSOLE)):
         return Caller(name, token)
@@ -80,10 +80,10 @@ async def _find(
     purpose: str = "",
 ) -> Token | None:
     account = accounts.all.get(name)
-    token = tokens.held(account.tokens, text, purpose) if account else None
+    token = tokens.find(account.tokens, text, purpose) if account else None
     # Another replica may have made the token so lately that the watch has not told of it.
     if token is None and not rereads.take(request.remote or "") and (account := await accounts.fresh(name)):
-        token = tokens.held(account.tokens, text, purpose)
+        token = tokens.find(account.tokens, text, purpose)
     return token
 
 

@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 CALLBACK = "/console/oidc/callback"
 
 
-def derived(secret: str, use: str) -> str:
+def derive(secret: str, use: str) -> str:
     """The state, the nonce and PKCE's verifier all come from one secret, which stays in a cookie."""
     return _digest(f"{use} {secret}")
 
@@ -51,9 +51,9 @@ class Client:
             "client_id": self._id,
             "redirect_uri": self._callback,
             "scope": self._scope,
-            "state": derived(secret, "state"),
-            "nonce": derived(secret, "nonce"),
-            "code_challenge": _digest(derived(secret, "verifier")),
+            "state": derive(secret, "state"),
+            "nonce": derive(secret, "nonce"),
+            "code_challenge": _digest(derive(secret, "verifier")),
             "code_challenge_method": "S256",
         }
         return str(URL(await self._endpoint("authorization_endpoint")).update_query(query))
@@ -64,7 +64,7 @@ class Client:
             "grant_type": "authorization_code",
             "code": code,
             "redirect_uri": self._callback,
-            "code_verifier": derived(secret, "verifier"),
+            "code_verifier": derive(secret, "verifier"),
         }
         try:
             credentials, headers = self._credentials()
@@ -87,7 +87,7 @@ class Client:
             raise Refusal(
                 401, f"your organisation did not confirm the sign-in: {error_code(answer.get('error'))}"
             )
-        return await self._verifier.verify(token, derived(secret, "nonce"))
+        return await self._verifier.verify(token, derive(secret, "nonce"))
 
     def plugin(self) -> dict[str, object]:
         """A kubeconfig's `exec` entry, which gets ID tokens with kubelogin. It holds no secret."""

@@ -32,7 +32,7 @@ class Decision:
 
 
 @dataclass(frozen=True)
-class Reach:
+class NamespaceSet:
     """A set of namespaces: `named` alone, or with `everywhere` all but those."""
 
     everywhere: bool
@@ -44,7 +44,7 @@ class Reach:
     def __bool__(self) -> bool:
         return self.everywhere or bool(self.named)
 
-    def covers(self, other: "Reach") -> bool:
+    def covers(self, other: "NamespaceSet") -> bool:
         if other.everywhere:
             return self.everywhere and self.named <= other.named
         return all(namespace in self for namespace in other.named)
@@ -74,7 +74,7 @@ class Policy:
         resource = resource if resource in self._resources else _SOMETHING
         return self._ask(subject, namespace, resource, verb if verb in VERBS else _SOMETHING)
 
-    def reach(self, user: Subject, resource: str, verb: str) -> Reach:
+    def allowed_namespaces(self, user: Subject, resource: str, verb: str) -> NamespaceSet:
         """The namespaces in which `user` may do this."""
         everywhere = self.decide(user, _SOMEWHERE, resource, verb).allowed
         differing = (
@@ -82,7 +82,7 @@ class Policy:
             for namespace in self._notable(user)
             if self.decide(user, namespace, resource, verb).allowed != everywhere
         )
-        return Reach(everywhere, frozenset(differing))
+        return NamespaceSet(everywhere, frozenset(differing))
 
     def links_of(self, subject: str) -> list[Link]:
         return [entry for entry in self._by_subject.get(subject, ()) if isinstance(entry, Link)]

@@ -25,7 +25,7 @@ _COMPILER = ThreadPoolExecutor(1, "policy")
 
 
 @dataclass(frozen=True)
-class Compiled:
+class CompiledPolicy:
     files: Mapping[str, str]
     policy: Policy
     limits: limits.Limits
@@ -37,9 +37,9 @@ class Compiled:
         return frozenset((*in_rules, *self.limits.namespaces))
 
 
-def compile_files(files: Mapping[str, str]) -> Compiled:
+def compile_files(files: Mapping[str, str]) -> CompiledPolicy:
     """Raises a Refusal with the file and line of every fault."""
-    if isinstance(outcome := _compile(files[POLICY], files[LIMITS]), Compiled):
+    if isinstance(outcome := _compile(files[POLICY], files[LIMITS]), CompiledPolicy):
         return outcome
     message = "; ".join(problem.describe(name) for name, problem in outcome)
     causes = [refusals.cause(problem, name) for name, problem in outcome]
@@ -53,7 +53,7 @@ async def compile_ahead(files: Mapping[str, str]) -> None:
 
 # One edit is compiled to be checked, again to be advised on, and again when the watch brings it back.
 @functools.lru_cache(maxsize=3)
-def _compile(policy_text: str, limits_text: str) -> Compiled | list[tuple[str, Problem]]:
+def _compile(policy_text: str, limits_text: str) -> CompiledPolicy | list[tuple[str, Problem]]:
     files = {POLICY: policy_text, LIMITS: limits_text}
     faults: list[tuple[str, Problem]] = []
     for name in revisions.FILES:
@@ -67,10 +67,10 @@ def _compile(policy_text: str, limits_text: str) -> Compiled | list[tuple[str, P
                 parsed_limits = limits.parse(text)
         except InputError as error:
             faults += [(name, problem) for problem in error.problems]
-    return faults or Compiled(files, Policy(entries), parsed_limits)
+    return faults or CompiledPolicy(files, Policy(entries), parsed_limits)
 
 
-def advise(policy: Policy, ceiling: Ceiling, accounts: Container[str]) -> Iterator[Problem]:
+def find_warnings(policy: Policy, ceiling: Ceiling, accounts: Container[str]) -> Iterator[Problem]:
     """Lines that are valid but will not do what their author hopes."""
     roles = {entry.subject for entry in policy.entries if ":" in entry.subject}
     held = {entry.role for entry in policy.entries if isinstance(entry, Link)}

@@ -16,7 +16,7 @@ from paddle_core.kube.informer import Informer, key_of, version_of
 from paddle_core.revisions import LIVE, PATH, Change, Revision
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.base.stores import ConflictError, retry_on_conflict, write_object
-from paddle_proxy.policy.policy_files import Compiled, compile_ahead, compile_files
+from paddle_proxy.policy.policy_files import CompiledPolicy, compile_ahead, compile_files
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def no_policy() -> Refusal:
 class PolicyStore:
     def __init__(self, api: Api, on_change: Callable[[], None]) -> None:
         self.informer = Informer(api, PATH, self._changed)
-        self.in_force: Compiled | None = None
+        self.in_force: CompiledPolicy | None = None
         self.history: list[Revision] = []
         # Why the live ConfigMap is not the policy in force, when it is not.
         self.fault = ""
@@ -51,7 +51,7 @@ class PolicyStore:
         self._writing = asyncio.Lock()
 
     @property
-    def current(self) -> Compiled:
+    def current(self) -> CompiledPolicy:
         if self.in_force is None:
             raise no_policy()
         return self.in_force

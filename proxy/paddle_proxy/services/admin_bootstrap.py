@@ -34,7 +34,7 @@ async def bootstrap(api: Api, name: str) -> str:
         def revive(account: Account) -> Account:
             # Recovery must work at the cap too, so the oldest token makes room.
             room = dataclasses.replace(account, tokens=account.tokens[1 - tokens.MAX_TOKENS :])
-            return dataclasses.replace(tokens.added(room, token), state="active")
+            return dataclasses.replace(tokens.with_token(room, token), state="active")
 
         await state.accounts.update(name, revive)
         change = Change(policy_store.BOOTSTRAP, int(time.time()), f"make {name} an admin")
@@ -42,7 +42,7 @@ async def bootstrap(api: Api, name: str) -> str:
         return text
 
 
-def _with_admin(current: policy_files.Compiled | None, name: str) -> dict[str, str]:
+def _with_admin(current: policy_files.CompiledPolicy | None, name: str) -> dict[str, str]:
     """The smallest change after which `name` is an admin."""
     files = dict(current.files) if current else policy_store.shipped_files()
     additions = [

@@ -51,7 +51,7 @@ def judge(policy: Policy, user: Subject, call: Call) -> Verdict:
         return Verdict(False, "built in", reason)
     namespace = call.namespace or CLUSTER
     if call.needs is Needs.RULE_SOMEWHERE:
-        reach = policy.reach(user, str(resource), call.verb)
+        reach = policy.allowed_namespaces(user, str(resource), call.verb)
         if not reach:
             return Verdict(False, "no rule allows it", _advice(policy, user, call))
         namespace = "" if reach.everywhere else min(reach.named)
@@ -75,7 +75,7 @@ def can_i(state: State, user: Subject, call: Call, draft: Policy | None = None) 
         return Verdict(False, verdict.rule, CEILING)
     namespaces = frozenset([call.namespace])
     if call.needs is Needs.RULE_SOMEWHERE:
-        reach = policy.reach(user, str(call.resource), call.verb)
+        reach = policy.allowed_namespaces(user, str(call.resource), call.verb)
         if reach.everywhere or call.resource == NAMESPACES:
             return verdict
         namespaces = reach.named
@@ -89,7 +89,7 @@ def home(state: State, user: Subject) -> str:
     if isinstance(user, str):
         return user
     for verb in ("create", "list"):
-        reach = state.policy.current.policy.reach(user, names.JOBS, verb)
+        reach = state.policy.current.policy.allowed_namespaces(user, names.JOBS, verb)
         if reach.everywhere or (found := list(filter(state.accounts.is_tenant, reach.named))):
             return found[0] if not reach.everywhere and len(found) == 1 else ""
     return ""
@@ -129,7 +129,7 @@ def _advice(policy: Policy, user: Subject, call: Call) -> str:
     if call.resource in CLUSTER_RESOURCES:
         return "this is for admins"
     if isinstance(user, ExternalUser) and not policy.decide(user, call.namespace, names.JOBS, "list").allowed:
-        if not (reach := policy.reach(user, names.JOBS, "list")):
+        if not (reach := policy.allowed_namespaces(user, names.JOBS, "list")):
             return f"you have no namespace yet; an admin grants one with `g, {user}, role:member, NAMESPACE`"
         if not reach.everywhere:
             return f"you have no rights there; use -n with {', '.join(sorted(reach.named)[:10])}"

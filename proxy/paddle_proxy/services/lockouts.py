@@ -17,7 +17,7 @@ def is_admin(policy: Policy, name: str) -> bool:
 def require_an_admin(policy: Policy, accounts: Iterable[Account]) -> None:
     for account in accounts:
         # A link may never be opened.
-        keys = (token for token in tokens.live(account) if token.note not in tokens.LINK_NOTES)
+        keys = (token for token in tokens.unexpired(account) if token.note not in tokens.LINK_NOTES)
         can_sign_in = account.state == "active" and (account.password or any(keys))
         if can_sign_in and is_admin(policy, account.name):
             return

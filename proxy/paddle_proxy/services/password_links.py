@@ -21,7 +21,9 @@ MAX_RESETS = 3
 async def invite(state: State, name: str) -> tuple[str, Token]:
     """An admin's link, which ends all earlier ones. Returns its path and its record."""
     key, link = tokens.mint(name, INVITATION_SECONDS, tokens.INVITATION_NOTE, tokens.FOR_PASSWORD)
-    await state.accounts.update(name, lambda one: tokens.added(tokens.without(one, tokens.LINK_NOTES), link))
+    await state.accounts.update(
+        name, lambda one: tokens.with_token(tokens.without_notes(one, tokens.LINK_NOTES), link)
+    )
     return f"{PAGE}#{key}", link
 
 
@@ -30,9 +32,9 @@ async def reset(state: State, name: str, email: str) -> str:
     key, link = tokens.mint(name, RESET_SECONDS, tokens.RESET_NOTE, tokens.FOR_PASSWORD)
 
     def edit(account: Account) -> Account:
-        asked = sum(token.note == tokens.RESET_NOTE for token in tokens.live(account))
+        asked = sum(token.note == tokens.RESET_NOTE for token in tokens.unexpired(account))
         wanted = account.state == "active" and account.email == email and asked < MAX_RESETS
-        return tokens.added(account, link) if wanted else account
+        return tokens.with_token(account, link) if wanted else account
 
     return f"{PAGE}#{key}" if link in (await state.accounts.update(name, edit)).tokens else ""
 
@@ -42,7 +44,7 @@ async def redeem(state: State, key: str, password: str, sign_in: Token) -> None:
     name = tokens.owner(key) or ""
 
     def check(account: Account | None) -> Account:
-        link = tokens.held(account.tokens, key, tokens.FOR_PASSWORD) if account else None
+        link = tokens.find(account.tokens, key, tokens.FOR_PASSWORD) if account else None
         if not (account and link and link.expires > time.time() and account.state == "active"):
             raise dead_link()
         return account
@@ -51,8 +53,8 @@ async def redeem(state: State, key: str, password: str, sign_in: Token) -> None:
     hashed = await state.passwords.hash(password)
 
     def edit(account: Account) -> Account:
-        kept = tuple(token for token in check(account).tokens if not tokens.from_password(token))
-        return tokens.added(dataclasses.replace(account, password=hashed, tokens=kept), sign_in)
+        kept = tuple(token for token in check(account).tokens if not tokens.ends_with_password(token))
+        return tokens.with_token(dataclasses.replace(account, password=hashed, tokens=kept), sign_in)
 
     await state.accounts.update(name, edit)
 

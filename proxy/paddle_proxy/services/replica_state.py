@@ -19,7 +19,7 @@ from paddle_proxy.services.proxy_settings import Settings
 from paddle_proxy.services.shared_reads import SharedRead
 from paddle_proxy.storage.disk_threads import DiskThreads
 from paddle_proxy.storage.link_store import LinkStore
-from paddle_proxy.storage.quota_meter import Meter
+from paddle_proxy.storage.quota_meter import QuotaMeter
 
 
 class State:
@@ -36,7 +36,7 @@ class State:
         # Requests for mail from one address: twenty, then one a minute.
         self.letters = SourceThrottle(1 / 60, 20)
         self.disks = DiskThreads()
-        self.meter = Meter()
+        self.meter = QuotaMeter()
         self.links = LinkStore(api, self._changed)
         # Requests for published links from one address. Each costs a read from the API server.
         self.visits = SourceThrottle(10, 100)

@@ -46,7 +46,7 @@ async def confirm(state: State, key: str, name: str, password: str, welcome: Cal
     guest_id = tokens.owner(key) or ""
 
     def address(guest: Guest | None) -> str:
-        link = tokens.held(guest.keys, key, tokens.FOR_SIGN_UP) if guest else None
+        link = tokens.find(guest.keys, key, tokens.FOR_SIGN_UP) if guest else None
         if link is None or link.expires <= time.time() or not welcome(link.note):
             raise password_links.dead_link()
         return link.note

@@ -65,7 +65,7 @@ class Area:
         return Refusal(code, f"{file_paths.show('/'.join((self.shown, *steps)))}: {text}", reason=reason)
 
     @contextlib.contextmanager
-    def explaining(self, steps: Steps) -> Iterator[None]:
+    def translate_errors(self, steps: Steps) -> Iterator[None]:
         """Turns the disk's errors into refusals, which name the path as the user knows it."""
         try:
             yield
@@ -97,7 +97,7 @@ class Area:
     def file(self, steps: Steps) -> Iterator[int]:
         """Open for reading. Its kind is checked after the opening, when it can no longer be swapped."""
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY | os.O_CLOEXEC
-        with self.explaining(steps):
+        with self.translate_errors(steps):
             with self.folder(steps[:-1]) as parent:
                 descriptor = os.open(steps[-1] if steps else ".", flags, dir_fd=parent)
             try:

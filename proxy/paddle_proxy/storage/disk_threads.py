@@ -33,7 +33,7 @@ class AbandonedError(Exception):
     """Nobody waits for this work any more."""
 
 
-def pulse() -> None:
+def heartbeat() -> None:
     """Long work calls this between steps: it shows that the disk answers, and ends unwanted work."""
     disk: DiskThread | None = getattr(_here, "disk", None)
     if disk:
@@ -76,7 +76,7 @@ class DiskThread:
     async def run(self, work: Callable[..., T], *arguments: Any) -> T:
         return await self.finish(self.start(work, *arguments))
 
-    async def hold(self, resource: AbstractContextManager[T]) -> T:
+    async def enter_context(self, resource: AbstractContextManager[T]) -> T:
         """Entered now, and left when the disk thread closes."""
         return await self.run(self._held.enter_context, resource)
 
@@ -92,7 +92,7 @@ class DiskThread:
         _here.disk = self
         while job := self._work.get():
             try:
-                pulse()
+                heartbeat()
                 job[1].set_result(job[0]())
             except Exception as error:
                 job[1].set_exception(error)

@@ -14,7 +14,7 @@ from paddle_core import file_trees, file_versions
 from paddle_core.file_paths import Steps
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.storage.areas import Area
-from paddle_proxy.storage.disk_threads import pulse
+from paddle_proxy.storage.disk_threads import heartbeat
 
 Chunks = Generator[bytes, None, None]
 
@@ -24,7 +24,7 @@ _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 
 
 @dataclass(frozen=True)
-class Wanted:
+class FileRange:
     """Reading starts at `offset` and stops at `size`. A checksum is skipped unless the file is that long."""
 
     steps: Steps
@@ -32,7 +32,7 @@ class Wanted:
     size: int | None = None
 
 
-def line(value: dict[str, Any]) -> bytes:
+def json_line(value: dict[str, Any]) -> bytes:
     """The standard library's encoder, which can spell a name that is not UTF-8."""
     return json.dumps(value, separators=(",", ":")).encode() + b"\n"
 
@@ -59,7 +59,7 @@ def _link_target(status: os.stat_result, parent: int, name: str) -> dict[str, st
 
 def entries(area: Area, steps: Steps, depth: str) -> Generator[dict[str, Any], None, None]:
     """The path itself, then to a `depth` of "0", "1" or "all" what it holds, by relative path."""
-    with area.explaining(steps):
+    with area.translate_errors(steps):
         status = area.status(steps)
         with area.folder(steps[:-1]) as parent:
             link = _link_target(status, parent, "".join(steps[-1:]))
@@ -71,7 +71,7 @@ def entries(area: Area, steps: Steps, depth: str) -> Generator[dict[str, Any], N
             contextlib.closing(file_trees.walk(folder, recursive=depth == "all")) as everything,
         ):
             for found in everything:
-                pulse()
+                heartbeat()
                 closed = {"closed": found.error.strerror} if found.error else {}
                 link = _link_target(found.status, found.parent, found.steps[-1])
                 yield {"path": "/".join(found.steps), **describe(found.status), **closed, **link}
@@ -79,26 +79,26 @@ def entries(area: Area, steps: Steps, depth: str) -> Generator[dict[str, Any], N
 
 def listing(area: Area, steps: Steps, depth: str) -> Chunks:
     with contextlib.closing(entries(area, steps, depth)) as found:
-        yield line(next(found))
+        yield json_line(next(found))
         try:
-            yield from map(line, found)
+            yield from map(json_line, found)
         except Refusal as refusal:
-            yield line({"error": refusal.status()})
+            yield json_line({"error": refusal.status()})
 
 
-def span(descriptor: int, start: int, end: int) -> Chunks:
+def read_range(descriptor: int, start: int, end: int) -> Chunks:
     while start < end:
-        pulse()
+        heartbeat()
         if not (chunk := os.pread(descriptor, min(CHUNK, end - start), start)):
             raise EOFError
         start += len(chunk)
         yield chunk
 
 
-def consistent_span(descriptor: int, start: int, end: int) -> Chunks:
+def read_consistent_range(descriptor: int, start: int, end: int) -> Chunks:
     """Raises EOFError in place of the last chunk if the bytes are not all of one version of the file."""
     before, digest, held = file_versions.before_reading(descriptor), hashlib.sha256(), b""
-    for chunk in span(descriptor, start, end):
+    for chunk in read_range(descriptor, start, end):
         yield held
         digest.update(held := chunk)
     written = file_versions.was_written(before, os.fstat(descriptor))
@@ -111,55 +111,55 @@ def _rewritten(descriptor: int, start: int, end: int, sha256: str) -> bool:
     """False for a file that was only appended to, such as a log."""
     digest = hashlib.sha256()
     with contextlib.suppress(EOFError):
-        for chunk in span(descriptor, start, end):
+        for chunk in read_range(descriptor, start, end):
             digest.update(chunk)
     return digest.hexdigest() != sha256
 
 
-def contents(area: Area, files: Iterable[Wanted]) -> Chunks:
+def contents(area: Area, files: Iterable[FileRange]) -> Chunks:
     """For each file a line about it, its bytes, and a line with their checksum; or a line with an error."""
     for wanted in files:
         with contextlib.ExitStack() as held:
             try:
                 descriptor = held.enter_context(area.file(wanted.steps))
             except Refusal as refusal:
-                yield line({"error": refusal.status()})
+                yield json_line({"error": refusal.status()})
                 continue
             before, digest = file_versions.before_reading(descriptor), hashlib.sha256()
-            yield line(describe(before))
+            yield json_line(describe(before))
             end = before.st_size if wanted.size is None else min(wanted.size, before.st_size)
-            for chunk in span(descriptor, wanted.offset, end):
+            for chunk in read_range(descriptor, wanted.offset, end):
                 digest.update(chunk)
                 yield chunk
             sha256, changed = digest.hexdigest(), file_versions.was_written(before, os.fstat(descriptor))
             appended = changed and not _rewritten(descriptor, wanted.offset, end, sha256)
-            yield line({"sha256": sha256, "changed": changed, "appended": appended})
+            yield json_line({"sha256": sha256, "changed": changed, "appended": appended})
 
 
-def hashing(descriptor: int, size: int) -> Generator[bytes, None, str]:
+def hash_file(descriptor: int, size: int) -> Generator[bytes, None, str]:
     """Returns the checksum. Meanwhile it yields empty lines, so that no hop takes the answer for dead."""
     digest = hashlib.sha256()
-    for chunk in span(descriptor, 0, size):
+    for chunk in read_range(descriptor, 0, size):
         digest.update(chunk)
         yield b"\n" if len(chunk) == CHUNK else b""
     return digest.hexdigest()
 
 
-def checksums(area: Area, files: Iterable[Wanted]) -> Chunks:
+def checksums(area: Area, files: Iterable[FileRange]) -> Chunks:
     """A line for each file, which is `{}` for one that cannot be read, has another size or is changing."""
     for wanted in files:
-        pulse()
+        heartbeat()
         answer = {}
         with contextlib.suppress(Refusal, EOFError), area.file(wanted.steps) as descriptor:
             status = file_versions.before_reading(descriptor)
             if wanted.size in (None, status.st_size):
-                sha256 = yield from hashing(descriptor, status.st_size)
+                sha256 = yield from hash_file(descriptor, status.st_size)
                 if not file_versions.was_written(status, os.fstat(descriptor)):
                     answer = describe(status) | {"sha256": sha256}
-        yield line(answer)
+        yield json_line(answer)
 
 
-def gather(chunks: Iterator[bytes]) -> bytes:
+def read_batch(chunks: Iterator[bytes]) -> bytes:
     """About a chunk's worth, or what a second brings; empty at the end. A call costs a change of thread."""
     parts, size, deadline = [], 0, time.monotonic() + _FLUSH_SECONDS
     for chunk in chunks:

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from paddle_core import file_trees, file_versions
 from paddle_core.file_paths import Steps
 from paddle_proxy.storage.areas import Area
-from paddle_proxy.storage.disk_threads import pulse
+from paddle_proxy.storage.disk_threads import heartbeat
 
 
 def make_folder(area: Area, steps: Steps) -> bool:
     """False if the folder was there already."""
-    with area.explaining(steps):
+    with area.translate_errors(steps):
         with contextlib.suppress(FileNotFoundError), area.folder(steps):
             return False
         with area.folder(steps, create=True):
@@ -26,10 +26,10 @@ def move(area: Area, source: Steps, target: Steps) -> None:
     _keep_top(area, target)
     if target[: len(source)] == source:
         raise area.refusal(409, source, "it cannot be moved onto or into itself")
-    with area.explaining(source):
+    with area.translate_errors(source):
         area.status(source)
     with (
-        area.explaining(target),
+        area.translate_errors(target),
         area.folder(source[:-1]) as old,
         area.folder(target[:-1], create=True) as new,
     ):
@@ -39,7 +39,7 @@ def move(area: Area, source: Steps, target: Steps) -> None:
 def remove(area: Area, steps: Steps, recursive: bool) -> None:
     """A link is removed, never what it points at."""
     _keep_top(area, steps)
-    with area.explaining(steps), area.folder(steps[:-1]) as parent:
+    with area.translate_errors(steps), area.folder(steps[:-1]) as parent:
         if not stat.S_ISDIR(os.stat(steps[-1], dir_fd=parent, follow_symlinks=False).st_mode):
             os.unlink(steps[-1], dir_fd=parent)
             return
@@ -47,8 +47,8 @@ def remove(area: Area, steps: Steps, recursive: bool) -> None:
             raise area.refusal(409, steps, "it is a folder; add -r to remove it and all that it holds")
         with area.folder(steps) as folder, contextlib.closing(file_trees.walk(folder)) as everything:
             for found in everything:
-                pulse()
-                with area.explaining((*steps, *found.steps)), contextlib.suppress(FileNotFoundError):
+                heartbeat()
+                with area.translate_errors((*steps, *found.steps)), contextlib.suppress(FileNotFoundError):
                     _remove_one(found)
         os.rmdir(steps[-1], dir_fd=parent)
 
@@ -57,10 +57,10 @@ def remove_unchanged(area: Area, versions: Sequence[tuple[Steps, str]]) -> list[
     """Removes each path that still has its version, and each folder that is empty. Returns the others."""
     remover, kept = file_versions.Remover(), []
     for steps, version in versions:
-        pulse()
+        heartbeat()
         _keep_top(area, steps)
         with (
-            area.explaining(steps),
+            area.translate_errors(steps),
             contextlib.suppress(FileNotFoundError),
             area.folder(steps[:-1]) as parent,
         ):

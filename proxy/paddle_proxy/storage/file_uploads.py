@@ -14,15 +14,15 @@ from paddle_core.file_paths import Steps
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.storage import downloads, file_operations, partial_uploads
 from paddle_proxy.storage.areas import Area
-from paddle_proxy.storage.disk_threads import pulse
-from paddle_proxy.storage.quota_meter import Meter
+from paddle_proxy.storage.disk_threads import heartbeat
+from paddle_proxy.storage.quota_meter import QuotaMeter
 
 # The reason of a refusal that starting the same upload again will cure.
 RESTART = "Restart"
 
 
 @dataclass(frozen=True)
-class Small:
+class BatchItem:
     """A file that comes whole, a symbolic link to `link`, or with neither a folder."""
 
     steps: Steps
@@ -46,13 +46,13 @@ class Upload:
         return f"{partial_uploads.key(self.area, self.user, self.steps)}-{self.size}"
 
 
-def write_batch(meter: Meter, area: Area, items: Sequence[Small]) -> None:
+def write_batch(meter: QuotaMeter, area: Area, items: Sequence[BatchItem]) -> None:
     """Nothing is written unless every checksum holds and all of it fits."""
     total = growth = 0
     # Of a path that is named twice the last counts, so that the file it replaces is credited once.
     items = list({item.steps: item for item in items}.values())
     for item in items:
-        pulse()
+        heartbeat()
         if item.link and file_paths.link_destination(item.steps, item.link) is None:
             raise area.refusal(422, item.steps, f"a link must be relative, and stay inside {area.shown}")
         if item.data is not None:
@@ -61,7 +61,7 @@ def write_batch(meter: Meter, area: Area, items: Sequence[Small]) -> None:
             total += len(item.data)
             growth += len(item.data) - _replaced(area, item.steps)
     with (
-        area.explaining(()),
+        area.translate_errors(()),
         partial_uploads.folder(area) as parent,
         scratch(parent, max(growth, 0)) as (claim, _),
     ):
@@ -69,24 +69,24 @@ def write_batch(meter: Meter, area: Area, items: Sequence[Small]) -> None:
         try:
             for item in items:
                 if item.data is None:
-                    pulse()
+                    heartbeat()
                     if item.link:
                         _place_link(area, item.steps, item.link)
                     else:
                         file_operations.make_folder(area, item.steps)
                     continue
-                with area.explaining(item.steps), scratch(parent, 0) as (name, descriptor):
+                with area.translate_errors(item.steps), scratch(parent, 0) as (name, descriptor):
                     _write(descriptor, item.data)
                     _place(area, item.steps, parent, name, descriptor, item.executable)
         finally:
             meter.add(area, growth)
 
 
-def begin(meter: Meter, upload: Upload) -> downloads.Chunks:
+def begin(meter: QuotaMeter, upload: Upload) -> downloads.Chunks:
     """Reserves room, and ends with a line that says what earlier tries have left."""
     area, name = upload.area, upload.draft
     if not upload.replace:
-        with area.explaining(upload.steps), contextlib.suppress(FileNotFoundError):
+        with area.translate_errors(upload.steps), contextlib.suppress(FileNotFoundError):
             area.status(upload.steps)
             raise FileExistsError(errno.EEXIST, "")
     growth = upload.size - _replaced(area, upload.steps)
@@ -101,12 +101,12 @@ def begin(meter: Meter, upload: Upload) -> downloads.Chunks:
             os.unlink(name, dir_fd=parent)
             raise
         os.utime(descriptor)
-        sha256 = yield from downloads.hashing(descriptor, held)
+        sha256 = yield from downloads.hash_file(descriptor, held)
         answer = {"offset": held, "sha256": sha256, "version": _version(descriptor)}
-    yield downloads.line(answer)
+    yield downloads.json_line(answer)
 
 
-class Piece:
+class UploadChunk:
     """One stretch of a large file, with a checksum of its own."""
 
     def __init__(self, upload: Upload, parent: int, descriptor: int, offset: int) -> None:
@@ -119,7 +119,7 @@ class Piece:
         with self._dropping_on_error():
             _write(self._descriptor, memoryview(data))
 
-    def finish(self, meter: Meter, digest: bytes, executable: bool) -> str:
+    def finish(self, meter: QuotaMeter, digest: bytes, executable: bool) -> str:
         """Returns the version to name with the next piece, or nothing once the file is in its place."""
         upload = self._upload
         with self._dropping_on_error():
@@ -144,7 +144,7 @@ class Piece:
     @contextlib.contextmanager
     def _dropping_on_error(self) -> Iterator[None]:
         """A draft that filled the disk must not keep it full."""
-        with self._upload.area.explaining(self._upload.steps):
+        with self._upload.area.translate_errors(self._upload.steps):
             try:
                 yield
             except OSError:
@@ -153,7 +153,7 @@ class Piece:
 
 
 @contextlib.contextmanager
-def piece(upload: Upload, version: str, offset: int) -> Iterator[Piece]:
+def open_chunk(upload: Upload, version: str, offset: int) -> Iterator[UploadChunk]:
     """`version` proves that nobody else has written since the sender last looked. Offset 0 starts afresh."""
     with _opened(upload) as (parent, descriptor):
         if version != _version(descriptor) or offset not in (0, os.fstat(descriptor).st_size):
@@ -161,12 +161,12 @@ def piece(upload: Upload, version: str, offset: int) -> Iterator[Piece]:
         if not offset and os.fstat(descriptor).st_size:
             os.ftruncate(descriptor, 0)
         os.lseek(descriptor, offset, os.SEEK_SET)
-        yield Piece(upload, parent, descriptor, offset)
+        yield UploadChunk(upload, parent, descriptor, offset)
 
 
 @contextlib.contextmanager
 def _opened(upload: Upload, *, create: bool = False) -> Iterator[tuple[int, int]]:
-    with upload.area.explaining(upload.steps), contextlib.ExitStack() as held:
+    with upload.area.translate_errors(upload.steps), contextlib.ExitStack() as held:
         parent = held.enter_context(partial_uploads.folder(upload.area))
         try:
             descriptor = held.enter_context(partial_uploads.locked(parent, upload.draft, create=create))
@@ -189,7 +189,7 @@ def scratch(parent: int, size: int) -> Iterator[tuple[str, int]]:
 
 def _replaced(area: Area, steps: Steps) -> int:
     """The size of the file that an upload here would replace."""
-    with area.explaining(steps), contextlib.suppress(FileNotFoundError):
+    with area.translate_errors(steps), contextlib.suppress(FileNotFoundError):
         status = area.status(steps)
         if stat.S_ISDIR(status.st_mode):
             raise area.refusal(409, steps, "it is a folder, which a file cannot replace")
@@ -204,7 +204,7 @@ def _place(
     _flush(descriptor)
     with area.folder(steps[:-1], create=True) as target:
         homes.inherit_owner(descriptor, target)
-        pulse()
+        heartbeat()
         if replace:
             os.rename(name, steps[-1], src_dir_fd=parent, dst_dir_fd=target)
         else:
@@ -215,7 +215,7 @@ def _place(
 
 def _place_link(area: Area, steps: Steps, link: str) -> None:
     draft = f".{secrets.token_hex(8)}.part"
-    with area.explaining(steps), area.folder(steps[:-1], create=True) as folder:
+    with area.translate_errors(steps), area.folder(steps[:-1], create=True) as folder:
         os.symlink(link, draft, dir_fd=folder)
         try:
             os.rename(draft, steps[-1], src_dir_fd=folder, dst_dir_fd=folder)

@@ -9,18 +9,18 @@ from paddle_core import file_trees, file_versions, homes
 from paddle_core.file_paths import Steps
 from paddle_proxy.storage import downloads, file_uploads, partial_uploads
 from paddle_proxy.storage.areas import Area
-from paddle_proxy.storage.disk_threads import pulse
-from paddle_proxy.storage.quota_meter import Meter
+from paddle_proxy.storage.disk_threads import heartbeat
+from paddle_proxy.storage.quota_meter import QuotaMeter
 
 
-def copy_folder(meter: Meter, area: Area, source: Steps, target: Steps) -> None:
+def copy_folder(meter: QuotaMeter, area: Area, source: Steps, target: Steps) -> None:
     """`target` must be new. It is removed again unless all was copied. Special files are left out."""
     if target[: len(source)] == source:
         raise area.refusal(409, source, "it cannot be copied onto or into itself")
-    with area.explaining(source), area.folder(source) as folder:
-        size = file_trees.measure(folder, pulse)
+    with area.translate_errors(source), area.folder(source) as folder:
+        size = file_trees.measure(folder, heartbeat)
     with (
-        area.explaining(target),
+        area.translate_errors(target),
         partial_uploads.folder(area) as uploads,
         file_uploads.scratch(uploads, size) as (claim, _),
     ):
@@ -41,10 +41,10 @@ def _fill(area: Area, source: Steps, target: Steps) -> None:
     old, new = ("/".join((area.shown, *steps, "")) for steps in (source, target))
     with area.folder(source) as folder, contextlib.closing(file_trees.walk(folder)) as everything:
         for found in everything:
-            pulse()
+            heartbeat()
             steps, mode, name = (*source, *found.steps), found.status.st_mode, found.steps[-1]
             inside = found.steps if stat.S_ISDIR(mode) else found.steps[:-1]
-            with area.explaining(steps), area.folder((*target, *inside), create=True) as parent:
+            with area.translate_errors(steps), area.folder((*target, *inside), create=True) as parent:
                 if found.error:
                     raise found.error
                 if stat.S_ISLNK(mode):
@@ -66,7 +66,7 @@ def _copy_file(area: Area, steps: Steps, parent: int) -> None:
             contextlib.suppress(EOFError),
         ):
             homes.inherit_owner(copy.fileno(), parent)
-            copy.writelines(downloads.span(source, 0, before.st_size))
+            copy.writelines(downloads.read_range(source, 0, before.st_size))
         if file_versions.was_written(before, os.fstat(source)):
             raise area.refusal(
                 409, steps, "it changed while it was copied; try again when nothing writes to it"

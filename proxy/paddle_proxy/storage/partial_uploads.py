@@ -18,7 +18,7 @@ from paddle_core import homes
 from paddle_core.file_paths import Steps
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.storage.areas import Area
-from paddle_proxy.storage.disk_threads import DiskThreads, pulse
+from paddle_proxy.storage.disk_threads import DiskThreads, heartbeat
 
 UPLOADS = "uploads"
 KEPT_SECONDS = 86_400
@@ -76,7 +76,7 @@ def expire(volume: Path) -> None:
         for area in (volume / UPLOADS).iterdir():
             with homes.folder(volume, (UPLOADS, area.name)) as parent:
                 for draft in survey(parent):
-                    pulse()
+                    heartbeat()
                     if draft.idle_seconds > KEPT_SECONDS:
                         discard(parent, draft.name)
 

@@ -12,7 +12,7 @@ from paddle_core.file_paths import show_size
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.storage import partial_uploads
 from paddle_proxy.storage.areas import Area
-from paddle_proxy.storage.disk_threads import pulse
+from paddle_proxy.storage.disk_threads import heartbeat
 
 # A count is trusted for this long, or for ten times what it took, so that counting is never most of the work.
 _TRUSTED_SECONDS = 5
@@ -27,7 +27,7 @@ class _Count:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-class Meter:
+class QuotaMeter:
     def __init__(self) -> None:
         self._counts: dict[tuple[str, str], _Count] = {}
 
@@ -35,8 +35,8 @@ class Meter:
         with self._count(area) as count:
             if fresh or count.trusted_until < time.monotonic():
                 started = time.monotonic()
-                with area.explaining(()), area.folder(()) as top:
-                    count.used = file_trees.measure(top, pulse)
+                with area.translate_errors(()), area.folder(()) as top:
+                    count.used = file_trees.measure(top, heartbeat)
                 now = time.monotonic()
                 count.trusted_until = now + max(_TRUSTED_SECONDS, 10 * (now - started))
             return count.used
@@ -77,7 +77,7 @@ class Meter:
     def _count(self, area: Area) -> Iterator[_Count]:
         count = self._counts.setdefault((area.name, area.id), _Count())
         while not count.lock.acquire(timeout=1):
-            pulse()
+            heartbeat()
         try:
             yield count
         finally:

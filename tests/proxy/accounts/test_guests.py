@@ -48,7 +48,7 @@ def test_a_damaged_guest_is_refused_without_quoting_it(change):
 
 
 async def test_guests_are_capped_and_the_expired_are_swept_away(sandbox, cluster, monkeypatch):
-    monkeypatch.setitem(guests.MOST, "applicant", 1)
+    monkeypatch.setitem(guests.MAX_GUESTS, "applicant", 1)
     live = Guest("applicant", "a@example.com", int(time.time()) + 60)
     old, kept, extra = (guests.id_of("applicant", name) for name in ("old", "kept", "extra"))
     async with Api(Credentials(sandbox.folder.secret("paddle-proxy.kubeconfig")), "test") as api:

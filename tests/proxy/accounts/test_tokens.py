@@ -70,12 +70,12 @@ def test_an_impossible_token_is_refused(admin, alice, fields, status):
 
 def test_expired_tokens_go_when_a_new_one_comes():
     _, new = tokens.mint("carol", 60, "")
-    assert tokens.added(holding("a", "b", expires=int(time.time()) - 1), new).tokens == (new,)
+    assert tokens.with_token(holding("a", "b", expires=int(time.time()) - 1), new).tokens == (new,)
 
 
 def test_at_the_cap_the_oldest_sign_in_makes_room_but_never_a_token_made_by_hand():
     _, new = tokens.mint("carol", 60, "")
     full = holding(*["ci"] * (tokens.MAX_TOKENS - 2), "login", "login")
-    assert tokens.added(full, new).tokens == (*full.tokens[:-2], full.tokens[-1], new)
+    assert tokens.with_token(full, new).tokens == (*full.tokens[:-2], full.tokens[-1], new)
     with pytest.raises(Refusal, match="revoke one first"):
-        tokens.added(holding(*["ci"] * tokens.MAX_TOKENS), new)
+        tokens.with_token(holding(*["ci"] * tokens.MAX_TOKENS), new)

@@ -70,10 +70,10 @@ def test_sign_ins_make_room_for_themselves_and_own_tokens_do_not():
     made = [tokens.mint("carol", 60, tokens.CONSOLE_NOTE)[1] for _ in range(tokens.MAX_SESSIONS + 1)]
     own = [tokens.mint("carol", 60, f"{tokens.OWN_NOTE}{n}")[1] for n in range(tokens.MAX_OWN + 1)]
     for token in (*own[:-1], *made):
-        account = tokens.added(account, token)
+        account = tokens.with_token(account, token)
     assert account.tokens == (*own[:-1], *made[1:])
     with pytest.raises(Refusal, match="revoke one first"):
-        tokens.added(account, own[-1])
+        tokens.with_token(account, own[-1])
 
 
 TEXTS = st.text() | st.from_regex(r"[-+]?[._0-9exXob:]{1,6}|[yYnN~]|on|null|( |a|\n){1,5}", fullmatch=True)

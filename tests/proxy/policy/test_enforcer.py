@@ -12,7 +12,7 @@ from paddle_core.names import JOBS
 from paddle_proxy.base.calls import CLUSTER
 from paddle_proxy.base.subjects import ExternalUser
 from paddle_proxy.policy import enforcer, policy_files, policy_store, rules
-from paddle_proxy.policy.enforcer import Policy, Reach
+from paddle_proxy.policy.enforcer import NamespaceSet, Policy
 
 SHIPPED = policy_store.shipped_files()["policy.csv"]
 LIMITS = policy_store.shipped_files()["limits.yaml"]
@@ -24,11 +24,11 @@ def policy(*lines):
 
 
 def only(*namespaces):
-    return Reach(False, frozenset(namespaces))
+    return NamespaceSet(False, frozenset(namespaces))
 
 
 def all_but(*namespaces):
-    return Reach(True, frozenset(namespaces))
+    return NamespaceSet(True, frozenset(namespaces))
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_with_no_rule_all_is_refused_and_none_is_named(text):
     ],
 )
 def test_reach_is_the_namespaces_in_which_a_user_may_act(lines, reach):
-    assert policy(*lines).reach("bob", JOBS, "list") == reach
+    assert policy(*lines).allowed_namespaces("bob", JOBS, "list") == reach
 
 
 def test_one_reach_covers_another_when_it_holds_each_of_its_namespaces():
@@ -130,7 +130,7 @@ def test_decide_and_reach_agree_with_a_plain_casbin_enforcer(rule_lines, link_li
     ours = Policy(rules.parse(text))
     for user in ("alice", "carol"):
         for resource, verb in (("pods", "get"), ("events", "get"), ("pods", "bind")):
-            reach = ours.reach(user, resource, verb)
+            reach = ours.allowed_namespaces(user, resource, verb)
             for namespace in ("alice", "bob", "carol", "team", "other", CLUSTER):
                 expected = plain.enforce(user, namespace, resource, verb)
                 assert ours.decide(user, namespace, resource, verb).allowed == expected
@@ -191,7 +191,7 @@ def test_groups_decide_as_links_in_a_plain_casbin_enforcer_would(rule_lines, lin
     plain.add_named_domain_matching_func("g", casbin.util.key_match)
     ours, user = Policy(rules.parse(text)), ExternalUser(name, tuple(groups))
     for resource, verb in (("pods", "get"), ("events", "get")):
-        reach = ours.reach(user, resource, verb)
+        reach = ours.allowed_namespaces(user, resource, verb)
         for namespace in ("alice", "bob", "team", "other", CLUSTER):
             expected = plain.enforce(name, namespace, resource, verb)
             assert ours.decide(user, namespace, resource, verb).allowed == expected

@@ -19,7 +19,7 @@ CEILING = Ceiling(next(role["rules"] for role in RBAC if role["metadata"]["name"
 
 def advice(text):
     policy = policy_files.compile_files(SHIPPED | {POLICY: f"{text}\n{SHIPPED[POLICY]}"}).policy
-    return list(policy_files.advise(policy, CEILING, {"bob", "vision"}))
+    return list(policy_files.find_warnings(policy, CEILING, {"bob", "vision"}))
 
 
 def test_the_faults_of_both_files_come_at_once_with_file_and_line():

@@ -199,7 +199,7 @@ def test_a_hung_disk_leaves_the_kubernetes_paths_and_shutdown_alone(sandbox, use
 async def test_a_disk_thread_gives_up_on_a_silent_disk_but_not_on_long_work():
     def long_work():
         for _ in range(100):
-            disk_threads.pulse()
+            disk_threads.heartbeat()
             threading.Event().wait(0.02)
         return "done"
 

@@ -19,7 +19,7 @@ from paddle_proxy.console.renderer import url
 async def _account(visit: PageRequest, made: str = "") -> web.StreamResponse:
     me = await visit.api.call("GET", api_client.own("me"))
     account = await visit.state.accounts.get(visit.user) if me["local"] else None
-    held = sorted(tokens.live(account), key=lambda token: -token.created) if account else []
+    held = sorted(tokens.unexpired(account), key=lambda token: -token.created) if account else []
     return visit.show("account", me=me, account=account, tokens=held, made=made)
 
 
@@ -58,7 +58,7 @@ async def _make_token(visit: PageRequest) -> web.StreamResponse:
     account_routes.check_lifetime(seconds)
     text, token = tokens.mint(visit.user, seconds, note)
     await visit.state.accounts.update(
-        visit.user, lambda account: tokens.added(me_routes.still_held(visit.context, account), token)
+        visit.user, lambda account: tokens.with_token(me_routes.still_held(visit.context, account), token)
     )
     visit.context.audit.name = token.id
     return await _account(visit, text)
@@ -86,7 +86,7 @@ async def _change_password(visit: PageRequest) -> web.StreamResponse:
 
     def renew(account: Account) -> Account:
         held = me_routes.still_held(visit.context, account)
-        return tokens.added(tokens.without(held, [tokens.CONSOLE_NOTE]), token)
+        return tokens.with_token(tokens.without_notes(held, [tokens.CONSOLE_NOTE]), token)
 
     await visit.state.accounts.update(visit.user, renew)
     note = "Your password is changed. Other sign-ins and your own tokens have ended."

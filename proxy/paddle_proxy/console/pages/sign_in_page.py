@@ -86,7 +86,7 @@ async def _admit_outsider(visit: PageRequest) -> web.Response:
     context, client = visit.context, _client(visit)
     secret, _, destination = cookies.get(context.request, cookies.JOURNEY).partition(".")
     state = visit.query.get("state", "").encode()
-    if not (secret and hmac.compare_digest(state, code_flow.derived(secret, "state").encode())):
+    if not (secret and hmac.compare_digest(state, code_flow.derive(secret, "state").encode())):
         raise Refusal(401, "that sign-in took too long, or began in another browser; try again")
     if not (code := visit.query.get("code")):
         why = code_flow.error_code(visit.query.get("error"))

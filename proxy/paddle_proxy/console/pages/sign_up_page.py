@@ -148,7 +148,7 @@ async def _confirm(visit: PageRequest) -> web.StreamResponse:
     if waits:
         return visit.go(url("next-step", after="confirm"))
     text, token = sign_in_page.new_session(name)
-    await state.accounts.update(name, lambda account: tokens.added(account, token))
+    await state.accounts.update(name, lambda account: tokens.with_token(account, token))
     audit.user = name
     return sign_in_page.welcome(visit, text, token, note=f"Welcome, {name}. Your account is ready.")
 
