@@ -1,6 +1,6 @@
 """SIMULATED: the two experiments of PaddleCloud's 2017 elastic scheduler (EDL), elastic against fixed size.
 
-The planner and the jobs' steps are the controller's own. The scheduler, the nodes and time are simulated.
+The scheduler and the state machine are the controller's own. kube-scheduler, nodes and time are simulated.
 """
 
 from dataclasses import replace
@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import mean
 
 import click
-from simulation.clusters import TICK, Assumptions
+from simulation.cluster_model import TICK, Assumptions
 from simulation.driver import Case, Simulation, Trace
 
 _NGINX = {-30: 400, 90: 300, 180: 200, 270: 100, 360: 200, 450: 300, 540: 400}

@@ -1,4 +1,4 @@
-"""How long one plan takes for many jobs of varied shapes on many nodes, in process time."""
+"""How long one scheduling cycle takes for many jobs of varied shapes on many nodes, in process time."""
 
 import random
 import time
@@ -25,37 +25,42 @@ _RUNS = 5
 
 def _node(rng: random.Random, index: int) -> Node:
     cores, gpus = rng.choice([32, 64, 96]), rng.choice([0, 0, 4, 8])
-    room = Resources(cores * 1000 - rng.randrange(2000), cores * 4 * GI, gpus, 110)
-    return Node(f"n{index}", room, {"zone": rng.choice("abcd")}, (Taint("gpu"),) if gpus == 8 else ())
+    capacity = Resources(cores * 1000 - rng.randrange(2000), cores * 4 * GI, gpus, 110)
+    return Node(f"n{index}", capacity, {"zone": rng.choice("abcd")}, (Taint("gpu"),) if gpus == 8 else ())
 
 
-def _demand(rng: random.Random, index: int, namespaces: int) -> PendingJob:
-    gpus, fewest, pservers = rng.choice([0, 0, 0, 0, 1, 2]), rng.randint(1, 6), rng.choice([0, 0, 1, 2, 4])
+def _pending_job(rng: random.Random, index: int, namespaces: int) -> PendingJob:
+    gpus, minimum, pservers = rng.choice([0, 0, 0, 0, 1, 2]), rng.randint(1, 6), rng.choice([0, 0, 1, 2, 4])
     trainer = Resources(rng.randint(2, 24) * 500, rng.randint(1, 32) * GI, gpus, 1)
     pserver = Resources(rng.randint(1, 4) * 1000, rng.randint(1, 16) * GI, 0, 1)
     selector = (("zone", rng.choice("abcd")),) if rng.random() < 0.3 else ()
     placement = Placement(selector, (Toleration("gpu", "Exists"),) if gpus else ())
-    key, most = (f"team-{rng.randrange(namespaces)}", f"job-{index}"), fewest * rng.choice([1, 2, 4, 10])
-    return PendingJob(key, index, trainer, fewest, pserver, pservers, placement, most, live=pservers > 0)
+    key, maximum = (f"team-{rng.randrange(namespaces)}", f"job-{index}"), minimum * rng.choice([1, 2, 4, 10])
+    return PendingJob(
+        key, index, trainer, minimum, pserver, pservers, placement, maximum, resizes_live=pservers > 0
+    )
 
 
 def _with_running(cluster: Cluster, pending_jobs: list[PendingJob]) -> tuple[Cluster, list[PendingJob]]:
     """The cluster once these jobs have started as planned, and those that still wait."""
     decisions, admitted_jobs = plan(cluster, pending_jobs, lambda _: False), []
-    for one in pending_jobs:
-        if (decision := decisions[one.key]).trainers:
-            kept = one.trainers + one.pservers
-            extras = tuple(node for node, _ in decision.assignments[kept:])
+    for job in pending_jobs:
+        if (decision := decisions[job.key]).trainers:
+            required = job.min_trainers + job.pservers
+            extras = tuple(node for node, _ in decision.assignments[required:])
             elastic_range = ElasticRange(
-                one.trainer, one.trainers, one.most, decision.trainers, extras, one.live
+                job.trainer, job.min_trainers, job.max_trainers, decision.trainers, extras, job.resizes_live
             )
             admitted_jobs.append(
                 AdmittedJob(
-                    one.key, decision.assignments[:kept], placement=one.placement, elastic_range=elastic_range
+                    job.key,
+                    decision.assignments[:required],
+                    placement=job.placement,
+                    elastic_range=elastic_range,
                 )
             )
     return replace(cluster, admitted_jobs=admitted_jobs), [
-        one for one in pending_jobs if not decisions[one.key].trainers
+        job for job in pending_jobs if not decisions[job.key].trainers
     ]
 
 
@@ -68,7 +73,7 @@ def main(jobs: int, nodes: int, namespaces: int) -> None:
     # Twice an even part of the cluster, so that some namespaces meet their quota and most do not.
     quota = Resources(*(2 * amount * nodes // namespaces for amount in (64_000, 256 * GI, 3, 110)))
     empty = Cluster([_node(rng, i) for i in range(nodes)], {f"team-{i}": quota for i in range(namespaces)})
-    pending_jobs = [_demand(rng, index, namespaces) for index in range(jobs)]
+    pending_jobs = [_pending_job(rng, index, namespaces) for index in range(jobs)]
     print(
         f"{jobs} jobs in {namespaces} namespaces on {nodes} nodes; process time of {_RUNS} plans; target 1 s"
     )

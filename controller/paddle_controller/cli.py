@@ -7,10 +7,8 @@ from pathlib import Path
 
 import click
 
-from paddle_controller import manager, shared_volume
-from paddle_controller.egress_rules import Network
-from paddle_controller.settings import Settings
-from paddle_controller.shared_volume import Volume
+from paddle_controller import manager
+from paddle_controller.base.settings import VOLUME_FORMS, Network, Settings, Volume
 from paddle_core import __version__, cli_errors
 from paddle_core.kube import monitoring, server_process
 from paddle_core.kube.cluster_credentials import Credentials
@@ -33,7 +31,7 @@ from paddle_core.kube.cluster_credentials import Credentials
     type=Volume.read,
     metavar="URL",
     required=True,
-    help=f"How the nodes reach the shared volume: {shared_volume.FORMS}.",
+    help=f"How the nodes reach the shared volume: {VOLUME_FORMS}.",
 )
 @click.option("--uid", type=click.IntRange(1, 2**31 - 1), default=10000, help="The user that jobs run as.")
 @click.option(
@@ -91,10 +89,10 @@ def main(
     log_format: str,
 ) -> None:
     """The PaddleCloud controller, which turns accounts into namespaces and jobs into pods."""
-    closed = (*egress_except, *volume.addresses)
+    closed = (*egress_except, *volume.server_addresses)
     settings = Settings(
         datacenter, storage_dir, volume, uid, egress, closed, bind_seconds, patience_seconds, cooldown_seconds
     )
     identity = identity or f"{socket.gethostname()}-{secrets.token_hex(4)}"
     monitor = monitoring.Address(metrics_host, metrics_port)
-    server_process.run(manager.control(Credentials(kubeconfig), identity, settings, monitor), log_format)
+    server_process.run(manager.run(Credentials(kubeconfig), identity, settings, monitor), log_format)

@@ -1,4 +1,4 @@
-"""What the controller tells Prometheus. No label names a tenant or a job."""
+"""The controller's Prometheus metrics. No label names a tenant or a job."""
 
 import contextlib
 from collections import Counter
@@ -9,26 +9,23 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from paddle_controller.jobs.job_informer import JobInformer
-from paddle_core import names
+from paddle_core.job_status import Phase
 
-_PHASES = ("Pending", "Running", "Restarting", "Suspended", *names.FINISHED)
-
-LEDGER = Gauge("paddle_controller_ledger_timestamp_seconds", "How far the stored usage ledger runs.")
 TASKS = Gauge("paddle_controller_tasks", "Tasks on the event loop.")
 _LEADING = Gauge("paddle_controller_leading", "1 while this process holds the lease and acts.")
 
 
 class _JobCollector(Collector):
-    """Counts when it is asked, so that a change to a job costs nothing here."""
+    """Counts jobs and pods at each scrape, so that a change to a job costs nothing here."""
 
     def __init__(self, jobs: JobInformer) -> None:
         self._jobs = jobs
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        phases = Counter(record.status.phase or "Pending" for record in self._jobs.records.values())
+        phases = Counter(cached.job.status.phase for cached in self._jobs.cache.values())
         jobs = GaugeMetricFamily("paddle_controller_jobs", "Jobs in each phase.", labels=["phase"])
-        for phase in _PHASES:
-            jobs.add_metric([phase], phases[phase])
+        for phase in Phase:
+            jobs.add_metric([phase.value], phases[phase])
         yield jobs
         live = [pod for pods in self._jobs.pods.values() for pod in pods.values() if not pod.ended]
         pods = GaugeMetricFamily(
@@ -40,8 +37,8 @@ class _JobCollector(Collector):
 
 
 @contextlib.contextmanager
-def leading(jobs: JobInformer) -> Iterator[None]:
-    """A standby reports no jobs, so a sum over all controllers is right."""
+def report_as_leader(jobs: JobInformer) -> Iterator[None]:
+    """Report jobs and pods only while leading, so that a sum over all controllers is right."""
     REGISTRY.register(collector := _JobCollector(jobs))
     try:
         with _LEADING.track_inprogress():

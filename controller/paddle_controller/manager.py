@@ -1,17 +1,17 @@
-"""All of the controller's wiring."""
+"""Wires the controller's parts together, and runs them while this process is the leader."""
 
 import asyncio
 import logging
 
 from paddle_controller import controller_metrics
+from paddle_controller.base.settings import Settings
+from paddle_controller.informers.limits_informer import LimitsInformer
+from paddle_controller.informers.node_informer import NodeInformer
 from paddle_controller.jobs.job_informer import JobInformer
 from paddle_controller.jobs.reconciler import JobReconciler
 from paddle_controller.jobs.scheduler_loop import SchedulerLoop
 from paddle_controller.jobs.storage_quota import StorageQuotaCheck
-from paddle_controller.leader_election import Election
-from paddle_controller.limits_informer import LimitsInformer
-from paddle_controller.node_informer import NodeInformer
-from paddle_controller.settings import Settings
+from paddle_controller.leader_election import LeaderElection
 from paddle_controller.tenants.provisioner import Provisioner
 from paddle_controller.usage.accountant import Accountant
 from paddle_core.kube import monitoring
@@ -21,19 +21,19 @@ from paddle_core.kube.cluster_credentials import Credentials
 logger = logging.getLogger(__name__)
 
 
-async def control(
+async def run(
     credentials: Credentials, identity: str, settings: Settings, monitor: monitoring.Address
 ) -> None:
     await credentials.get()
     controller_metrics.TASKS.set_function(lambda: len(asyncio.all_tasks()))
     async with Api(credentials, "paddle-controller") as api:
-        election = Election(api, identity)
+        election = LeaderElection(api, identity)
         async with monitoring.serving(monitor, election.why_not_ready, election.why_not_live):
-            await election.lead(lambda: _work(api, settings))
+            await election.lead(lambda: _run_as_leader(api, settings))
 
 
-async def _work(api: Api, settings: Settings) -> None:
-    """Everything is read afresh, after the last leader's last write."""
+async def _run_as_leader(api: Api, settings: Settings) -> None:
+    """Build new caches for each term, so that they include the previous leader's last write."""
     limits, nodes = LimitsInformer(api), NodeInformer(api)
     tenants = Provisioner(api, limits, nodes, settings)
     jobs = JobInformer(api, limits, settings)
@@ -47,11 +47,11 @@ async def _work(api: Api, settings: Settings) -> None:
     async with asyncio.TaskGroup() as tasks:
         for informer in informers:
             tasks.create_task(informer.run())
-        # Acting on half a picture would make again what already exists.
+        # Acting before every cache has synced would create objects that already exist.
         for informer in informers:
             await informer.synced.wait()
-        for part in (tenants.queue, scheduler, job_reconciler, accountant):
+        for part in (tenants, scheduler, job_reconciler, accountant):
             tasks.create_task(part.run())
-        with controller_metrics.leading(jobs):
+        with controller_metrics.report_as_leader(jobs):
             logger.info("ready")
             await asyncio.Future()

@@ -22,6 +22,9 @@ JOB_LABEL = f"{GROUP}/job"
 ROLE_LABEL = f"{GROUP}/role"
 RANK_LABEL = f"{GROUP}/rank"
 ATTEMPT_LABEL = f"{GROUP}/attempt"
+# The PersistentVolumeClaims through which a tenant's pods mount their home and the public folder.
+HOME_CLAIM = "paddle-home"
+PUBLIC_CLAIM = "paddle-public"
 # A job's env can name only the Secrets that carry this prefix.
 JOB_SECRET_PREFIX = "job-secret-"
 # The label and its value on all that k8s/ makes for the servers, which can be made again from there.

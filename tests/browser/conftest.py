@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.controller.jobs import runs
+from tests.controller.jobs import cluster_jobs
 from tests.support import console_clients
 
 
@@ -14,7 +14,7 @@ def browser():
     """For one module at a time, since Playwright's event loop keeps asyncio's tests from running."""
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("chromium is not on PATH; on Debian, run `apt-get install chromium`")
-    expect.set_options(timeout=runs.PATIENCE * 1000)
+    expect.set_options(timeout=cluster_jobs.PATIENCE * 1000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
 
@@ -38,7 +38,7 @@ def page(browser, farm):
 
 @pytest.fixture
 def user(farm):
-    with runs.visitor(farm) as visitor:
+    with cluster_jobs.visitor(farm) as visitor:
         yield visitor
 
 

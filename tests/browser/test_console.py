@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from paddle_sandbox import ports
-from tests.controller.jobs import runs
+from tests.controller.jobs import cluster_jobs
 from tests.support import console_clients, issuers, policies, replicas, storage
 from tests.support.apis import jobs_path
 from tests.support.jobs import job
@@ -80,7 +80,7 @@ def test_from_signing_in_to_a_finished_jobs_log(page, user, sign_in):
 
 def test_the_list_updates_by_itself_and_a_job_is_steered_by_keyboard(page, user, sign_in):
     sign_in(user.name)
-    run = runs.submit(user, "steered", runs.FOREVER, resizePolicy="Live")
+    run = cluster_jobs.submit(user, "steered", cluster_jobs.FOREVER, resizePolicy="Live")
     expect(page.get_by_role("link", name="steered")).to_be_visible()
     tab_to(page, "steered")
     expect(page.get_by_role("row", name="steered")).to_contain_text("Running")
@@ -108,7 +108,7 @@ def test_the_list_updates_by_itself_and_a_job_is_steered_by_keyboard(page, user,
 
 def test_an_open_page_and_its_log_end_with_the_sign_in(page, farm, user, sign_in):
     sign_in(user.name)
-    runs.submit(user, "watched", "while true; do echo begun; sleep 0.2; done").begins()
+    cluster_jobs.submit(user, "watched", "while true; do echo begun; sleep 0.2; done").begins()
     page.goto(f"jobs/{user.name}/watched")
     expect(page.get_by_role("log")).to_contain_text("begun")
     # The page hangs up by itself. A reader that does not must be cut off.
@@ -178,7 +178,7 @@ def test_uploads_show_progress_survive_a_lost_piece_and_name_what_failed(page, f
     asked = []
     page.once("dialog", lambda dialog: (asked.append(dialog.message), dialog.dismiss()))
     page.locator("#folders").set_input_files(tmp_path / "data")
-    with runs.limits(farm, user, quota={"storage": "22Mi"}):
+    with cluster_jobs.limits(farm, user, quota={"storage": "22Mi"}):
         page.locator("#picked").set_input_files(tmp_path / "over")
         expect(page.get_by_role("alert")).to_contain_text("over: the storage quota")
         expect(page.locator("#storage")).to_contain_text("20.0 MiB of 22.0 MiB")
@@ -323,8 +323,8 @@ INSPECT = """() => {
 
 def test_every_page_fits_a_phone_and_can_be_read_in_light_and_dark(page, farm, user, sign_in):
     name = "a" * 50
-    runs.submit(user, name, f"echo {'long' * 100}; exit 3").ends("Failed")
-    runs.submit(user, "waiting", "true", asks=runs.gpus(3))
+    cluster_jobs.submit(user, name, f"echo {'long' * 100}; exit 3").ends("Failed")
+    cluster_jobs.submit(user, "waiting", "true", asks=cluster_jobs.gpus(3))
     storage.plant(storage.home(user), {"long" * 60: b"x"})
     farm.admin.request("POST", "/paddle/v1/teams", {"name": name})
     sign_in("admin")

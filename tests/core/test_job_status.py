@@ -1,9 +1,11 @@
-"""A job's status: unknown values, the run time and the size history."""
+"""A job's status: its stored form, unknown values, the run time and the size history."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from paddle_core import job_status
-from paddle_core.job_status import Attempt, Phase, Reason, Status, Termination
+from paddle_core.job_status import Attempt, Failure, Joiner, Phase, Reason, Status, Termination
 
 
 def record(changes):
@@ -42,3 +44,29 @@ def test_a_phase_and_a_reason_from_a_later_release_are_kept():
 )
 def test_the_run_time_counts_each_attempt_once(current, seconds):
     assert Status(run_seconds=5, current=current).total_run_seconds(120.5) == seconds
+
+
+NOW = 1_800_000_000
+_TIME, _COUNT, _TEXT = st.sampled_from([0, NOW]), st.integers(0, 3), st.text(max_size=3)
+_PHASE, _REASON = st.sampled_from(Phase), st.sampled_from(Reason) | _TEXT.map(Reason)
+_ENDING = st.none() | st.builds(Termination, _PHASE, _REASON, _TEXT, _COUNT, _COUNT)
+_RANKS = st.lists(_COUNT).map(tuple)
+_JOINING = st.lists(st.builds(Joiner, _COUNT, _TIME, _TEXT)).map(tuple)
+_ATTEMPT = st.builds(Attempt, _COUNT, _COUNT, _TIME, _TIME, _RANKS, _TIME, _ENDING, _RANKS, _JOINING, _TIME)
+_CURRENT = st.none() | _ATTEMPT.filter(lambda one: one.trainers)
+_FAILURE = st.builds(Failure, _TEXT, _COUNT, _TEXT, _TEXT)
+_STATUS = st.builds(
+    Status, _PHASE, _REASON, _TEXT, _COUNT, _COUNT, _COUNT, _CURRENT,
+    st.none() | _FAILURE, _TIME, _TIME, _COUNT, _COUNT, _TIME, _TIME, _TEXT, _COUNT, st.booleans(), _COUNT,
+)  # fmt: skip
+
+
+@given(_STATUS, _STATUS)
+def test_a_status_reads_back_as_written_and_is_not_rewritten_later(earlier, status):
+    item = {"metadata": {"generation": 1}}
+    for one in (earlier, status):
+        item["status"] = job_status.write(one, item, NOW)
+    assert job_status.read(item) == status
+    assert job_status.write(status, item, NOW + 99) == item["status"]
+    true = {one["type"] for one in item["status"].get("conditions", []) if one["status"] == "True"}
+    assert true == {status.phase, *["Finished"] * status.is_finished} - {"Pending"}

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from paddle_controller import cli as controller
-from paddle_controller.shared_volume import Volume
+from paddle_controller.base.settings import Volume
 from paddle_core import __version__, manifests
 from paddle_proxy import cli as proxy
 from tests.kubelet import image_builder

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.controller.jobs import runs
+from tests.controller.jobs import cluster_jobs
 
 POISONED = """
 from paddle_shards import Queue
@@ -14,14 +14,14 @@ with Queue(["good.txt", "bad.txt"]) as queue:
 
 @pytest.fixture
 def user(farm):
-    with runs.visitor(farm) as visitor:
+    with cluster_jobs.visitor(farm) as visitor:
         yield visitor
 
 
 def submit(user, name, script, *counts, **spec):
     # -S: the pod must not find the copy that is installed beside these tests.
     env = [{"name": "SCRIPT", "value": script}]
-    return runs.submit(user, name, 'python -S -c "$SCRIPT"', *counts, env=env, **spec)
+    return cluster_jobs.submit(user, name, 'python -S -c "$SCRIPT"', *counts, env=env, **spec)
 
 
 @pytest.mark.heavy

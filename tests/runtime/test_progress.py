@@ -6,7 +6,7 @@ import pytest
 
 from paddle_core import names
 from paddlectl.jobs import progress
-from tests.controller.jobs.runs import home
+from tests.controller.jobs.cluster_jobs import home
 from tests.support.jobs import job
 from tests.support.waiting import eventually
 

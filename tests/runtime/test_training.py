@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from paddle_sandbox import examples
-from tests.controller.jobs.runs import Run, home
+from tests.controller.jobs.cluster_jobs import ClusterJob, home
 from tests.support.waiting import eventually
 
 # The time is for the framework's first download.
@@ -37,7 +37,7 @@ class Training:
     def __init__(self, farm, slow):
         self.user = farm.new_user()
         eventually(home(self.user).exists)
-        self.run, self.folder = Run(self.user, NAME), examples.copy(NAME, home(self.user))
+        self.run, self.folder = ClusterJob(self.user, NAME), examples.copy(NAME, home(self.user))
         if slow:
             (self.folder / "slow").touch()
         manifest = yaml.safe_load(examples.manifest(NAME))

@@ -1,139 +1,144 @@
-"""A cache of every job and its pods. Each job is validated and parsed once for each change."""
+"""A cache of every job with its pods and its Service. A job is validated once for each change of its spec."""
 
 import logging
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from paddle_controller.base.settings import Settings
+from paddle_controller.informers.limits_informer import LimitsInformer
 from paddle_controller.jobs import pod_state, resize
 from paddle_controller.jobs.observed import ObservedJob
-from paddle_controller.jobs.pod_state import Pod
-from paddle_controller.limits_informer import LimitsInformer
-from paddle_controller.scheduler.model import Decision
-from paddle_controller.settings import Settings
-from paddle_core import job_spec, job_status, names, validation
+from paddle_controller.jobs.pod_state import PodState
+from paddle_controller.scheduler.model import Decision, JobKey
+from paddle_core import job_spec, names
 from paddle_core.job_spec import JobSpec
-from paddle_core.job_status import Status
 from paddle_core.kube.api import Api, Object
-from paddle_core.kube.informer import Informer, Key, key_of
+from paddle_core.kube.informer import Informer, key_of
 from paddle_core.limits import JobLimits
+from paddle_core.problems import Problem
+from paddle_core.training_job import TrainingJob
 
 logger = logging.getLogger(__name__)
 
-_SHOWN_FAULTS = 3
+_SHOWN_PROBLEMS = 3
 
 
 @dataclass(frozen=True)
 class CachedJob:
-    item: Object
-    status: Status
-    job: JobSpec | None
-    faults: str
-    excesses: str
-    # The job exceeds a limit other than the one on the number of trainers.
-    forbidden: bool = False
+    """A job and the result of validating it. `ObservedJob` describes the fields.
 
-    @property
-    def created(self) -> int:
-        return job_status.parse_time(self.item["metadata"]["creationTimestamp"])
+    Use this `spec` rather than `job.spec`, which would validate the job again after each change of status.
+    """
+
+    job: TrainingJob
+    spec: JobSpec | None
+    validation_errors: str = ""
+    limit_violations: str = ""
+    pods_forbidden: bool = False
 
 
 class JobInformer:
     def __init__(self, api: Api, limits: LimitsInformer, settings: Settings) -> None:
-        self.records: dict[Key, CachedJob] = {}
-        self.pods: defaultdict[Key, dict[str, Pod]] = defaultdict(dict)
-        # The waiting jobs whose homes are over the storage quota. The reconciler writes this.
-        self.storage: dict[Key, Decision] = {}
-        # Each is told the key of a job that has changed, or whose pod or Service has.
-        self.listeners: list[Callable[[Key], None]] = []
-        self.jobs_informer = Informer(api, names.jobs_path(), self._job_changed)
-        self.pods_informer = Informer(api, "/api/v1/pods", self._pod_changed, labelSelector=names.JOB_LABEL)
-        self.services = Informer(
-            api, "/api/v1/services", self._service_changed, labelSelector=names.JOB_LABEL
+        self.cache: dict[JobKey, CachedJob] = {}
+        # The pods of each job, by name.
+        self.pods: defaultdict[JobKey, dict[str, PodState]] = defaultdict(dict)
+        # The pending jobs that the storage quota holds back. The reconciler writes this.
+        self.storage_holds: dict[JobKey, Decision] = {}
+        # Each listener is called with the key of a job that has changed, or whose pod or Service has.
+        self.listeners: list[Callable[[JobKey], None]] = []
+        self.job_watch = Informer(api, names.jobs_path(), self._on_job_change)
+        self.pod_watch = Informer(api, "/api/v1/pods", self._on_pod_change, labelSelector=names.JOB_LABEL)
+        self.service_watch = Informer(
+            api, "/api/v1/services", self._on_service_change, labelSelector=names.JOB_LABEL
         )
-        self.informers = [self.jobs_informer, self.pods_informer, self.services]
+        self.informers = [self.job_watch, self.pod_watch, self.service_watch]
         self._limits = limits
         self._settings = settings
-        limits.listeners.append(self._limits_changed)
+        limits.listeners.append(self._on_limits_change)
 
-    def observed(self, key: Key) -> ObservedJob:
-        record = self.records[key]
-        metadata, limits = record.item["metadata"], self._limits.current.of(key[0]).job
+    def observe(self, key: JobKey) -> ObservedJob:
+        cached, limits = self.cache[key], self._limits.current.of(key[0]).job
+        job = cached.job
         return ObservedJob(
             now=time.time(),
-            uid=metadata["uid"],
-            status=record.status,
-            job=record.job and resize.apply_limit(record.job, record.status, limits.trainers),
-            faults=record.faults,
-            excesses=record.excesses,
-            storage=self.storage.get(key),
-            run_limit=limits.run_seconds,
-            deleting="deletionTimestamp" in metadata,
+            uid=job.uid,
+            status=job.status,
+            spec=cached.spec and resize.apply_limit(cached.spec, job.status, limits.trainers),
+            validation_errors=cached.validation_errors,
+            limit_violations=cached.limit_violations,
+            pods_forbidden=cached.pods_forbidden,
+            run_limit_seconds=limits.run_seconds,
+            storage_hold=self.storage_holds.get(key),
+            deleting=job.deleting,
             pods=tuple(self.pods.get(key, {}).values()),
             bind_seconds=self._settings.bind_seconds,
             cooldown_seconds=self._settings.cooldown_seconds,
-            forbidden=record.forbidden,
         )
 
-    def _tell(self, key: Key) -> None:
+    def _notify(self, key: JobKey) -> None:
         for listener in self.listeners:
             listener(key)
 
-    def _limits_changed(self) -> None:
-        for record in list(self.records.values()):
-            if not record.status.is_finished:
-                self._job_changed(None, record.item)
+    def _on_limits_change(self) -> None:
+        for cached in list(self.cache.values()):
+            if not cached.job.status.is_finished:
+                self._on_job_change(None, cached.job.manifest)
 
-    def _job_changed(self, old: Object | None, new: Object | None) -> None:
+    def _on_job_change(self, old: Object | None, new: Object | None) -> None:
         key = key_of(new or old or {})
-        held = self.records.pop(key, None)
+        cached = self.cache.pop(key, None)
         try:
-            if new and old and held and _same_spec(old, new):
-                self.records[key] = replace(held, item=new, status=job_status.read(new))
-            elif new:
-                self.records[key] = _check(new, self._limits.current.of(key[0]).job)
+            if new:
+                job = TrainingJob.read(new)
+                if old and cached and (cached.job.uid, cached.job.generation) == (job.uid, job.generation):
+                    self.cache[key] = replace(cached, job=job)
+                else:
+                    self.cache[key] = validate_job(job, self._limits.current.of(job.namespace).job)
         except Exception:
-            # One job, however it was written, must not stop the others.
+            # One job must not stop the others, whatever was written into it.
             logger.exception("passing over the job %s/%s, which cannot be read", *key)
-        self._tell(key)
+        self._notify(key)
 
-    def _pod_changed(self, old: Object | None, new: Object | None) -> None:
-        """Listeners are told only at the end. In between, a pod that was updated would seem to be gone."""
-        keys = []
-        for item in filter(None, (old, new)):
-            keys.append(key := (key_of(item)[0], item["metadata"]["labels"][names.JOB_LABEL]))
-            if item is new:
-                self.pods[key][key_of(item)[1]] = pod_state.read(item)
-                # All that matters of it has been read, and a pod is large.
-                item["spec"] = item["status"] = {}
-            else:
-                self.pods[key].pop(key_of(item)[1], None)
-                if not self.pods[key]:
-                    del self.pods[key]
-        for key in dict.fromkeys(keys):
-            self._tell(key)
+    def _on_pod_change(self, old: Object | None, new: Object | None) -> None:
+        changed_jobs = []
+        if old:
+            changed_jobs.append(key := _job_key_of_pod(old))
+            self.pods[key].pop(old["metadata"]["name"], None)
+            if not self.pods[key]:
+                del self.pods[key]
+        if new:
+            changed_jobs.append(key := _job_key_of_pod(new))
+            self.pods[key][new["metadata"]["name"]] = pod_state.read(new)
+            # A pod's object is large, and all that matters in it has been read.
+            new["spec"] = new["status"] = {}
+        # Listeners are called only at the end, because in between an updated pod would seem to be gone.
+        for key in dict.fromkeys(changed_jobs):
+            self._notify(key)
 
-    def _service_changed(self, old: Object | None, new: Object | None) -> None:
-        self._tell(key_of(new or old or {}))
-
-
-def _same_spec(old: Object, new: Object) -> bool:
-    return all(old["metadata"][field] == new["metadata"][field] for field in ("uid", "generation"))
+    def _on_service_change(self, old: Object | None, new: Object | None) -> None:
+        self._notify(key_of(new or old or {}))
 
 
-def _check(item: Object, limits: JobLimits) -> CachedJob:
-    """The proxy has checked it already, unless it was written past the proxy."""
-    metadata = {field: item["metadata"][field] for field in ("namespace", "name", "uid")}
-    manifest = {"apiVersion": names.API_VERSION, "kind": names.KIND, "metadata": metadata}
-    manifest |= {"spec": item["spec"]} if "spec" in item else {}
+def _job_key_of_pod(pod: Object) -> JobKey:
+    return pod["metadata"]["namespace"], pod["metadata"]["labels"][names.JOB_LABEL]
 
-    def faults(limits: JobLimits | None) -> str:
-        return "; ".join(problem.describe() for problem in validation.check(manifest, limits)[:_SHOWN_FAULTS])
 
-    excesses = faults(limits)
-    if invalid := excesses and faults(None):
-        return CachedJob(item, job_status.read(item), None, invalid, "")
-    forbidden = bool(excesses and faults(replace(limits, trainers=sys.maxsize)))
-    return CachedJob(item, job_status.read(item), job_spec.read(manifest), "", excesses, forbidden)
+def validate_job(job: TrainingJob, limits: JobLimits) -> CachedJob:
+    """Validate a stored job again, since it may have been written past the proxy or under other limits."""
+    # Most jobs pass this first check, which includes the other two.
+    violations = job.validate(limits)
+    if violations and job.problems:
+        return CachedJob(job, None, validation_errors=_describe(job.problems))
+    return CachedJob(
+        job,
+        job_spec.read(job.manifest),
+        limit_violations=_describe(violations),
+        pods_forbidden=bool(violations and job.validate(replace(limits, trainers=sys.maxsize))),
+    )
+
+
+def _describe(problems: Sequence[Problem]) -> str:
+    return "; ".join(problem.describe() for problem in problems[:_SHOWN_PROBLEMS])

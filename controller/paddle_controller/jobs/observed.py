@@ -1,74 +1,121 @@
-"""The state machine's input, an observed job, and its output, a step."""
+"""The state machine's input, an `ObservedJob`, and its output, a `Step`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from paddle_controller.jobs.members import Member, Membership
-from paddle_controller.jobs.pod_state import Pod
+from paddle_controller.jobs.pod_state import PSERVER, TRAINER, Member, PodState
 from paddle_controller.scheduler.model import Decision
 from paddle_core.job_spec import JobSpec
 from paddle_core.job_status import Attempt, Reason, Status
 
 
 @dataclass(frozen=True)
+class Membership:
+    """The members of one attempt, and the host names by which their pods find each other."""
+
+    job_name: str
+    trainers: int
+    pservers: int
+    # The ranks below the highest that have no trainer.
+    vacant: tuple[int, ...] = ()
+    # How many trainers the attempt may grow to, if the job resizes live.
+    max_trainers: int = 0
+
+    @property
+    def world_size(self) -> int:
+        """The trainer count that processes are told. It is above every rank, even one that joins later."""
+        return max(self.max_trainers, self.trainers + len(self.vacant))
+
+    @property
+    def is_single_pod(self) -> bool:
+        return self.world_size + self.pservers == 1
+
+    def with_role(self, role: str) -> list[Member]:
+        if role == PSERVER:
+            return [Member(role, rank) for rank in range(self.pservers)]
+        vacant = set(self.vacant)
+        return [Member(role, rank) for rank in range(self.trainers + len(vacant)) if rank not in vacant]
+
+    def members(self) -> list[Member]:
+        return self.with_role(PSERVER) + self.with_role(TRAINER)
+
+    def host(self, member: Member) -> str:
+        """The member's host name. A single pod needs no DNS, since its own name is in its hosts file."""
+        name = member.pod_name(self.job_name)
+        return name if self.is_single_pod else f"{name}.{self.job_name}"
+
+    def endpoints(self, role: str, port: int) -> list[str]:
+        ranks = range(self.world_size if role == TRAINER else self.pservers)
+        return [f"{self.host(Member(role, rank))}:{port}" for rank in ranks]
+
+
+@dataclass(frozen=True)
 class ObservedJob:
+    """All that the controller knows about one job at the moment `now`."""
+
     now: float
     uid: str
     status: Status
-    # None when the stored job is not valid, and then `faults` says why.
-    job: JobSpec | None
-    faults: str = ""
-    # How it exceeds the admin's present limits.
-    excesses: str = ""
-    # Why the state of its home keeps it from starting.
-    storage: Decision | None = None
-    run_limit: int = 0
+    # None if the stored job is invalid. `validation_errors` then says why.
+    spec: JobSpec | None
+    validation_errors: str = ""
+    # How the job exceeds the admin's limits in force; empty if it does not.
+    limit_violations: str = ""
+    # The job exceeds a limit other than the one on the number of trainers, so it may get no more pods.
+    pods_forbidden: bool = False
+    # The admin's limit in force on a job's run time; 0 for none.
+    run_limit_seconds: int = 0
+    # Why the job's home keeps the job from starting, if it does.
+    storage_hold: Decision | None = None
     deleting: bool = False
-    # All that carry the job's name: some may be left from an earlier attempt, or an earlier job.
-    pods: tuple[Pod, ...] = ()
+    # Every pod that is labelled with the job's name. Some may be left from an earlier attempt or job.
+    pods: tuple[PodState, ...] = ()
+    # The scheduler's latest decision for this version of the job.
     decision: Decision | None = None
-    # Why the API server would not make a pod, the last time that it was asked.
-    refusal: str = ""
+    # Why the API server refused the last request to create one of the job's pods, if it did.
+    create_error: str = ""
+    # The controller's options --bind-seconds and --cooldown-seconds.
     bind_seconds: int = 60
     cooldown_seconds: int = 300
-    # The admin's present limits do not allow its pods, however few.
-    forbidden: bool = False
 
     @property
     def attempt(self) -> Attempt:
+        """The current attempt. The job must have one."""
         assert self.status.current
         return self.status.current
 
     @property
     def membership(self) -> Membership:
-        job, attempt = self.job, self.attempt
-        most = job.max_trainers if job and job.resizes_live else 0
-        return Membership(job.name if job else "", attempt.trainers, attempt.pservers, attempt.vacant, most)
+        spec, attempt = self.spec, self.attempt
+        name, max_trainers = spec.name if spec else "", spec.max_trainers if spec and spec.resizes_live else 0
+        return Membership(name, attempt.trainers, attempt.pservers, attempt.vacant, max_trainers)
 
     @cached_property
-    def made(self) -> list[Pod]:
-        """The pods of the latest attempt."""
+    def attempt_pods(self) -> list[PodState]:
+        """All pods of the latest attempt."""
         return [pod for pod in self.pods if (pod.job_uid, pod.attempt) == (self.uid, self.status.attempt)]
 
     @cached_property
-    def own(self) -> Mapping[Member, Pod]:
-        """The pods of the latest attempt, less those that were scaled away or are being replaced."""
+    def member_pods(self) -> Mapping[Member, PodState]:
+        """The pods of the latest attempt, without those that were scaled away or are being replaced."""
         if not self.status.current:
-            return {pod.member: pod for pod in self.made}
+            return {pod.member: pod for pod in self.attempt_pods}
         members = set(self.membership.members())
-        replaced = {one.replaces for one in self.attempt.joining if one.replaces}
-        return {pod.member: pod for pod in self.made if pod.member in members and pod.uid not in replaced}
+        replaced = {joiner.replaces for joiner in self.attempt.joining if joiner.replaces}
+        return {
+            pod.member: pod for pod in self.attempt_pods if pod.member in members and pod.uid not in replaced
+        }
 
-    def having(self, attempt: Attempt) -> "ObservedJob":
-        return (
-            self if attempt == self.attempt else replace(self, status=replace(self.status, current=attempt))
-        )
+    def with_attempt(self, attempt: Attempt) -> "ObservedJob":
+        if attempt == self.attempt:
+            return self
+        return replace(self, status=replace(self.status, current=attempt))
 
 
 @dataclass(frozen=True)
 class JobEvent:
-    """An Event about a change that the job's phase does not show."""
+    """An Event about a change that the job's status does not show."""
 
     reason: Reason
     message: str
@@ -76,17 +123,17 @@ class JobEvent:
 
 @dataclass(frozen=True)
 class Step:
-    """Carried out in the order of its fields."""
+    """What the reconciler does next, in the order of these fields."""
 
-    keep_logs: tuple[Pod, ...] = field(default=(), kw_only=True)
+    archive_logs: tuple[PodState, ...] = field(default=(), kw_only=True)
     status: Status
-    notices: tuple[JobEvent, ...] = field(default=(), kw_only=True)
-    remove: tuple[Pod, ...] = ()
+    events: tuple[JobEvent, ...] = field(default=(), kw_only=True)
+    delete: tuple[PodState, ...] = ()
     create: tuple[Member, ...] = ()
-    # Pods whose start script is to be given `peers`.
-    release: tuple[Pod, ...] = ()
+    # The pods that get `peers` as their annotation, which lets their start script run the user's command.
+    release: tuple[PodState, ...] = ()
     peers: str = ""
-    # The job's time to live is over.
+    # Whether to delete the job because its time to live is over.
     expire: bool = False
-    # When to look again even if nothing changes; 0 for never.
-    wake: float = 0
+    # When to reconcile the job again even if nothing changes; 0 for never.
+    wake_at: float = 0

@@ -2,69 +2,100 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
-from paddle_controller import node_informer
-from paddle_controller.jobs.members import Member
+from paddle_controller.scheduler import cluster_objects
 from paddle_controller.scheduler.model import Resources
-from paddle_core import job_status, names
-from paddle_core.kube.api import Object
+from paddle_core import names
+from paddle_core.job_status import parse_time
 
-# The annotation that start.sh waits for.
-PEERS = f"{names.GROUP}/peers"
-# Marks a pod that was made after its attempt had begun.
-JOINED = f"{names.GROUP}/joined"
+Object = dict[str, Any]
+
+TRAINER = "trainer"
+PSERVER = "pserver"
+
+# start.sh waits for this annotation before it runs the user's command. Setting it *releases* the pod.
+PEERS_ANNOTATION = f"{names.GROUP}/peers"
+# This annotation marks a pod that was created after its attempt had started.
+JOINED_ANNOTATION = f"{names.GROUP}/joined"
+# Values of `Exit.reason`.
 EVICTED = "Evicted"
+OOM_KILLED = "OOMKilled"
 
 _LAST_LINES = 20
-# Not always the last line: stdout and stderr reach the log through separate pipes.
-_STAMP = re.compile(r"\[paddlecloud\] exit code \d+ at ?(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9})?.*")
-_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_MAX_DETAIL_LENGTH = 400
+# The record of the exit time that start.sh prints. It is not always the log's last line, because stdout and
+# stderr reach the log through separate pipes.
+_EXIT_RECORD = re.compile(r"\[paddlecloud\] exit code \d+ at ?(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9})?.*")
+_TERMINAL_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+@dataclass(frozen=True, order=True)
+class Member:
+    """A role and a rank in a job, such as trainer-0. Several pods may be that member, one after another."""
+
+    role: str
+    rank: int
+
+    def __str__(self) -> str:
+        return f"{self.role}-{self.rank}"
+
+    def pod_name(self, job_name: str) -> str:
+        """The name is the same in every attempt, so the API server itself refuses a second copy."""
+        return f"{job_name}-{self}"
 
 
 @dataclass(frozen=True)
 class Exit:
+    """How a pod's container ended."""
+
     code: int
-    # The container runtime's word: Completed, Error, OOMKilled, StartError.
+    # The container runtime's reason, such as Completed, Error, OOMKilled or StartError.
     reason: str = ""
-    # To the nanosecond where the pod's own last line says so.
+    # An ISO time without a zone. It has nanoseconds if start.sh recorded it.
     time: str = ""
     last_lines: str = ""
 
 
 @dataclass(frozen=True)
-class Pod:
+class PodState:
+    """Times are in seconds since the epoch, and 0 means that a time is not set."""
+
     name: str
     member: Member
     uid: str = ""
     job_uid: str = ""
     attempt: int = 0
     created: int = 0
-    room: Resources = Resources()
+    requests: Resources = Resources()
     node: str = ""
-    address: str = ""
+    ip: str = ""
     running: bool = False
-    # When its container started.
-    started: int = 0
-    # It has passed its startup probe, if it has one.
+    # When the container started.
+    start_time: int = 0
+    # The pod has passed its startup probe, if it has one.
     listening: bool = False
+    # The value of the peers annotation; empty until the pod is released.
     peers: str = ""
-    # When its grace period ends, once it is being deleted.
-    deadline: int = 0
-    # It holds nothing any more.
+    # When the grace period ends, if the pod is being deleted.
+    deletion_time: int = 0
+    # The pod's phase is Succeeded or Failed, so it holds no resources.
     ended: bool = False
     exit: Exit | None = None
-    # How the cluster took it away, if it did. That is no fault of the user's code.
-    lost: str = ""
-    # What keeps it from running.
+    # How the cluster took the pod away, such as "was deleted". A loss is not the fault of the user's code.
+    loss: str = ""
+    # What keeps the pod from running, such as "has no node".
     obstacle: str = ""
-    # While it waits for a Secret or a key: the Secret and key of each of its variables that has one.
+    # While the pod waits for a Secret or a key, this holds each Secret and key that its variables name.
     awaited_secrets: frozenset[tuple[str, str]] = frozenset()
-    # The node on which kube-scheduler is preempting for it, and whether it has found no such node.
-    nominated: str = ""
-    stuck: bool = False
+    # The node on which kube-scheduler is preempting for the pod.
+    nominated_node: str = ""
+    # kube-scheduler has found no node for the pod, even by preempting.
+    unschedulable: bool = False
     preempted: bool = False
-    # It was evicted from a node that has stopped reporting, so nobody will say when it has stopped.
-    stranded: bool = False
+    # The pod was evicted from a node that has stopped reporting, so nothing will confirm that it has stopped.
+    node_unreachable: bool = False
+    # The pod was created after its attempt had started.
     joined: bool = False
 
     @property
@@ -76,97 +107,100 @@ class Pod:
         return self.exit is not None and self.exit.code != 0
 
 
-def read(item: Object) -> Pod:
-    metadata, status = item["metadata"], item.get("status", {})
-    labels = metadata["labels"]
+def read(pod: Object) -> PodState:
+    metadata, status = pod["metadata"], pod.get("status", {})
+    labels, annotations = metadata["labels"], metadata.get("annotations", {})
     container: Object = next(iter(status.get("containerStatuses", ())), {})
     state = container.get("state", {})
+    waiting = state.get("waiting", {})
     conditions = {condition["type"]: condition for condition in status.get("conditions", ())}
-    ending = _exit(state["terminated"]) if "terminated" in state else None
-    lost = "" if ending and ending.code == 0 else _loss(item, conditions, ending)
-    if lost and status.get("reason") == EVICTED and "DisruptionTarget" not in conditions:
-        # It outgrew a storage limit of its own, and would do so again in every free restart.
-        lost, ending = "", Exit(137, EVICTED, ending.time if ending else "", _said(status))
-    disruption = conditions.get("DisruptionTarget", {}).get("reason") if lost else ""
-    # With no readiness probe, only the node controller calls a started container unready.
-    silent = (
+    exit_ = _read_exit(state["terminated"]) if "terminated" in state else None
+    loss = "" if exit_ and exit_.code == 0 else _describe_loss(pod, conditions, exit_)
+    if loss and status.get("reason") == EVICTED and "DisruptionTarget" not in conditions:
+        # The pod outgrew its own storage limit. That counts as a crash: a loss is restarted for free, and
+        # the pod would be evicted again each time.
+        loss, exit_ = "", Exit(137, EVICTED, exit_.time if exit_ else "", _format_detail(status))
+    disruption = conditions.get("DisruptionTarget", {}).get("reason") if loss else ""
+    # Our pods have no readiness probe, so only the node controller marks a started container as not ready.
+    node_is_silent = (
         "running" in state
-        and container.get("started")
+        and bool(container.get("started"))
         and conditions.get("Ready", {}).get("status") == "False"
     )
-    return Pod(
+    awaits_secret = waiting.get("reason") == "CreateContainerConfigError"
+    return PodState(
         name=metadata["name"],
-        member=Member(labels.get(names.ROLE_LABEL, ""), _number(labels.get(names.RANK_LABEL, ""))),
+        member=Member(labels.get(names.ROLE_LABEL, ""), _parse_number(labels.get(names.RANK_LABEL, ""))),
         uid=metadata["uid"],
         job_uid=next((owner["uid"] for owner in metadata.get("ownerReferences", ())), ""),
-        attempt=_number(labels.get(names.ATTEMPT_LABEL, "")),
-        created=job_status.parse_time(metadata["creationTimestamp"]),
-        room=node_informer.requests_of(item["spec"]),
-        node=item["spec"].get("nodeName", ""),
-        address=status.get("podIP", ""),
+        attempt=_parse_number(labels.get(names.ATTEMPT_LABEL, "")),
+        created=parse_time(metadata["creationTimestamp"]),
+        requests=cluster_objects.pod_requests(pod["spec"]),
+        node=pod["spec"].get("nodeName", ""),
+        ip=status.get("podIP", ""),
         running="running" in state,
-        started=job_status.parse_time((state.get("running") or state.get("terminated", {})).get("startedAt")),
+        start_time=parse_time((state.get("running") or state.get("terminated", {})).get("startedAt")),
         listening=bool(container.get("started")),
-        peers=metadata.get("annotations", {}).get(PEERS, ""),
-        deadline=job_status.parse_time(metadata.get("deletionTimestamp")),
+        peers=annotations.get(PEERS_ANNOTATION, ""),
+        deletion_time=parse_time(metadata.get("deletionTimestamp")),
         ended=status.get("phase") in ("Succeeded", "Failed"),
-        exit=ending,
-        lost=lost,
-        obstacle=_obstacle(state.get("waiting", {}), conditions.get("PodScheduled", {})),
-        awaited_secrets=_secrets(item["spec"])
-        if state.get("waiting", {}).get("reason") == "CreateContainerConfigError"
-        else frozenset(),
-        nominated=status.get("nominatedNodeName", ""),
-        stuck=node_informer.is_stuck(item),
+        exit=exit_,
+        loss=loss,
+        obstacle=_describe_obstacle(waiting, conditions.get("PodScheduled", {})),
+        awaited_secrets=_read_secret_references(pod["spec"]) if awaits_secret else frozenset(),
+        nominated_node=status.get("nominatedNodeName", ""),
+        unschedulable=cluster_objects.is_unschedulable(pod),
         preempted=disruption == "PreemptionByScheduler",
-        stranded=disruption == "DeletionByTaintManager" and bool(silent),
-        joined=JOINED in metadata.get("annotations", {}),
+        node_unreachable=disruption == "DeletionByTaintManager" and node_is_silent,
+        joined=JOINED_ANNOTATION in annotations,
     )
 
 
-def _secrets(spec: Object) -> frozenset[tuple[str, str]]:
-    references = (
-        one.get("valueFrom", {}).get("secretKeyRef") for one in spec["containers"][0].get("env", ())
-    )
-    return frozenset((one["name"], one["key"]) for one in references if one)
+def _read_secret_references(spec: Object) -> frozenset[tuple[str, str]]:
+    variables = spec["containers"][0].get("env", ())
+    references = (variable.get("valueFrom", {}).get("secretKeyRef") for variable in variables)
+    return frozenset((reference["name"], reference["key"]) for reference in references if reference)
 
 
-def _number(text: str) -> int:
-    return int(text) if text.isdigit() else -1
+def _parse_number(label: str) -> int:
+    return int(label) if label.isdigit() else -1
 
 
-def _exit(terminated: Object) -> Exit:
+def _read_exit(terminated: Object) -> Exit:
     text, time = terminated.get("message", ""), terminated.get("finishedAt") or ""
-    if stamps := _STAMP.findall(text):
-        text, time = _STAMP.sub("", text), stamps[-1] or time
-    # A progress bar rewrites its line, and only the last state of it was ever seen.
-    lines = (line.rstrip().rpartition("\r")[2].expandtabs() for line in _ESCAPE.sub("", text).split("\n"))
-    kept = ["".join(filter(str.isprintable, line)) for line in lines if line.strip()][-_LAST_LINES:]
-    return Exit(terminated["exitCode"], terminated.get("reason", ""), time.removesuffix("Z"), "\n".join(kept))
+    if recorded_times := _EXIT_RECORD.findall(text):
+        text, time = _EXIT_RECORD.sub("", text), recorded_times[-1] or time
+    # A progress bar rewrites its line after each carriage return, so only the last version is kept.
+    text = _TERMINAL_ESCAPE.sub("", text)
+    lines = (line.rstrip().rpartition("\r")[2].expandtabs() for line in text.split("\n"))
+    printable = ["".join(filter(str.isprintable, line)) for line in lines if line.strip()]
+    last_lines = "\n".join(printable[-_LAST_LINES:])
+    return Exit(terminated["exitCode"], terminated.get("reason", ""), time.removesuffix("Z"), last_lines)
 
 
-def _loss(item: Object, conditions: dict[str, Object], ending: Exit | None) -> str:
-    status, disruption = item.get("status", {}), conditions.get("DisruptionTarget", {})
-    deleted = "deletionTimestamp" in item["metadata"]
-    if status.get("phase") == "Failed" and (status.get("reason") or not ending):
-        return f"was stopped by its node ({_said(status)})"
-    if disruption.get("status") == "True" and (deleted or status.get("phase") == "Failed"):
-        return f"was evicted ({_said(disruption)})"
-    if ending and ending.reason in ("ContainerStatusUnknown", "Unknown"):
+def _describe_loss(pod: Object, conditions: dict[str, Object], exit_: Exit | None) -> str:
+    status, disruption = pod.get("status", {}), conditions.get("DisruptionTarget", {})
+    is_deleted = "deletionTimestamp" in pod["metadata"]
+    if status.get("phase") == "Failed" and (status.get("reason") or not exit_):
+        return f"was stopped by its node ({_format_detail(status)})"
+    if disruption.get("status") == "True" and (is_deleted or status.get("phase") == "Failed"):
+        return f"was evicted ({_format_detail(disruption)})"
+    if exit_ and exit_.reason in ("ContainerStatusUnknown", "Unknown"):
         return "was lost by its node"
-    return "was deleted" if deleted else ""
+    return "was deleted" if is_deleted else ""
 
 
-def _obstacle(waiting: Object, scheduled: Object) -> str:
+def _describe_obstacle(waiting: Object, scheduled: Object) -> str:
     if scheduled.get("status") == "False":
-        return f"has no node ({_said(scheduled)})"
+        return f"has no node ({_format_detail(scheduled)})"
     if "Image" in waiting.get("reason", ""):
-        return f"cannot get its image ({_said(waiting)})"
+        return f"cannot get its image ({_format_detail(waiting)})"
     if waiting.get("reason", "ContainerCreating") != "ContainerCreating":
-        return f"cannot start ({_said(waiting)})"
+        return f"cannot start ({_format_detail(waiting)})"
     return ""
 
 
-def _said(fields: Object) -> str:
+def _format_detail(fields: Object) -> str:
+    """Put the `reason` and the `message` that Kubernetes gave on one line."""
     text = ": ".join(filter(None, (fields.get("reason"), fields.get("message")))) or "no reason was given"
-    return " ".join(text.split())[:400].rstrip(".")
+    return " ".join(text.split())[:_MAX_DETAIL_LENGTH].rstrip(".")

@@ -1,253 +1,325 @@
 """The reconciler: asks the state machine for a job's next step, and carries it out against the cluster."""
 
 import asyncio
-import dataclasses
+import logging
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
-from paddle_controller.jobs import events, log_archive, pod_builder, state_machine
+from paddle_controller.base.settings import APPLY_QUERY, Settings
+from paddle_controller.base.work_queue import WorkQueue
+from paddle_controller.jobs import log_archive, pod_builder, state_machine
 from paddle_controller.jobs.job_informer import JobInformer
 from paddle_controller.jobs.log_archive import LogFolder, LogFollowers
 from paddle_controller.jobs.observed import ObservedJob, Step
-from paddle_controller.jobs.pod_state import PEERS, Pod
+from paddle_controller.jobs.pod_state import PEERS_ANNOTATION, PodState
 from paddle_controller.jobs.scheduler_loop import SchedulerLoop
 from paddle_controller.jobs.storage_quota import StorageQuotaCheck
-from paddle_controller.settings import APPLY, Settings
-from paddle_controller.work_queue import Queue
+from paddle_controller.scheduler.model import JobKey
 from paddle_core import job_secrets, job_status, log_layout, names
 from paddle_core.job_spec import JobSpec
 from paddle_core.job_status import Phase, Reason, Status
-from paddle_core.kube.api import APPLY_PATCH, MERGE_PATCH, Api, ApiError, Object
-from paddle_core.kube.informer import Key
+from paddle_core.kube.api import APPLY_PATCH, MERGE_PATCH, Api, ApiError, Object, UnreachableError
+from paddle_core.training_job import TrainingJob
 
-# Most of a worker's time is spent waiting, and copying logs may take it for 20 s.
+logger = logging.getLogger(__name__)
+
+# There are many workers because each spends most of its time waiting, up to 20 s when it copies logs.
 _WORKERS = 32
-# The figures in a waiting job's message change with every pod in the cluster.
-_REWORDING_SECONDS = 5
-_SECRET_SECONDS = 3
+# The figures in a waiting job's message change with every pod in the cluster, so a change to the message
+# alone is written at most this often.
+_MESSAGE_UPDATE_SECONDS = 5
+_SECRET_POLL_SECONDS = 3
+_MAX_CREATE_ERROR_LENGTH = 500
+_MAX_EVENT_LENGTH = 1000
+# The reasons whose Events have the type Warning.
+_WARNING_REASONS = frozenset(
+    {
+        Reason.DEADLINE_EXCEEDED,
+        Reason.INVALID,
+        Reason.LOGS_NOT_KEPT,
+        Reason.NEVER_FITS,
+        Reason.NOT_BOUND,
+        Reason.OUT_OF_MEMORY,
+        Reason.OVER_LIMITS,
+        Reason.OVER_STORAGE_QUOTA,
+        Reason.POD_FAILED,
+        Reason.POD_LOST,
+        Reason.STALLED,
+        Reason.START_DEADLINE_EXCEEDED,
+    }
+)
 
 
 class JobReconciler:
     def __init__(
         self,
         api: Api,
-        watcher: JobInformer,
+        jobs: JobInformer,
         scheduler: SchedulerLoop,
         storage_check: StorageQuotaCheck,
         settings: Settings,
         is_tenant: Callable[[str], bool],
     ) -> None:
-        self.queue = Queue(self._reconcile, _WORKERS)
+        self._queue = WorkQueue(self._reconcile, _WORKERS)
         self._api = api
-        self._watcher = watcher
+        self._jobs = jobs
         self._scheduler = scheduler
         self._storage_check = storage_check
         self._settings = settings
         self._is_tenant = is_tenant
-        self._followers = LogFollowers(api)
-        self._refusals: dict[Key, str] = {}
-        self._written: dict[Key, float] = {}
-        watcher.listeners.append(self.queue.add)
-        scheduler.listeners.append(self.queue.add)
+        self._log_followers = LogFollowers(api)
+        self._create_errors: dict[JobKey, str] = {}
+        self._status_written_at: dict[JobKey, float] = {}
+        jobs.listeners.append(self._queue.add)
+        scheduler.listeners.append(self._queue.add)
 
     async def run(self) -> None:
         try:
-            await self.queue.run()
+            await self._queue.run()
         finally:
-            await self._followers.close()
+            await self._log_followers.close()
 
-    async def _reconcile(self, key: Key) -> None:
+    async def _reconcile(self, key: JobKey) -> None:
         await self._check_storage(key)
-        if (record := self._watcher.records.get(key)) is None:
-            # Kubernetes deletes what a job owned.
-            self._refusals.pop(key, None)
-            self._written.pop(key, None)
-            await self._followers.finish(key, ())
+        if (cached := self._jobs.cache.get(key)) is None:
+            # The job is gone, and Kubernetes deletes what it owned.
+            self._create_errors.pop(key, None)
+            self._status_written_at.pop(key, None)
+            await self._log_followers.finish(key, ())
             return
-        observed = dataclasses.replace(
-            self._watcher.observed(key),
+        job = cached.job
+        observed = replace(
+            self._jobs.observe(key),
             decision=self._scheduler.decision(key),
-            refusal=self._refusals.get(key, ""),
+            create_error=self._create_errors.get(key, ""),
         )
         step = state_machine.next_step(observed)
-        status, item = await self._keep_logs(key, record.item, observed, step), record.item
-        if pause := self._pause(key, record.status, status):
-            self.queue.add_after(key, pause)
+        await self._log_followers.finish(key, observed.pods)
+        status = await self._archive_logs(job, observed, step)
+        if delay := self._message_update_delay(key, observed.status, status):
+            self._queue.add_after(key, delay)
             return
-        if status.current and not observed.deleting:
-            item = await self._set_finalizer(item, True)
-        item = await self._write_status(item, status)
-        for notice in step.notices:
-            await events.record(self._api, item, notice.reason, notice.message)
 
-        await self._follow(key, observed, step)
-        await asyncio.gather(*(self._remove(key[0], pod) for pod in step.remove))
+        # The status is written before it is acted on, so a controller that dies here loses nothing.
+        if status.current and not job.deleting:
+            job = await self._set_finalizer(job, True)
+        job = await self._write_status(job, status)
+        for event in step.events:
+            await self._record_event(job, event.reason, event.message)
+        await self._apply_to_pods(job, observed, replace(step, status=status))
+        if status.reason not in (observed.status.reason, Reason.STOPPING):
+            await self._record_event(job, status.reason, status.message)
         if not status.current:
-            await self._drop_service(key)
-        elif observed.job and not status.current.ending:
-            await self._create(key, observed.job, dataclasses.replace(observed, status=status), step)
-        await asyncio.gather(*(self._release(key[0], pod, step.peers) for pod in step.release))
-        await self._announce(item, record.status, status)
-        if not status.current:
-            self._refusals.pop(key, None)
-            item = await self._set_finalizer(item, False)
+            self._create_errors.pop(key, None)
+            await self._set_finalizer(job, False)
         if step.expire:
-            await self._delete(names.jobs_path(*key), observed.uid)
-        wakes = [step.wake - time.time() + 0.01] if step.wake else []
-        starting = status.current and not (status.current.start_time or status.current.ending)
-        if starting and observed.job and await self._follow_secrets(key, observed.job, observed):
-            wakes.append(_SECRET_SECONDS)
-        if wakes:
-            self.queue.add_after(key, min(wakes))
+            await self._delete(names.jobs_path(*key), job.uid)
+
+        delays = [step.wake_at - time.time() + 0.01] if step.wake_at else []
+        is_starting = status.current and not (status.current.start_time or status.current.ending)
+        if is_starting and observed.spec and await self._check_awaited_secrets(observed, observed.spec):
+            delays.append(_SECRET_POLL_SECONDS)
+        if delays:
+            self._queue.add_after(key, min(delays))
         self._scheduler.notify(key)
 
-    async def _check_storage(self, key: Key) -> None:
-        """A job that is only restarting is let through: its own checkpoints may be what filled the home."""
-        record, obstacle = self._watcher.records.get(key), None
-        if record and record.status.phase == Phase.PENDING and not record.status.current:
-            obstacle = await self._storage_check.obstacle(key[0])
-        if obstacle != self._watcher.storage.pop(key, None):
+    async def _check_storage(self, key: JobKey) -> None:
+        """Hold back a pending job whose home is over its quota.
+
+        A job that is only restarting is let through, since its own checkpoints may have filled the home.
+        """
+        cached, hold = self._jobs.cache.get(key), None
+        if cached and cached.job.status.phase == Phase.PENDING and not cached.job.status.current:
+            hold = await self._storage_check.check(cached.job.namespace)
+        if hold != self._jobs.storage_holds.pop(key, None):
             self._scheduler.notify(key)
-        if obstacle:
-            self._watcher.storage[key] = obstacle
+        if hold:
+            self._jobs.storage_holds[key] = hold
 
-    def _pause(self, key: Key, old: Status, new: Status) -> float:
-        if new.current or new == old or dataclasses.replace(new, message=old.message) != old:
+    # The job's own object.
+
+    def _message_update_delay(self, key: JobKey, old: Status, new: Status) -> float:
+        """How long to put off writing a waiting job's status in which only the message has changed."""
+        if new.current or new == old or replace(new, message=old.message) != old:
             return 0
-        return max(0, self._written.get(key, 0) + _REWORDING_SECONDS - time.monotonic())
+        return max(0, self._status_written_at.get(key, 0) + _MESSAGE_UPDATE_SECONDS - time.monotonic())
 
-    def _log_folder(self, key: Key, observed: ObservedJob) -> LogFolder:
-        current, folder = observed.status.current, log_layout.folder(key[1], observed.uid)
-        pods = max(len(observed.made), current.trainers + current.pservers if current else 0)
-        return LogFolder(self._settings.storage_dir, key[0], folder, pods)
-
-    async def _follow(self, key: Key, observed: ObservedJob, step: Step) -> None:
-        going = (*step.remove, *(pod for pod in observed.made if pod.deadline))
-        talking = [
-            pod
-            for pod in going
-            if pod.job_uid == observed.uid and pod.running and pod.peers and not pod.stranded
-        ]
-        if talking and self._is_tenant(key[0]):
-            await self._followers.follow(key, self._log_folder(key, observed), talking)
-
-    async def _keep_logs(self, key: Key, item: Object, observed: ObservedJob, step: Step) -> Status:
-        await self._followers.finish(key, observed.pods)
-        if not step.keep_logs or not self._is_tenant(key[0]):
-            return step.status
-        log_folder = self._log_folder(key, observed)
-        outcome = await log_archive.archive(self._api, log_folder, step.keep_logs)
-        if outcome.fault:
-            message = f"Kept {outcome.kept} of {len(step.keep_logs)} logs: {outcome.fault}."
-            await events.record(self._api, item, Reason.LOGS_NOT_KEPT, message)
-        path = "/".join((names.home_path(self._settings.datacenter, key[0]), log_folder.folder))
-        return dataclasses.replace(step.status, logs=path) if outcome.kept else step.status
-
-    async def _set_finalizer(self, item: Object, wanted: bool) -> Object:
-        metadata = item["metadata"]
-        held = metadata.get("finalizers", [])
-        if (names.FINALIZER in held) == wanted:
-            return item
-        finalizers = [*held, names.FINALIZER] if wanted else [one for one in held if one != names.FINALIZER]
-        patch = {"metadata": {"resourceVersion": metadata["resourceVersion"], "finalizers": finalizers}}
-        path = names.jobs_path(metadata["namespace"], metadata["name"])
-        item = await self._api.call("PATCH", path, patch, content_type=MERGE_PATCH)
+    async def _set_finalizer(self, job: TrainingJob, is_wanted: bool) -> TrainingJob:
+        finalizers = job.manifest["metadata"].get("finalizers", [])
+        if (names.FINALIZER in finalizers) == is_wanted:
+            return job
+        others = [finalizer for finalizer in finalizers if finalizer != names.FINALIZER]
+        finalizers = [*others, names.FINALIZER] if is_wanted else others
+        patch = {"metadata": {"resourceVersion": job.resource_version, "finalizers": finalizers}}
+        path = names.jobs_path(job.namespace, job.name)
+        written = await self._api.call("PATCH", path, patch, content_type=MERGE_PATCH)
         # Removing the last finalizer deletes the job, but the response still looks like a stored job.
-        if "deletionTimestamp" not in metadata:
-            self._watcher.jobs_informer.offer(item)
-        return item
+        if not job.deleting:
+            self._jobs.job_watch.offer(written)
+        return TrainingJob.read(written)
 
-    async def _write_status(self, item: Object, new: Status) -> Object:
-        """Fails with a conflict if the job has changed since it was seen, and then nothing more is done."""
-        fields, metadata = job_status.write(new, item, time.time()), item["metadata"]
-        # A new job's first status is the scheduler's answer, which is moments away.
-        if fields == item.get("status") or new == Status():
-            return item
-        path = names.jobs_path(metadata["namespace"], metadata["name"])
-        item = await self._api.call("PUT", f"{path}/status", item | {"status": fields})
-        self._watcher.jobs_informer.offer(item)
-        self._written[metadata["namespace"], metadata["name"]] = time.monotonic()
-        return item
+    async def _write_status(self, job: TrainingJob, status: Status) -> TrainingJob:
+        """Store the status. If the job has changed since it was observed, a conflict ends the whole step."""
+        fields = job_status.write(status, job.manifest, time.time())
+        # An empty status is not written. A new job's first is the scheduler's answer, which is moments away.
+        if fields == job.manifest.get("status") or status == Status():
+            return job
+        path = f"{names.jobs_path(job.namespace, job.name)}/status"
+        written = await self._api.call("PUT", path, job.manifest | {"status": fields})
+        self._jobs.job_watch.offer(written)
+        self._status_written_at[job.namespace, job.name] = time.monotonic()
+        return TrainingJob.read(written)
 
-    async def _announce(self, item: Object, old: Status, new: Status) -> None:
-        if new.reason not in (old.reason, Reason.STOPPING):
-            await events.record(self._api, item, new.reason, new.message)
-
-    async def _drop_service(self, key: Key) -> None:
-        if found := self._watcher.services.objects.get(key):
-            await self._delete(_service_path(key), found["metadata"]["uid"])
-
-    async def _ensure_service(self, key: Key, job: JobSpec) -> None:
-        found, wanted = self._watcher.services.objects.get(key), pod_builder.service(job)
-        if not found or found["metadata"].get("ownerReferences") != wanted["metadata"]["ownerReferences"]:
-            path = _service_path(key)
-            made = await self._api.call("PATCH", path, wanted, query=APPLY, content_type=APPLY_PATCH)
-            self._watcher.services.offer(made)
-
-    async def _create(self, key: Key, job: JobSpec, observed: ObservedJob, step: Step) -> None:
-        membership, joins = observed.membership, bool(observed.attempt.start_time)
+    async def _record_event(self, job: TrainingJob, reason: Reason, message: str) -> None:
+        """Record an Event for `kubectl describe`. A failure is only logged: the status says the same."""
+        now = job_status.format_time(time.time())
+        reference = {"namespace": job.namespace, "name": job.name, "uid": job.uid}
+        event = {
+            "metadata": {"name": f"{job.name[:200]}.{time.time_ns():x}"},
+            "involvedObject": {"apiVersion": names.API_VERSION, "kind": names.KIND, **reference},
+            "type": "Warning" if reason in _WARNING_REASONS else "Normal",
+            "reason": reason.value,
+            "message": message[:_MAX_EVENT_LENGTH],
+            "source": {"component": "paddle-controller"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
         try:
-            if not membership.alone:
-                await self._ensure_service(key, job)
-            index = await self._secret_index(job) if step.create else {}
+            # A namespace that is being deleted answers 403 to anything new.
+            await self._api.unless(403, "POST", _path(job.namespace, "events"), event)
+        except (ApiError, UnreachableError) as error:
+            logger.warning("cannot record an event for %s/%s: %s", job.namespace, job.name, error)
+
+    # The job's logs.
+
+    def _log_folder(self, job: TrainingJob, observed: ObservedJob) -> LogFolder:
+        current = observed.status.current
+        pod_count = max(len(observed.attempt_pods), current.trainers + current.pservers if current else 0)
+        return LogFolder(self._settings.storage_dir, job.namespace, log_layout.job_folder(job), pod_count)
+
+    async def _archive_logs(self, job: TrainingJob, observed: ObservedJob, step: Step) -> Status:
+        """Copy the logs that the step names, and return its status with their folder filled in."""
+        if not step.archive_logs or not self._is_tenant(job.namespace):
+            return step.status
+        folder = self._log_folder(job, observed)
+        result = await log_archive.archive(self._api, folder, step.archive_logs)
+        if result.error:
+            message = f"Kept {result.archived} of {len(step.archive_logs)} logs: {result.error}."
+            await self._record_event(job, Reason.LOGS_NOT_KEPT, message)
+        path = f"{names.home_path(self._settings.datacenter, job.namespace)}/{folder.path}"
+        return replace(step.status, logs=path) if result.archived else step.status
+
+    async def _follow_terminating_logs(self, job: TrainingJob, observed: ObservedJob, step: Step) -> None:
+        terminating = (*step.delete, *(pod for pod in observed.attempt_pods if pod.deletion_time))
+        still_writing = [
+            pod
+            for pod in terminating
+            if pod.job_uid == job.uid and pod.running and pod.peers and not pod.node_unreachable
+        ]
+        if still_writing and self._is_tenant(job.namespace):
+            folder = self._log_folder(job, observed)
+            await self._log_followers.follow((job.namespace, job.name), folder, still_writing)
+
+    # The job's pods and its Service.
+
+    async def _apply_to_pods(self, job: TrainingJob, observed: ObservedJob, step: Step) -> None:
+        await self._follow_terminating_logs(job, observed, step)
+        await asyncio.gather(*(self._delete_pod(job.namespace, pod) for pod in step.delete))
+        if not step.status.current:
+            await self._delete_service(job)
+        elif observed.spec and not step.status.current.ending:
+            await self._create_pods(replace(observed, status=step.status), observed.spec, step)
+        await asyncio.gather(*(self._release_pod(job.namespace, pod, step.peers) for pod in step.release))
+
+    async def _create_pods(self, observed: ObservedJob, spec: JobSpec, step: Step) -> None:
+        key, membership = (spec.namespace, spec.name), observed.membership
+        try:
+            if not membership.is_single_pod:
+                await self._ensure_service(spec)
+            secret_index = await self._read_secret_index(spec) if step.create else {}
             if step.create:
-                maps = f"/api/v1/namespaces/{job.namespace}/configmaps"
-                await self._api.unless(409, "POST", maps, pod_builder.library(job))
+                library = pod_builder.build_library(spec)
+                await self._api.unless(409, "POST", _path(spec.namespace, "configmaps"), library)
             for member in step.create:
-                pod = pod_builder.pod(
-                    job,
+                pod = pod_builder.build_pod(
+                    spec,
                     membership,
                     member,
                     observed.status.attempt,
                     self._settings,
-                    joins=joins,
-                    secret_index=index,
+                    joins_late=bool(observed.attempt.start_time),
+                    secret_index=secret_index,
                 )
-                made = await self._api.call("POST", f"/api/v1/namespaces/{job.namespace}/pods", pod)
-                self._watcher.pods_informer.offer(made)
+                self._jobs.pod_watch.offer(await self._api.call("POST", _path(spec.namespace, "pods"), pod))
         except ApiError as error:
             if not step.create or error.code == 429:
                 raise
-            # The next step puts this in the status, where the job's owner will look. A 500 counts too:
-            # that is what an admission webhook gives for as long as it is down.
-            self._refusals[key] = " ".join(error.message.split())[:500]
+            # The next step puts this in the status, where the job's owner will look. A 500 counts too,
+            # because an admission webhook causes one for as long as it is down.
+            self._create_errors[key] = " ".join(error.message.split())[:_MAX_CREATE_ERROR_LENGTH]
         else:
-            self._refusals.pop(key, None)
+            self._create_errors.pop(key, None)
 
-    async def _secret_index(self, job: JobSpec) -> dict[str, str]:
-        path = f"/api/v1/namespaces/{job.namespace}/configmaps/{job_secrets.INDEX}"
-        found = await self._api.find(path) if any(variable.secret for variable in job.env) else None
-        return dict((found or {}).get("data", {}))
+    async def _read_secret_index(self, spec: JobSpec) -> dict[str, str]:
+        if not any(variable.secret for variable in spec.env):
+            return {}
+        index = await self._api.find(_path(spec.namespace, "configmaps", job_secrets.INDEX))
+        return dict((index or {}).get("data", {}))
 
-    async def _follow_secrets(self, key: Key, job: JobSpec, observed: ObservedJob) -> bool:
-        """Has a pod made again if the key that it waits for was stored in another Secret than it names.
+    async def _check_awaited_secrets(self, observed: ObservedJob, spec: JobSpec) -> bool:
+        """Delete each pod whose awaited key was stored in another Secret, so that it is created again.
 
-        Returns whether any pod waits, since nothing tells of a stored key.
+        Return whether any pod waits for a key. The caller then polls, since no watch reports a stored key.
         """
-        waiting = [pod for pod in observed.own.values() if pod.awaited_secrets and not pod.deadline]
-        index = await self._secret_index(job) if waiting else {}
-        wanted = {pod_builder.secret_reference(one, index) for one in job.env if one.secret}
+        waiting = [
+            pod for pod in observed.member_pods.values() if pod.awaited_secrets and not pod.deletion_time
+        ]
+        if not waiting:
+            return False
+        index = await self._read_secret_index(spec)
+        references = {
+            pod_builder.secret_reference(variable, index) for variable in spec.env if variable.secret
+        }
         for pod in waiting:
-            if not pod.awaited_secrets <= wanted:
-                await self._remove(key[0], pod)
-        return bool(waiting)
+            if not pod.awaited_secrets <= references:
+                await self._delete_pod(spec.namespace, pod)
+        return True
 
-    async def _release(self, namespace: str, pod: Pod, peers: str) -> None:
-        patch = {"metadata": {"uid": pod.uid, "annotations": {PEERS: peers}}}
-        path = f"/api/v1/namespaces/{namespace}/pods/{pod.name}"
+    async def _release_pod(self, namespace: str, pod: PodState, peers: str) -> None:
+        patch = {"metadata": {"uid": pod.uid, "annotations": {PEERS_ANNOTATION: peers}}}
+        path = _path(namespace, "pods", pod.name)
         if written := await self._api.unless(404, "PATCH", path, patch, content_type=MERGE_PATCH):
-            self._watcher.pods_informer.offer(written)
+            self._jobs.pod_watch.offer(written)
 
-    async def _remove(self, namespace: str, pod: Pod) -> None:
-        """A pod that is asked for a second time has outstayed its grace period."""
-        force = {"gracePeriodSeconds": 0} if pod.deadline else {}
-        gone = await self._delete(f"/api/v1/namespaces/{namespace}/pods/{pod.name}", pod.uid, **force)
-        if gone and gone["metadata"].get("deletionGracePeriodSeconds"):
-            self._watcher.pods_informer.offer(gone)
+    async def _delete_pod(self, namespace: str, pod: PodState) -> None:
+        """A step names a terminating pod only once it has outstayed its grace period, so force is used."""
+        options = {"gracePeriodSeconds": 0} if pod.deletion_time else {}
+        deleted = await self._delete(_path(namespace, "pods", pod.name), pod.uid, **options)
+        if deleted and deleted["metadata"].get("deletionGracePeriodSeconds"):
+            self._jobs.pod_watch.offer(deleted)
+
+    async def _ensure_service(self, spec: JobSpec) -> None:
+        existing = self._jobs.service_watch.objects.get((spec.namespace, spec.name))
+        service = pod_builder.build_service(spec)
+        if (
+            not existing
+            or existing["metadata"].get("ownerReferences") != service["metadata"]["ownerReferences"]
+        ):
+            path = _path(spec.namespace, "services", spec.name)
+            written = await self._api.call(
+                "PATCH", path, service, query=APPLY_QUERY, content_type=APPLY_PATCH
+            )
+            self._jobs.service_watch.offer(written)
+
+    async def _delete_service(self, job: TrainingJob) -> None:
+        if service := self._jobs.service_watch.objects.get((job.namespace, job.name)):
+            await self._delete(_path(job.namespace, "services", job.name), service["metadata"]["uid"])
 
     async def _delete(self, path: str, uid: str, **options: int) -> Object | None:
         return await self._api.unless(404, "DELETE", path, {"preconditions": {"uid": uid}, **options})
 
 
-def _service_path(key: Key) -> str:
-    return f"/api/v1/namespaces/{key[0]}/services/{key[1]}"
+def _path(namespace: str, *parts: str) -> str:
+    return "/".join(("/api/v1/namespaces", namespace, *parts))

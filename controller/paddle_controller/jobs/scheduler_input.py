@@ -1,80 +1,93 @@
 """Converts an observed job into the scheduler's input: a pending job or an admitted one. No I/O."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from paddle_controller.jobs import resize
-from paddle_controller.jobs.members import PSERVER, TRAINER, Member
 from paddle_controller.jobs.observed import ObservedJob
-from paddle_controller.jobs.pod_state import Pod
-from paddle_controller.scheduler.model import AdmittedJob, ElasticRange, PendingJob, Resources
+from paddle_controller.jobs.pod_state import PSERVER, TRAINER, Member, PodState
+from paddle_controller.scheduler.model import AdmittedJob, ElasticRange, JobKey, PendingJob, Resources
 from paddle_core.job_spec import JobSpec
 from paddle_core.job_status import Status
-from paddle_core.kube.informer import Key
 
 
-def build_pending_job(key: Key, job: JobSpec, status: Status, since: int) -> PendingJob:
-    trainer, pserver = Resources.of(job.trainer.requests), Resources.of(job.pserver.requests)
-    most = (
-        min(job.max_trainers, status.next_trainers or job.max_trainers) if job.resizable else job.min_trainers
-    )
+def build_pending_job(key: JobKey, spec: JobSpec, status: Status, waiting_since: int) -> PendingJob:
+    maximum = min(spec.max_trainers, status.next_trainers or spec.max_trainers)
     return PendingJob(
-        key, since, trainer, job.min_trainers, pserver, job.pservers, job.placement, most, job.resizes_live
+        key=key,
+        waiting_since=waiting_since,
+        trainer=Resources.of(spec.trainer.requests),
+        min_trainers=spec.min_trainers,
+        pserver=Resources.of(spec.pserver.requests),
+        pservers=spec.pservers,
+        placement=spec.placement,
+        max_trainers=maximum if spec.resizable else spec.min_trainers,
+        resizes_live=spec.resizes_live,
     )
 
 
-def build_orphans(key: Key, pods: list[Pod]) -> AdmittedJob | None:
-    """Pods that no attempt accounts for. They are on their way out."""
-    leaving = tuple((pod.node, pod.room) for pod in pods if not pod.ended)
-    return AdmittedJob(key, leaving=leaving) if leaving else None
+def build_orphans(key: JobKey, pods: Iterable[PodState]) -> AdmittedJob | None:
+    """Account for pods that belong to no attempt. They are being deleted, but still hold resources."""
+    terminating = tuple((pod.node, pod.requests) for pod in pods if not pod.ended)
+    return AdmittedJob(key, terminating=terminating) if terminating else None
 
 
-def build_admitted_job(key: Key, observed: ObservedJob) -> AdmittedJob | None:
-    job = observed.job
-    if not (job and observed.status.current) or not (members := _members(observed)):
-        return build_orphans(key, list(observed.pods))
-    # The pods of an attempt that is ending stand in for those of the next, so that nobody grows into the gap.
-    pods = {member: pod for member in members if (pod := observed.own.get(member)) and not pod.ended}
-    elastic_range = _build_elastic_range(observed, job, pods)
-    extras = set(resize.list_extras(observed, job)) if elastic_range else set()
+def build_admitted_job(key: JobKey, observed: ObservedJob) -> AdmittedJob | None:
+    """Describe the resources that the job holds, or return None if it holds none."""
+    spec = observed.spec
+    if not (spec and observed.status.current) or not (members := _members_needing_resources(observed)):
+        return build_orphans(key, observed.pods)
+    # While the job restarts to resize, its old pods stand in for the new ones, so that no other job grows
+    # into the gap.
+    pods = {member: pod for member in members if (pod := observed.member_pods.get(member)) and not pod.ended}
+    elastic_range = _build_elastic_range(observed, spec, pods)
+    extras = set(resize.list_extras(observed, spec)) if elastic_range else set()
     bound, unbound = [], Counter[Resources]()
     for member in members:
         if member in extras:
             continue
-        if (pod := pods.get(member)) and (pod.node or pod.nominated):
-            bound.append((pod.node or pod.nominated, pod.room))
+        if (pod := pods.get(member)) and (node := pod.node or pod.nominated_node):
+            bound.append((node, pod.requests))
         else:
-            unbound[Resources.of((job.pserver if member.role == PSERVER else job.trainer).requests)] += 1
-    leaving = tuple(
-        (pod.node, pod.room) for pod in observed.pods if not pod.ended and pods.get(pod.member) is not pod
-    )
-    stuck = any(pod.stuck for member, pod in pods.items() if member not in extras)
+            unbound[Resources.of((spec.pserver if member.role == PSERVER else spec.trainer).requests)] += 1
+    terminating = (pod for pod in observed.pods if not pod.ended and pods.get(pod.member) is not pod)
     return AdmittedJob(
-        key, tuple(bound), tuple(unbound.items()), job.placement, leaving, elastic_range, stuck
+        key=key,
+        bound=tuple(bound),
+        unbound=tuple(unbound.items()),
+        placement=spec.placement,
+        terminating=tuple((pod.node, pod.requests) for pod in terminating),
+        elastic_range=elastic_range,
+        unschedulable=any(pod.unschedulable for member, pod in pods.items() if member not in extras),
     )
 
 
-def _members(observed: ObservedJob) -> list[Member]:
-    """The places that the job needs room for."""
+def _members_needing_resources(observed: ObservedJob) -> list[Member]:
     attempt, membership = observed.attempt, observed.membership
     if attempt.ending:
-        coming = [Member(TRAINER, rank) for rank in range(attempt.ending.trainers)]
-        return membership.of(PSERVER) + coming if coming else []
-    done = {Member(TRAINER, rank) for rank in attempt.succeeded}
-    return [member for member in membership.members() if member not in done]
+        next_trainers = [Member(TRAINER, rank) for rank in range(attempt.ending.trainers)]
+        return membership.with_role(PSERVER) + next_trainers if next_trainers else []
+    succeeded = {Member(TRAINER, rank) for rank in attempt.succeeded}
+    return [member for member in membership.members() if member not in succeeded]
 
 
-def _build_elastic_range(observed: ObservedJob, job: JobSpec, pods: dict[Member, Pod]) -> ElasticRange | None:
-    attempt = observed.attempt
-    if not resize.can_change(observed, job) or job.min_trainers == job.max_trainers == attempt.trainers:
+def _build_elastic_range(
+    observed: ObservedJob, spec: JobSpec, pods: dict[Member, PodState]
+) -> ElasticRange | None:
+    attempt, can_grow = observed.attempt, resize.can_grow(observed)
+    if not resize.can_resize(observed, spec) or spec.min_trainers == spec.max_trainers == attempt.trainers:
         return None
-    calm = observed.now >= resize.cooldown_end(observed, job) and bool(job.resizes_live or attempt.start_time)
+    has_cooled_down = observed.now >= resize.cooldown_end(observed, spec)
+    is_settled = has_cooled_down and bool(spec.resizes_live or attempt.start_time)
     return ElasticRange(
-        Resources.of(job.trainer.requests),
-        min(job.min_trainers, attempt.trainers) if not resize.can_grow(observed) else job.min_trainers,
-        job.max_trainers,
-        attempt.trainers,
-        tuple(pods[member].node if member in pods else "" for member in resize.list_extras(observed, job)),
-        job.resizes_live,
-        grows=calm and resize.can_grow(observed),
-        shares=calm or job.resizes_live,
+        trainer=Resources.of(spec.trainer.requests),
+        min_trainers=spec.min_trainers if can_grow else min(spec.min_trainers, attempt.trainers),
+        max_trainers=spec.max_trainers,
+        trainers=attempt.trainers,
+        extras=tuple(
+            pods[extra].node if extra in pods else "" for extra in resize.list_extras(observed, spec)
+        ),
+        resizes_live=spec.resizes_live,
+        may_grow=is_settled and can_grow,
+        may_donate=is_settled or spec.resizes_live,
     )

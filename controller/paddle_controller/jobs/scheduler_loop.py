@@ -1,20 +1,20 @@
-"""Runs a scheduling cycle whenever the cluster changes, and queues each job whose decision has changed."""
+"""Runs a scheduling cycle whenever the cluster changes, and reports each job whose decision has changed."""
 
 import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from paddle_controller.informers.limits_informer import LimitsInformer
+from paddle_controller.informers.node_informer import NodeInformer
 from paddle_controller.jobs import scheduler_input, state_machine
-from paddle_controller.jobs.job_informer import CachedJob, JobInformer
-from paddle_controller.limits_informer import LimitsInformer
-from paddle_controller.node_informer import NodeInformer
+from paddle_controller.jobs.job_informer import JobInformer
 from paddle_controller.scheduler import cycle
-from paddle_controller.scheduler.model import AdmittedJob, Cluster, Decision, PendingJob, Resources
-from paddle_core.kube.informer import Key
+from paddle_controller.scheduler.model import AdmittedJob, Cluster, Decision, JobKey, PendingJob, Resources
+from paddle_core.training_job import TrainingJob
 
 _MIN_PAUSE_SECONDS = 0.02
-# Planning gets at most a fifth of the controller's time, however large the cluster.
+# The pause after a cycle is this many times its length, so scheduling takes at most a fifth of the time.
 _PAUSE_RATIO = 4
 
 
@@ -27,105 +27,110 @@ class SchedulerLoop:
         is_tenant: Callable[[str], bool],
         patience_seconds: int,
     ) -> None:
-        self.listeners: list[Callable[[Key], None]] = []
+        # Each listener is called with the key of a job whose decision has changed.
+        self.listeners: list[Callable[[JobKey], None]] = []
         self._jobs = jobs
         self._nodes = nodes
         self._limits = limits
         self._is_tenant = is_tenant
         self._patience_seconds = patience_seconds
         self._wakeup = asyncio.Event()
-        self._changed: set[Key] = set()
-        self._pending_jobs: dict[Key, PendingJob] = {}
-        self._admitted_jobs: dict[Key, AdmittedJob] = {}
-        # Each is for one version of one job. A decision to start or resize holds until the job acts on it.
-        self._decisions: dict[Key, tuple[object, Decision]] = {}
+        self._changed_jobs: set[JobKey] = set()
+        self._pending_jobs: dict[JobKey, PendingJob] = {}
+        self._admitted_jobs: dict[JobKey, AdmittedJob] = {}
+        # Each decision is for one version of a job. One to start or resize stands until the job acts on it.
+        self._decisions: dict[JobKey, tuple[object, Decision]] = {}
         jobs.listeners.append(self.notify)
         nodes.listeners.append(self.notify)
         limits.listeners.append(self.notify)
 
-    def notify(self, key: Key | None = None) -> None:
+    def notify(self, key: JobKey | None = None) -> None:
+        """Ask for a cycle, because this job or the cluster has changed."""
         if key:
-            self._changed.add(key)
+            self._changed_jobs.add(key)
         self._wakeup.set()
 
-    def decision(self, key: Key) -> Decision | None:
+    def decision(self, key: JobKey) -> Decision | None:
+        """The job's decision, unless it was made for an earlier version of the job."""
         version, decision = self._decisions.get(key, (None, None))
-        record = self._jobs.records.get(key)
-        return decision if record and version == _version(record) else None
+        cached = self._jobs.cache.get(key)
+        return decision if cached and version == _scheduling_version(cached.job) else None
 
     async def run(self) -> None:
         while True:
             await self._wakeup.wait()
             self._wakeup.clear()
             began = time.process_time()
-            self._plan()
+            self._run_cycle()
             await asyncio.sleep(max(_MIN_PAUSE_SECONDS, (time.process_time() - began) * _PAUSE_RATIO))
 
-    def _plan(self) -> None:
-        while self._changed:
-            self._refresh_job(self._changed.pop())
+    def _run_cycle(self) -> None:
+        while self._changed_jobs:
+            self._refresh_job(self._changed_jobs.pop())
         admitted_jobs = list(self._admitted_jobs.values())
-        asking = [*self._pending_jobs, *(one.key for one in admitted_jobs if one.elastic_range)]
-        if not asking:
+        undecided = [*self._pending_jobs, *(job.key for job in admitted_jobs if job.elastic_range)]
+        if not undecided:
             return
-        quotas = {name: self._quota(name) for name in {key[0] for key in asking} if self._is_tenant(name)}
-        cluster = Cluster(self._nodes.nodes(), quotas, admitted_jobs, list(self._nodes.foreign_pods.values()))
-        overdue = time.time() - self._patience_seconds - 1
-        decisions = cycle.plan(cluster, self._pending_jobs.values(), lambda one: one.since < overdue)
+        namespaces = filter(self._is_tenant, {namespace for namespace, _ in undecided})
+        quotas = {namespace: self._quota_for_jobs(namespace) for namespace in namespaces}
+        cluster = Cluster(self._nodes.nodes(), quotas, admitted_jobs, list(self._nodes.pending_pods.values()))
+        overdue_before = time.time() - self._patience_seconds - 1
+        decisions = cycle.plan(
+            cluster, self._pending_jobs.values(), lambda job: job.waiting_since < overdue_before
+        )
         for key, decision in decisions.items():
-            if decision != self.decision(key) and not self._is_order(key):
-                self._decisions[key] = _version(self._jobs.records[key]), decision
-                self._changed.add(key)
+            if decision != self.decision(key) and not self._is_told_to_change(key):
+                self._decisions[key] = _scheduling_version(self._jobs.cache[key].job), decision
+                self._changed_jobs.add(key)
                 for listener in self.listeners:
                     listener(key)
 
-    def _quota(self, namespace: str) -> Resources:
+    def _quota_for_jobs(self, namespace: str) -> Resources:
         quota = self._limits.current.of(namespace).quota
-        return Resources.of(quota.amounts, quota.pods).plus(self._nodes.by_namespace[namespace], -1)
+        return Resources.of(quota.amounts, quota.pods).plus(self._nodes.requests_by_namespace[namespace], -1)
 
-    def _is_order(self, key: Key) -> bool:
-        """Whether the job's decision tells it to start or to change size."""
+    def _is_told_to_change(self, key: JobKey) -> bool:
+        """Whether the job's decision tells it to start or to resize."""
         if not (decision := self.decision(key)):
             return False
-        current = self._jobs.records[key].status.current
+        current = self._jobs.cache[key].job.status.current
         return decision.trainers != (current.trainers if current else 0)
 
-    def _refresh_job(self, key: Key) -> None:
+    def _refresh_job(self, key: JobKey) -> None:
+        """Rebuild the scheduler's input for one job, and drop its decision if it needs none."""
         self._pending_jobs.pop(key, None)
         self._admitted_jobs.pop(key, None)
-        if not (record := self._jobs.records.get(key)):
-            admitted_job = scheduler_input.build_orphans(key, list(self._jobs.pods.get(key, {}).values()))
+        if not (cached := self._jobs.cache.get(key)):
+            admitted = scheduler_input.build_orphans(key, self._jobs.pods.get(key, {}).values())
         else:
-            observed = self._jobs.observed(key)
+            observed = self._jobs.observe(key)
             if not observed.status.current and not state_machine.is_schedulable(observed):
                 self._decisions.pop(key, None)
-            if self._is_order(key):
-                # The job may be writing its answer at this moment, so it counts as given.
-                observed = replace(
-                    observed,
-                    status=state_machine.next_step(replace(observed, decision=self.decision(key))).status,
-                )
-            if observed.job and state_machine.is_schedulable(observed):
-                since = record.status.waiting_since or record.created
+            if self._is_told_to_change(key):
+                # The reconciler may be writing the new status at this moment, so count it as written.
+                step = state_machine.next_step(replace(observed, decision=self.decision(key)))
+                observed = replace(observed, status=step.status)
+            if observed.spec and state_machine.is_schedulable(observed):
+                waiting_since = cached.job.status.waiting_since or cached.job.created
                 self._pending_jobs[key] = scheduler_input.build_pending_job(
-                    key, observed.job, observed.status, since
+                    key, observed.spec, observed.status, waiting_since
                 )
-            admitted_job = scheduler_input.build_admitted_job(key, observed)
-        if admitted_job:
-            self._admitted_jobs[key] = admitted_job
-        if not (
-            key in self._pending_jobs or (admitted_job and admitted_job.elastic_range) or self._is_order(key)
-        ):
+            admitted = scheduler_input.build_admitted_job(key, observed)
+        if admitted:
+            self._admitted_jobs[key] = admitted
+        is_elastic = admitted and admitted.elastic_range
+        if not (key in self._pending_jobs or is_elastic or self._is_told_to_change(key)):
             self._decisions.pop(key, None)
 
 
-def _version(record: CachedJob) -> object:
-    metadata, current = record.item["metadata"], record.status.current
-    size = current and (
-        current.trainers,
-        current.vacant,
-        current.held_until,
-        current.succeeded,
-        current.ending,
+def _scheduling_version(job: TrainingJob) -> object:
+    """The parts of a job that a decision depends on. A change to any of them voids the decision."""
+    attempt = job.status.current
+    size = attempt and (
+        attempt.trainers,
+        attempt.vacant,
+        attempt.held_until,
+        attempt.succeeded,
+        attempt.ending,
     )
-    return metadata["uid"], metadata["generation"], record.status.attempt, size
+    return job.uid, job.generation, job.status.attempt, size

@@ -1,20 +1,20 @@
-# Process 1 of every job pod. $1 is the working folder and $2 is the user's shell line.
-# It needs no more than a POSIX shell, sleep and mkdir. Its variables start with _, to keep clear of the job's env.
+# This script is process 1 of every job pod. $1 is the working folder and $2 is the user's shell line.
+# It needs only a POSIX shell, sleep and mkdir. Its variables start with _ so that they cannot clash with the job's.
 
-say() { echo "[paddlecloud] $*" >&2; }
-pause() { sleep 0.2 2>/dev/null || sleep 1; }
-has() { command -v "$1" >/dev/null 2>&1; }
+log() { echo "[paddlecloud] $*" >&2; }
+sleep_briefly() { sleep 0.2 2>/dev/null || sleep 1; }
+has_command() { command -v "$1" >/dev/null 2>&1; }
 
-# The controller fills this file once the job's pods are up: with NAME=ADDRESS pairs, or with "-".
+# The controller fills this file once the job's pods are up. It holds NAME=ADDRESS pairs, or "-" for no peers.
 read_peers() { _peers=; read -r _peers </run/paddle/peers; }
 
-if has getent; then look_up() { getent hosts "$1"; }
-elif has python3; then look_up() { python3 -c 'import socket, sys; print(socket.getaddrinfo(sys.argv[1], 0))' "$1"; }
-elif has ping; then look_up() { ping -c 1 -W 1 "$1"; }
-else _blind=1
+if has_command getent; then look_up() { getent hosts "$1"; }
+elif has_command python3; then look_up() { python3 -c 'import socket, sys; print(socket.getaddrinfo(sys.argv[1], 0))' "$1"; }
+elif has_command ping; then look_up() { ping -c 1 -W 1 "$1"; }
+else _no_resolver=1
 fi
 
-# A name must lead to the address that its pod has now: DNS may still hold the last attempt's.
+# Succeeds if each name resolves to its pod's current address. DNS may still hold that of the previous attempt.
 all_resolve() {
   for _peer in $_peers; do
     case "$_peer" in -) continue ;; esac
@@ -26,15 +26,15 @@ all_resolve() {
   done
 }
 
-# Sets $_company to the other live processes of this group.
-find_company() {
-  _company=
+# Sets $_others to the other live processes in this process group, and fails if there are none.
+find_other_processes() {
+  _others=
   for _file in /proc/[0-9]*/stat; do
     { read -r _stat <"$_file"; } 2>/dev/null || continue
     set -- "${_stat%% *}" ${_stat##*) }
-    [ "$1" != $$ ] && [ "$2" != Z ] && [ "$4" = $$ ] && _company="$_company $1"
+    [ "$1" != $$ ] && [ "$2" != Z ] && [ "$4" = $$ ] && _others="$_others $1"
   done
-  [ -n "$_company" ]
+  [ -n "$_others" ]
 }
 
 is_filter() {
@@ -42,12 +42,12 @@ is_filter() {
   return 1
 }
 
-# A filter such as tee is spared, and ends when its input does. If it died first, the program that writes
-# to it would die of a broken pipe before it had saved its checkpoint.
-pass_on_sigterm() {
+# Sends SIGTERM to the user's processes, but not to a filter such as tee, which ends when its input does. If the
+# filter died first, the program that writes to it would die of a broken pipe before it had saved its checkpoint.
+forward_sigterm() {
   _programs= _spared=
-  find_company
-  for _pid in $_company; do
+  find_other_processes
+  for _pid in $_others; do
     { read -r _name <"/proc/$_pid/comm"; } 2>/dev/null || continue
     if is_filter "$_name" && [ -p "/proc/$_pid/fd/0" ]; then _spared=1; else _programs="$_programs $_pid"; fi
   done
@@ -73,8 +73,9 @@ find_last_command() {
   return 1
 }
 
-# Splits a line that ends in "PROGRAM | FILTERS | tee ...", so that it can end with PROGRAM's exit code. pipefail
-# would change other pipelines too, and dash lacks it. The shell's own parser says where PROGRAM begins.
+# Splits a line that ends in "PROGRAM | FILTERS | tee ...", so that the pod can end with PROGRAM's exit code.
+# pipefail is no help: it would change other pipelines too, and dash lacks it. The shell's own parser finds where
+# PROGRAM begins.
 split_at_tee() {
   _left=${_line%|*} _tee=${_line##*|} _merge=
   case "$_left" in "$_line" | *\|) return ;; esac
@@ -100,43 +101,43 @@ warn_of_crlf() {
     _word=${_word%;}
     case "$_word" in *.sh) ;; ./*) [ -x "$_word" ] || continue ;; *) continue ;; esac
     [ -f "$_word" ] && { read -r _first <"$_word"; } 2>/dev/null || continue
-    case "$_first" in *"$(printf '\r')") say "$_word has Windows line endings (CRLF); save it with LF" ;; esac
+    case "$_first" in *"$(printf '\r')") log "$_word has Windows line endings (CRLF); save it with LF" ;; esac
   done
   set +f
 }
 
 trap 'exit 143' TERM
-until read_peers; [ -n "$_peers" ]; do pause; done
-if [ -n "$_blind" ]; then
+until read_peers; [ -n "$_peers" ]; do sleep_briefly; done
+if [ -n "$_no_resolver" ]; then
   [ "$_peers" = - ] || sleep 5
 else
   _found= _tries=0
   until all_resolve; do
     _tries=$((_tries + 1))
     if [ "$_tries" -gt 600 ]; then
-      say "${_peer%=*} does not resolve to ${_peer#*=}; ask your admin to check the cluster's DNS"
+      log "${_peer%=*} does not resolve to ${_peer#*=}; ask your admin to check the cluster's DNS"
       exit 125
     fi
-    pause
+    sleep_briefly
     read_peers
   done
 fi
 
 if ! cd "$1" 2>/dev/null; then
-  say "the workspace $1 is not a folder that this pod can enter"
+  log "the workspace $1 is not a folder that this pod can enter"
   exit 125
 fi
 export PYTHONPATH="$1${PYTHONPATH:+:$PYTHONPATH}:/run/paddle-library"
 if [ -n "$PADDLE_CLOUD_CHECKPOINT_DIR" ] && ! mkdir -p -- "$PADDLE_CLOUD_CHECKPOINT_DIR"; then
-  say "the checkpoint folder $PADDLE_CLOUD_CHECKPOINT_DIR cannot be made"
+  log "the checkpoint folder $PADDLE_CLOUD_CHECKPOINT_DIR cannot be made"
   exit 125
 fi
 
 # A line with bash's own syntax runs under bash. dash would read "PROGRAM &> log" as "start it, and succeed".
-# With no bash, `source` is an alias.
+# In an image with no bash, `source` is made an alias of `.`.
 _shell=/bin/sh _line=$2 _program= _tee= _posix=
 case " $_line" in
-  *[[:space:]\;\&\(]source\ * | *\&\>* | *\|\&* | *o\ pipefail*) if has bash; then _shell=bash; else _posix=1; fi ;;
+  *[[:space:]\;\&\(]source\ * | *\&\>* | *\|\&* | *o\ pipefail*) if has_command bash; then _shell=bash; else _posix=1; fi ;;
 esac
 split_at_tee
 warn_of_crlf "$2"
@@ -158,20 +159,21 @@ _report_exit() {
 _run_with_tee() { { _code=$({ (_report_exit) | (eval "$_tee") >&9 8>&-; } 8>&1) && return "${_code:-1}"; } 9>&1; }
 eval "shift 4; $1"'
 
-# The kernel drops a signal that process 1 does not handle, so this shell stays, and passes SIGTERM on.
+# The kernel drops a signal that process 1 does not handle, so this shell stays to forward SIGTERM.
 _stopping=
-trap 'trap "" TERM; _stopping=1; pass_on_sigterm' TERM
+trap 'trap "" TERM; _stopping=1; forward_sigterm' TERM
 "$_shell" -c "$_inner" sh "$_line" "$_program" "$_tee" "$_posix" &
 _child=$!
 wait "$_child"
 _code=$?
 if [ -n "$_stopping" ]; then
   wait "$_child"
-  while find_company; do pause; done
+  while find_other_processes; do sleep_briefly; done
   exit 143
 fi
-# Said again, so that it is the line that the job's status shows.
+# The warning is repeated so that it is the last line, which the job's status shows.
 [ "$_code" = 0 ] || warn_of_crlf "$2"
-# Kubernetes gives times in whole seconds, which cannot tell the first failure from those that it causes.
-[ "$_code" = 0 ] || say "exit code $_code at $(date -u +%Y-%m-%dT%H:%M:%S.%NZ 2>/dev/null)"
+# The controller reads this record. Kubernetes gives times in whole seconds, which is too coarse to tell the first
+# failure from those that it causes.
+[ "$_code" = 0 ] || log "exit code $_code at $(date -u +%Y-%m-%dT%H:%M:%S.%NZ 2>/dev/null)"
 exit "$_code"

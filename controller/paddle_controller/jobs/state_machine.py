@@ -1,22 +1,40 @@
-"""The state machine: a pure function from an observed job to its next step. Its only state is the status."""
+"""The state machine: a pure function from an observed job to its next step. Its only state is the status.
+
+Each `_step_` function handles one stage of a job, and they appear in the order of a job's life:
+
+    waiting -> active (starting, then running) -> stopping -> finished, or waiting again
+
+`termination` decides when an attempt ends and whether it is retried. `resize` changes its trainers.
+Stored times are rounded down, so each deadline has one second added to keep it from coming early.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
-from paddle_controller.jobs import replacement, resize, startup, termination
-from paddle_controller.jobs.members import TRAINER
+from paddle_controller.jobs import resize, termination
 from paddle_controller.jobs.observed import JobEvent, ObservedJob, Step
-from paddle_controller.jobs.pod_state import Pod
-from paddle_core import formatting
+from paddle_controller.jobs.pod_state import PSERVER, TRAINER, Member, PodState
+from paddle_core import durations
+from paddle_core.formatting import format_count
 from paddle_core.job_spec import JobSpec
-from paddle_core.job_status import Attempt, Phase, Reason, Status, Termination
+from paddle_core.job_status import Attempt, Joiner, Phase, Reason, Status, Termination
 
-# How long past its grace period a pod on a silent node may hold up its job.
-ABANDON_SECONDS = 30
-# start.sh gives up on a name within this time.
+# A pod that is still there this long after its grace period is deleted by force, so that a silent node
+# cannot hold up its job.
+FORCE_DELETE_SECONDS = 30
+# A node reports a pod's end up to a second or two late, so the first failure seen may not be the first.
+_CRASH_SETTLE_SECONDS = 3
+# start.sh gives up on looking up a peer's name within this time.
 _LOOKUP_SECONDS = 900
-# Nothing tells of a removed file, so a job that its home holds back looks again this often.
-_STORAGE_SECONDS = 2
+# No watch reports a removed file, so a job that is held back by its home is checked this often.
+_STORAGE_POLL_SECONDS = 2
+_CREATE_RETRY_SECONDS = 1
+# Even a working parameter server needs a moment to listen, so the advice about one that does not waits.
+_PSERVER_ADVICE_SECONDS = 8
+# This value of the peers annotation tells a pod to begin without looking up any name.
+_NO_PEERS = "-"
+# An annotation holds 256 KiB. By the time that this many names resolve, the rest do too.
+_MAX_PEERS = 1000
 
 
 def next_step(observed: ObservedJob) -> Step:
@@ -30,243 +48,361 @@ def next_step(observed: ObservedJob) -> Step:
 
 
 def is_schedulable(observed: ObservedJob) -> bool:
-    """Whether the scheduler should consider this job."""
+    """Whether the job waits only for the scheduler to admit it."""
     status = observed.status
-    idle = (
+    return (
         status.current is None
         and status.phase in (Phase.PENDING, Phase.RESTARTING)
         and not termination.check_requested(observed)
+        and observed.now >= status.not_before
+        and not _is_held_by_limits(observed)
+        and not observed.storage_hold
     )
-    return (
-        idle and observed.now >= status.not_before and not _is_over_limits(observed) and not observed.storage
-    )
 
 
-def _is_over_limits(observed: ObservedJob) -> bool:
-    """A tightened limit does not stop a job that is only restarting."""
-    return bool(observed.excesses) and observed.status.phase != Phase.RESTARTING
+def _is_held_by_limits(observed: ObservedJob) -> bool:
+    """A tightened limit holds back a pending job, but not one that is only restarting."""
+    return bool(observed.limit_violations) and observed.status.phase != Phase.RESTARTING
 
 
-def _step_finished(observed: ObservedJob) -> Step:
-    if observed.job is None or observed.job.ttl_seconds is None or observed.deleting:
-        return Step(observed.status)
-    expiry = observed.status.completion_time + observed.job.ttl_seconds + 1
-    return (
-        Step(observed.status, expire=True) if observed.now >= expiry else Step(observed.status, wake=expiry)
-    )
+# Waiting: the job has no attempt.
 
 
 def _step_waiting(observed: ObservedJob) -> Step:
-    status, job, decision = observed.status, observed.job, observed.decision
-    if order := termination.check_requested(observed):
-        return Step(_enter_phase(status, order, observed.now))
-    assert job
+    status, spec, decision = observed.status, observed.spec, observed.decision
+    if requested := termination.check_requested(observed):
+        return Step(_enter_phase(status, requested, observed.now))
+    assert spec
     if status.phase not in (Phase.PENDING, Phase.RESTARTING):
         resumed = Termination(Phase.PENDING, Reason.RESUMED, "Waiting for its turn.")
         return Step(_enter_phase(status, resumed, observed.now))
-    if _is_over_limits(observed):
-        return Step(replace(status, reason=Reason.OVER_LIMITS, message=f"Waiting: {observed.excesses}"))
-    if held := observed.storage:
-        waiting = replace(status, reason=held.reason, message=held.message)
-        return Step(waiting, wake=observed.now + _STORAGE_SECONDS)
+    if _is_held_by_limits(observed):
+        return Step(
+            replace(status, reason=Reason.OVER_LIMITS, message=f"Waiting: {observed.limit_violations}")
+        )
+    if hold := observed.storage_hold:
+        status = replace(status, reason=hold.reason, message=hold.message)
+        return Step(status, wake_at=observed.now + _STORAGE_POLL_SECONDS)
     if observed.now < status.not_before:
-        return Step(status, wake=status.not_before)
+        return Step(status, wake_at=status.not_before)
     if decision is None:
         return Step(status)
     if not decision.trainers:
         return Step(replace(status, reason=decision.reason, message=decision.message))
+    is_restart = status.phase == Phase.RESTARTING
     admitted = replace(
-        _record_bounds(status, job),
+        _record_bounds(status, spec),
         attempt=status.attempt + 1,
-        current=Attempt(decision.trainers, job.pservers, int(observed.now)),
-        run_limit_seconds=status.run_limit_seconds
-        if status.phase == Phase.RESTARTING
-        else observed.run_limit,
+        current=Attempt(decision.trainers, spec.pservers, int(observed.now)),
+        run_limit_seconds=status.run_limit_seconds if is_restart else observed.run_limit_seconds,
         not_before=0,
         next_trainers=0,
     )
-    # The pods follow in this same step: the status that they belong to is written first.
-    step = startup.advance(replace(observed, status=admitted, refusal=""), job)
-    assert isinstance(step, Step)
-    if decision.trainers <= job.min_trainers:
+    # The same step creates the pods. That is safe because the reconciler writes the status first.
+    step = _step_starting(replace(observed, status=admitted, create_error=""), spec)
+    if decision.trainers <= spec.min_trainers:
         return step
     message = f"Starting with {decision.trainers} trainers, above its minimum, because {decision.message}."
-    return replace(step, notices=(JobEvent(Reason.SCALED_UP, message),))
+    return replace(step, events=(JobEvent(Reason.SCALED_UP, message),))
 
 
-def _count_trainers(observed: ObservedJob) -> ObservedJob:
-    attempt = observed.attempt
-    trainers = [pod for member, pod in observed.own.items() if member.role == TRAINER]
-    if not attempt.start_time:
-        return observed
-    succeeded = {*attempt.succeeded, *(pod.member.rank for pod in trainers if pod.succeeded)}
-    current = replace(attempt, succeeded=tuple(sorted(succeeded)))
-    running = sum(pod.running and not pod.lost for pod in trainers)
-    return replace(observed, status=replace(observed.status, current=current, trainers=running))
+def _record_bounds(status: Status, spec: JobSpec) -> Status:
+    elastic = status.elastic or spec.max_trainers > spec.min_trainers
+    return replace(status, min_trainers=spec.min_trainers, elastic=elastic)
+
+
+# Active: the job has an attempt that is not ending.
 
 
 def _step_active(observed: ObservedJob) -> Step:
-    job = observed.job
-    if outcome := termination.check_success(observed) or termination.check_requested(observed):
-        return _end_attempt(observed, outcome)
-    assert job
-    observed = replace(observed, status=_record_bounds(observed.status, job))
-    if outcome := termination.check_lost_pods(observed, job):
-        return _end_attempt(observed, outcome)
+    spec = observed.spec
+    if ending := termination.check_success(observed) or termination.check_requested(observed):
+        return _end_attempt(observed, ending)
+    assert spec
+    observed = replace(observed, status=_record_bounds(observed.status, spec))
+    if ending := termination.check_lost_pods(observed, spec):
+        return _end_attempt(observed, ending)
     if crashed := termination.find_crashed_pods(observed):
-        return _handle_crash(observed, job, crashed)
-    observed = observed.having(replace(observed.attempt, fail_time=0))
-    if outcome := resize.resize_by_restart(observed, job):
-        return _end_attempt(observed, outcome)
-    attempt, notices = replacement.handle_lost_trainers(observed, job)
-    if not notices:
-        # An order that was given before a loss is out of date.
-        attempt, notices = resize.resize_live(observed, job)
-    return _continue_attempt(observed, observed.having(attempt), job, notices)
+        return _handle_crash(observed, spec, crashed)
+    observed = observed.with_attempt(replace(observed.attempt, fail_time=0))
+    if ending := resize.resize_by_restart(observed, spec):
+        return _end_attempt(observed, ending)
+    attempt, events = resize.handle_lost_trainers(observed, spec)
+    # The scheduler's decision is out of date if a trainer has been lost since it was made.
+    if not events:
+        attempt, events = resize.resize_live(observed, spec)
+    return _continue_attempt(observed, spec, attempt, events)
 
 
-def _record_bounds(status: Status, job: JobSpec) -> Status:
-    elastic = status.elastic or job.max_trainers > job.min_trainers
-    return replace(status, min_trainers=job.min_trainers, elastic=elastic)
+def _count_trainers(observed: ObservedJob) -> ObservedJob:
+    """Record in the status how many trainers are running, and which have succeeded."""
+    attempt = observed.attempt
+    if not attempt.start_time:
+        return observed
+    trainers = [pod for member, pod in observed.member_pods.items() if member.role == TRAINER]
+    succeeded = {*attempt.succeeded, *(pod.member.rank for pod in trainers if pod.succeeded)}
+    current = replace(attempt, succeeded=tuple(sorted(succeeded)))
+    running = sum(pod.running and not pod.loss for pod in trainers)
+    return replace(observed, status=replace(observed.status, current=current, trainers=running))
 
 
-def _handle_crash(observed: ObservedJob, job: JobSpec, crashed: list[Pod]) -> Step:
-    """Pods that fail together cost one retry."""
-    failing = observed.attempt.fail_time or int(observed.now)
-    settled = failing + termination.SETTLE_SECONDS
-    if observed.now < settled and any(pod.running for pod in observed.own.values()):
-        return Step(
-            replace(observed.status, current=replace(observed.attempt, fail_time=failing)), wake=settled
-        )
-    outcome, status = termination.retry_or_fail(observed, job, crashed[0])
+def _handle_crash(observed: ObservedJob, spec: JobSpec, crashed: list[PodState]) -> Step:
+    """Retry the job, replace only the crashed trainers, or fail. Pods that fail together cost one retry."""
+    fail_time = observed.attempt.fail_time or int(observed.now)
+    settled_at = fail_time + _CRASH_SETTLE_SECONDS
+    if observed.now < settled_at and any(pod.running for pod in observed.member_pods.values()):
+        status = replace(observed.status, current=replace(observed.attempt, fail_time=fail_time))
+        return Step(status, wake_at=settled_at)
+    ending, status = termination.retry_or_fail(observed, spec, crashed[0])
     observed = replace(observed, status=status)
-    if outcome.phase != Phase.RESTARTING or not replacement.can_replace(observed, job, crashed):
-        return _end_attempt(observed, outcome)
-    after = observed.having(replacement.replace_crashed(observed, crashed, outcome.pause_seconds))
-    return _continue_attempt(observed, after, job, [JobEvent(outcome.reason, outcome.message)])
+    if ending.phase != Phase.RESTARTING or not resize.can_replace(observed, spec, crashed):
+        return _end_attempt(observed, ending)
+    attempt = resize.replace_crashed_trainers(observed, crashed, ending.pause_seconds)
+    return _continue_attempt(observed, spec, attempt, [JobEvent(ending.reason, ending.message)])
 
 
-def _continue_attempt(
-    before: ObservedJob, observed: ObservedJob, job: JobSpec, notices: list[JobEvent]
-) -> Step:
-    """`before` still has the trainers that this step lets go."""
-    step: Step | Termination
-    if observed.attempt.start_time:
-        outcome = (
-            termination.check_success(observed)
-            or termination.check_deadline(observed, job)
-            or replacement.check_stalled(observed, job)
-        )
-        step = outcome or _step_running(_count_trainers(observed), job)
+def _continue_attempt(before: ObservedJob, spec: JobSpec, attempt: Attempt, events: list[JobEvent]) -> Step:
+    """Go on with `attempt`, and delete the pods that `before` has and `attempt` has dropped."""
+    observed = before.with_attempt(attempt)
+    if not attempt.start_time:
+        step = _step_starting(observed, spec)
+    elif ending := (
+        termination.check_success(observed)
+        or termination.check_run_deadline(observed, spec)
+        or termination.check_stalled_joiners(observed, spec)
+    ):
+        step = _end_attempt(observed, ending)
     else:
-        step = startup.advance(observed, job)
-        if isinstance(step, Step) and step.status.current and step.status.current.start_time:
-            step = _step_running(_count_trainers(replace(observed, status=step.status)), job)
-    if isinstance(step, Termination):
-        step = _end_attempt(observed, step)
-    going = [pod for member, pod in before.own.items() if member not in observed.own]
+        step = _step_running(_count_trainers(observed), spec)
+    dropped = [pod for member, pod in before.member_pods.items() if member not in observed.member_pods]
     return replace(
         step,
-        keep_logs=(*step.keep_logs, *_select_pods_with_logs(going)),
-        notices=tuple(notices),
-        remove=(*step.remove, *going),
+        archive_logs=(*step.archive_logs, *_select_pods_with_logs(dropped)),
+        events=tuple(events),
+        delete=(*step.delete, *dropped),
     )
 
 
-def _step_running(observed: ObservedJob, job: JobSpec) -> Step:
-    observed = observed.having(replace(observed.attempt, joining=replacement.still_joining(observed)))
-    status, attempt = observed.status, observed.attempt
-    message = f"Running {formatting.format_count(status.trainers, 'trainer')}"
-    message += f" and {formatting.format_count(attempt.pservers, 'pserver')}" if attempt.pservers else ""
-    message += f"; {len(attempt.succeeded)} succeeded" if attempt.succeeded else ""
-    message += f", in retry {status.retries} of {job.backoff_limit}" if status.retries else ""
-    message += f".{replacement.describe_joiners(observed)}{resize.describe_unmet_bounds(observed, job)}"
-    pods = sorted(observed.own.values(), key=lambda pod: pod.member)
-    waiting = [pod for pod in pods if pod.running and not pod.peers]
-    peers = startup.peers_of(observed, pods) if waiting else ""
-    # The name of a pod that has ended resolves no more, and a slower peer must not wait for it.
-    latest = max((attempt.start_time, *(pod.created for pod in pods)))
-    if (attempt.succeeded or any(pod.exit for pod in pods)) and observed.now < latest + _LOOKUP_SECONDS:
-        peers = startup.peers_of(observed, pods) if job.resizes_live else startup.NO_PEERS
-        waiting = [pod for pod in pods if pod.running and pod.member.role == TRAINER and pod.peers != peers]
-    limit = termination.run_limit(status, job)
-    wakes = [
-        limit and attempt.start_time + limit - status.run_seconds + 1,
-        *replacement.list_wake_times(observed, job),
-    ]
-    # The scheduler looks at the job again after each step.
-    wakes += [resize.cooldown_end(observed, job)] if job.max_trainers > job.min_trainers else []
+def _step_starting(observed: ObservedJob, spec: JobSpec) -> Step:
+    """Create the pods. Once all are up, release the pservers. Once those listen, the attempt is running."""
+    # A job that resizes live does not wait for its extras, since they can join later.
+    optional = set(resize.list_extras(observed, spec) if spec.resizes_live else ())
+    absent = [member for member in observed.membership.members() if member not in observed.member_pods]
+    missing = [member for member in absent if member not in optional]
+    pods = [pod for member, pod in sorted(observed.member_pods.items()) if member not in optional]
+    all_up = not missing and all(pod.running and pod.ip and not pod.deletion_time for pod in pods)
+    pservers = [pod for pod in pods if pod.member.role == PSERVER]
+    if all_up and all(pod.listening for pod in pservers):
+        return _step_running(_count_trainers(_mark_started(observed, optional)), spec)
+
+    is_refused = bool(missing and observed.create_error)
+    obstacle = _describe_start_obstacle(observed, spec, pods, is_refused=is_refused, all_up=all_up)
+    advise_at = max(pod.created for pod in pservers) + _PSERVER_ADVICE_SECONDS if all_up else 0
+    if 0 < advise_at <= observed.now:
+        obstacle += f". {termination.NO_PSERVER_ADVICE}"
+    unbound_since = [pod.created for pod in pods if not pod.node]
+    unbound_since += [observed.attempt.admit_time] if is_refused else []
+    bind_by = min(unbound_since, default=observed.now) + observed.bind_seconds + 1
+    start_by = min((pod.created for pod in pods), default=observed.now) + spec.start_deadline_seconds + 1
+    if observed.now >= bind_by:
+        cause = f"for {durations.exact(observed.bind_seconds)} {obstacle}"
+        return _end_attempt(observed, termination.requeue(observed, Reason.NOT_BOUND, cause))
+    if observed.now >= start_by and not unbound_since:
+        return _end_attempt(observed, termination.fail_to_start(spec, obstacle))
+
+    reason = Reason.STALLED if is_refused or any(pod.obstacle for pod in pods) else Reason.STARTING
+    # A pod of an earlier attempt or job may still hold a member's name.
+    taken = {pod.member for pod in observed.pods}
+    peers = _format_peers(observed, spec, pods) if all_up else ""
+    wake_at = observed.now + _CREATE_RETRY_SECONDS if absent else bind_by if unbound_since else start_by
     return Step(
-        replace(status, reason=Reason.RUNNING, message=message),
-        create=replacement.to_create(observed),
-        release=tuple(waiting),
+        replace(observed.status, reason=reason, message=f"Starting: {obstacle}."),
+        create=(
+            *_sort_largest_first(spec, (member for member in missing if member not in taken)),
+            *(member for member in absent if member in optional and member not in taken),
+        ),
+        release=tuple(pod for pod in pservers if all_up and pod.peers != peers),
         peers=peers,
-        wake=min((time for time in wakes if time > observed.now), default=0),
+        wake_at=min(wake_at, advise_at) if advise_at > observed.now else wake_at,
     )
 
 
-def _select_pods_with_logs(pods: Iterable[Pod]) -> tuple[Pod, ...]:
-    """Only a pod that was told to begin, or that failed by itself, has anything in its log."""
-    worth = (pod for pod in pods if (pod.peers or pod.exit) and not pod.stranded)
-    return tuple(sorted(worth, key=lambda pod: (not pod.failed, pod.member)))
+def _mark_started(observed: ObservedJob, extras: set[Member]) -> ObservedJob:
+    """Enter the Running phase. The extras that were not waited for become joiners."""
+    status, now = observed.status, int(observed.now)
+    joiners = {member.rank: Joiner(member.rank, now) for member in sorted(extras)}
+    joiners |= {joiner.rank: joiner for joiner in observed.attempt.joining}
+    current = replace(observed.attempt, start_time=now, joining=tuple(joiners.values()))
+    status = replace(status, phase=Phase.RUNNING, current=current, start_time=status.start_time or now)
+    return replace(observed, status=status)
 
 
-def _end_attempt(observed: ObservedJob, outcome: Termination) -> Step:
+def _describe_start_obstacle(
+    observed: ObservedJob, spec: JobSpec, pods: list[PodState], *, is_refused: bool, all_up: bool
+) -> str:
+    if is_refused:
+        return f"the cluster refused to make its pods ({observed.create_error})"
+    for pod in sorted(pods, key=lambda pod: bool(pod.node)):
+        if pod.obstacle:
+            return f"{pod.member} {pod.obstacle}"
+    if all_up:
+        pserver = next(pod for pod in pods if pod.member.role == PSERVER and not pod.listening)
+        return f"{pserver.member} is not listening on port {spec.port}"
+    count = len(observed.membership.members())
+    return "its pod is not running yet" if count == 1 else f"its {count} pods are not all running yet"
+
+
+def _sort_largest_first(spec: JobSpec, members: Iterable[Member]) -> list[Member]:
+    """kube-scheduler spreads pods out, so small ones placed first could leave no node for a large one."""
+
+    def size(member: Member) -> tuple[int, ...]:
+        requests = (spec.pserver if member.role == PSERVER else spec.trainer).requests
+        return requests.gpus, requests.millicores, requests.memory
+
+    return sorted(members, key=size, reverse=True)
+
+
+def _format_peers(observed: ObservedJob, spec: JobSpec, pods: list[PodState]) -> str:
+    """Build the peers annotation. It leaves out pods that have exited, and trainers that may leave."""
+    membership = observed.membership
+    peers = [pod for pod in pods if not resize.is_replaceable(spec, pod.member) and not pod.exit]
+    if membership.is_single_pod or not peers:
+        return _NO_PEERS
+    return " ".join(f"{membership.host(pod.member)}={pod.ip}" for pod in peers[:_MAX_PEERS])
+
+
+def _step_running(observed: ObservedJob, spec: JobSpec) -> Step:
+    """Release the pods that wait for their peers, and create the pods of joining trainers."""
+    observed = observed.with_attempt(replace(observed.attempt, joining=resize.remaining_joiners(observed)))
+    status, attempt = observed.status, observed.attempt
+    pods = [pod for _, pod in sorted(observed.member_pods.items())]
+    release = [pod for pod in pods if pod.running and not pod.peers]
+    peers = _format_peers(observed, spec, pods) if release else ""
+    # The name of a pod that has ended stops resolving, so a slower trainer must be told not to wait for it.
+    may_be_looking_up = (
+        observed.now < max((attempt.start_time, *(pod.created for pod in pods))) + _LOOKUP_SECONDS
+    )
+    if may_be_looking_up and (attempt.succeeded or any(pod.exit for pod in pods)):
+        peers = _format_peers(observed, spec, pods) if spec.resizes_live else _NO_PEERS
+        release = [pod for pod in pods if pod.running and pod.member.role == TRAINER and pod.peers != peers]
+    wake_times = resize.joiner_wake_times(observed, spec)
+    if limit := termination.run_limit_seconds(status, spec):
+        wake_times.append(attempt.start_time + limit - status.run_seconds + 1)
+    if spec.max_trainers > spec.min_trainers:
+        # The scheduler looks at the job after each step, so this lets the job grow when its cooldown ends.
+        wake_times.append(resize.cooldown_end(observed, spec))
+    return Step(
+        replace(status, reason=Reason.RUNNING, message=_describe_running(observed, spec)),
+        create=resize.joiners_to_create(observed),
+        release=tuple(release),
+        peers=peers,
+        wake_at=_earliest_after(observed.now, wake_times),
+    )
+
+
+def _describe_running(observed: ObservedJob, spec: JobSpec) -> str:
+    status, attempt = observed.status, observed.attempt
+    message = f"Running {format_count(status.trainers, 'trainer')}"
+    message += f" and {format_count(attempt.pservers, 'pserver')}" if attempt.pservers else ""
+    message += f"; {len(attempt.succeeded)} succeeded" if attempt.succeeded else ""
+    message += f", in retry {status.retries} of {spec.backoff_limit}" if status.retries else ""
+    return f"{message}.{resize.describe_joiners(observed)}{resize.describe_unmet_bounds(observed, spec)}"
+
+
+# Stopping: the attempt has an ending, and its pods are being deleted.
+
+
+def _end_attempt(observed: ObservedJob, ending: Termination) -> Step:
     status = replace(
         observed.status,
-        phase=Phase.RESTARTING if outcome.phase == Phase.RESTARTING else observed.status.phase,
+        phase=Phase.RESTARTING if ending.phase == Phase.RESTARTING else observed.status.phase,
         reason=Reason.STOPPING,
-        message=f"Stopping its pods. {outcome.message}",
-        current=replace(observed.attempt, ending=outcome),
+        message=f"Stopping its pods. {ending.message}",
+        current=replace(observed.attempt, ending=ending),
         run_seconds=observed.status.total_run_seconds(observed.now),
     )
-    return replace(
-        _step_stopping(replace(observed, status=status), outcome),
-        keep_logs=_select_pods_with_logs(observed.own.values()),
-    )
+    step = _step_stopping(replace(observed, status=status), ending)
+    return replace(step, archive_logs=_select_pods_with_logs(observed.member_pods.values()))
 
 
-def _step_stopping(observed: ObservedJob, outcome: Termination) -> Step:
-    """A finished job keeps the pods that ended by themselves, so that `kubectl logs` still works."""
-    final = outcome.phase.is_finished and not observed.deleting
-    staying = [pod for pod in observed.own.values() if final and pod.exit and not pod.deadline]
-    left = tuple(pod for pod in observed.made if pod not in staying)
-    if left:
-        running = (
-            sum(pod.running for pod in left if pod.member.role == TRAINER)
-            if observed.attempt.start_time
-            else 0
-        )
-        return Step(replace(observed.status, trainers=min(running, observed.status.trainers)), remove=left)
-    return Step(_enter_phase(replace(observed.status, current=None, trainers=0), outcome, observed.now))
+def _select_pods_with_logs(pods: Iterable[PodState]) -> tuple[PodState, ...]:
+    """Select the pods that were released or have exited, since no other has a log. Failed ones go first."""
+    with_logs = (pod for pod in pods if (pod.peers or pod.exit) and not pod.node_unreachable)
+    return tuple(sorted(with_logs, key=lambda pod: (not pod.failed, pod.member)))
 
 
-def _enter_phase(status: Status, outcome: Termination, now: float) -> Status:
-    status = replace(status, phase=outcome.phase, reason=outcome.reason, message=outcome.message)
-    status = replace(status, not_before=int(now) + outcome.pause_seconds if outcome.pause_seconds else 0)
-    # Extras that found no node would find none again, and the job would never start.
+def _step_stopping(observed: ObservedJob, ending: Termination) -> Step:
+    """Delete the attempt's pods, and enter the next phase once they are gone.
+
+    A finished job keeps the pods that ended by themselves, so that `kubectl logs` still works.
+    """
+    status, keeps_pods = observed.status, ending.phase.is_finished and not observed.deleting
+    kept = [pod for pod in observed.member_pods.values() if keeps_pods and pod.exit and not pod.deletion_time]
+    remaining = tuple(pod for pod in observed.attempt_pods if pod not in kept)
+    if not remaining:
+        return Step(_enter_phase(replace(status, current=None, trainers=0), ending, observed.now))
+    running = sum(pod.running for pod in remaining if pod.member.role == TRAINER)
+    trainers = min(running, status.trainers) if observed.attempt.start_time else 0
+    return Step(replace(status, trainers=trainers), delete=remaining)
+
+
+def _enter_phase(status: Status, ending: Termination, now: float) -> Status:
     status = replace(
-        status, next_trainers=status.min_trainers if outcome.reason == Reason.NOT_BOUND else outcome.trainers
+        status,
+        phase=ending.phase,
+        reason=ending.reason,
+        message=ending.message,
+        not_before=int(now) + ending.pause_seconds if ending.pause_seconds else 0,
+        # Extras that found no node would find none again, so the next attempt starts without any.
+        next_trainers=status.min_trainers if ending.reason == Reason.NOT_BOUND else ending.trainers,
     )
-    if outcome.phase.is_finished:
+    if ending.phase.is_finished:
         return replace(status, completion_time=int(now), waiting_since=0)
-    if outcome.phase in (Phase.PENDING, Phase.SUSPENDED):
-        # It joins the queue anew. A job that is only restarting keeps its place.
-        return replace(status, waiting_since=int(now) if outcome.phase == Phase.PENDING else 0)
-    return status
+    if ending.phase == Phase.RESTARTING:
+        # A job that is only restarting keeps its place in the queue.
+        return status
+    return replace(status, waiting_since=int(now) if ending.phase == Phase.PENDING else 0)
+
+
+# Finished: the job waits only for its time to live.
+
+
+def _step_finished(observed: ObservedJob) -> Step:
+    if observed.spec is None or observed.spec.ttl_seconds is None or observed.deleting:
+        return Step(observed.status)
+    expires_at = observed.status.completion_time + observed.spec.ttl_seconds + 1
+    if observed.now >= expires_at:
+        return Step(observed.status, expire=True)
+    return Step(observed.status, wake_at=expires_at)
+
+
+# In every stage.
 
 
 def _add_orphan_pods(observed: ObservedJob, step: Step) -> Step:
-    """Adds the pods that belong to no attempt, and leaves out those that are already on their way."""
-    membership = set(observed.membership.members()) if observed.status.current else set()
+    """Add the pods that belong to no attempt to `step.delete`.
 
-    def belongs(pod: Pod) -> bool:
-        own = observed.own.get(pod.member) is pod
-        return own and (pod.member in membership or (observed.status.is_finished and pod.exit is not None))
+    A pod that is already terminating is left out until it is time to delete it by force.
+    """
+    members = set(observed.membership.members()) if observed.status.current else set()
 
-    going = [*step.remove, *(pod for pod in observed.pods if pod.deadline or not belongs(pod))]
-    due = {pod: 0 if pod.stranded else pod.deadline and pod.deadline + ABANDON_SECONDS for pod in going}
-    wakes = [time for time in (step.wake, *due.values()) if time > observed.now]
+    def is_wanted(pod: PodState) -> bool:
+        is_kept_for_logs = observed.status.is_finished and pod.exit is not None
+        return observed.member_pods.get(pod.member) is pod and (pod.member in members or is_kept_for_logs)
+
+    def delete_at(pod: PodState) -> int:
+        return (
+            pod.deletion_time + FORCE_DELETE_SECONDS if pod.deletion_time and not pod.node_unreachable else 0
+        )
+
+    unwanted = (pod for pod in observed.pods if pod.deletion_time or not is_wanted(pod))
+    due = {pod: delete_at(pod) for pod in (*step.delete, *unwanted)}
     return replace(
-        step, remove=tuple(pod for pod in due if due[pod] <= observed.now), wake=min(wakes, default=0)
+        step,
+        delete=tuple(pod for pod, time in due.items() if time <= observed.now),
+        wake_at=_earliest_after(observed.now, (step.wake_at, *due.values())),
     )
+
+
+def _earliest_after(now: float, times: Iterable[float]) -> float:
+    return min((time for time in times if time > now), default=0)

@@ -6,74 +6,79 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from paddle_controller import disk_calls
-from paddle_controller.limits_informer import LimitsInformer
+from paddle_controller.base import disk_calls
+from paddle_controller.informers.limits_informer import LimitsInformer
 from paddle_controller.scheduler.model import Decision
 from paddle_core import file_trees, homes
 from paddle_core.file_paths import show_size
 from paddle_core.job_status import Reason
 
-# A count is trusted for this long, or for ten times what it took, so that counting is never most of the work.
-_TRUSTED_SECONDS = 1
-# While a large home is counted again, the last count stands in if it is no older than this.
+# A measurement is fresh for this long, or for ten times as long as it took if that is more. Measuring
+# therefore never takes most of the controller's time.
+_FRESH_SECONDS = 1
+# While a large home is measured again, the last measurement is used if it expired no longer ago than this.
 _STALE_SECONDS = 600
-# A worker has other jobs to see to.
+# A worker waits no longer than this for a measurement, since it has other jobs to reconcile.
 _WAIT_SECONDS = 2
-_COUNT_SECONDS = 3600
+_MEASURE_TIMEOUT_SECONDS = 3600
 
 
 @dataclass(frozen=True)
-class _Count:
-    used: int
-    fault: str
-    trusted_until: float
+class _Measurement:
+    used_bytes: int
+    error: str
+    fresh_until: float
 
 
 class StorageQuotaCheck:
-    def __init__(self, volume: Path, limits: LimitsInformer) -> None:
-        self._volume = volume
+    def __init__(self, storage_dir: Path, limits: LimitsInformer) -> None:
+        self._storage_dir = storage_dir
         self._limits = limits
-        self._counts: dict[str, _Count] = {}
-        self._counting: dict[str, asyncio.Task[None]] = {}
+        self._measurements: dict[str, _Measurement] = {}
+        self._tasks: dict[str, asyncio.Task[None]] = {}
 
-    async def obstacle(self, namespace: str) -> Decision | None:
-        count = self._counts.get(namespace)
-        if count is None or count.trusted_until < time.monotonic():
-            if namespace not in self._counting:
-                self._counting[namespace] = asyncio.create_task(self._count(namespace))
-                await asyncio.wait([self._counting[namespace]], timeout=_WAIT_SECONDS)
+    async def check(self, namespace: str) -> Decision | None:
+        """Return why the namespace's jobs must wait, or None if they may start."""
+        latest = self._measurements.get(namespace)
+        if latest is None or latest.fresh_until < time.monotonic():
+            if namespace not in self._tasks:
+                self._tasks[namespace] = asyncio.create_task(self._measure(namespace))
+                await asyncio.wait([self._tasks[namespace]], timeout=_WAIT_SECONDS)
             else:
-                await asyncio.wait([self._counting[namespace]], timeout=_WAIT_SECONDS / 10)
-            count = self._counts.get(namespace)
-        if count is None or count.trusted_until + _STALE_SECONDS < time.monotonic():
+                await asyncio.wait([self._tasks[namespace]], timeout=_WAIT_SECONDS / 10)
+            latest = self._measurements.get(namespace)
+        if latest is None or latest.fresh_until + _STALE_SECONDS < time.monotonic():
             return Decision(0, Reason.COUNTING_STORAGE, "Waiting for the files in its home to be counted.")
-        if count.fault:
+        if latest.error:
             return Decision(
-                0, Reason.COUNTING_STORAGE, f"Waiting: its home cannot be counted: {count.fault}."
+                0, Reason.COUNTING_STORAGE, f"Waiting: its home cannot be counted: {latest.error}."
             )
-        if count.used <= (allowed := self._limits.current.of(namespace).quota.storage):
+        used, allowed = latest.used_bytes, self._limits.current.of(namespace).quota.storage
+        if used <= allowed:
             return None
         return Decision(
             0,
             Reason.OVER_STORAGE_QUOTA,
-            f"Waiting: its home holds {show_size(count.used)}, and the storage quota is {show_size(allowed)}."
-            f" Remove {show_size(count.used - allowed)} of files, or ask an admin for a larger quota.",
+            f"Waiting: its home holds {show_size(used)}, and the storage quota is {show_size(allowed)}."
+            f" Remove {show_size(used - allowed)} of files, or ask an admin for a larger quota.",
         )
 
-    async def _count(self, namespace: str) -> None:
-        began, used, fault = time.monotonic(), 0, ""
+    async def _measure(self, namespace: str) -> None:
+        began, used, error_text = time.monotonic(), 0, ""
         try:
-            used = await disk_calls.run(lambda: _measure(self._volume, namespace), _COUNT_SECONDS)
+            used = await disk_calls.run(
+                lambda: _home_size(self._storage_dir, namespace), _MEASURE_TIMEOUT_SECONDS
+            )
         except OSError as error:
-            fault = error.strerror or "the storage failed"
+            error_text = error.strerror or "the storage failed"
         finally:
-            del self._counting[namespace]
+            del self._tasks[namespace]
         now = time.monotonic()
-        trusted = _TRUSTED_SECONDS if fault else max(_TRUSTED_SECONDS, 10 * (now - began))
-        self._counts[namespace] = _Count(used, fault, now + trusted)
+        fresh_seconds = _FRESH_SECONDS if error_text else max(_FRESH_SECONDS, 10 * (now - began))
+        self._measurements[namespace] = _Measurement(used, error_text, now + fresh_seconds)
 
 
-def _measure(volume: Path, namespace: str) -> int:
-    with contextlib.suppress(FileNotFoundError), homes.folder(volume, (homes.HOMES, namespace)) as home:
+def _home_size(storage_dir: Path, namespace: str) -> int:
+    with contextlib.suppress(FileNotFoundError), homes.folder(storage_dir, (homes.HOMES, namespace)) as home:
         return file_trees.measure(home)
     return 0

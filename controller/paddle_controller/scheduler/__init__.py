@@ -1,4 +1,5 @@
 """Decides which jobs run, and with how many trainers. It does no I/O, and kube-scheduler binds the pods.
 
-An extra is a trainer above its job's minimum. Extras use idle resources, and are the only pods preempted.
+An *extra* is a trainer above its job's minimum. Extras use idle resources, and are the only pods that are
+preempted. Start reading at `cycle.plan`.
 """

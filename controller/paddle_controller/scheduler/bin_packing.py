@@ -1,31 +1,35 @@
-"""Checks whether pods fit on nodes. kube-scheduler may place them differently."""
+"""Checks whether pods fit on nodes. kube-scheduler may place them differently.
+
+A node is named by its index in `Cluster.nodes`.
+"""
 
 import copy
 from collections.abc import Iterable, Iterator, Sequence
 
-from paddle_controller.scheduler.model import Group, Node, Resources
+from paddle_controller.scheduler.model import CPU, GPUS, MEMORY, PODS, Node, PodGroup, Resources
 from paddle_core.job_spec import Placement
 
-# A node's index, a pod's size, and how many such pods.
+# Each entry is a node, the size of a pod, and how many such pods go on that node.
 Assignments = list[tuple[int, Resources, int]]
-# A pod that asks for none of a resource fits even a node that is overdrawn in it.
-_ANY = -(2**62)
+# Stands in for a request of 0, so that the pod fits even a node that is overcommitted in that resource.
+_NO_REQUEST = -(2**62)
 
 
-def add(room: list[int], size: Sequence[int], count: int) -> None:
-    """Written out, since a large plan does this some hundred thousand times."""
-    room[0] += size[0] * count
-    room[1] += size[1] * count
-    room[2] += size[2] * count
-    room[3] += size[3] * count
+def add(amounts: list[int], size: Sequence[int], count: int) -> None:
+    """Add `count` times `size` in place. The loop is unrolled because a large cycle calls this very often."""
+    amounts[CPU] += size[CPU] * count
+    amounts[MEMORY] += size[MEMORY] * count
+    amounts[GPUS] += size[GPUS] * count
+    amounts[PODS] += size[PODS] * count
 
 
-def fits(room: Sequence[int], size: Resources) -> bool:
+def fits(free: Sequence[int], size: Resources) -> bool:
+    cpu, memory, gpus, pods = size
     return (
-        (room[0] >= size[0] or not size[0])
-        and (room[1] >= size[1] or not size[1])
-        and (room[2] >= size[2] or not size[2])
-        and room[3] >= size[3]
+        (free[CPU] >= cpu or not cpu)
+        and (free[MEMORY] >= memory or not memory)
+        and (free[GPUS] >= gpus or not gpus)
+        and free[PODS] >= pods
     )
 
 
@@ -33,57 +37,68 @@ class NodeCapacity:
     """The free resources of each node."""
 
     def __init__(self, nodes: Sequence[Node]) -> None:
-        self.rooms = [list(node.capacity) for node in nodes]
+        self.free = [list(node.capacity) for node in nodes]
         self._nodes = nodes
-        self._suited: dict[Placement, list[int]] = {}
+        self._eligible: dict[Placement, list[int]] = {}
 
     def copy(self) -> "NodeCapacity":
-        twin = copy.copy(self)
-        twin.rooms = [room.copy() for room in self.rooms]
-        return twin
+        """Copy the free amounts. The copy shares the cache of eligible nodes."""
+        clone = copy.copy(self)
+        clone.free = [amounts.copy() for amounts in self.free]
+        return clone
 
-    def suited(self, placement: Placement) -> list[int]:
-        if placement not in self._suited:
-            self._suited[placement] = [i for i, node in enumerate(self._nodes) if node.suits(placement)]
-        return self._suited[placement]
+    def eligible_nodes(self, placement: Placement) -> list[int]:
+        if (eligible := self._eligible.get(placement)) is None:
+            eligible = [index for index, node in enumerate(self._nodes) if node.matches(placement)]
+            self._eligible[placement] = eligible
+        return eligible
 
     def total(self, placement: Placement) -> Resources:
-        rooms = [self.rooms[index] for index in self.suited(placement)]
-        return Resources(
-            *(sum(amount for amount in column if amount > 0) for column in zip(*rooms, strict=True))
-        )
+        """Add up what is free on the eligible nodes. An overcommitted node counts as 0."""
+        columns = zip(*(self.free[node] for node in self.eligible_nodes(placement)), strict=True)
+        return Resources(*(sum(amount for amount in column if amount > 0) for column in columns))
 
-    def take(self, assignments: Iterable[tuple[int, Resources, int]], sign: int = 1) -> None:
-        for index, size, count in assignments:
-            add(self.rooms[index], size, -count * sign)
+    def reserve(self, assignments: Assignments) -> None:
+        for node, size, count in assignments:
+            add(self.free[node], size, -count)
 
-    def fitting(self, size: Resources, indexes: Iterable[int]) -> Iterator[int]:
-        """Those of the nodes that have room for the pod, each at the moment when it is asked for."""
-        rooms = self.rooms
-        cpu, memory, gpus, _ = (amount or _ANY for amount in size)
-        for index in indexes:
-            room = rooms[index]
-            if room[0] >= cpu and room[2] >= gpus and room[1] >= memory and room[3] > 0:
-                yield index
+    def release(self, assignments: Assignments) -> None:
+        for node, size, count in assignments:
+            add(self.free[node], size, count)
+
+    def nodes_fitting(self, size: Resources, nodes: Iterable[int]) -> Iterator[int]:
+        """Yield those of `nodes` that the pod fits. Each is checked only when the caller asks for it."""
+        free_by_node = self.free
+        cpu, memory, gpus, _ = (amount or _NO_REQUEST for amount in size)
+        for node in nodes:
+            free = free_by_node[node]
+            if free[CPU] >= cpu and free[GPUS] >= gpus and free[MEMORY] >= memory and free[PODS] > 0:
+                yield node
 
     def assign(self, size: Resources, count: int, placement: Placement) -> Assignments:
-        """Reserves resources for as many of these pods as fit."""
+        """Reserve resources for as many of these pods as fit."""
         assignments: Assignments = []
-        for index in self.fitting(size, self.suited(placement)):
-            room = self.rooms[index]
-            fitting = min(count, *(have // need for have, need in zip(room, size, strict=True) if need))
-            assignments.append((index, size, fitting))
-            if not (count := count - fitting):
+        for node in self.nodes_fitting(size, self.eligible_nodes(placement)):
+            placed = min(
+                count, *(free // need for free, need in zip(self.free[node], size, strict=True) if need)
+            )
+            assignments.append((node, size, placed))
+            count -= placed
+            if not count:
                 break
-        self.take(assignments)
+        self.reserve(assignments)
         return assignments
 
-    def assign_all(self, groups: Sequence[Group], placement: Placement) -> Assignments | None:
-        """Reserves resources for all of the pods, or for none."""
-        largest = sorted(groups, key=lambda group: (group[0].gpus, *group[0]), reverse=True)
-        for order in (largest, largest[::-1])[: len(groups)]:
-            assignments = [assign for size, count in order for assign in self.assign(size, count, placement)]
-            if sum(assign[2] for assign in assignments) == sum(group[1] for group in groups):
+    def assign_all(self, groups: Sequence[PodGroup], placement: Placement) -> Assignments | None:
+        """Reserve resources for all of the pods, or for none. The largest are tried first, then last."""
+        largest_first = sorted(groups, key=lambda group: (group[0].gpus, *group[0]), reverse=True)
+        for order in (largest_first, largest_first[::-1])[: len(groups)]:
+            assignments = [entry for size, count in order for entry in self.assign(size, count, placement)]
+            if count_pods(assignments) == sum(count for _, count in groups):
                 return assignments
-            self.take(assignments, -1)
+            self.release(assignments)
         return None
+
+
+def count_pods(assignments: Assignments) -> int:
+    return sum(count for _, _, count in assignments)

@@ -1,73 +1,91 @@
 """The working state of one cycle: what is free on each node and in each quota, and each job's extras.
 
-Free resources are counted three ways. `firm` assumes that every extra is preempted. `soon` assumes that the
-pods that are stopping have gone. `now` is what a new pod would find.
+Free resources are counted in three ways:
+
+- `free_now` is what a new pod would find;
+- `free_soon` adds what the terminating pods hold;
+- `reclaimable` also adds what the extras hold, since they can be preempted.
 """
 
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Self
 
 from paddle_controller.scheduler.bin_packing import Assignments, NodeCapacity, add
-from paddle_controller.scheduler.model import AdmittedJob, Cluster, ElasticRange, Resources
+from paddle_controller.scheduler.model import (
+    CPU,
+    GPUS,
+    MEMORY,
+    AdmittedJob,
+    Cluster,
+    ElasticRange,
+    JobKey,
+    Resources,
+)
 from paddle_core.job_spec import Placement
-from paddle_core.kube.informer import Key
 
-# In place of a node's index: on a node that takes no new pods, and on none yet.
-ELSEWHERE, UNBOUND = -1, -2
-# Shares are whole numbers, so that giving and taking back leaves no rounding behind.
+# These stand in for a node's index: the extra is on a node that takes no new pods, or has no node yet.
+UNSCHEDULABLE_NODE, UNBOUND = -1, -2
+# Shares are whole numbers out of this total, so that adding and removing an extra leaves no rounding error.
 _WHOLE_CLUSTER = 2**48
 
 
 @dataclass(eq=False, slots=True)
 class ElasticAllocation:
-    """One job's extras, as the plan changes them."""
+    """One job's extras, as the cycle changes them."""
 
-    key: Key
+    key: JobKey
     elastic_range: ElasticRange
     placement: Placement
-    # One trainer's part of the cluster's CPU, memory and GPUs, and the largest of the three.
-    weights: Resources
-    unit: int
-    # The trainers that are not extras.
-    base: int
-    grows: bool
-    # It has no pods yet, so any size is as good as another.
-    new: bool = False
-    # The node of each extra. The first `real` exist already, and the plan has added the rest.
+    # One trainer's shares of the cluster's CPU, memory and GPUs, and the largest of the three.
+    trainer_shares: Resources
+    trainer_share: int
+    # How many of the job's trainers are not extras.
+    base_trainers: int
+    may_grow: bool
+    # The job was admitted in this cycle. It has no pods yet, so changing its size costs nothing.
+    is_new: bool = False
+    # The node of each extra. The first `existing` extras have pods, and this cycle has added the rest.
     nodes: list[int] = field(default_factory=list)
-    real: int = 0
-    # The positions of added extras whose room is not free yet.
-    late: set[int] = field(default_factory=set)
+    existing: int = 0
+    # The positions in `nodes` of the added extras whose resources are not free yet.
+    deferred: set[int] = field(default_factory=set)
+    # Why the job's size changes; one of the causes in `explanations`.
     cause: str = ""
 
     @property
     def share(self) -> int:
-        return self.unit * len(self.nodes)
+        return self.trainer_share * len(self.nodes)
 
     @property
     def wants_more(self) -> bool:
-        return self.grows and self.base + len(self.nodes) < self.elastic_range.most
+        return self.may_grow and self.base_trainers + len(self.nodes) < self.elastic_range.max_trainers
 
 
 @dataclass(slots=True)
-class Quota:
-    firm: list[int]
-    soon: list[int]
-    now: list[int]
+class FreeQuota:
+    reclaimable: list[int]
+    free_soon: list[int]
+    free_now: list[int]
+
+    @classmethod
+    def of(cls, quota: Resources) -> Self:
+        return cls([*quota], [*quota], [*quota])
 
 
 class _Ranking:
-    """Names in the order of their shares, largest first."""
+    """Keeps names sorted by their shares, largest first. Names with no share are left out."""
 
     def __init__(self) -> None:
+        # Each entry is a negated share and a name.
         self.order: list[tuple[int, str]] = []
         self._shares: dict[str, int] = {}
 
     def set(self, name: str, share: int) -> None:
-        if old := self._shares.get(name):
-            del self.order[bisect_left(self.order, (-old, name))]
+        if old_share := self._shares.get(name):
+            del self.order[bisect_left(self.order, (-old_share, name))]
         self._shares[name] = share
         if share:
             insort(self.order, (-share, name))
@@ -75,120 +93,132 @@ class _Ranking:
 
 class Snapshot:
     def __init__(self, cluster: Cluster) -> None:
+        # The nodes with none of our jobs on them.
         self.idle = NodeCapacity(cluster.nodes)
-        self.firm, self.soon, self.now = self.idle.copy(), self.idle.copy(), self.idle.copy()
-        # A namespace that is no tenant's has nothing to spend.
-        self.quotas: dict[str, Quota] = defaultdict(lambda: Quota([0] * 4, [0] * 4, [0] * 4))
-        self.quotas |= {name: Quota([*one], [*one], [*one]) for name, one in cluster.quotas.items()}
-        self.allocations: dict[Key, ElasticAllocation] = {}
-        # The extras on each node, by job and position.
-        self.residents: list[list[tuple[ElasticAllocation, int]]] = [[] for _ in cluster.nodes]
-        # The weights of each namespace's extras, added up.
-        self.usage: dict[str, list[int]] = defaultdict(lambda: [0] * 4)
-        self._total = [sum(max(0, node.capacity[i]) for node in cluster.nodes) for i in range(3)]
-        self._indexes = {node.name: index for index, node in enumerate(cluster.nodes)}
-        self._namespaces = _Ranking()
-        self._jobs: dict[str, _Ranking] = defaultdict(_Ranking)
+        self.reclaimable, self.free_soon, self.free_now = self.idle.copy(), self.idle.copy(), self.idle.copy()
+        # A namespace that belongs to no tenant has a quota of 0.
+        self.quotas: dict[str, FreeQuota] = defaultdict(lambda: FreeQuota.of(Resources()))
+        self.quotas |= {namespace: FreeQuota.of(quota) for namespace, quota in cluster.quotas.items()}
+        self.allocations: dict[JobKey, ElasticAllocation] = {}
+        # The extras on each node, each as its allocation and its position in that allocation.
+        self.extras_on_node: list[list[tuple[ElasticAllocation, int]]] = [[] for _ in cluster.nodes]
+        # The share of each resource that the extras of each namespace hold.
+        self.namespace_shares: dict[str, list[int]] = defaultdict(lambda: [*Resources()])
+        self._cluster_totals = [
+            sum(max(0, node.capacity[resource]) for node in cluster.nodes) for resource in (CPU, MEMORY, GPUS)
+        ]
+        self._node_indexes = {node.name: index for index, node in enumerate(cluster.nodes)}
+        self._namespace_ranking = _Ranking()
+        self._job_rankings: dict[str, _Ranking] = defaultdict(_Ranking)
         self._unranked: set[ElasticAllocation] = set()
-        for admitted_job in sorted(cluster.admitted_jobs, key=lambda one: one.key):
-            self._enter(admitted_job)
+        for job in sorted(cluster.admitted_jobs, key=lambda job: job.key):
+            self._add_job(job)
 
-    def _enter(self, admitted_job: AdmittedJob) -> None:
-        namespace = admitted_job.key[0]
-        for node, size in admitted_job.bound:
-            self.spend(namespace, size)
-            if node in self._indexes:
-                self.settle([(self._indexes[node], size, 1)])
-        for size, count in admitted_job.unbound:
-            self.spend(namespace, size, count)
-        for node, size in admitted_job.leaving:
-            add(self.quotas[namespace].now, size, -1)
-            if node in self._indexes:
-                add(self.now.rooms[self._indexes[node]], size, -1)
-        if elastic_range := admitted_job.elastic_range:
-            allocation = self.open(admitted_job.key, elastic_range, admitted_job.placement)
+    def _add_job(self, job: AdmittedJob) -> None:
+        namespace, indexes = job.key[0], self._node_indexes
+        for node, size in job.bound:
+            self.charge_quota(namespace, size)
+            if node in indexes:
+                self.charge_nodes([(indexes[node], size, 1)])
+        for size, count in job.unbound:
+            self.charge_quota(namespace, size, count)
+        for node, size in job.terminating:
+            add(self.quotas[namespace].free_now, size, -1)
+            if node in indexes:
+                add(self.free_now.free[indexes[node]], size, -1)
+        if elastic_range := job.elastic_range:
+            allocation = self.add_allocation(job.key, elastic_range, job.placement)
             for node in elastic_range.extras:
-                self.push(allocation, self._indexes.get(node, ELSEWHERE) if node else UNBOUND)
-            allocation.real = len(elastic_range.extras)
+                self.add_extra(allocation, indexes.get(node, UNSCHEDULABLE_NODE) if node else UNBOUND)
+            allocation.existing = len(elastic_range.extras)
 
-    def open(self, key: Key, elastic_range: ElasticRange, placement: Placement) -> ElasticAllocation:
-        parts = zip(elastic_range.trainer, self._total, strict=False)
-        weights = Resources(*(amount * _WHOLE_CLUSTER // total if total else 0 for amount, total in parts))
-        base = elastic_range.trainers - len(elastic_range.extras)
+    def add_allocation(
+        self, key: JobKey, elastic_range: ElasticRange, placement: Placement
+    ) -> ElasticAllocation:
+        """Start tracking a job that may have extras."""
+        pairs = zip(elastic_range.trainer, self._cluster_totals, strict=False)
+        shares = Resources(*(amount * _WHOLE_CLUSTER // total if total else 0 for amount, total in pairs))
+        base_trainers = elastic_range.trainers - len(elastic_range.extras)
         self.allocations[key] = ElasticAllocation(
-            key, elastic_range, placement, weights, max(1, *weights), base, elastic_range.grows
+            key, elastic_range, placement, shares, max(1, *shares), base_trainers, elastic_range.may_grow
         )
         return self.allocations[key]
 
-    def spend(self, namespace: str, size: Resources, count: int = 1) -> None:
-        """Charges pods that are not extras to the quota."""
+    def charge_quota(self, namespace: str, size: Resources, count: int = 1) -> None:
+        """Charge pods that are not extras to the namespace's quota."""
         quota = self.quotas[namespace]
-        for left in (quota.firm, quota.soon, quota.now):
-            add(left, size, -count)
+        for free in (quota.reclaimable, quota.free_soon, quota.free_now):
+            add(free, size, -count)
 
-    def settle(self, assignments: Assignments) -> None:
-        """Charges pods that are not extras to their nodes."""
-        for node_capacity in (self.firm, self.soon, self.now):
-            node_capacity.take(assignments)
+    def charge_nodes(self, assignments: Assignments) -> None:
+        """Charge pods that are not extras to their nodes."""
+        for capacity in (self.reclaimable, self.free_soon, self.free_now):
+            capacity.reserve(assignments)
 
-    def push(self, allocation: ElasticAllocation, node: int) -> None:
+    def add_extra(self, allocation: ElasticAllocation, node: int) -> None:
         allocation.nodes.append(UNBOUND)
-        self.place(allocation, len(allocation.nodes) - 1, node)
+        self.place_extra(allocation, len(allocation.nodes) - 1, node)
         namespace, size = allocation.key[0], allocation.elastic_range.trainer
         quota = self.quotas[namespace]
-        add(quota.soon, size, -1)
-        add(quota.now, size, -1)
-        add(self.usage[namespace], allocation.weights, 1)
+        add(quota.free_soon, size, -1)
+        add(quota.free_now, size, -1)
+        add(self.namespace_shares[namespace], allocation.trainer_shares, 1)
         self._unranked.add(allocation)
 
-    def place(self, allocation: ElasticAllocation, position: int, node: int) -> None:
+    def place_extra(self, allocation: ElasticAllocation, position: int, node: int) -> None:
+        """Put an unbound extra on a node."""
         allocation.nodes[position] = node
         if node >= 0:
-            add(self.soon.rooms[node], allocation.elastic_range.trainer, -1)
-            add(self.now.rooms[node], allocation.elastic_range.trainer, -1)
-            self.residents[node].append((allocation, position))
+            add(self.free_soon.free[node], allocation.elastic_range.trainer, -1)
+            add(self.free_now.free[node], allocation.elastic_range.trainer, -1)
+            self.extras_on_node[node].append((allocation, position))
 
-    def cut(self, allocation: ElasticAllocation, keep: int, cause: str) -> None:
-        """Leaves the job its first `keep` extras."""
+    def shrink(self, allocation: ElasticAllocation, keep: int, cause: str) -> None:
+        """Remove all but the job's first `keep` extras."""
         namespace, size = allocation.key[0], allocation.elastic_range.trainer
         quota = self.quotas[namespace]
         while len(allocation.nodes) > keep:
             node = allocation.nodes.pop()
             position = len(allocation.nodes)
-            add(quota.soon, size, 1)
-            add(self.usage[namespace], allocation.weights, -1)
+            add(quota.free_soon, size, 1)
+            add(self.namespace_shares[namespace], allocation.trainer_shares, -1)
             if node >= 0:
-                add(self.soon.rooms[node], size, 1)
-                self.residents[node].remove((allocation, position))
-            if position < allocation.real:
-                # Growing again in this plan would keep the very pod whose room was promised.
-                allocation.real, allocation.grows, allocation.cause = position, False, cause
+                add(self.free_soon.free[node], size, 1)
+                self.extras_on_node[node].remove((allocation, position))
+            if position < allocation.existing:
+                # If the job grew again in this cycle, it would keep the pod whose resources were promised.
+                allocation.existing, allocation.may_grow, allocation.cause = position, False, cause
                 continue
-            allocation.late.discard(position)
-            add(quota.now, size, 1)
-            add(self.now.rooms[node], size, 1)
+            # This extra was added in this cycle and has no pod, so its resources are free at once.
+            allocation.deferred.discard(position)
+            add(quota.free_now, size, 1)
+            add(self.free_now.free[node], size, 1)
         self._unranked.add(allocation)
 
-    def share(self, namespace: str) -> int:
-        """The dominant share: the largest part that its extras have of any one resource."""
-        return max(self.usage[namespace])
+    def dominant_share(self, namespace: str) -> int:
+        """The largest share that the namespace's extras hold of any one resource."""
+        return max(self.namespace_shares[namespace])
 
     def by_largest_share(self, above: int = 0) -> Iterator[ElasticAllocation]:
-        """The jobs with extras, of the namespaces whose share is over `above`. Any change ends the order."""
-        self._rank()
-        for share, namespace in self._namespaces.order:
-            if -share <= above:
+        """Yield the jobs with extras, from the namespaces whose dominant share is over `above`.
+
+        The iterator must not be used after the snapshot has changed.
+        """
+        self._update_rankings()
+        for negated_share, namespace in self._namespace_ranking.order:
+            if -negated_share <= above:
                 return
-            for _, name in self._jobs[namespace].order:
+            for _, name in self._job_rankings[namespace].order:
                 yield self.allocations[namespace, name]
 
     def by_largest_share_in(self, namespace: str) -> Iterator[ElasticAllocation]:
-        self._rank()
-        return (self.allocations[namespace, name] for _, name in self._jobs[namespace].order)
+        """Like `by_largest_share`, for one namespace."""
+        self._update_rankings()
+        return (self.allocations[namespace, name] for _, name in self._job_rankings[namespace].order)
 
-    def _rank(self) -> None:
+    def _update_rankings(self) -> None:
         while self._unranked:
             allocation = self._unranked.pop()
             namespace, name = allocation.key
-            self._jobs[namespace].set(name, allocation.share)
-            self._namespaces.set(namespace, self.share(namespace))
+            self._job_rankings[namespace].set(name, allocation.share)
+            self._namespace_ranking.set(namespace, self.dominant_share(namespace))

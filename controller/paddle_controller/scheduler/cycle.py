@@ -9,123 +9,114 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from paddle_controller.scheduler import fair_share, preemption, reasons
+from paddle_controller.scheduler import explanations, fair_share, preemption
+from paddle_controller.scheduler.bin_packing import count_pods
 from paddle_controller.scheduler.cluster_snapshot import ElasticAllocation, Snapshot
 from paddle_controller.scheduler.job_admission import Admission
-from paddle_controller.scheduler.model import Cluster, Decision, ElasticRange, Group, PendingJob
+from paddle_controller.scheduler.model import Cluster, Decision, ElasticRange, JobKey, PendingJob, PodGroup
 from paddle_core.job_spec import Placement
 from paddle_core.job_status import Reason
-from paddle_core.kube.informer import Key
 
 
 def plan(
-    cluster: Cluster, pending_jobs: Iterable[PendingJob], overdue: Callable[[PendingJob], bool]
-) -> dict[Key, Decision]:
-    """Returns a decision for every pending job, and for every admitted job that may change its size."""
+    cluster: Cluster, pending_jobs: Iterable[PendingJob], is_overdue: Callable[[PendingJob], bool]
+) -> dict[JobKey, Decision]:
+    """Return a decision for every pending job, and for every admitted job that may change its size."""
     snapshot = Snapshot(cluster)
-    _enforce_bounds(cluster, snapshot)
-    for admitted_job in sorted(cluster.admitted_jobs, key=lambda one: one.key):
-        for group in admitted_job.unbound:
-            _reserve(
-                snapshot, group, admitted_job.placement, reasons.FOR_A_MINIMUM if admitted_job.stuck else ""
-            )
+    _enforce_maximums_and_quotas(cluster, snapshot)
+    for admitted in sorted(cluster.admitted_jobs, key=lambda job: job.key):
+        for group in admitted.unbound:
+            cause = explanations.FOR_A_MINIMUM if admitted.unschedulable else None
+            _reserve_unbound(snapshot, group, admitted.placement, preemption_cause=cause)
 
-    admitter = Admission(cluster, snapshot)
+    admission = Admission(cluster, snapshot)
     decisions = {
-        key: _raise_to_minimum(admitter, allocation)
+        key: _raise_to_minimum(admission, allocation)
         for key, allocation in snapshot.allocations.items()
-        if allocation.elastic_range.trainers < allocation.elastic_range.fewest
+        if allocation.elastic_range.trainers < allocation.elastic_range.min_trainers
     }
-    for pending_job in sorted(pending_jobs, key=lambda one: (one.since, one.key)):
-        decisions[pending_job.key] = decision = admitter.admit(pending_job, overdue(pending_job))
-        if 0 < decision.trainers < pending_job.most:
+    for job in sorted(pending_jobs, key=lambda job: (job.waiting_since, job.key)):
+        decisions[job.key] = decision = admission.admit(job, is_overdue(job))
+        if 0 < decision.trainers < job.max_trainers:
             elastic_range = ElasticRange(
-                pending_job.trainer,
-                pending_job.trainers,
-                pending_job.most,
-                pending_job.trainers,
-                live=pending_job.live,
+                job.trainer,
+                job.min_trainers,
+                job.max_trainers,
+                job.min_trainers,
+                resizes_live=job.resizes_live,
             )
-            snapshot.open(pending_job.key, elastic_range, pending_job.placement).new = True
+            snapshot.add_allocation(job.key, elastic_range, job.placement).is_new = True
 
-    for foreign_pod, count in Counter(cluster.foreign_pods).items():
-        _reserve(
-            snapshot,
-            (foreign_pod.size, count),
-            foreign_pod.placement,
-            reasons.FOR_A_FOREIGN_POD if foreign_pod.stuck else "",
-        )
-    fair_share.assign_unbound(snapshot)
-    fair_share.share(snapshot)
+    for pod, count in Counter(cluster.foreign_pods).items():
+        cause = explanations.FOR_A_FOREIGN_POD if pod.unschedulable else None
+        _reserve_unbound(snapshot, (pod.size, count), pod.placement, preemption_cause=cause)
+    fair_share.place_unbound_extras(snapshot)
+    fair_share.distribute_extras(snapshot)
     for key, allocation in snapshot.allocations.items():
-        if allocation.new or key not in decisions:
-            decisions[key] = _decide(cluster, allocation, decisions.get(key, Decision(0)))
+        if allocation.is_new or key not in decisions:
+            decisions[key] = _decide_size(cluster, allocation, decisions.get(key, Decision(0)))
     return decisions
 
 
-def _enforce_bounds(cluster: Cluster, snapshot: Snapshot) -> None:
+def _enforce_maximums_and_quotas(cluster: Cluster, snapshot: Snapshot) -> None:
     for allocation in snapshot.allocations.values():
-        if allocation.elastic_range.trainers > allocation.elastic_range.most:
-            snapshot.cut(
-                allocation, max(0, allocation.elastic_range.most - allocation.base), reasons.NEW_MAXIMUM
-            )
+        maximum = allocation.elastic_range.max_trainers
+        if allocation.elastic_range.trainers > maximum:
+            snapshot.shrink(allocation, max(0, maximum - allocation.base_trainers), explanations.NEW_MAXIMUM)
     for namespace in cluster.quotas:
-        preemption.free_quota(snapshot, namespace, reasons.OVER_QUOTA)
+        preemption.shrink_to_quota(snapshot, namespace, explanations.OVER_QUOTA)
 
 
-def _reserve(snapshot: Snapshot, group: Group, placement: Placement, cause: str) -> None:
-    """Reserves resources for as many of these unbound pods as fit. With a `cause`, it preempts extras."""
+def _reserve_unbound(
+    snapshot: Snapshot, group: PodGroup, placement: Placement, preemption_cause: str | None
+) -> None:
+    """Reserve resources for as many of these pods as fit. Extras are preempted only if a cause is given."""
     size, count = group
-    for node_capacity in (snapshot.now, snapshot.soon):
+    for capacity in (snapshot.free_now, snapshot.free_soon):
         if count:
-            assignments = node_capacity.assign(size, count, placement)
-            node_capacity.take(assignments, -1)
-            snapshot.settle(assignments)
-            count -= sum(assign[2] for assign in assignments)
-    if count and (proof := snapshot.firm.assign(size, count, placement)):
-        if cause:
-            preemption.assign(snapshot, [group], placement, proof, cause)
+            assignments = capacity.assign(size, count, placement)
+            # `assign` has charged one of the three counts, and `charge_nodes` charges them all.
+            capacity.release(assignments)
+            snapshot.charge_nodes(assignments)
+            count -= count_pods(assignments)
+    if count and (reservation := snapshot.reclaimable.assign(size, count, placement)):
+        if preemption_cause:
+            preemption.assign_by_preempting(snapshot, [group], placement, reservation, preemption_cause)
         else:
-            snapshot.soon.take(proof)
-            snapshot.now.take(proof)
+            snapshot.free_soon.reserve(reservation)
+            snapshot.free_now.reserve(reservation)
 
 
-def _raise_to_minimum(admitter: Admission, allocation: ElasticAllocation) -> Decision:
-    """A running job whose minimum was raised asks for the difference as a waiting job would, but first."""
-    elastic_range, allocation.grows = allocation.elastic_range, False
-    lacking = PendingJob(
-        allocation.key,
-        0,
-        elastic_range.trainer,
-        elastic_range.fewest - elastic_range.trainers,
-        placement=allocation.placement,
-    )
-    decision = admitter.admit(lacking, overdue=False)
+def _raise_to_minimum(admission: Admission, allocation: ElasticAllocation) -> Decision:
+    """Admit the trainers that a running job lacks since its minimum was raised, ahead of waiting jobs."""
+    elastic_range, allocation.may_grow = allocation.elastic_range, False
+    lacking = elastic_range.min_trainers - elastic_range.trainers
+    request = PendingJob(allocation.key, 0, elastic_range.trainer, lacking, placement=allocation.placement)
+    decision = admission.admit(request, is_overdue=False)
     if not decision.trainers:
         return replace(decision, trainers=elastic_range.trainers)
-    return Decision(elastic_range.fewest, Reason.SCALED_UP, reasons.NEW_MINIMUM, decision.assignments)
+    return Decision(
+        elastic_range.min_trainers, Reason.SCALED_UP, explanations.NEW_MINIMUM, decision.assignments
+    )
 
 
-def _decide(cluster: Cluster, allocation: ElasticAllocation, admission: Decision) -> Decision:
+def _decide_size(cluster: Cluster, allocation: ElasticAllocation, admission_decision: Decision) -> Decision:
+    """Turn an allocation into a decision, counting only the new extras whose resources are already free."""
     elastic_range = allocation.elastic_range
     added = [
         node
-        for at, node in enumerate(allocation.nodes)
-        if at >= allocation.real and at not in allocation.late
+        for position, node in enumerate(allocation.nodes)
+        if position >= allocation.existing and position not in allocation.deferred
     ]
-    if allocation.late and not elastic_range.live and not allocation.new:
-        # The job restarts once, when all of its new trainers fit.
+    if allocation.deferred and not elastic_range.resizes_live and not allocation.is_new:
+        # The job restarts only once, when all of its new trainers fit.
         added = []
-    trainers = allocation.base + allocation.real + len(added)
+    trainers = allocation.base_trainers + allocation.existing + len(added)
     assignments = (
-        *admission.assignments,
+        *admission_decision.assignments,
         *((cluster.nodes[node].name, elastic_range.trainer) for node in added),
     )
     if trainers == elastic_range.trainers:
         return Decision(trainers, assignments=assignments)
-    return Decision(
-        trainers,
-        Reason.SCALED_UP if trainers > elastic_range.trainers else Reason.SCALED_DOWN,
-        allocation.cause,
-        assignments,
-    )
+    reason = Reason.SCALED_UP if trainers > elastic_range.trainers else Reason.SCALED_DOWN
+    return Decision(trainers, reason, allocation.cause, assignments)

@@ -1,4 +1,4 @@
-"""Shares idle resources out as extras: evenly among namespaces, then among their jobs. No I/O.
+"""Shares idle resources out as extras: evenly among namespaces, then evenly among each namespace's jobs.
 
 The next trainer goes to the job with the smallest dominant share. An extra moves between two jobs only if the
 donor's share is still at least the recipient's afterwards. That keeps it from moving back and forth.
@@ -9,188 +9,211 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 
-from paddle_controller.scheduler import preemption, reasons
+from paddle_controller.scheduler import explanations, preemption
 from paddle_controller.scheduler.bin_packing import add, fits
 from paddle_controller.scheduler.cluster_snapshot import UNBOUND, ElasticAllocation, Snapshot
-from paddle_controller.scheduler.preemption import Cuts
+from paddle_controller.scheduler.preemption import Victims
+from paddle_core.job_spec import Placement
 
-# A move can free room that another job fits. What is left after so many rounds waits for the next plan.
-_ROUNDS = 6
-# Reaching an extra may also stop higher ranks on other nodes. That is worth it only if the donor keeps
-# this many times the recipient's share.
-_GROSS = 2
+# Moving an extra can free resources that another job fits. After this many rounds the rest waits for the
+# next cycle.
+_MAX_ROUNDS = 6
+# Preempting an extra may also stop its job's higher ranks on other nodes. That is worth the waste only if
+# the donor keeps this many times the recipient's share.
+_WASTEFUL_MOVE_MARGIN = 2
 
 
-def assign_unbound(snapshot: Snapshot) -> None:
-    """Extras that were granted earlier and have no node yet keep their claim while they fit."""
+def place_unbound_extras(snapshot: Snapshot) -> None:
+    """Reserve nodes for the extras that were granted earlier and are unbound. Drop those that fit nowhere."""
     for allocation in snapshot.allocations.values():
-        size, suited = allocation.elastic_range.trainer, snapshot.soon.suited(allocation.placement)
+        size = allocation.elastic_range.trainer
+        eligible = snapshot.free_soon.eligible_nodes(allocation.placement)
         for position in [position for position, node in enumerate(allocation.nodes) if node == UNBOUND]:
-            nodes = chain(snapshot.now.fitting(size, suited), snapshot.soon.fitting(size, suited))
+            nodes = chain(
+                snapshot.free_now.nodes_fitting(size, eligible),
+                snapshot.free_soon.nodes_fitting(size, eligible),
+            )
             if (node := next(nodes, None)) is None:
-                snapshot.cut(allocation, position, reasons.NO_NODE)
+                snapshot.shrink(allocation, position, explanations.NO_NODE)
                 break
-            snapshot.place(allocation, position, node)
+            snapshot.place_extra(allocation, position, node)
 
 
-def share(snapshot: Snapshot) -> None:
-    sharer = _FairSharer(snapshot)
-    _offer_by_smallest_share(snapshot, sharer.fill)
-    for _ in range(_ROUNDS):
-        if not _offer_by_smallest_share(snapshot, sharer.take):
+def distribute_extras(snapshot: Snapshot) -> None:
+    """Hand out the idle resources, then move extras from larger shares to smaller ones."""
+    distributor = _Distributor(snapshot)
+    _offer_by_smallest_share(snapshot, distributor.grow_into_idle)
+    for _ in range(_MAX_ROUNDS):
+        if not _offer_by_smallest_share(snapshot, distributor.grow_by_preempting):
             return
-        _offer_by_smallest_share(snapshot, sharer.fill)
+        _offer_by_smallest_share(snapshot, distributor.grow_into_idle)
 
 
-def _offer_by_smallest_share(snapshot: Snapshot, give: Callable[[ElasticAllocation], bool]) -> bool:
-    """Offers each job one trainer after another until `give` fails for it. Says whether any was given."""
-    jobs: dict[str, list[tuple[int, str]]] = defaultdict(list)
+def _offer_by_smallest_share(snapshot: Snapshot, grow: Callable[[ElasticAllocation], bool]) -> bool:
+    """Offer each job one trainer after another until `grow` fails for it. Return whether any job grew."""
+    job_heaps: dict[str, list[tuple[int, str]]] = defaultdict(list)
     for (namespace, name), allocation in snapshot.allocations.items():
         if allocation.wants_more:
-            heapq.heappush(jobs[namespace], (allocation.share, name))
-    namespaces = sorted((snapshot.share(namespace), namespace) for namespace in jobs)
-    given = False
-    while namespaces:
-        namespace = namespaces[0][1]
-        line = jobs[namespace]
-        allocation = snapshot.allocations[namespace, line[0][1]]
-        if allocation.wants_more and give(allocation):
-            given = True
-            heapq.heapreplace(line, (allocation.share, allocation.key[1]))
-            heapq.heapreplace(namespaces, (snapshot.share(namespace), namespace))
+            heapq.heappush(job_heaps[namespace], (allocation.share, name))
+    namespace_heap = sorted((snapshot.dominant_share(namespace), namespace) for namespace in job_heaps)
+    any_grew = False
+    while namespace_heap:
+        _, namespace = namespace_heap[0]
+        job_heap = job_heaps[namespace]
+        _, name = job_heap[0]
+        allocation = snapshot.allocations[namespace, name]
+        if allocation.wants_more and grow(allocation):
+            any_grew = True
+            heapq.heapreplace(job_heap, (allocation.share, name))
+            heapq.heapreplace(namespace_heap, (snapshot.dominant_share(namespace), namespace))
         else:
-            heapq.heappop(line)
-            if not line:
-                heapq.heappop(namespaces)
-    return given
+            heapq.heappop(job_heap)
+            if not job_heap:
+                heapq.heappop(namespace_heap)
+    return any_grew
 
 
-class _FairSharer:
+class _Distributor:
+    """Adds one extra at a time, and remembers which nodes are full so that it does not search them again."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        # For each job, the nodes that it has yet to find full, and how many of `_freed` it has heard of.
-        self._untried: dict[ElasticAllocation, tuple[list[int], int]] = {}
-        self._freed: list[int] = []
-        self._suited: dict[object, set[int]] = {}
+        # The nodes on which extras were preempted, in order.
+        self._freed_nodes: list[int] = []
+        # For each job: the nodes that it has not yet found full, and how many of `_freed_nodes` it has seen.
+        self._untried_nodes: dict[ElasticAllocation, tuple[list[int], int]] = {}
+        self._eligible_sets: dict[Placement, set[int]] = {}
 
-    def fill(self, allocation: ElasticAllocation) -> bool:
-        """Gives the job a trainer from idle resources."""
+    def grow_into_idle(self, allocation: ElasticAllocation) -> bool:
+        """Give the job one trainer from idle resources, and return whether that was possible."""
         quota = self._snapshot.quotas[allocation.key[0]]
-        if not fits(quota.soon if _can_wait(allocation) else quota.now, allocation.elastic_range.trainer):
+        free_quota = quota.free_soon if _can_wait(allocation) else quota.free_now
+        if not fits(free_quota, allocation.elastic_range.trainer):
             return False
-        if (node := self._free_node(allocation)) is None:
+        if (node := self._find_free_node(allocation)) is None:
             return False
-        self._give(allocation, node, reasons.IDLE_ROOM)
+        self._add_extra(allocation, node, explanations.IDLE_RESOURCES)
         return True
 
-    def take(self, allocation: ElasticAllocation) -> bool:
-        """Gives the job a trainer, if need be by preempting an extra of a job with a larger share."""
-        if self.fill(allocation):
+    def grow_by_preempting(self, allocation: ElasticAllocation) -> bool:
+        """Like `grow_into_idle`, but preempt an extra of a job with a larger share if nothing is idle."""
+        if self.grow_into_idle(allocation):
             return True
         if not _can_wait(allocation):
             return False
-        for node, cuts in self._offers(allocation):
-            if self._is_fair(allocation, node, cuts):
-                for donor, keep in cuts.items():
-                    self._freed += donor.nodes[keep:]
-                    self._snapshot.cut(donor, keep, reasons.FAIR_SHARE)
-                self._give(allocation, node, reasons.FAIR_SHARE)
+        for node, victims in self._list_moves(allocation):
+            if self._is_fair(allocation, node, victims):
+                for donor, keep in victims.items():
+                    self._freed_nodes += donor.nodes[keep:]
+                    self._snapshot.shrink(donor, keep, explanations.FAIR_SHARE)
+                self._add_extra(allocation, node, explanations.FAIR_SHARE)
                 return True
         return False
 
-    def _allowed(self, allocation: ElasticAllocation) -> set[int]:
-        if allocation.placement not in self._suited:
-            self._suited[allocation.placement] = set(self._snapshot.soon.suited(allocation.placement))
-        return self._suited[allocation.placement]
+    def _eligible_set(self, allocation: ElasticAllocation) -> set[int]:
+        placement = allocation.placement
+        if (eligible := self._eligible_sets.get(placement)) is None:
+            eligible = self._eligible_sets[placement] = set(
+                self._snapshot.free_soon.eligible_nodes(placement)
+            )
+        return eligible
 
-    def _free_node(self, allocation: ElasticAllocation) -> int | None:
+    def _find_free_node(self, allocation: ElasticAllocation) -> int | None:
         snapshot, size = self._snapshot, allocation.elastic_range.trainer
-        node_capacity = snapshot.soon if _can_wait(allocation) else snapshot.now
-        if allocation in self._untried:
-            nodes, heard = self._untried[allocation]
-            if heard < len(self._freed):
-                nodes[:0] = node_capacity.fitting(
-                    size, sorted(self._allowed(allocation) & set(self._freed[heard:]))
-                )
+        capacity = snapshot.free_soon if _can_wait(allocation) else snapshot.free_now
+        if allocation in self._untried_nodes:
+            nodes, seen = self._untried_nodes[allocation]
+            if seen < len(self._freed_nodes):
+                newly_freed = sorted(self._eligible_set(allocation) & set(self._freed_nodes[seen:]))
+                nodes[:0] = capacity.nodes_fitting(size, newly_freed)
         else:
-            # Taken from the end: first the nodes whose room is free already.
-            nodes = list(node_capacity.fitting(size, reversed(node_capacity.suited(allocation.placement))))
-            nodes += list(snapshot.now.fitting(size, nodes)) if node_capacity is snapshot.soon else ()
-        self._untried[allocation] = nodes, len(self._freed)
-        node = next(node_capacity.fitting(size, reversed(nodes)), None)
+            # The list is used from its end, so the nodes whose resources are already free go last.
+            nodes = list(
+                capacity.nodes_fitting(size, reversed(capacity.eligible_nodes(allocation.placement)))
+            )
+            if capacity is snapshot.free_soon:
+                nodes += list(snapshot.free_now.nodes_fitting(size, nodes))
+        self._untried_nodes[allocation] = nodes, len(self._freed_nodes)
+        node = next(capacity.nodes_fitting(size, reversed(nodes)), None)
         while nodes and nodes[-1] != node:
             nodes.pop()
         return node
 
-    def _give(self, allocation: ElasticAllocation, node: int, cause: str) -> None:
+    def _add_extra(self, allocation: ElasticAllocation, node: int, cause: str) -> None:
         snapshot, size = self._snapshot, allocation.elastic_range.trainer
-        if not (fits(snapshot.now.rooms[node], size) and fits(snapshot.quotas[allocation.key[0]].now, size)):
-            allocation.late.add(len(allocation.nodes))
-        snapshot.push(allocation, node)
+        quota = snapshot.quotas[allocation.key[0]]
+        if not (fits(snapshot.free_now.free[node], size) and fits(quota.free_now, size)):
+            allocation.deferred.add(len(allocation.nodes))
+        snapshot.add_extra(allocation, node)
         allocation.cause = allocation.cause or cause
 
-    def _offers(self, recipient: ElasticAllocation) -> Iterator[tuple[int, Cuts]]:
+    def _list_moves(self, recipient: ElasticAllocation) -> Iterator[tuple[int, Victims]]:
+        """Yield the nodes that the recipient's next trainer could go on, each with the extras to preempt."""
         snapshot, namespace, size = self._snapshot, recipient.key[0], recipient.elastic_range.trainer
-        job_after, after, allowed = (
-            recipient.share + recipient.unit,
-            self._after(recipient),
-            self._allowed(recipient),
-        )
+        job_share_after = recipient.share + recipient.trainer_share
+        namespace_share_after = self._namespace_share_after(recipient)
 
-        def may(donor: ElasticAllocation, keep: int) -> bool:
-            if keep < donor.real and not donor.elastic_range.shares:
+        def may_shrink(donor: ElasticAllocation, keep: int) -> bool:
+            if keep < donor.existing and not donor.elastic_range.may_donate:
                 return False
             if donor.key[0] == namespace:
-                return donor.unit * keep >= job_after
-            return snapshot.share(donor.key[0]) > after
+                return donor.trainer_share * keep >= job_share_after
+            return snapshot.dominant_share(donor.key[0]) > namespace_share_after
 
-        if not fits(snapshot.quotas[namespace].soon, size):
-            if cuts := preemption.find_quota_victims(snapshot, namespace, size, may):
-                yield from ((node, cuts) for node in self._nodes_after(recipient, cuts))
+        if not fits(snapshot.quotas[namespace].free_soon, size):
+            if victims := preemption.find_quota_victims(snapshot, namespace, size, may_shrink):
+                yield from ((node, victims) for node in self._nodes_fitting_after(recipient, victims))
             return
-        siblings = (one for one in snapshot.by_largest_share_in(namespace) if one.share > job_after)
-        lasts = (one.nodes[-1] for one in chain(snapshot.by_largest_share(after), siblings) if _can_give(one))
-        nodes = snapshot.firm.fitting(size, filter(allowed.__contains__, lasts))
-        for node in islice(nodes, preemption.COMPARED):
-            if cuts := preemption.find_node_victims(snapshot, node, size, may):
-                yield node, cuts
+        siblings = (job for job in snapshot.by_largest_share_in(namespace) if job.share > job_share_after)
+        donors = chain(snapshot.by_largest_share(namespace_share_after), siblings)
+        last_extras = (donor.nodes[-1] for donor in donors if _can_donate(donor))
+        eligible = filter(self._eligible_set(recipient).__contains__, last_extras)
+        for node in islice(snapshot.reclaimable.nodes_fitting(size, eligible), preemption.MAX_CANDIDATES):
+            if victims := preemption.find_node_victims(snapshot, node, size, may_shrink):
+                yield node, victims
 
-    def _nodes_after(self, recipient: ElasticAllocation, cuts: Cuts) -> Iterator[int]:
-        """The nodes that the job's trainer would fit once these cuts are made."""
-        if (free := self._free_node(recipient)) is not None:
-            yield free
-        rooms: dict[int, list[int]] = {}
-        for donor, keep in cuts.items():
-            for node in filter(self._allowed(recipient).__contains__, donor.nodes[keep:]):
-                add(
-                    rooms.setdefault(node, self._snapshot.soon.rooms[node].copy()),
-                    donor.elastic_range.trainer,
-                    1,
-                )
-        yield from (node for node, room in rooms.items() if fits(room, recipient.elastic_range.trainer))
+    def _nodes_fitting_after(self, recipient: ElasticAllocation, victims: Victims) -> Iterator[int]:
+        """Yield the nodes that the recipient's trainer would fit once these victims are preempted."""
+        if (free_node := self._find_free_node(recipient)) is not None:
+            yield free_node
+        free_after: dict[int, list[int]] = {}
+        for donor, keep in victims.items():
+            for node in filter(self._eligible_set(recipient).__contains__, donor.nodes[keep:]):
+                free = free_after.setdefault(node, self._snapshot.free_soon.free[node].copy())
+                add(free, donor.elastic_range.trainer, 1)
+        yield from (node for node, free in free_after.items() if fits(free, recipient.elastic_range.trainer))
 
-    def _after(self, recipient: ElasticAllocation) -> int:
-        return max(map(sum, zip(self._snapshot.usage[recipient.key[0]], recipient.weights, strict=True)))
+    def _namespace_share_after(self, recipient: ElasticAllocation) -> int:
+        """The dominant share of the recipient's namespace once the recipient has one more trainer."""
+        shares = self._snapshot.namespace_shares[recipient.key[0]]
+        return max(map(sum, zip(shares, recipient.trainer_shares, strict=True)))
 
-    def _is_fair(self, recipient: ElasticAllocation, node: int, cuts: Cuts) -> bool:
-        for_quota = not fits(self._snapshot.quotas[recipient.key[0]].soon, recipient.elastic_range.trainer)
-        wasteful = any(one != node for donor, keep in cuts.items() for one in donor.nodes[keep : donor.real])
-        margin = _GROSS if wasteful and not for_quota else 1
-        left: dict[str, list[int]] = {}
-        for donor, keep in cuts.items():
+    def _is_fair(self, recipient: ElasticAllocation, node: int, victims: Victims) -> bool:
+        """Whether every donor would keep a share at least as large as the recipient's new one."""
+        snapshot = self._snapshot
+        lacks_quota = not fits(snapshot.quotas[recipient.key[0]].free_soon, recipient.elastic_range.trainer)
+        is_wasteful = any(
+            other != node for donor, keep in victims.items() for other in donor.nodes[keep : donor.existing]
+        )
+        margin = _WASTEFUL_MOVE_MARGIN if is_wasteful and not lacks_quota else 1
+        shares_after: dict[str, list[int]] = {}
+        for donor, keep in victims.items():
             if (namespace := donor.key[0]) != recipient.key[0]:
-                usage = left.setdefault(namespace, self._snapshot.usage[namespace].copy())
-                add(usage, donor.weights, keep - len(donor.nodes))
-            elif donor.unit * keep < margin * (recipient.share + recipient.unit):
+                shares = shares_after.setdefault(namespace, snapshot.namespace_shares[namespace].copy())
+                add(shares, donor.trainer_shares, keep - len(donor.nodes))
+            elif donor.trainer_share * keep < margin * (recipient.share + recipient.trainer_share):
                 return False
-        after = margin * self._after(recipient)
-        return all(max(usage) >= after for usage in left.values())
+        least = margin * self._namespace_share_after(recipient)
+        return all(max(shares) >= least for shares in shares_after.values())
 
 
 def _can_wait(allocation: ElasticAllocation) -> bool:
-    """A job that is about to start at a size that only a restart can change takes what is free now."""
-    return allocation.elastic_range.live or not allocation.new
+    """Whether the job can count on resources that terminating pods still hold.
+
+    A job that is about to start, and would need a restart to grow, takes only what is already free.
+    """
+    return allocation.elastic_range.resizes_live or not allocation.is_new
 
 
-def _can_give(allocation: ElasticAllocation) -> bool:
-    return allocation.elastic_range.shares or len(allocation.nodes) > allocation.real
+def _can_donate(allocation: ElasticAllocation) -> bool:
+    return allocation.elastic_range.may_donate or len(allocation.nodes) > allocation.existing

@@ -7,7 +7,12 @@ from typing import NamedTuple, Self
 from paddle_core.compute_resources import Amounts
 from paddle_core.job_spec import Placement
 from paddle_core.job_status import Reason
-from paddle_core.kube.informer import Key
+
+# A job's namespace and name.
+JobKey = tuple[str, str]
+
+# The index of each resource in `Resources`, and in the mutable lists that a cycle keeps its sums in.
+CPU, MEMORY, GPUS, PODS = ALL_RESOURCES = range(4)
 
 
 class Resources(NamedTuple):
@@ -26,8 +31,8 @@ class Resources(NamedTuple):
         return Resources(*(mine + theirs * count for mine, theirs in zip(self, other, strict=True)))
 
     def lacks(self, need: "Resources") -> list[int]:
-        """The indexes of the resources of which there is less than `need`."""
-        return [index for index, amount in enumerate(need) if amount > max(0, self[index])]
+        """List the resources, such as CPU and GPUS, of which there is less than `need`."""
+        return [resource for resource, amount in enumerate(need) if amount > max(0, self[resource])]
 
 
 @dataclass(frozen=True)
@@ -40,51 +45,56 @@ class Taint:
 @dataclass(frozen=True)
 class Node:
     name: str
-    # What it offers, less what pods other than ours take.
+    # What the node offers, less what other workloads' pods request.
     capacity: Resources
     labels: Mapping[str, str] = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
 
-    def suits(self, placement: Placement) -> bool:
+    def matches(self, placement: Placement) -> bool:
+        """Whether the node has every label that `placement` selects, and only taints that it tolerates."""
         return all(self.labels.get(key) == value for key, value in placement.selector) and all(
             any(
-                one.key in ("", taint.key)
-                and one.effect in ("", taint.effect)
-                and (one.operator == "Exists" or one.value == taint.value)
-                for one in placement.tolerations
+                toleration.key in ("", taint.key)
+                and toleration.effect in ("", taint.effect)
+                and (toleration.operator == "Exists" or toleration.value == taint.value)
+                for toleration in placement.tolerations
             )
             for taint in self.taints
         )
 
 
-# Pods of one size, and how many.
-Group = tuple[Resources, int]
+# The size of a pod, and how many pods there are of that size.
+PodGroup = tuple[Resources, int]
+# A node's name, and the size of a pod on it.
+PlacedPod = tuple[str, Resources]
 
 
 @dataclass(frozen=True)
 class PendingJob:
     """A job that waits to be admitted."""
 
-    key: Key
-    since: int
+    key: JobKey
+    waiting_since: int
     trainer: Resources
-    trainers: int
+    min_trainers: int
     pserver: Resources = Resources()
     pservers: int = 0
     placement: Placement = Placement()
-    # The most trainers that it may start with, where that is more than `trainers`.
-    most: int = 0
-    # It can take more later without a restart.
-    live: bool = False
+    # The most trainers that the job may start with. It has no effect unless it is above `min_trainers`.
+    max_trainers: int = 0
+    # Whether the job can take more trainers later without a restart.
+    resizes_live: bool = False
 
     @property
-    def groups(self) -> tuple[Group, ...]:
-        both = ((self.trainer, self.trainers), (self.pserver, self.pservers))
-        return tuple(group for group in both if group[1])
+    def groups(self) -> tuple[PodGroup, ...]:
+        """The pods of the job's minimum."""
+        groups = ((self.trainer, self.min_trainers), (self.pserver, self.pservers))
+        return tuple((size, count) for size, count in groups if count)
 
     @property
     def total(self) -> Resources:
-        return Resources().plus(self.trainer, self.trainers).plus(self.pserver, self.pservers)
+        """What the job's minimum requests."""
+        return Resources().plus(self.trainer, self.min_trainers).plus(self.pserver, self.pservers)
 
 
 @dataclass(frozen=True)
@@ -92,31 +102,32 @@ class ElasticRange:
     """The part of a running job that the scheduler may change."""
 
     trainer: Resources
-    fewest: int
-    most: int
-    # How many trainers it has now, the extras included.
+    min_trainers: int
+    max_trainers: int
+    # How many trainers the job has, including the extras.
     trainers: int
-    # The node of each extra, or "" if it has none yet. The last is the first to go.
+    # The node of each extra, or "" for one that has no node yet. The last extra is preempted first.
     extras: tuple[str, ...] = ()
-    live: bool = True
-    # Whether it may take more extras now, and whether it may lose some merely to even out the shares.
-    grows: bool = True
-    shares: bool = True
+    resizes_live: bool = True
+    # Whether the job may take more extras in this cycle.
+    may_grow: bool = True
+    # Whether the job may lose extras in this cycle only to even out the shares.
+    may_donate: bool = True
 
 
 @dataclass(frozen=True)
 class AdmittedJob:
-    """A job that was admitted. `bound` and `unbound` are its pods that are never preempted."""
+    """A job that holds resources. `bound` and `unbound` are its pods that are never preempted."""
 
-    key: Key
-    bound: tuple[tuple[str, Resources], ...] = ()
-    unbound: tuple[Group, ...] = ()
+    key: JobKey
+    bound: tuple[PlacedPod, ...] = ()
+    unbound: tuple[PodGroup, ...] = ()
     placement: Placement = Placement()
-    # Pods that were told to stop, and hold their room until they have.
-    leaving: tuple[tuple[str, Resources], ...] = ()
+    # Pods that were told to stop. They hold their resources until they have stopped.
+    terminating: tuple[PlacedPod, ...] = ()
     elastic_range: ElasticRange | None = None
     # kube-scheduler has found no node for an unbound pod, and is preempting nothing for it.
-    stuck: bool = False
+    unschedulable: bool = False
 
 
 @dataclass(frozen=True)
@@ -125,14 +136,15 @@ class ForeignPendingPod:
 
     size: Resources
     placement: Placement = Placement()
-    # kube-scheduler has found no node for it. Before that, we would preempt on top of what it preempts.
-    stuck: bool = False
+    # kube-scheduler has found no node for the pod. Until then we preempt nothing for it, because
+    # kube-scheduler may be preempting for it too.
+    unschedulable: bool = False
 
 
 @dataclass(frozen=True)
 class Cluster:
     nodes: Sequence[Node]
-    # By namespace, less what pods other than ours take. A namespace that is no tenant's has none.
+    # Each tenant's quota, less what other workloads' pods request. Other namespaces are left out.
     quotas: Mapping[str, Resources]
     admitted_jobs: Sequence[AdmittedJob] = ()
     foreign_pods: Sequence[ForeignPendingPod] = ()
@@ -140,10 +152,10 @@ class Cluster:
 
 @dataclass(frozen=True)
 class Decision:
-    """How many trainers the job is to have now, and why. 0 tells a waiting job to go on waiting."""
+    """How many trainers a job is to have, and why. 0 tells a pending job to keep waiting."""
 
     trainers: int
     reason: Reason = Reason.NONE
     message: str = ""
-    # One way to place the pods that it gains, as evidence that they fit. kube-scheduler need not follow it.
-    assignments: tuple[tuple[str, Resources], ...] = field(default=(), compare=False)
+    # One way to place the job's new pods, which shows that they fit. kube-scheduler need not follow it.
+    assignments: tuple[PlacedPod, ...] = field(default=(), compare=False)

@@ -1,4 +1,4 @@
-"""Chooses the extras to preempt so that a pod fits. No I/O.
+"""Chooses the extras to preempt so that a pod fits.
 
 A job gives up its highest ranks first, so preempting one extra also stops all of that job's higher ranks.
 The search therefore starts at the nodes that run the last extras of the jobs with the largest shares.
@@ -7,121 +7,131 @@ The search therefore starts at the nodes that run the last extras of the jobs wi
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 
-from paddle_controller.scheduler.bin_packing import Assignments, add, fits
+from paddle_controller.scheduler.bin_packing import Assignments, add, count_pods, fits
 from paddle_controller.scheduler.cluster_snapshot import ElasticAllocation, Snapshot
-from paddle_controller.scheduler.model import Group, Resources
+from paddle_controller.scheduler.model import ALL_RESOURCES, PodGroup, Resources
 from paddle_core.job_spec import Placement
 
-# How many extras each job is to keep.
-Cuts = dict[ElasticAllocation, int]
+# The jobs that lose extras, each with the number of extras that it keeps.
+Victims = dict[ElasticAllocation, int]
+# Says whether a job may be left with only this many extras.
+MayShrink = Callable[[ElasticAllocation, int], bool]
 
-# How many nodes are compared for one pod. It bounds a plan's time on a large cluster.
-COMPARED = 12
+# How many nodes are compared for one pod. This bounds the time of a cycle on a large cluster.
+MAX_CANDIDATES = 12
 
 
-def assign(
-    snapshot: Snapshot, groups: Sequence[Group], placement: Placement, proof: Assignments, cause: str
+def assign_by_preempting(
+    snapshot: Snapshot, groups: Sequence[PodGroup], placement: Placement, reservation: Assignments, cause: str
 ) -> None:
-    """Assigns pods that are not extras to nodes. `proof` is one assignment, already reserved in `firm`.
+    """Assign pods that are not extras to nodes, preempting extras where that is needed.
 
-    Each group's part of `proof` is released only when that group is assigned, so the later ones still fit.
+    `reservation` is one possible assignment, which the caller has reserved in `snapshot.reclaimable`. Each
+    group's part of it is released only when that group is assigned, so that the later groups still fit.
     """
-    suited = snapshot.firm.suited(placement)
-    allowed = set(suited)
+    reclaimable, free_soon = snapshot.reclaimable, snapshot.free_soon
+    eligible = reclaimable.eligible_nodes(placement)
+    eligible_set = set(eligible)
     for size in dict.fromkeys(size for size, _ in groups):
-        own = [one for one in proof if one[1] == size]
-        snapshot.firm.take(own, -1)
-        count = sum(one[2] for one in own)
-        for node in snapshot.soon.fitting(size, suited):
-            while count and fits(snapshot.soon.rooms[node], size) and fits(snapshot.firm.rooms[node], size):
-                snapshot.settle([(node, size, 1)])
-                count -= 1
-            if not count:
+        reserved = [(node, size, count) for node, pod_size, count in reservation if pod_size == size]
+        reclaimable.release(reserved)
+        remaining = count_pods(reserved)
+        for node in free_soon.nodes_fitting(size, eligible):
+            while remaining and fits(free_soon.free[node], size) and fits(reclaimable.free[node], size):
+                snapshot.charge_nodes([(node, size, 1)])
+                remaining -= 1
+            if not remaining:
                 break
+        # The nodes on which an earlier preemption has left enough for one more pod.
         freed: list[int] = []
-        for _ in range(count):
-            node, cuts = _cheapest(snapshot, size, _candidates(snapshot, size, freed, allowed, suited))
-            freed = [
-                node,
-                *(one for allocation, keep in cuts.items() for one in allocation.nodes[keep:]),
-                *freed,
-            ]
-            for allocation, keep in cuts.items():
-                snapshot.cut(allocation, keep, cause)
-            snapshot.settle([(node, size, 1)])
-            freed = list(snapshot.soon.fitting(size, (one for one in dict.fromkeys(freed) if one in allowed)))
+        for _ in range(remaining):
+            candidates = _list_candidates(snapshot, size, freed, eligible, eligible_set)
+            node, victims = _choose_cheapest(snapshot, size, candidates)
+            vacated = [other for victim, keep in victims.items() for other in victim.nodes[keep:]]
+            for victim, keep in victims.items():
+                snapshot.shrink(victim, keep, cause)
+            snapshot.charge_nodes([(node, size, 1)])
+            touched = filter(eligible_set.__contains__, dict.fromkeys([node, *vacated, *freed]))
+            freed = list(free_soon.nodes_fitting(size, touched))
 
 
-def _candidates(
-    snapshot: Snapshot, size: Resources, freed: list[int], allowed: set[int], suited: list[int]
+def _list_candidates(
+    snapshot: Snapshot, size: Resources, freed: list[int], eligible: list[int], eligible_set: set[int]
 ) -> Iterator[int]:
-    """The same node may come twice."""
-    lasts = (allocation.nodes[-1] for allocation in snapshot.by_largest_share())
-    likely = snapshot.firm.fitting(size, filter(allowed.__contains__, chain(freed, lasts)))
-    return islice(chain(likely, snapshot.firm.fitting(size, suited)), COMPARED)
+    """Yield the nodes worth comparing, the likeliest first. A node may come twice."""
+    last_extras = (allocation.nodes[-1] for allocation in snapshot.by_largest_share())
+    likely = filter(eligible_set.__contains__, chain(freed, last_extras))
+    return islice(snapshot.reclaimable.nodes_fitting(size, chain(likely, eligible)), MAX_CANDIDATES)
 
 
-def _cheapest(snapshot: Snapshot, size: Resources, nodes: Iterable[int]) -> tuple[int, Cuts]:
-    """The first node that costs no trainer elsewhere; failing that, the one that costs fewest."""
-    offers = []
+def _choose_cheapest(snapshot: Snapshot, size: Resources, nodes: Iterable[int]) -> tuple[int, Victims]:
+    """Choose the first node that costs no trainer on another node, or else the one that costs the fewest."""
+    options = []
     for node in nodes:
-        cuts = find_node_victims(snapshot, node, size, lambda *_: True)
-        assert cuts is not None
-        elsewhere = sum(len(one.nodes) - keep - one.nodes[keep:].count(node) for one, keep in cuts.items())
-        if not elsewhere:
-            return node, cuts
-        offers.append((elsewhere, node, cuts))
-    return min(offers, key=lambda offer: offer[0])[1:]
+        victims = find_node_victims(snapshot, node, size, lambda *_: True)
+        assert victims is not None
+        lost_elsewhere = sum(
+            len(victim.nodes) - keep - victim.nodes[keep:].count(node) for victim, keep in victims.items()
+        )
+        if not lost_elsewhere:
+            return node, victims
+        options.append((lost_elsewhere, node, victims))
+    _, node, victims = min(options, key=lambda option: option[0])
+    return node, victims
 
 
 def find_node_victims(
-    snapshot: Snapshot, node: int, size: Resources, may: Callable[[ElasticAllocation, int], bool]
-) -> Cuts | None:
-    """The cuts that make the pod fit this node. `may` says whether a job can be left with so few extras."""
-    room = snapshot.soon.rooms[node].copy()
-    cuts: Cuts = {}
-    residents = [one for one in snapshot.residents[node] if may(*one)]
-    residents.sort(
-        key=lambda one: (len(one[0].nodes) - one[1], -snapshot.share(one[0].key[0]), -one[0].share)
-    )
-    for allocation, position in residents:
-        if fits(room, size):
+    snapshot: Snapshot, node: int, size: Resources, may_shrink: MayShrink
+) -> Victims | None:
+    """Find the extras to preempt so that the pod fits this node, or return None if there are too few."""
+
+    def preemption_order(extra: tuple[ElasticAllocation, int]) -> tuple[int, int, int]:
+        allocation, position = extra
+        trainers_lost = len(allocation.nodes) - position
+        return trainers_lost, -snapshot.dominant_share(allocation.key[0]), -allocation.share
+
+    free = snapshot.free_soon.free[node].copy()
+    victims: Victims = {}
+    extras = [extra for extra in snapshot.extras_on_node[node] if may_shrink(*extra)]
+    for allocation, position in sorted(extras, key=preemption_order):
+        if fits(free, size):
             break
-        if _helps(room, size, allocation.elastic_range.trainer):
-            cuts[allocation] = position
-            add(room, allocation.elastic_range.trainer, 1)
-    return cuts if fits(room, size) else None
+        if _frees_what_is_lacking(free, size, allocation.elastic_range.trainer):
+            victims[allocation] = position
+            add(free, allocation.elastic_range.trainer, 1)
+    return victims if fits(free, size) else None
 
 
-def free_quota(snapshot: Snapshot, namespace: str, cause: str) -> None:
-    """Preempts the namespace's extras for as long as that brings it closer to its quota."""
-    left = snapshot.quotas[namespace].soon
-    while min(left) < 0:
+def shrink_to_quota(snapshot: Snapshot, namespace: str, cause: str) -> None:
+    """Preempt the extras of a namespace that is over its quota, for as long as that helps."""
+    free = snapshot.quotas[namespace].free_soon
+    while min(free) < 0:
         for allocation in snapshot.by_largest_share_in(namespace):
-            if any(
-                have < 0 < amount for have, amount in zip(left, allocation.elastic_range.trainer, strict=True)
-            ):
-                snapshot.cut(allocation, len(allocation.nodes) - 1, cause)
+            trainer = allocation.elastic_range.trainer
+            if any(free[resource] < 0 < trainer[resource] for resource in ALL_RESOURCES):
+                snapshot.shrink(allocation, len(allocation.nodes) - 1, cause)
                 break
         else:
             return
 
 
 def find_quota_victims(
-    snapshot: Snapshot, namespace: str, size: Resources, may: Callable[[ElasticAllocation, int], bool]
-) -> Cuts | None:
-    """The cuts that make the pod fit the namespace's quota. `may` is as in `find_node_victims`."""
-    left = snapshot.quotas[namespace].soon.copy()
-    cuts: Cuts = {}
+    snapshot: Snapshot, namespace: str, size: Resources, may_shrink: MayShrink
+) -> Victims | None:
+    """Find the extras to preempt so that the pod fits the quota, or return None if there are too few."""
+    free = snapshot.quotas[namespace].free_soon.copy()
+    victims: Victims = {}
     for allocation in snapshot.by_largest_share_in(namespace):
-        keep = len(allocation.nodes)
-        while keep and _helps(left, size, allocation.elastic_range.trainer) and may(allocation, keep - 1):
-            cuts[allocation] = keep = keep - 1
-            add(left, allocation.elastic_range.trainer, 1)
-        if fits(left, size):
-            return cuts
+        keep, trainer = len(allocation.nodes), allocation.elastic_range.trainer
+        while keep and _frees_what_is_lacking(free, size, trainer) and may_shrink(allocation, keep - 1):
+            victims[allocation] = keep = keep - 1
+            add(free, trainer, 1)
+        if fits(free, size):
+            return victims
     return None
 
 
-def _helps(room: list[int], need: Resources, freed: Resources) -> bool:
-    return any(need[i] and freed[i] and room[i] < need[i] for i in range(4))
+def _frees_what_is_lacking(free: list[int], need: Resources, victim: Resources) -> bool:
+    return any(
+        need[resource] and victim[resource] and free[resource] < need[resource] for resource in ALL_RESOURCES
+    )

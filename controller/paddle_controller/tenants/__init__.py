@@ -1,1 +1,1 @@
-"""Accounts into namespaces."""
+"""Gives each account its namespace, its quota and its home."""

@@ -11,50 +11,55 @@ from paddle_core.accounts import Account
 
 logger = logging.getLogger(__name__)
 
-# Both are outside every home, where no pod can reach them.
+# These two folders are outside every home, so no pod can reach them. A file in the second holds the id of the
+# account that a home belongs to.
 _ARCHIVE = "archive"
 _OWNERS = "owners"
 
 
-def make(root: Path, account: Account) -> None:
-    """A home that an earlier account left is archived. One that no account ever had is taken as it is.
+def make(storage_dir: Path, account: Account) -> None:
+    """Make the account's home, after archiving one that an earlier account of the same name left.
 
-    An account that was removed and then restored from a backup gets its own home back from the archive.
+    A folder that no account ever had becomes the home as it is. An account that was removed and then
+    restored from a backup gets its own home back from the archive.
     """
-    owner = _owner(root, account.name)
+    owner = _read_owner_id(storage_dir, account.name)
     if owner not in ("", account.id):
-        _archive(root, account.name, owner)
+        _move_to_archive(storage_dir, account.name, owner)
     if owner != account.id:
-        _unarchive(root, account)
+        _restore_from_archive(storage_dir, account)
     for steps in ((homes.PUBLIC,), (homes.HOMES, account.name)):
-        with homes.folder(root, steps, create=True):
+        with homes.folder(storage_dir, steps, create=True):
             pass
     if owner != account.id:
-        with homes.folder(root, (_OWNERS,), create=True) as owners:
+        with homes.folder(storage_dir, (_OWNERS,), create=True) as owners:
             homes.write(owners, account.name, account.id.encode())
 
 
-def archive(root: Path, account: Account) -> None:
-    if _owner(root, account.name) == account.id:
-        _archive(root, account.name, account.id)
-        (root / _OWNERS / account.name).unlink()
+def archive(storage_dir: Path, account: Account) -> None:
+    if _read_owner_id(storage_dir, account.name) == account.id:
+        _move_to_archive(storage_dir, account.name, account.id)
+        (storage_dir / _OWNERS / account.name).unlink()
 
 
-def _owner(root: Path, name: str) -> str:
+def _read_owner_id(storage_dir: Path, name: str) -> str:
     with contextlib.suppress(FileNotFoundError):
-        return (root / _OWNERS / name).read_text().strip()
+        return (storage_dir / _OWNERS / name).read_text().strip()
     return ""
 
 
-def _archive(root: Path, name: str, owner: str) -> None:
+def _move_to_archive(storage_dir: Path, name: str, owner: str) -> None:
     target = f"{name}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{owner[:8]}"
-    with homes.folder(root, (_ARCHIVE,), create=True) as archived, contextlib.suppress(FileNotFoundError):
-        os.rename(root / homes.HOMES / name, target, dst_dir_fd=archived)
+    with (
+        homes.folder(storage_dir, (_ARCHIVE,), create=True) as archived,
+        contextlib.suppress(FileNotFoundError),
+    ):
+        os.rename(storage_dir / homes.HOMES / name, target, dst_dir_fd=archived)
 
 
-def _unarchive(root: Path, account: Account) -> None:
-    home = root / homes.HOMES / account.name
-    archived = sorted((root / _ARCHIVE).glob(f"{account.name}-????????-??????-{account.id[:8]}"))
+def _restore_from_archive(storage_dir: Path, account: Account) -> None:
+    home = storage_dir / homes.HOMES / account.name
+    archived = sorted((storage_dir / _ARCHIVE).glob(f"{account.name}-????????-??????-{account.id[:8]}"))
     if archived and not (home.exists() and any(home.iterdir())):
         home.parent.mkdir(exist_ok=True)
         archived[-1].rename(home)

@@ -1,79 +1,69 @@
-"""What a tenant's namespace holds. No I/O."""
+"""Builds the objects that each tenant gets: a namespace, its bounds, its bindings and its volumes. No I/O."""
 
-from collections.abc import Sequence
+import ipaddress
+import posixpath
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from paddle_core import names, quantities
+from paddle_controller.base.settings import Network, Volume
+from paddle_core import homes, names
 from paddle_core.accounts import Account
 from paddle_core.compute_resources import GPU
-from paddle_core.kube.api import Object
 from paddle_core.limits import Quota
 
-# Ties a namespace to one account, and not to a later one of the same name.
-ACCOUNT_ID = f"{names.GROUP}/account-id"
-QUOTA = "paddle"
+Object = dict[str, Any]
 
+# This annotation ties a namespace to one account, and not to a later account of the same name.
+_ACCOUNT_ID = f"{names.GROUP}/account-id"
 _RBAC = "rbac.authorization.k8s.io"
+# Kubernetes requires a size, but does not enforce it on these kinds of volume.
+_VOLUME_SIZE = {"storage": "1Ti"}
+# The link-local ranges, and the other addresses at which clouds serve a node's own credentials.
+_ALWAYS_CLOSED = (
+    "169.254.0.0/16",
+    "fe80::/10",
+    "100.100.100.200/32",
+    "168.63.129.16/32",
+    "fd00:ec2::254/128",
+)
+# Clusters and their storage use these. A wider range leaves them out, so that 0.0.0.0/0 means the internet.
+_PRIVATE = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7")
 
 
-def namespace(account: Account) -> Object:
+def build_namespace(account: Account) -> Object:
     labels = {
         names.TENANT_LABEL: account.kind,
         "pod-security.kubernetes.io/enforce": "baseline",
         "pod-security.kubernetes.io/enforce-version": "latest",
     }
-    metadata = {"name": account.name, "labels": labels, "annotations": {ACCOUNT_ID: account.id}}
+    metadata = {"name": account.name, "labels": labels, "annotations": {_ACCOUNT_ID: account.id}}
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
 
 
-def owner_id(found: Object) -> str:
-    """Empty for a namespace that the controller did not make."""
-    return str(found["metadata"].get("annotations", {}).get(ACCOUNT_ID, ""))
+def owner_id(namespace: Object) -> str:
+    """The id of the account that the namespace was made for; empty if the controller did not make it."""
+    return str(namespace["metadata"].get("annotations", {}).get(_ACCOUNT_ID, ""))
 
 
-def contents(account: Account, quota: Quota, egress: Sequence[Object]) -> list[Object]:
-    """In the order of their making: the bindings let users in, so the bounds come first."""
+def build_namespace_contents(account: Account, quota: Quota, egress: Sequence[Object]) -> list[Object]:
+    """List the objects in the order to create them. The bindings let users in, so they come last."""
+    network_policy = _build_network_policy(egress)
     return [
-        _object(account, "networking.k8s.io/v1", "NetworkPolicy", "paddle", spec=_network_policy(egress)),
-        _object(account, "v1", "ResourceQuota", QUOTA, spec={"hard": _hard(quota)}),
-        _binding(account, names.TENANT_IDENTITY, account.name, names.TENANT_IDENTITY),
-        _binding(account, names.SECRETS_IDENTITY, account.name, names.SECRETS_IDENTITY),
-        _binding(account, "paddle-impersonator", names.SYSTEM_NAMESPACE, "paddle-proxy"),
+        _build_object(account, "networking.k8s.io/v1", "NetworkPolicy", "paddle", spec=network_policy),
+        _build_object(account, "v1", "ResourceQuota", "paddle", spec={"hard": _build_hard_limits(quota)}),
+        _build_binding(account, names.TENANT_IDENTITY, account.name, names.TENANT_IDENTITY),
+        _build_binding(account, names.SECRETS_IDENTITY, account.name, names.SECRETS_IDENTITY),
+        _build_binding(account, "paddle-impersonator", names.SYSTEM_NAMESPACE, "paddle-proxy"),
     ]
 
 
-def is_as_wanted(wanted: Object, found: Object) -> bool:
-    """Fields that others add to a mapping are left alone. A list must be exactly ours."""
-    if wanted["kind"] == "ResourceQuota":
-        # The API server respells amounts: 1000 comes back as 1k.
-        hard = found.get("spec", {}).get("hard", {})
-        return all(
-            key in hard and quantities.parse(hard[key]) == quantities.parse(value)
-            for key, value in wanted["spec"]["hard"].items()
-        )
-    if wanted["kind"] == "NetworkPolicy" and wanted["spec"] != found.get("spec"):
-        return False
-    return _holds({key: wanted[key] for key in wanted.keys() - {"apiVersion", "kind"}}, found)
-
-
-def is_counted(quota: Object) -> bool:
-    """Until Kubernetes has counted what a quota limits, it refuses every new object of that kind."""
-    return bool(quota["spec"]["hard"].keys() <= quota.get("status", {}).get("used", {}).keys())
-
-
-def _holds(wanted: Any, found: Any) -> bool:
-    if isinstance(wanted, dict) and isinstance(found, dict):
-        return all(_holds(value, found.get(key)) for key, value in wanted.items())
-    return bool(wanted == found)
-
-
-def _object(account: Account, version: str, kind: str, name: str, **parts: Any) -> Object:
+def _build_object(account: Account, version: str, kind: str, name: str, **fields: Any) -> Object:
     metadata = {"name": name, "namespace": account.name, "labels": {names.TENANT_LABEL: account.kind}}
-    return {"apiVersion": version, "kind": kind, "metadata": metadata, **parts}
+    return {"apiVersion": version, "kind": kind, "metadata": metadata, **fields}
 
 
-def _binding(account: Account, role: str, subject_namespace: str, subject: str) -> Object:
-    return _object(
+def _build_binding(account: Account, role: str, subject_namespace: str, subject: str) -> Object:
+    return _build_object(
         account,
         f"{_RBAC}/v1",
         "RoleBinding",
@@ -83,17 +73,18 @@ def _binding(account: Account, role: str, subject_namespace: str, subject: str) 
     )
 
 
-def _hard(quota: Quota) -> dict[str, str]:
-    amounts = {GPU: "0"} | quota.amounts.write()
+def _build_hard_limits(quota: Quota) -> dict[str, str]:
+    requests = {f"requests.{key}": value for key, value in ({GPU: "0"} | quota.amounts.write()).items()}
     counts = {"pods": quota.pods, f"count/{names.JOBS}": quota.jobs, "secrets": quota.secrets}
-    return {f"requests.{key}": value for key, value in amounts.items()} | {
-        key: str(count) for key, count in counts.items()
-    }
+    return requests | {key: str(count) for key, count in counts.items()}
 
 
-def _network_policy(egress: Sequence[Object]) -> Object:
-    # Every port, since the frameworks open more than they are given.
-    own: list[Object] = [{"podSelector": {}}]
+# Where a tenant's pods may connect.
+
+
+def _build_network_policy(egress: Sequence[Object]) -> Object:
+    # Every port is open within the namespace, since the frameworks open more ports than they are given.
+    same_namespace: list[Object] = [{"podSelector": {}}]
     dns = {
         "to": [{"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "kube-system"}}}],
         "ports": [{"protocol": protocol, "port": 53} for protocol in ("UDP", "TCP")],
@@ -101,7 +92,88 @@ def _network_policy(egress: Sequence[Object]) -> Object:
     return {
         "podSelector": {},
         "policyTypes": ["Ingress", "Egress"],
-        "ingress": [{"from": own}],
-        # An empty `to` would mean everywhere.
-        "egress": [{"to": own}, dns, *([{"to": list(egress)}] if egress else [])],
+        "ingress": [{"from": same_namespace}],
+        # A rule with an empty `to` would allow every address.
+        "egress": [{"to": same_namespace}, dns, *([{"to": list(egress)}] if egress else [])],
+    }
+
+
+def build_ip_blocks(allowed: Iterable[Network], closed: Iterable[Network]) -> list[Object]:
+    """Build a NetworkPolicy's peers from the ranges that the admin allows, without those that are closed."""
+    closed = {*map(ipaddress.ip_network, _ALWAYS_CLOSED), *closed}
+    excluded = {*closed, *map(ipaddress.ip_network, _PRIVATE)}
+    blocks = []
+    for network in dict.fromkeys(allowed):
+        if any(_is_within(network, other) for other in closed):
+            continue
+        inside = {other for other in excluded if other != network and _is_within(other, network)}
+        exceptions = [str(other) for other in ipaddress.collapse_addresses(inside)]  # type: ignore[type-var]
+        if str(network) not in exceptions:
+            blocks.append(
+                {"ipBlock": {"cidr": str(network)} | ({"except": exceptions} if exceptions else {})}
+            )
+    return blocks
+
+
+def _is_within(inner: Network, outer: Network) -> bool:
+    return inner.version == outer.version and inner.subnet_of(outer)  # type: ignore[arg-type]
+
+
+# The two folders of the shared volume that a tenant's pods see.
+
+
+def build_volumes_and_claims(
+    account: Account, namespace_uid: str, volume: Volume
+) -> list[tuple[Object, Object]]:
+    """Build a PersistentVolume and its claim for the home, and for the public folder.
+
+    Each volume is rooted at its folder, so that no pod can choose another path.
+    """
+    # Kubernetes deletes the PersistentVolume with the namespace. Retain keeps it from touching the files.
+    owner = {"apiVersion": "v1", "kind": "Namespace", "name": account.name, "uid": namespace_uid}
+    folders = {names.HOME_CLAIM: f"{homes.HOMES}/{account.name}", names.PUBLIC_CLAIM: homes.PUBLIC}
+    pairs = []
+    for claim_name, folder in folders.items():
+        name, read_only = f"{claim_name}-{account.name}-{namespace_uid[:8]}", claim_name == names.PUBLIC_CLAIM
+        access = {"accessModes": ["ReadOnlyMany" if read_only else "ReadWriteMany"]}
+        persistent_volume = {
+            "apiVersion": "v1",
+            "kind": "PersistentVolume",
+            "metadata": {
+                "name": name,
+                "labels": {names.TENANT_LABEL: account.kind},
+                "ownerReferences": [owner],
+            },
+            "spec": {
+                **access,
+                **_build_volume_source(volume, folder, name, read_only),
+                "capacity": _VOLUME_SIZE,
+                "persistentVolumeReclaimPolicy": "Retain",
+                "claimRef": {"namespace": account.name, "name": claim_name},
+            },
+        }
+        # Without the empty storageClassName, the cluster's default class would be filled in.
+        spec = {**access, "storageClassName": "", "volumeName": name, "resources": {"requests": _VOLUME_SIZE}}
+        claim = _build_object(account, "v1", "PersistentVolumeClaim", claim_name, spec=spec)
+        pairs.append((persistent_volume, claim))
+    return pairs
+
+
+def _build_volume_source(volume: Volume, folder: str, handle: str, read_only: bool) -> Object:
+    path = posixpath.join(volume.path, folder)
+    if volume.kind == "hostpath":
+        return {"hostPath": {"path": path, "type": "Directory"}}
+    read_only_field = {"readOnly": True} if read_only else {}
+    if volume.kind == "nfs":
+        return {"nfs": {"server": volume.host.strip("[]"), "path": path, **read_only_field}}
+    secret_namespace, _, secret_name = volume.secret.partition("/")
+    attributes = {"clusterID": volume.host, "fsName": volume.filesystem, "rootPath": path}
+    return {
+        "csi": {
+            "driver": "cephfs.csi.ceph.com",
+            "volumeHandle": handle,
+            "volumeAttributes": attributes | {"staticVolume": "true"},
+            "nodeStageSecretRef": {"namespace": secret_namespace, "name": secret_name},
+            **read_only_field,
+        }
     }

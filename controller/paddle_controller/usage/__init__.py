@@ -1,1 +1,1 @@
-"""The record of what each tenant's pods have held."""
+"""Records the resources that each tenant's pods have held."""

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.controller.jobs.runs import visitor
+from tests.controller.jobs.cluster_jobs import visitor
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import pytest
 
 from paddle_sandbox.components import CONTROLLER
 from paddle_sandbox.processes import tied_to_parent
-from tests.controller.jobs import runs
-from tests.controller.jobs.runs import FOREVER, gpus, home, submit
+from tests.controller.jobs import cluster_jobs
+from tests.controller.jobs.cluster_jobs import FOREVER, gpus, home, submit
 from tests.support.waiting import eventually
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/paddle-controller/leases/paddle-controller"
@@ -24,6 +24,7 @@ def renewed(farm):
     eventually(lambda: lease(farm)["renewTime"] != before)
 
 
+@pytest.mark.heavy
 def test_nothing_is_written_at_rest_even_by_a_restarted_controller(farm, user):
     running, done = submit(user, "running", FOREVER, 2, 1), submit(user, "done", "true")
     waiting, paused = (
@@ -38,9 +39,9 @@ def test_nothing_is_written_at_rest_even_by_a_restarted_controller(farm, user):
     audit = farm.api_audit()
     farm.sandbox.start("controller")
     renewed(farm)
-    assert [one["requestURI"] for one in runs.writes(audit) if user.name in one["requestURI"]] == []
+    assert [one["requestURI"] for one in cluster_jobs.writes(audit) if user.name in one["requestURI"]] == []
     running.change(kill=True)
-    eventually(lambda: runs.writes(audit))
+    eventually(lambda: cluster_jobs.writes(audit))
 
 
 @pytest.mark.heavy
@@ -52,7 +53,10 @@ def test_a_controller_killed_at_many_moments_doubles_and_loses_no_pod(farm, user
             # Each fails once, so that kills also fall among endings and restarts.
             line = f'{SIGN}; [ "$PADDLE_CLOUD_ATTEMPT" = 2 ]'
             every.append(submit(user, f"job-{number}", line, 1, 1, backoffLimit=1))
-            eventually(lambda since=since, count=count: len(runs.writes(since)) >= count, runs.PATIENCE)
+            eventually(
+                lambda since=since, count=count: len(cluster_jobs.writes(since)) >= count,
+                cluster_jobs.PATIENCE,
+            )
             farm.sandbox.stop("controller", kill=True)
             farm.sandbox.start("controller")
     finally:
@@ -63,7 +67,7 @@ def test_a_controller_killed_at_many_moments_doubles_and_loses_no_pod(farm, user
         assert "listening" in run.kept("pserver-0", attempt=1)
         assert set(run.pods()) == {"trainer-0"}
     # A request whose client died may be audited as failed, though it took effect.
-    made = runs.pods_made(audit, user)
+    made = cluster_jobs.pods_made(audit, user)
     assert len(made) > 2 * len(every)
     assert max(map(made.count, made)) == 2
 

@@ -3,9 +3,9 @@
 import pytest
 
 from paddle_controller.jobs import pod_builder
-from paddle_controller.node_informer import EXTRA_PRIORITY
-from tests.controller.jobs import runs
-from tests.controller.jobs.runs import FOREVER, GATED, PATIENCE, gpus, home, submit
+from paddle_controller.scheduler.cluster_objects import EXTRA_PRIORITY
+from tests.controller.jobs import cluster_jobs
+from tests.controller.jobs.cluster_jobs import FOREVER, GATED, PATIENCE, gpus, home, submit
 from tests.support.apis import MERGE
 from tests.support.pods import Pods
 from tests.support.waiting import eventually
@@ -82,7 +82,7 @@ def test_another_workload_preempts_an_extra_which_is_not_made_again_until_it_has
         run.shows(trainers=3, attempt=1, retries=None)
         # By this job's deadline, the hold on growing is over.
         submit(user, "clock", FOREVER, activeDeadlineSeconds=1).ends("Failed")
-        assert runs.pods_made(audit, user) == ["clock-trainer-0"]
+        assert cluster_jobs.pods_made(audit, user) == ["clock-trainer-0"]
     finally:
         others.delete("web", 1)
     has_ranks(run, 0, 1, 2, 3)
@@ -102,7 +102,7 @@ def test_a_trainer_is_replaced_alone_and_only_its_crash_costs_a_retry(farm, user
 
 
 def test_a_collective_job_restarts_at_each_new_size_within_the_limit_and_keeps_its_checkpoints(farm, user):
-    with runs.quota(farm, user, 1, trainers=3):
+    with cluster_jobs.quota(farm, user, 1, trainers=3):
         run = elastic(user, "ring", RESUMING, 1, 2, pservers=0)
         has_ranks(run, 0, 1)
         assert user.paddlectl("scale", "ring", "1").stdout == "ring is to run with 1 trainer.\n"
@@ -119,7 +119,7 @@ def test_a_collective_job_restarts_at_each_new_size_within_the_limit_and_keeps_i
 
 def test_the_class_of_extras_is_installed_and_preempts_nothing(farm):
     found = farm.cluster.request(
-        "GET", f"/apis/scheduling.k8s.io/v1/priorityclasses/{pod_builder.EXTRA_CLASS}"
+        "GET", f"/apis/scheduling.k8s.io/v1/priorityclasses/{pod_builder.EXTRA_PRIORITY_CLASS}"
     ).json
     assert (found["value"], found["preemptionPolicy"]) == (EXTRA_PRIORITY, "Never")
 
@@ -130,7 +130,7 @@ def test_a_controller_killed_in_the_middle_of_a_resize_finishes_it(farm, user):
     for writes, size in [(1, 5), (1, 2), (2, 5), (2, 2), (4, 5), (4, 2)]:
         audit = farm.api_audit()
         run.change(trainer={"min-instance": size, "max-instance": size})
-        eventually(lambda audit=audit, writes=writes: len(runs.writes(audit)) >= writes, PATIENCE)
+        eventually(lambda audit=audit, writes=writes: len(cluster_jobs.writes(audit)) >= writes, PATIENCE)
         farm.sandbox.stop("controller", kill=True)
         farm.sandbox.start("controller", "--cooldown-seconds=1")
         assert before.items() <= has_ranks(run, *range(size)).items()
@@ -138,8 +138,8 @@ def test_a_controller_killed_in_the_middle_of_a_resize_finishes_it(farm, user):
 
 
 def test_a_pod_on_a_dead_node_is_given_up_long_before_five_minutes(farm, user):
-    limits = runs.quota(farm, user, 1, nodeSelectors=["puppet=yes"], tolerations=["puppet"])
-    with limits, runs.puppet_node(farm) as placement:
+    limits = cluster_jobs.quota(farm, user, 1, nodeSelectors=["puppet=yes"], tolerations=["puppet"])
+    with limits, cluster_jobs.puppet_node(farm) as placement:
         run = submit(user, "marooned", FOREVER, backoffLimit=0, **placement)
         eventually(lambda: run.pods().get("trainer-0", {}).get("spec", {}).get("nodeName"), PATIENCE)
         state = {"name": "main", "started": True, "ready": True, "state": {"running": {}}}

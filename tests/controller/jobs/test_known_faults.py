@@ -3,8 +3,8 @@
 import pytest
 
 from paddle_core import names
-from tests.controller.jobs import runs
-from tests.controller.jobs.runs import FOREVER, GATED, gpus, manifest, submit
+from tests.controller.jobs import cluster_jobs
+from tests.controller.jobs.cluster_jobs import FOREVER, GATED, gpus, manifest, submit
 from tests.support.apis import MERGE, refusal
 from tests.support.waiting import eventually
 
@@ -81,6 +81,7 @@ def test_shared_memory_is_memory_and_holds_more_than_64_mb(batch):
     assert batch["shm"].log() == "tmpfs\n"
 
 
+@pytest.mark.heavy
 def test_retries_are_counted_and_a_finished_job_never_runs_again(batch, farm, regular):
     """kubeflow/trainer#2045, #2981"""
     run = batch["retried"]
@@ -96,7 +97,7 @@ def test_retries_are_counted_and_a_finished_job_never_runs_again(batch, farm, re
 
 def test_a_quota_refusal_is_in_the_status_with_numbers(farm, user):
     """ray-project/kuberay#603"""
-    with runs.quota(farm, user, 2):
+    with cluster_jobs.quota(farm, user, 2):
         run = submit(user, "big", "true", 3, asks=gpus(1))
         run.shows(phase="Pending", message="Waiting: needs 3 GPUs; quota is 2.")
         assert "needs 3 GPUs; quota is 2" in user.kubectl("get", "tj").stdout
@@ -106,7 +107,7 @@ def test_a_quota_refusal_is_in_the_status_with_numbers(farm, user):
 
 def test_two_jobs_never_hold_half_a_quota_each(farm, user):
     """volcano-sh/volcano#1387"""
-    with runs.quota(farm, user, 3):
+    with cluster_jobs.quota(farm, user, 3):
         first, second = (submit(user, name, GATED, 2, asks=gpus(1)) for name in ("a", "b"))
         first.begins()
         second.shows(message="Waiting: needs 2 GPUs; quota is 3, with 2 taken.")
@@ -117,7 +118,7 @@ def test_two_jobs_never_hold_half_a_quota_each(farm, user):
 
 def test_amounts_are_exact_in_every_spelling(farm, user):
     """skypilot-org/skypilot#5315"""
-    with runs.limits(farm, user, quota={"cpu": 1.5}):
+    with cluster_jobs.limits(farm, user, quota={"cpu": 1.5}):
         over = submit(user, "over", "true", 3, asks={"cpu": "501m"}, suspend=True)
         exact = submit(user, "exact", "true", 3, asks={"cpu": "5e-1", "memory": "0.125Gi"})
         exact.ends("Succeeded")
@@ -130,7 +131,7 @@ def test_amounts_are_exact_in_every_spelling(farm, user):
 def test_a_bad_image_shows_its_reason_and_fails_at_the_start_deadline(farm, user):
     """kubeflow/trainer#2001"""
     allowed = {"nodeSelectors": ["puppet=*"], "tolerations": ["puppet"]}
-    with runs.quota(farm, user, 1, **allowed), runs.puppet_node(farm) as placement:
+    with cluster_jobs.quota(farm, user, 1, **allowed), cluster_jobs.puppet_node(farm) as placement:
         run = submit(user, "typo", "true", image="pyhton", **placement)
         eventually(lambda: run.pods().get("trainer-0", {}).get("spec", {}).get("nodeName") == "puppet")
         path, waiting = run.pod_path("trainer-0"), {"reason": "ErrImagePull", "message": "not found"}

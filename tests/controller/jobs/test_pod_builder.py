@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from paddle_controller.base.settings import Settings, Volume
 from paddle_controller.jobs import pod_builder
-from paddle_controller.jobs.members import Member, Membership
-from paddle_controller.settings import Settings
-from paddle_controller.shared_volume import Volume
-from tests.controller.jobs.views import model
+from paddle_controller.jobs.observed import Membership
+from paddle_controller.jobs.pod_state import Member
+from tests.controller.jobs.observed_jobs import make_spec
 
 SETTINGS = Settings("dc", Path("/pfs"), Volume.read("nfs://server/x"), 10000, (), (), 60, 300)
 T1, P1 = Member("trainer", 1), Member("pserver", 1)
@@ -20,9 +20,9 @@ ALL_GPUS = [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]
 
 
 def pod(job, member=T1):
-    return pod_builder.pod(job, Membership(job.name, job.min_trainers, job.pservers), member, 1, SETTINGS)[
-        "spec"
-    ]
+    return pod_builder.build_pod(
+        job, Membership(job.name, job.min_trainers, job.pservers), member, 1, SETTINGS
+    )["spec"]
 
 
 def variables(job, member):
@@ -32,31 +32,32 @@ def variables(job, member):
 @pytest.mark.parametrize(
     ("job", "member", "expected"),
     [
-        (model(3, 2), P1, {
+        (make_spec(3, 2), P1, {
             "TRAINING_ROLE": "PSERVER", "PADDLE_PSERVERS_IP_PORT_LIST": PSERVERS, "POD_IP": "j-pserver-1.j",
             "PADDLE_PORT": "7164", "PADDLE_TRAINERS_NUM": "3", "PADDLE_WITH_GLOO": None,
             "FLAGS_enable_pir_api": "0",
         }),
-        (model(3, 2), T1, {
+        (make_spec(3, 2), T1, {
             "TRAINING_ROLE": "TRAINER", "PADDLE_TRAINER_ID": "1", "PADDLE_PSERVERS_IP_PORT_LIST": PSERVERS,
             "PADDLE_TRAINER_ENDPOINTS": None, "MASTER_ADDR": None,
         }),
-        (model(), T1, {
+        (make_spec(), T1, {
             "PADDLE_TRAINER_ID": "1", "PADDLE_TRAINERS_NUM": "2", "PADDLE_TRAINER_ENDPOINTS": TRAINERS,
             "PADDLE_CURRENT_ENDPOINT": "j-trainer-1.j:7164", "PADDLE_DISTRI_BACKEND": "gloo",
             "PADDLE_PSERVERS_IP_PORT_LIST": None,
         }),
-        (model(trainer=GPUS), T1, {
+        (make_spec(trainer=GPUS), T1, {
             "PADDLE_DISTRI_BACKEND": None, "PADDLE_INIT_USE_GPU": "1", "PADDLE_INIT_TRAINER_COUNT": "4",
         }),
-        (model(trainer={"entrypoint": "cd a && torchrun t.py"}), T1, {
+        (make_spec(trainer={"entrypoint": "cd a && torchrun t.py"}), T1, {
             "PET_NNODES": "2", "PET_NODE_RANK": "1", "PADDLE_TRAINER_ID": "1",
         }),
-        (model(framework="pytorch", trainer={"entrypoint": "torchrun --standalone t.py"}), T1, {
+        (make_spec(framework="pytorch", trainer={"entrypoint": "torchrun --standalone t.py"}), T1, {
             "PET_NNODES": None, "RANK": "1",
         }),
-        (model(1), Member("trainer", 0), {"PADDLE_TRAINER_ENDPOINTS": "j-trainer-0:7164"}),
-        (model(3, 2, trainer={"passes": 5, "workspace": "/w", "resources": {"limits": {"cpu": 2.5}}}), T1, {
+        (make_spec(1), Member("trainer", 0), {"PADDLE_TRAINER_ENDPOINTS": "j-trainer-0:7164"}),
+        (make_spec(3, 2, trainer={"passes": 5, "workspace": "/w", "resources": {"limits": {"cpu": 2.5}}}),
+         T1, {
             "PADDLE_JOB_NAME": "j", "TRAINERS": "3", "PSERVERS": "2", "ENTRY": "python train.py",
             "TOPOLOGY": "", "TRAINER_PACKAGE": "/w", "NAMESPACE": "al", "PADDLE_CLOUD_USERNAME": "al",
             "PADDLE_CLOUD_CURRENT_DATACENTER": "dc", "PADDLE_INIT_PORT": "7164", "PADDLE_INIT_PORTS_NUM": "1",
@@ -64,14 +65,14 @@ def variables(job, member):
             "PADDLE_INIT_USE_GPU": "0", "PADDLE_INIT_TRAINER_COUNT": "3", "PADDLE_INIT_TRAINER_ID": "1",
             "PADDLE_INIT_NUM_GRADIENT_SERVERS": "3", "PADDLE_INIT_PSERVERS": "j-pserver-0.j,j-pserver-1.j",
         }),
-        (model(framework="pytorch", port=2000, trainer=GPUS), T1, {
+        (make_spec(framework="pytorch", port=2000, trainer=GPUS), T1, {
             "MASTER_ADDR": "j-trainer-0.j", "MASTER_PORT": "2000", "RANK": "1", "WORLD_SIZE": "2",
             "PET_MASTER_ADDR": "j-trainer-0.j", "PET_MASTER_PORT": "2000", "PET_NNODES": "2",
             "PET_NODE_RANK": "1", "PET_NPROC_PER_NODE": "4", "TRAINING_ROLE": None,
         }),
-        (model(env=[{"name": "OMP_NUM_THREADS", "value": "$(X)"}]), T1, {"OMP_NUM_THREADS": "$$(X)"}),
-        (model(env=ALL_GPUS), T1, {"NVIDIA_VISIBLE_DEVICES": "void"}),
-        (model(env=ALL_GPUS, trainer=GPUS), T1, {"NVIDIA_VISIBLE_DEVICES": None}),
+        (make_spec(env=[{"name": "OMP_NUM_THREADS", "value": "$(X)"}]), T1, {"OMP_NUM_THREADS": "$$(X)"}),
+        (make_spec(env=ALL_GPUS), T1, {"NVIDIA_VISIBLE_DEVICES": "void"}),
+        (make_spec(env=ALL_GPUS, trainer=GPUS), T1, {"NVIDIA_VISIBLE_DEVICES": None}),
     ],
 )  # fmt: skip
 def test_a_pod_gets_the_variables_of_its_framework_and_role(job, member, expected):
@@ -84,12 +85,12 @@ def test_a_pod_gets_the_variables_of_its_framework_and_role(job, member, expecte
     [(0, T1, "worker", {}), (2, P1, "ps", {"ps": PSERVERS.split(",")})],
 )
 def test_tensorflow_is_told_its_cluster_and_task(pservers, member, kind, more):
-    config = json.loads(variables(model(2, pservers, framework="tensorflow"), member)["TF_CONFIG"])
+    config = json.loads(variables(make_spec(2, pservers, framework="tensorflow"), member)["TF_CONFIG"])
     assert config == {"cluster": {"worker": TRAINERS.split(","), **more}, "task": {"type": kind, "index": 1}}
 
 
 def test_a_pod_has_bounds_no_token_and_only_its_own_volumes():
-    spec = pod(model(trainer={"resources": {"requests": {"memory": "2Gi"}, "limits": {"memory": "8Gi"}}}))
+    spec = pod(make_spec(trainer={"resources": {"requests": {"memory": "2Gi"}, "limits": {"memory": "8Gi"}}}))
     bounds = {"requests": {"cpu": "1", "memory": "2Gi"}, "limits": {"cpu": "1", "memory": "8Gi"}}
     assert spec["containers"][0]["resources"] == bounds
     assert spec["automountServiceAccountToken"] is False
@@ -101,5 +102,5 @@ def test_a_pod_has_bounds_no_token_and_only_its_own_volumes():
 
 
 def test_a_pserver_runs_the_trainers_line_unless_it_has_its_own():
-    jobs = model(1, 2), model(1, 2, pserver={"entrypoint": "serve"})
+    jobs = make_spec(1, 2), make_spec(1, 2, pserver={"entrypoint": "serve"})
     assert [pod(job, P1)["containers"][0]["command"][-1] for job in jobs] == ["python train.py", "serve"]

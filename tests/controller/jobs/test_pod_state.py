@@ -1,16 +1,11 @@
-"""Reading what a kubelet says of a pod, and keeping its log."""
-
-import asyncio
-import contextlib
-from types import SimpleNamespace
+"""Reading what a kubelet says of a pod."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paddle_controller.jobs import log_archive, pod_state
+from paddle_controller.jobs import pod_state
 from paddle_core import names
-from tests.controller.jobs.views import busy
 
 WHEN = "2027-01-15T08:00:00"
 STAMP = "[paddlecloud] exit code 1 at 2027-01-15T07:59:59.123456789Z\n"
@@ -72,7 +67,7 @@ def test_last_lines_are_few_and_printable(text, times):
     ],
 )
 def test_the_clusters_doing_is_told_from_the_jobs_own(pod, lost, failed):
-    assert (pod.lost, pod.failed) == (lost, failed)
+    assert (pod.loss, pod.failed) == (lost, failed)
 
 
 @pytest.mark.parametrize(
@@ -85,51 +80,3 @@ def test_the_clusters_doing_is_told_from_the_jobs_own(pod, lost, failed):
 )
 def test_a_waiting_pod_says_what_is_in_its_way(reason, obstacle):
     assert read({"waiting": {"reason": reason}}).obstacle == obstacle
-
-
-class Logs:
-    """The farm's nodes keep too little of a log to pass the cap, and never hang."""
-
-    def __init__(self, *chunks, hang=False):
-        self.chunks, self.hang = chunks, hang
-
-    @contextlib.asynccontextmanager
-    async def open(self, *_, **__):
-        yield SimpleNamespace(status=200, content=self)
-
-    async def iter_any(self):
-        for chunk in self.chunks:
-            yield chunk
-        if self.hang:
-            await asyncio.Event().wait()
-
-
-async def keep(root, logs):
-    (root / "home/al").mkdir(parents=True, exist_ok=True)
-    return await log_archive.archive(
-        logs, log_archive.LogFolder(root, "al", "logs/j", 1), [busy("trainer-0")]
-    )
-
-
-async def test_a_log_over_the_cap_loses_its_start_and_says_so(tmp_path):
-    assert await keep(
-        tmp_path, Logs(b"start", b"x" * log_archive.POD_BYTES, b"end")
-    ) == log_archive.ArchiveResult(1, "")
-    note, text, unfinished = (tmp_path / "home/al/logs/j/attempt-1/trainer-0.log").read_bytes().splitlines()
-    assert b"before the pod had stopped" in unfinished
-    assert b"too long to keep" in note
-    assert (len(text), text[:1], text[-3:]) == (log_archive.POD_BYTES, b"x", b"end")
-
-
-async def test_a_log_that_never_ends_is_given_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(log_archive, "SECONDS", 0.05)
-    assert await keep(tmp_path, Logs(hang=True)) == log_archive.ArchiveResult(
-        0, "copying took more than 0.05 s"
-    )
-
-
-async def test_a_folder_that_cannot_be_written_is_reported(tmp_path):
-    (tmp_path / "home/al/logs/j/attempt-1/trainer-0.log").mkdir(parents=True)
-    assert await keep(tmp_path, Logs(b"a")) == log_archive.ArchiveResult(
-        0, "logs/j cannot be written: Is a directory"
-    )

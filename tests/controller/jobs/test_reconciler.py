@@ -6,8 +6,8 @@ import pytest
 
 from paddle_controller.jobs import log_archive
 from paddle_core import names
-from tests.controller.jobs import runs
-from tests.controller.jobs.runs import FOREVER, GATED, LISTEN, Run, home, manifest, submit
+from tests.controller.jobs import cluster_jobs
+from tests.controller.jobs.cluster_jobs import FOREVER, GATED, LISTEN, ClusterJob, home, manifest, submit
 from tests.support.apis import MERGE, refusal
 from tests.support.waiting import eventually
 
@@ -46,7 +46,7 @@ def batch(farm, regular):
     user.kubectl("apply", "-f", "-", input=manifest("single", "echo $PADDLE_TRAINERS_NUM; pwd"))
     env = [*secret("wandb"), {"name": "TEXT", "value": LITERAL}]
     every = [
-        Run(user, "single"),
+        ClusterJob(user, "single"),
         submit(user, "ps", CALL, 2, 2, pserver={"entrypoint": f"sleep 1; {LISTEN}"}),
         submit(user, "collective", LOOK_UP, 2),
         submit(user, "env", 'echo "$KEY"; echo "$TEXT"', env=env),
@@ -124,7 +124,7 @@ def test_a_failed_job_says_why_and_holds_nothing(batch, name, reason, words):
 def test_a_job_goes_when_its_time_to_live_is_over_and_leaves_its_log(batch):
     batch["brief"].vanishes()
     assert batch["brief"].kept() == "brief\n"
-    eventually(lambda: not batch["brief"].pods(), runs.PATIENCE)
+    eventually(lambda: not batch["brief"].pods(), cluster_jobs.PATIENCE)
 
 
 def test_a_pod_sees_its_own_home_and_the_public_folder_and_nothing_else(batch, regular):
@@ -138,7 +138,7 @@ def test_a_long_log_is_kept_to_its_end(batch):
     batch["loud"].ends("Succeeded")
     kept = batch["loud"].kept()
     assert kept.endswith("x\nend\n")
-    assert 2**20 < len(kept) <= log_archive.POD_BYTES
+    assert 2**20 < len(kept) <= log_archive.MAX_POD_BYTES
 
 
 def test_a_killed_job_may_save_its_work_and_stays_as_history(batch, regular):
@@ -215,15 +215,15 @@ def test_a_log_folder_that_leads_elsewhere_holds_no_job_and_gets_no_file(user, t
 def test_a_bad_job_written_past_the_proxy_gets_a_reason_and_no_pod(farm, regular, name, spec, shown, words):
     audit, path = farm.api_audit(), names.jobs_path(regular.namespace)
     assert farm.cluster.request("POST", path, manifest(name, "true", **spec)).status == 201
-    assert words in Run(regular, name).shows(**shown)["message"]
-    assert not [pod for pod in runs.pods_made(audit, regular) if pod.startswith(name[:20])]
+    assert words in ClusterJob(regular, name).shows(**shown)["message"]
+    assert not [pod for pod in cluster_jobs.pods_made(audit, regular) if pod.startswith(name[:20])]
 
 
 def test_a_job_written_past_the_proxy_gets_no_privilege_and_no_absurd_status(farm, regular):
     extras = {"host_network": True, "volumes": [{"name": "root", "hostPath": {"path": "/"}}]}
     body = manifest("sly", "true", **extras)
     assert farm.cluster.request("POST", names.jobs_path(regular.namespace), body).status == 201
-    run = Run(regular, "sly")
+    run = ClusterJob(regular, "sly")
     run.ends("Succeeded")
     spec = run.pods()["trainer-0"]["spec"]
     assert "hostNetwork" not in spec
@@ -235,5 +235,8 @@ def test_a_job_written_past_the_proxy_gets_no_privilege_and_no_absurd_status(far
 def test_a_job_outside_every_tenant_gets_no_pod(farm):
     path = names.jobs_path("default", "stray")
     assert farm.cluster.request("POST", names.jobs_path("default"), manifest("stray", "true")).status == 201
-    assert "belongs to no PaddleCloud user" in Run(farm.cluster, "stray").shows(reason="NeverFits")["message"]
+    assert (
+        "belongs to no PaddleCloud user"
+        in ClusterJob(farm.cluster, "stray").shows(reason="NeverFits")["message"]
+    )
     assert farm.cluster.request("DELETE", path).status == 200

@@ -13,15 +13,16 @@ from tests.support.waiting import eventually
 
 SCRIPT = resources.files("paddle_controller.jobs").joinpath("start.sh").read_text()
 SHELLS = [name for name in ("dash", "bash", "busybox") if shutil.which(name)]
-SAVE = "trap 'sleep 0.5; touch saved; exit' TERM; touch begun; while :; do sleep 0.1; done"
+SAVE = "trap 'sleep 0.2; touch saved; exit' TERM; touch begun; while :; do sleep 0.02; done"
 
 
 @pytest.fixture(params=SHELLS)
 def start(request, tmp_path):
-    """The script runs in a session of its own, as in a container, with its two fixed paths moved."""
+    """The script runs in a session of its own, as in a container, with other paths and shorter polls."""
     shell, started = tmp_path / "sh", []
     shell.symlink_to(shutil.which(request.param))
     script = SCRIPT.replace("/run/paddle", str(tmp_path)).replace("/bin/sh", str(shell))
+    script = script.replace("sleep 0.2", "sleep 0.02")
     (tmp_path / "getent").write_text(f'#!/bin/sh\necho "$2" >>{tmp_path}/asked; cat {tmp_path}/dns\n')
     (tmp_path / "getent").chmod(0o755)
 

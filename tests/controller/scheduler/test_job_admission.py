@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paddle_controller.node_informer import requests_of
 from paddle_controller.scheduler.cycle import plan
 from paddle_controller.scheduler.model import AdmittedJob, Cluster, Node, PendingJob, Resources, Taint
 from paddle_core.job_spec import Placement, Toleration
@@ -23,18 +22,18 @@ def only(node):
     return Placement((("name", node),))
 
 
-def decisions(*wishes, quota=AMPLE, nodes=NODES, admitted_jobs=(), overdue=False):
-    """A wish is a pod, a count and perhaps a placement. The first is the oldest."""
+def decisions(*requests, quota=AMPLE, nodes=NODES, admitted_jobs=(), overdue=False):
+    """A request is a pod, a count and perhaps a placement. The first is the oldest."""
     pending_jobs = [
         PendingJob(("al", str(age)), age, size, count, placement=next(iter(rest), Placement()))
-        for age, (size, count, *rest) in enumerate(wishes)
+        for age, (size, count, *rest) in enumerate(requests)
     ]
     answers = plan(Cluster(nodes, {"al": quota}, admitted_jobs), reversed(pending_jobs), lambda _: overdue)
     return [answers[pending_job.key] for pending_job in pending_jobs]
 
 
 @pytest.mark.parametrize(
-    ("wish", "cluster", "reason", "text"),
+    ("job_request", "cluster", "reason", "text"),
     [
         ((pod(gpus=1), 3), {"quota": AMPLE._replace(gpus=2)}, "NeverFits", "needs 3 GPUs; quota is 2"),
         ((pod(), 3), {"quota": AMPLE._replace(pods=2)}, "NeverFits", "needs 3 pods; quota is 2"),
@@ -59,8 +58,8 @@ def decisions(*wishes, quota=AMPLE, nodes=NODES, admitted_jobs=(), overdue=False
         ((pod(), 1), {"nodes": []}, "NeverFits", "the cluster has no ready node"),
     ],
 )  # fmt: skip
-def test_a_waiting_job_is_told_why_with_numbers(wish, cluster, reason, text):
-    (decision,) = decisions(wish, **cluster)
+def test_a_waiting_job_is_told_why_with_numbers(job_request, cluster, reason, text):
+    (decision,) = decisions(job_request, **cluster)
     assert (decision.trainers, decision.reason, decision.message) == (0, reason, f"Waiting: {text}.")
 
 
@@ -93,31 +92,25 @@ def test_a_younger_job_passes_unless_it_takes_what_an_overdue_one_needs(older, y
     ],
 )
 def test_a_tainted_node_suits_only_a_job_that_tolerates_it(toleration, suits):
-    assert Node("n", AMPLE, taints=(Taint("k", "v"),)).suits(Placement((), (toleration,))) is suits
+    assert Node("n", AMPLE, taints=(Taint("k", "v"),)).matches(Placement((), (toleration,))) is suits
 
 
-def test_another_pods_requests_are_counted_as_the_scheduler_does():
-    def asks(cpu, **more):
-        return {"resources": {"requests": {"cpu": cpu}}, **more}
-
-    spec = {"initContainers": [asks(1, restartPolicy="Always"), asks(5)], "containers": [asks(2), {}]}
-    assert requests_of(spec | {"overhead": {"cpu": "100m"}}) == Resources(6100, 0, 0, 1)
-
-
-_WISHES = st.tuples(
+_REQUESTS = st.tuples(
     st.builds(pod, st.integers(1, 5), st.integers(0, 3), st.integers(1, 9)), st.integers(1, 4)
 )
 
 
-@given(st.lists(_WISHES, max_size=8), st.integers(0, 5), st.booleans())
+@given(st.lists(_REQUESTS, max_size=8), st.integers(0, 5), st.booleans())
 def test_jobs_get_all_or_nothing_within_quota_and_nodes_and_hopeless_ones_change_nothing(
-    wishes, gpus, overdue
+    requests, gpus, overdue
 ):
     cluster = {"quota": AMPLE._replace(gpus=gpus), "admitted_jobs": BUSY, "overdue": overdue}
-    answers, taken = decisions(*wishes, **cluster), pod(gpus=1)
-    for (size, count), decision in zip(wishes, answers, strict=True):
+    answers, taken = decisions(*requests, **cluster), pod(gpus=1)
+    for (size, count), decision in zip(requests, answers, strict=True):
         assert decision.trainers in (0, count)
         taken = taken.plus(size, decision.trainers)
     assert not Resources(8000, 16 * GI, min(4, max(1, gpus)), 20).lacks(taken)
-    hopeful = [pair for pair in zip(wishes, answers, strict=True) if pair[1].reason != "NeverFits"]
-    assert decisions(*(wish for wish, _ in hopeful), **cluster) == [decision for _, decision in hopeful]
+    hopeful = [pair for pair in zip(requests, answers, strict=True) if pair[1].reason != "NeverFits"]
+    assert decisions(*(job_request for job_request, _ in hopeful), **cluster) == [
+        decision for _, decision in hopeful
+    ]

@@ -101,6 +101,7 @@ def test_what_is_changed_or_deleted_by_hand_is_put_back(tenant, cluster, path, p
     eventually(lambda: shape(cluster, path) == before)
 
 
+@pytest.mark.heavy
 def test_a_restarted_controller_writes_nothing_to_a_tenant_that_is_as_it_should_be(
     sandbox, new_user, api_audit
 ):
@@ -206,6 +207,7 @@ def test_a_lost_record_destroys_nothing_and_its_namespace_goes_to_no_newcomer(ne
 
 
 @pytest.mark.parametrize("labelled", [True, False])
+@pytest.mark.heavy
 def test_a_binding_that_was_made_anew_for_another_role_is_replaced(sandbox, tenant, cluster, labelled):
     path = BINDING.format(tenant.name)
     before = shape(cluster, path)

@@ -1,42 +1,36 @@
-"""The usage ledger: its sums on a clock that the test moves, and then with the real servers."""
+"""The usage ledger's sums, on a clock that the test moves."""
 
 import csv
 import json
 from dataclasses import replace
 from datetime import UTC, date, datetime
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paddle_controller.jobs.members import Member
-from paddle_controller.jobs.pod_state import Exit, Pod
+from paddle_controller.jobs.job_informer import JobInformer
+from paddle_controller.jobs.pod_state import Exit, Member, PodState
 from paddle_controller.scheduler.model import Resources
 from paddle_controller.usage import accountant
 from paddle_controller.usage.accountant import Meter
-from paddle_core import usage_ledger
+from paddle_core import job_status, names, usage_ledger
 from paddle_core.usage_ledger import DayRecord, Usage
 from paddle_proxy.api import usage_routes as reports
-from paddle_sandbox import components
 from paddlectl.commands.admin.usage import as_csv
-from tests.controller.jobs import runs
-from tests.support import replicas
-from tests.support.apis import refusal
-from tests.support.waiting import eventually
-
-pytestmark = pytest.mark.heavy
 
 DAY, HOUR, JOB = date(2026, 1, 31), 3600, ("alice", "job")
 NOON = int(datetime(2026, 1, 31, 12, tzinfo=UTC).timestamp())
 
 
 def pod(uid, created=NOON, **fields):
-    return Pod(
+    return PodState(
         uid,
         Member("trainer", 0),
         uid,
         created=created,
-        room=Resources(2000, 5, 1, 1),
+        requests=Resources(2000, 5, 1, 1),
         **{"node": "n"} | fields,
     )
 
@@ -48,9 +42,9 @@ def finished(one, moment):
 def lead(storage, now, *pods):
     """A controller that starts, finds these pods, writes the ledger once and crashes."""
     meter = Meter()
-    meter.see(JOB, pods, now)
+    meter.observe(JOB, pods, now)
     accountant.store(
-        storage, meter.settle(meter.resume(accountant.load(storage) or DayRecord(DAY, NOON)), now)
+        storage, meter.advance(meter.resume(accountant.load(storage) or DayRecord(DAY, NOON)), now)
     )
 
 
@@ -61,10 +55,16 @@ def hours(storage, now, by="total"):
 
 def test_a_job_counts_at_each_of_its_sizes_and_not_while_a_pod_waits():
     meter, first, extra = Meter(), pod("a"), pod("b")
-    sights = [[first, replace(extra, node="")], [first, extra], [first], [replace(first, ended=True)], []]
-    for hour, pods in enumerate(sights):
-        meter.see(JOB, pods, NOON + hour * HOUR)
-    (page,) = meter.settle(DayRecord(DAY, NOON), NOON + 9 * HOUR)
+    observations = [
+        [first, replace(extra, node="")],
+        [first, extra],
+        [first],
+        [replace(first, ended=True)],
+        [],
+    ]
+    for hour, pods in enumerate(observations):
+        meter.observe(JOB, pods, NOON + hour * HOUR)
+    (page,) = meter.advance(DayRecord(DAY, NOON), NOON + 9 * HOUR)
     assert (page.totals, page.pods) == ({"alice": Usage(8 * HOUR, 4 * HOUR)}, ())
 
 
@@ -73,8 +73,8 @@ def test_crashes_at_any_moments_neither_double_nor_lose_a_pod_that_is_still_ther
     page, totals = DayRecord(DAY, NOON), {}
     for moment in [*sorted(crashes), 60 * HOUR]:
         meter = Meter()
-        meter.see(JOB, [finished(pod("a"), NOON + end) if moment >= end else pod("a")], NOON + moment)
-        for one in meter.settle(meter.resume(page), NOON + moment):
+        meter.observe(JOB, [finished(pod("a"), NOON + end) if moment >= end else pod("a")], NOON + moment)
+        for one in meter.advance(meter.resume(page), NOON + moment):
             page = usage_ledger.decode(one.day, usage_ledger.encode(one))
             totals[page.day] = page.totals.get("alice", Usage()).gpu_seconds
             assert page.unseen_ends == 0
@@ -130,77 +130,28 @@ def test_no_cell_of_a_csv_is_a_formula():
     assert row == ["'=1+1", "'+a", "' -a", "'@a", "\\t=a", 'a,"b"\\n', "1.5"]
 
 
-@pytest.mark.parametrize(
-    ("query", "words"),
-    [
-        ("from=2026-02-30", "must be a date"),
-        ("to=2026-W01-1", "must be a date"),
-        ("from=2026-02-02&to=2026-02-01", "after its end"),
-        ("by=week", "day, month"),
-        ("namespace=A", "not a valid name"),
-    ],
-)
-def test_a_bad_query_is_refused_with_its_cause(admin, query, words):
-    assert words in refusal(admin.request("GET", f"/paddle/v1/usage?{query}"), 400)
+def pod_object(version, phase):
+    ended = {"terminated": {"exitCode": 0, "finishedAt": job_status.format_time(NOON + 9)}}
+    return {
+        "metadata": {
+            "namespace": "al",
+            "name": "j-trainer-0",
+            "uid": "u",
+            "resourceVersion": str(version),
+            "creationTimestamp": job_status.format_time(NOON),
+            "labels": {names.JOB_LABEL: "j"},
+        },
+        "spec": {"nodeName": "n", "containers": [{"resources": {"requests": {"cpu": "1"}}}]},
+        "status": {"phase": phase, "containerStatuses": [{"state": ended if phase == "Succeeded" else {}}]},
+    }
 
 
-@pytest.mark.parametrize("path", ["/paddle/v1/usage", "/paddle/v1/usage/now"])
-def test_usage_is_for_admins(admin, alice, path):
-    assert admin.request("GET", path).status == 200
-    assert "for admins" in refusal(alice.request("GET", path), 403)
-
-
-def test_a_standby_controller_is_ready_and_reports_no_jobs(sandbox, tmp_path):
-    command = [*components.CONTROLLER.command(sandbox.cluster), "--identity=standby", "--log-format=json"]
-    with replicas.server(command, tmp_path / "log") as standby:
-        text = standby.get("/metrics")[1]
-        assert "paddle_controller_leading 0.0" in text
-        assert "paddle_controller_jobs" not in text
-        assert json.loads(standby.log.read_text())["message"] == "waiting for the lease"
-
-
-def test_usage_outlives_a_crash_the_job_and_the_account(farm):
-    user, admin = farm.new_user(), farm.admin
-
-    def mine(path):
-        items = admin.request("GET", f"/paddle/v1/{path}").json["items"]
-        return next((one for one in items if one["namespace"] == user.name), {})
-
-    run = runs.submit(user, "counted", runs.FOREVER, 2, asks=runs.gpus(1) | {"cpu": "250m"})
-    eventually(lambda: mine("usage/now").get("pods") == 2, runs.PATIENCE)
-    rows = [line.split() for line in admin.paddlectl("admin", "top").stdout.splitlines()]
-    assert [user.name, "1", "2", "0.5", "0.2Gi", "2"] in rows
-    before = eventually(lambda: mine("usage?from=2020-01-01").get("gpuHours"))
-    farm.sandbox.stop("controller", kill=True)
-    farm.sandbox.start("controller")
-    assert user.request("DELETE", run.path).status in (200, 202)
-    eventually(lambda: not mine("usage/now"), runs.PATIENCE)
-    spent = mine("usage?from=2020-01-01")
-    assert spent["gpuHours"] > before
-    assert spent["cpuHours"] == pytest.approx(spent["gpuHours"] / 4)
-    assert admin.request("DELETE", f"/paddle/v1/users/{user.name}").status < 300
-    result = admin.paddlectl("admin", "usage", "--from", "2020-01-01", "-n", user.name, "-o", "csv")
-    (row,) = csv.DictReader(result.stdout.splitlines())
-    assert (row["namespace"], row["gpu_hours"]) == (user.name, f"{spent['gpuHours']:.6f}")
-
-
-def test_the_ledger_agrees_with_the_pods_own_times(farm):
-    user = farm.new_user()
-    started = [runs.submit(user, f"short-{n}", "sleep 9", asks={"cpu": "1"}) for n in range(4)]
-    held = 0
-    for run in started:
-        run.ends("Succeeded")
-        pod = run.pods()["trainer-0"]
-        ended = pod["status"]["containerStatuses"][0]["state"]["terminated"]["finishedAt"]
-        held += (
-            datetime.fromisoformat(ended) - datetime.fromisoformat(pod["metadata"]["creationTimestamp"])
-        ).seconds
-
-    def counted():
-        now = farm.admin.request("GET", "/paddle/v1/usage/now").json["items"]
-        assert user.name not in [one["namespace"] for one in now]
-        path = f"/paddle/v1/usage?from=2020-01-01&namespace={user.name}"
-        return sum(one["cpuHours"] for one in farm.admin.request("GET", path).json["items"]) * HOUR
-
-    # Kubernetes gives each of a pod's two times in whole seconds.
-    assert eventually(counted, runs.PATIENCE) == pytest.approx(held, abs=1.5 * len(started))
+def test_a_pod_is_counted_once_however_often_it_is_updated():
+    informer, meter = JobInformer(None, SimpleNamespace(listeners=[]), None), Meter()
+    informer.listeners.append(
+        lambda key: meter.observe(key, informer.pods.get(key, {}).values(), NOON + second)
+    )
+    for second in range(11):
+        informer.pod_watch.offer(pod_object(second + 1, "Running" if second < 9 else "Succeeded"))
+    (page,) = meter.advance(DayRecord(date(2026, 1, 31), NOON), NOON + 20)
+    assert page.totals["al"].cpu_seconds == 9

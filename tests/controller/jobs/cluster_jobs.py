@@ -1,4 +1,4 @@
-"""Jobs on the farm, as their owners see them."""
+"""Helpers that submit jobs to the sandbox with nodes, and follow them as their owners would."""
 
 import contextlib
 import json
@@ -19,7 +19,7 @@ from tests.support.waiting import eventually
 Object = dict[str, Any]
 
 FOREVER = "echo begun; sleep 600"
-# Runs until `Run.go` is called.
+# Runs until `ClusterJob.go` is called.
 GATED = 'echo begun; until [ -e "$HOME/$PADDLE_JOB_NAME.go" ]; do sleep 0.2; done'
 LISTEN = """echo listening; python -S -c '
 import os, socket
@@ -50,7 +50,7 @@ def home(user: Person) -> Path:
 
 
 @dataclass(frozen=True)
-class Run:
+class ClusterJob:
     user: Person
     name: str
 
@@ -75,7 +75,7 @@ class Run:
     def ends(self, phase: str) -> Object:
         def check() -> Object:
             status = self.status
-            assert status.get("phase") in names.FINISHED, status
+            assert status.get("phase") in ("Succeeded", "Failed", "Killed"), status
             return status
 
         status = eventually(check, PATIENCE)
@@ -117,15 +117,15 @@ class Run:
         eventually(lambda: self.user.request("GET", self.path).status == 404, PATIENCE)
 
 
-def submit(user: Person, name: str, line: str, *counts: int, **spec: Any) -> Run:
+def submit(user: Person, name: str, line: str, *counts: int, **spec: Any) -> ClusterJob:
     response = user.request("POST", names.jobs_path(user.namespace), manifest(name, line, *counts, **spec))
     assert response.status == 201, response.body
-    return Run(user, name)
+    return ClusterJob(user, name)
 
 
 @contextlib.contextmanager
 def visitor(farm: NodeSandbox) -> Iterator[Person]:
-    """A new user, who holds nothing of the farm afterwards."""
+    """A new user, whose jobs are deleted afterwards."""
     user = farm.new_user("trains")
     try:
         yield user
@@ -141,7 +141,7 @@ def limits(farm: NodeSandbox, user: Person, **parts: Object) -> contextlib.Abstr
 
 @contextlib.contextmanager
 def quota(farm: NodeSandbox, user: Person, count: int, **job_limits: Any) -> Iterator[None]:
-    """A quota of `count` GPUs. It shows that the controller has heard of the job limits too."""
+    """Set a quota of `count` GPUs and these job limits, and wait until the controller has applied them."""
     path = f"/api/v1/namespaces/{user.namespace}/resourcequotas/paddle"
     with limits(farm, user, quota={"gpus": count}, job=job_limits):
         eventually(
@@ -151,7 +151,7 @@ def quota(farm: NodeSandbox, user: Person, count: int, **job_limits: Any) -> Ite
 
 
 def writes(audit: AuditLog) -> list[Object]:
-    """The controller's, but for the renewal of its lease."""
+    """The controller's writes to the API server, without the renewals of its lease."""
     return [
         event
         for event in audit.events()

@@ -6,7 +6,7 @@ import logging
 
 import pytest
 
-from paddle_controller.work_queue import Queue
+from paddle_controller.base.work_queue import WorkQueue
 from paddle_core.kube.api import ApiError, UnreachableError
 
 
@@ -30,7 +30,7 @@ class Work:
 @contextlib.asynccontextmanager
 async def running(workers):
     work = Work()
-    queue = Queue(work, workers)
+    queue = WorkQueue(work, workers)
     task = asyncio.create_task(queue.run())
     try:
         yield queue, work
@@ -42,13 +42,13 @@ async def running(workers):
 @pytest.fixture
 def pauses(monkeypatch):
     """Records each pause that a queue asks for, and skips it."""
-    asked, add_after = [], Queue.add_after
+    asked, add_after = [], WorkQueue.add_after
 
     def at_once(queue, key, seconds):
         asked.append(seconds)
         add_after(queue, key, 0)
 
-    monkeypatch.setattr(Queue, "add_after", at_once)
+    monkeypatch.setattr(WorkQueue, "add_after", at_once)
     return asked
 
 
@@ -107,7 +107,7 @@ async def test_any_failure_is_tried_again_and_logged_by_its_weight(pauses, caplo
         queue.add("a")
         (await work.next("a")).set_exception(error)
         await work.next("a")
-    assert [record.levelno for record in caplog.records if record.name == Queue.__module__] == levels
+    assert [record.levelno for record in caplog.records if record.name == WorkQueue.__module__] == levels
 
 
 async def test_a_later_timer_replaces_an_earlier_one():
@@ -131,7 +131,7 @@ async def test_no_worker_outlives_its_queue_even_if_its_work_swallows_the_cancel
         if turned_into:
             raise turned_into
 
-    before, queue = asyncio.all_tasks(), Queue(work, 2)
+    before, queue = asyncio.all_tasks(), WorkQueue(work, 2)
     task = asyncio.create_task(queue.run())
     queue.add("a")
     await begun.wait()

@@ -1,4 +1,4 @@
-"""Follows the limits in force: those of the newest revision of the policy that can be read."""
+"""A cache of the limits in force, which come from the newest usable revision of the policy."""
 
 import logging
 from collections.abc import Callable
@@ -13,11 +13,12 @@ logger = logging.getLogger(__name__)
 
 class LimitsInformer:
     def __init__(self, api: Api) -> None:
-        self.informer = Informer(api, revisions.PATH, self._changed)
+        self.informer = Informer(api, revisions.PATH, self._on_revision_change)
+        # The shipped limits apply until the proxy has recorded a revision.
         self.current = limits.parse(limits.shipped_text())
         self.listeners: list[Callable[[], None]] = []
 
-    def _changed(self, old: Object | None, new: Object | None) -> None:
+    def _on_revision_change(self, old: Object | None, new: Object | None) -> None:
         if not revisions.number_of((new or old or {})["metadata"]["name"]):
             return
         history = revisions.history(self.informer.objects.values())

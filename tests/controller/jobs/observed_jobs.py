@@ -1,10 +1,9 @@
-"""What the controller might see of a job, made by hand."""
+"""Builders for the state machine's input: job specs, pods in each state, and observed jobs."""
 
 from dataclasses import replace
 
-from paddle_controller.jobs.members import Member
 from paddle_controller.jobs.observed import ObservedJob
-from paddle_controller.jobs.pod_state import Exit, Pod
+from paddle_controller.jobs.pod_state import Exit, Member, PodState
 from paddle_core import job_spec, validation
 from paddle_core.job_status import Attempt, Phase, Status
 from tests.support.jobs import job
@@ -12,7 +11,7 @@ from tests.support.jobs import job
 NOW = 1_800_000_000
 
 
-def model(trainers=2, pservers=0, **spec):
+def make_spec(trainers=2, pservers=0, **spec):
     trainer = {"min-instance": trainers, "max-instance": None, **spec.pop("trainer", {})}
     pserver = {"min-instance": pservers, **spec.pop("pserver", {})}
     manifest = job("j", metadata={"namespace": "al", "uid": "u"}, trainer=trainer, pserver=pserver, **spec)
@@ -20,27 +19,27 @@ def model(trainers=2, pservers=0, **spec):
     return job_spec.read(manifest)
 
 
-def fresh(who, **fields):
-    role, rank = who.split("-")
-    pod = Pod(f"j-{who}", Member(role, int(rank)), job_uid="u", attempt=1, created=NOW)
+def new_pod(member, **fields):
+    role, rank = member.split("-")
+    pod = PodState(f"j-{member}", Member(role, int(rank)), job_uid="u", attempt=1, created=NOW)
     return replace(pod, **fields)
 
 
-def up(who, **fields):
-    return fresh(who, **{"node": "n", "address": "10.0.0.1", "running": True} | fields)
+def running_pod(member, **fields):
+    return new_pod(member, **{"node": "n", "ip": "10.0.0.1", "running": True} | fields)
 
 
-def busy(who, **fields):
-    return up(who, peers="some", listening=True, **fields)
+def released_pod(member, **fields):
+    return running_pod(member, peers="some", listening=True, **fields)
 
 
-def exited(who, code, reason="Error", time="2027-01-15T08:00:00.5", **fields):
-    return fresh(who, node="n", peers="some", ended=True, exit=Exit(code, reason, time), **fields)
+def exited_pod(member, code, reason="Error", time="2027-01-15T08:00:00.5", **fields):
+    return new_pod(member, node="n", peers="some", ended=True, exit=Exit(code, reason, time), **fields)
 
 
 def waiting(spec=None, status=None, **fields):
     return ObservedJob(
-        **{"now": NOW, "uid": "u", "status": status or Status(), "job": spec or model()} | fields
+        **{"now": NOW, "uid": "u", "status": status or Status(), "spec": spec or make_spec()} | fields
     )
 
 

@@ -2,10 +2,13 @@
 
 import pytest
 
-from tests.controller.jobs import runs
-from tests.controller.jobs.runs import FOREVER, GATED, gpus, submit
+from tests.controller.jobs import cluster_jobs
+from tests.controller.jobs.cluster_jobs import FOREVER, GATED, gpus, submit
 from tests.support.apis import MERGE
 from tests.support.waiting import eventually
+
+# The module restarts the controller twice, to give it other options.
+pytestmark = pytest.mark.heavy
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -44,7 +47,9 @@ def test_selectors_and_tolerations_choose_the_node(farm, user):
 
     taint([{"key": "reserved", "value": "us", "effect": "NoSchedule"}])
     try:
-        with runs.quota(farm, user, 1, nodeSelectors=["kubernetes.io/hostname=*"], tolerations=["reserved"]):
+        with cluster_jobs.quota(
+            farm, user, 1, nodeSelectors=["kubernetes.io/hostname=*"], tolerations=["reserved"]
+        ):
             run = submit(user, "picky", "true", 2, nodeSelector={"kubernetes.io/hostname": node})
             run.shows(message="Waiting: its nodeSelector and tolerations match none of the 2 ready nodes.")
             run.change(tolerations=[{"key": "reserved", "value": "us"}])
@@ -57,7 +62,7 @@ def test_selectors_and_tolerations_choose_the_node(farm, user):
 def test_the_admins_run_limit_stops_new_jobs_but_not_one_that_ran_before_it(farm, user):
     before = submit(user, "before", FOREVER)
     before.begins()
-    with runs.quota(farm, user, 1, runSeconds=1):
+    with cluster_jobs.quota(farm, user, 1, runSeconds=1):
         status = submit(user, "after", FOREVER).ends("Failed")
         assert status["message"] == "Stopped after running for 1 s, the admin's limit."
         assert before.status["reason"] == "Running"
@@ -75,7 +80,6 @@ def test_what_the_cluster_refuses_shows_in_the_status_until_it_relents(farm, use
     run.ends("Succeeded")
 
 
-@pytest.mark.heavy
 def test_a_job_whose_pods_are_not_bound_in_time_goes_back_to_waiting(farm, user):
     farm.sandbox.stop("kube-scheduler")
     try:

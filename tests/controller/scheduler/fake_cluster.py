@@ -1,4 +1,4 @@
-"""A cluster that does exactly as its plans say."""
+"""A fake cluster that does exactly what each scheduling cycle decides."""
 
 import random
 from collections import Counter
@@ -32,16 +32,16 @@ def nodes(*cpus, gpus=0):
 
 
 @dataclass
-class Toy:
+class FakeJob:
     name: str
-    fewest: int
-    most: int
+    min_trainers: int
+    max_trainers: int
     size: Resources = field(default_factory=pod)
     # The node of each trainer, by rank.
     ranks: list[str] = field(default_factory=list)
     live: bool = True
-    grows: bool = True
-    shares: bool = True
+    may_grow: bool = True
+    may_donate: bool = True
     placement: Placement = field(default_factory=Placement)
     pservers: int = 0
     servers: list[str] = field(default_factory=list)
@@ -55,26 +55,41 @@ PSERVER = Resources(1500, GI, 0, 1)
 
 
 @dataclass
-class World:
+class FakeCluster:
     nodes: list[Node]
-    jobs: list[Toy]
+    jobs: list[FakeJob]
     quota: Resources = AMPLE
     foreign_pods: tuple = ()
     leaving: list = field(default_factory=list)
 
     def plan(self):
-        admitted_jobs = [AdmittedJob(key, leaving=((node, size),)) for key, node, size in self.leaving]
+        admitted_jobs = [AdmittedJob(key, terminating=((node, size),)) for key, node, size in self.leaving]
         pending_jobs = []
         for age, job in enumerate(self.jobs):
             if not job.ranks:
-                shape = job.size, job.fewest, PSERVER, job.pservers, job.placement, job.most, job.live
+                shape = (
+                    job.size,
+                    job.min_trainers,
+                    PSERVER,
+                    job.pservers,
+                    job.placement,
+                    job.max_trainers,
+                    job.live,
+                )
                 pending_jobs.append(PendingJob(job.key, age, *shape))
                 continue
-            extras = tuple(job.ranks[job.fewest :])
+            extras = tuple(job.ranks[job.min_trainers :])
             elastic_range = ElasticRange(
-                job.size, job.fewest, job.most, len(job.ranks), extras, job.live, job.grows, job.shares
+                job.size,
+                job.min_trainers,
+                job.max_trainers,
+                len(job.ranks),
+                extras,
+                job.live,
+                job.may_grow,
+                job.may_donate,
             )
-            bound = [(node, job.size) for node in job.ranks[: job.fewest]] + [
+            bound = [(node, job.size) for node in job.ranks[: job.min_trainers]] + [
                 (n, PSERVER) for n in job.servers
             ]
             admitted_jobs.append(
@@ -127,10 +142,10 @@ class World:
         """No node is overdrawn, even while pods are leaving, and each pod is on one that suits it."""
         assert all(min(room) >= 0 for room in self.left(leaving)[0].values())
         named = {node.name: node for node in self.nodes}
-        assert all(named[node].suits(job.placement) for job in self.jobs for node in Counter(job.ranks))
+        assert all(named[node].matches(job.placement) for job in self.jobs for node in Counter(job.ranks))
 
 
-def random_world(rng: random.Random):
+def random_cluster(rng: random.Random):
     def node(index):
         room = Resources(
             rng.choice([4, 8, 16]) * 1000, rng.choice([16, 32]) * GI, rng.choice([0, 0, 2, 4]), 12
@@ -138,17 +153,19 @@ def random_world(rng: random.Random):
         return Node(f"n{index}", room, {"zone": rng.choice("ab")}, (Taint("t"),) * (rng.random() < 0.2))
 
     quota = rng.choice([AMPLE, Resources(12_000, 64 * GI, 3, 20), Resources(24_000, 24 * GI, 8, 9)])
-    return World([node(index) for index in range(rng.randint(1, 6))], [], quota)
+    return FakeCluster([node(index) for index in range(rng.randint(1, 6))], [], quota)
 
 
 def random_job(rng: random.Random, number: int):
-    fewest, size = (
+    min_trainers, size = (
         rng.randint(1, 3),
         pod(rng.randint(1, 4), rng.choice([0, 0, 0, 1, 2]), rng.choice([1, 2, 6])),
     )
     placement = Placement(
         rng.choice([(), (), (("zone", "a"),)]), rng.choice([(), (Toleration("t", "Exists"),)])
     )
-    most, live = fewest + rng.choice([0, 2, 6, 20]), rng.random() < 0.7
+    max_trainers, live = min_trainers + rng.choice([0, 2, 6, 20]), rng.random() < 0.7
     name = f"{rng.choice('xyz')}/{number}"
-    return Toy(name, fewest, most, size, live=live, placement=placement, pservers=rng.randint(0, 1))
+    return FakeJob(
+        name, min_trainers, max_trainers, size, live=live, placement=placement, pservers=rng.randint(0, 1)
+    )

@@ -1,34 +1,16 @@
-"""A controller stops when it is told to, and is restarted when it cannot."""
+"""The lease: a standby waits for it, and a controller that is stuck is restarted."""
 
 import asyncio
-import threading
+import json
 from types import SimpleNamespace
 
 import aiohttp
 import pytest
 
-from paddle_controller import disk_calls, leader_election
+from paddle_controller import leader_election
 from paddle_core.kube import monitoring
-from paddle_sandbox import ports
-
-
-@pytest.mark.parametrize("turns", range(4))
-async def test_a_cancellation_that_comes_just_as_a_disk_call_ends_is_not_lost(turns):
-    threads = set(threading.enumerate())
-
-    async def loop():
-        await disk_calls.run(lambda: None)
-        await asyncio.Future()
-
-    task = asyncio.create_task(loop())
-    await asyncio.sleep(0)
-    for thread in set(threading.enumerate()) - threads:
-        thread.join()
-    for _ in range(turns):
-        await asyncio.sleep(0)
-    task.cancel()
-    await asyncio.wait([task], timeout=2)
-    assert task.cancelled()
+from paddle_sandbox import components, ports
+from tests.support import replicas
 
 
 async def test_a_controller_that_neither_leads_nor_stands_by_fails_its_liveness_probe(monkeypatch):
@@ -48,10 +30,10 @@ async def test_a_controller_that_neither_leads_nor_stands_by_fails_its_liveness_
         finally:
             await may_stop.wait()
 
-    monkeypatch.setattr(leader_election, "_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(leader_election, "_RETRY_SECONDS", 0.01)
     monkeypatch.setattr(leader_election, "_STUCK_SECONDS", 0.5)
     election, port = (
-        leader_election.Election(SimpleNamespace(find=find, call=call), "me"),
+        leader_election.LeaderElection(SimpleNamespace(find=find, call=call), "me"),
         ports.choose(None, ()),
     )
     probes = monitoring.serving(
@@ -73,3 +55,13 @@ async def test_a_controller_that_neither_leads_nor_stands_by_fails_its_liveness_
         await until_livez_is(200)
         task.cancel()
         await asyncio.wait([task])
+
+
+@pytest.mark.heavy
+def test_a_standby_controller_is_ready_and_reports_no_jobs(sandbox, tmp_path):
+    command = [*components.CONTROLLER.command(sandbox.cluster), "--identity=standby", "--log-format=json"]
+    with replicas.server(command, tmp_path / "log") as standby:
+        text = standby.get("/metrics")[1]
+        assert "paddle_controller_leading 0.0" in text
+        assert "paddle_controller_jobs" not in text
+        assert json.loads(standby.log.read_text())["message"] == "waiting for the lease"

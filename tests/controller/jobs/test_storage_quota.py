@@ -1,6 +1,6 @@
 """Jobs and the files that their owners upload."""
 
-from tests.controller.jobs.runs import submit
+from tests.controller.jobs.cluster_jobs import submit
 from tests.support.policies import limited
 from tests.support.storage import MIB, contents, home, plant
 from tests.support.waiting import eventually

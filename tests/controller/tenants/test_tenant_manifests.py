@@ -1,17 +1,17 @@
-"""Which ranges a tenant's NetworkPolicy opens. These are sums on addresses; nothing connects anywhere."""
+"""A tenant's NetworkPolicy and volumes. The addresses are only compared; nothing connects to them."""
 
 from ipaddress import ip_address, ip_network
 
 import pytest
 
-from paddle_controller import egress_rules
+from paddle_controller.base.settings import Volume
 from paddle_controller.tenants import tenant_manifests
 from paddle_core import limits
 from paddle_core.accounts import Account
 
 
 def blocks(listed, closed=""):
-    return egress_rules.ip_blocks(map(ip_network, listed.split()), map(ip_network, closed.split()))
+    return tenant_manifests.build_ip_blocks(map(ip_network, listed.split()), map(ip_network, closed.split()))
 
 
 def is_open(found, address):
@@ -50,14 +50,41 @@ def test_the_order_in_which_nodes_are_seen_changes_nothing():
     assert blocks("10.0.0.0/8", " ".join(nodes)) == blocks("10.0.0.0/8 10.0.0.0/8", " ".join(nodes[::-1]))
 
 
-def test_a_node_gives_its_addresses_and_not_its_host_name():
-    node = {"status": {"addresses": [{"address": one} for one in ("node-1", "10.0.0.2", "fd00::2")]}}
-    assert list(map(str, egress_rules.addresses_of(node))) == ["10.0.0.2/32", "fd00::2/128"]
-    assert list(egress_rules.addresses_of({})) == []
-
-
 @pytest.mark.parametrize(("listed", "rules"), [("", 2), ("169.254.0.0/16", 2), ("203.0.113.0/24", 3)])
 def test_no_egress_rule_is_left_empty_which_would_mean_everywhere(listed, rules):
     quota = limits.parse(limits.shipped_text()).default.quota
-    policy = tenant_manifests.contents(Account("carol", "1", "user", 0), quota, blocks(listed))[0]
+    policy = tenant_manifests.build_namespace_contents(
+        Account("carol", "1", "user", 0), quota, blocks(listed)
+    )[0]
     assert [bool(rule["to"]) for rule in policy["spec"]["egress"]] == [True] * rules
+
+
+@pytest.mark.parametrize(
+    ("url", "root_of"),
+    [
+        ("hostpath:///srv/a%20b", lambda spec: spec["hostPath"]["path"]),
+        ("nfs://files.example/srv/a%20b/", lambda spec: spec["nfs"]["path"]),
+        (
+            "cephfs://id/srv/a%20b?fs=f&secret=ceph/key",
+            lambda spec: spec["csi"]["volumeAttributes"]["rootPath"],
+        ),
+    ],
+)
+def test_the_api_server_takes_each_kind_rooted_at_the_home_and_the_public_folder(cluster, url, root_of):
+    found = []
+    for volume, claim in tenant_manifests.build_volumes_and_claims(
+        Account("al", "first", "user", 0), "12345678", Volume.read(url)
+    ):
+        claim["metadata"]["namespace"] = "default"
+        for path, body in (
+            ("namespaces/default/persistentvolumeclaims", claim),
+            ("persistentvolumes", volume),
+        ):
+            response = cluster.request("POST", f"/api/v1/{path}?dryRun=All&fieldValidation=Strict", body)
+            assert response.status == 201, response.body
+        spec = response.json["spec"]
+        found.append((root_of(spec), *spec["accessModes"], spec["persistentVolumeReclaimPolicy"]))
+    assert found == [
+        ("/srv/a b/home/al", "ReadWriteMany", "Retain"),
+        ("/srv/a b/public", "ReadOnlyMany", "Retain"),
+    ]

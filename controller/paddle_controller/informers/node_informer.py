@@ -1,0 +1,98 @@
+"""A cache of the cluster's nodes, and of what other workloads' pods request from them."""
+
+import contextlib
+import ipaddress
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from paddle_controller.base.settings import Network
+from paddle_controller.scheduler import cluster_objects
+from paddle_controller.scheduler.model import ForeignPendingPod, Node, PlacedPod, Resources
+from paddle_core import names
+from paddle_core.kube.api import Api, Object
+from paddle_core.kube.informer import Informer, Key, key_of
+
+
+class NodeInformer:
+    def __init__(self, api: Api) -> None:
+        # These are called when the resources that are left for jobs have changed.
+        self.listeners: list[Callable[[], None]] = []
+        # These are called when a node's addresses have changed.
+        self.address_listeners: list[Callable[[], None]] = []
+        self.addresses: dict[str, set[Network]] = {}
+        # Other workloads' pods that wait for a node.
+        self.pending_pods: dict[Key, ForeignPendingPod] = {}
+        # What other workloads' pods request. In a tenant's namespace, that counts against the quota.
+        self.requests_by_namespace: defaultdict[str, Resources] = defaultdict(Resources)
+        self._requests_by_node: defaultdict[str, Resources] = defaultdict(Resources)
+        self._foreign_pods: dict[Key, PlacedPod] = {}
+        self._ready_nodes: dict[str, Node] = {}
+        self.informers = [
+            Informer(api, "/api/v1/nodes", self._on_node_change),
+            Informer(
+                api,
+                "/api/v1/pods",
+                self._on_pod_change,
+                labelSelector=f"!{names.JOB_LABEL}",
+                fieldSelector="status.phase!=Succeeded,status.phase!=Failed",
+            ),
+        ]
+
+    def nodes(self) -> list[Node]:
+        """The nodes that take new pods, each with the capacity that other workloads leave."""
+        return [
+            replace(node, capacity=node.capacity.plus(self._requests_by_node[name], -1))
+            for name, node in sorted(self._ready_nodes.items())
+        ]
+
+    def _on_node_change(self, old: Object | None, new: Object | None) -> None:
+        _, name = key_of(new or old or {})
+        old_node, old_addresses = self._ready_nodes.pop(name, None), self.addresses.pop(name, None)
+        if new:
+            self.addresses[name] = set(read_addresses(new))
+            if node := cluster_objects.read_node(new):
+                self._ready_nodes[name] = node
+            # A node's status is large, and all that matters in it has been read.
+            new["status"] = {}
+        if old_node != self._ready_nodes.get(name):
+            for listener in self.listeners:
+                listener()
+        if old_addresses != self.addresses.get(name):
+            for listener in self.address_listeners:
+                listener()
+
+    def _on_pod_change(self, old: Object | None, new: Object | None) -> None:
+        namespace, _ = key = key_of(new or old or {})
+        before, was_pending = self._foreign_pods.pop(key, None), self.pending_pods.pop(key, None)
+        if new:
+            self._foreign_pods[key] = (
+                cluster_objects.assigned_node(new),
+                cluster_objects.pod_requests(new["spec"]),
+            )
+            if pending := cluster_objects.read_foreign_pod(new):
+                self.pending_pods[key] = pending
+            # A cluster may have a great many pods, and the informer needs only their versions.
+            new["metadata"] = {
+                field: new["metadata"][field] for field in ("namespace", "name", "resourceVersion")
+            }
+            new["spec"] = new["status"] = {}
+        after = self._foreign_pods.get(key)
+        if before == after and was_pending == self.pending_pods.get(key):
+            return
+        for placed, sign in ((before, -1), (after, 1)):
+            if placed:
+                node, requests = placed
+                self._requests_by_node[node] = self._requests_by_node[node].plus(requests, sign)
+                self.requests_by_namespace[namespace] = self.requests_by_namespace[namespace].plus(
+                    requests, sign
+                )
+        for listener in self.listeners:
+            listener()
+
+
+def read_addresses(node: Object) -> Iterator[Network]:
+    """Yield the node's IP addresses, and skip its host names."""
+    for entry in node.get("status", {}).get("addresses", ()):
+        with contextlib.suppress(ValueError):
+            yield ipaddress.ip_network(entry["address"])
