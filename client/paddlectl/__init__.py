@@ -1,1 +1,1 @@
-"""The thin client, for users and admins."""
+"""The command line, for users and admins. Its commands parse, call the package `paddlecloud`, and print."""

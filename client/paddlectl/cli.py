@@ -9,15 +9,16 @@ from typing import Any
 import click
 
 from paddle_core import __version__, cli_errors
-from paddlectl import options
+from paddlecloud.errors import Error
+from paddlectl import options, reports
 
-# Where each command is, under paddlectl.commands. A module is imported only when its command is run.
+# This says where each command is, under paddlectl.commands. A module is imported only when it is needed.
 _COMMANDS = {
     "admin": "admin:admin",
     "apply": "apply:apply",
     "cat": "files:cat",
     "completion": "help:completion",
-    "cp": "cp_mv:cp",
+    "cp": "files:cp",
     "create": "apply:create",
     "datacenter": "datacenter:datacenter",
     "delete": "job_lifecycle:delete",
@@ -27,43 +28,54 @@ _COMMANDS = {
     "help": "help:show_help",
     "init": "init:init",
     "kill": "job_lifecycle:kill",
-    "kubeconfig": "kubeconfig:kubeconfig",
+    "kubeconfig": "login:kubeconfig",
     "login": "login:login",
     "logout": "login:logout",
     "logs": "logs:logs",
     "ls": "files:ls",
     "mkdir": "files:mkdir",
-    "mv": "cp_mv:mv",
+    "mv": "files:mv",
     "passwd": "login:passwd",
-    "publish": "publish:publish",
+    "publish": "files:publish",
     "registry": "secret:registry",
     "resume": "job_lifecycle:resume",
     "rm": "files:rm",
-    "scale": "scale:scale",
+    "scale": "job_lifecycle:scale",
     "secret": "secret:secret",
     "submit": "submit:submit",
     "suspend": "job_lifecycle:suspend",
+    "token": "tokens:own_token",
     "validate": "apply:validate",
     "wait": "job_lifecycle:wait",
     "whoami": "login:whoami",
 }
-# Other spellings, which help leaves out.
+# Help leaves out these other spellings.
 _ALIASES: dict[str, str] = {
-    "file": "cp_mv:file",
+    "file": "files:file",
     "jobs": "get:jobs",
-    "pfs": "cp_mv:pfs",
+    "pfs": "files:pfs",
     "quota": "get:quota",
 }
-# Help's headings. A command that is under none is listed last.
+# These are help's headings. A command that is under none is listed last.
 _SECTIONS = {
     "Start a job": ("init", "submit", "validate"),
     "Watch it": ("get", "logs", "describe", "wait"),
     "Stop it": ("kill", "suspend", "resume", "delete"),
     "Cloud storage": ("ls", "cp", "mv", "rm", "mkdir", "cat", "du", "publish"),
-    "Your account": ("login", "logout", "whoami", "passwd", "datacenter", "kubeconfig", "registry", "secret"),
+    "Your account": (
+        "login",
+        "logout",
+        "whoami",
+        "passwd",
+        "token",
+        "datacenter",
+        "kubeconfig",
+        "registry",
+        "secret",
+    ),
     "As in kubectl": ("create", "apply"),
 }
-# What other tools call these commands.
+# Other tools have these names for our commands.
 _MEANT = {
     **dict.fromkeys(("list", "ps", "status"), "get jobs"),
     **dict.fromkeys(("cancel", "stop"), "kill"),
@@ -91,8 +103,8 @@ class _Root(cli_errors.Main, options.Group):
         if not (ctx.resilient_parsing or word.startswith("-") or self.get_command(ctx, word)):
             from paddle_core.problems import quote, suggest
 
-            close = f'; did you mean "{_MEANT[word]}"?' if word in _MEANT else suggest(word, _COMMANDS)
-            ctx.fail(f"there is no command {quote(word)}{close}")
+            advice = f'; did you mean "{_MEANT[word]}"?' if word in _MEANT else suggest(word, _COMMANDS)
+            ctx.fail(f"there is no command {quote(word)}{advice}")
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -116,6 +128,8 @@ class _Root(cli_errors.Main, options.Group):
             ctx.color = False
         try:
             return super().invoke(ctx)
+        except Error as error:
+            raise reports.CommandError(error) from None
         except KeyboardInterrupt:
             click.echo(err=True)
             sys.exit(_INTERRUPTED)

@@ -1,8 +1,9 @@
-"""What all commands share: the common options, and the connection that they lead to."""
+"""What all commands share: the common options, Go's spellings of flags, and the connection."""
 
-import dataclasses
+import difflib
 import re
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,59 +11,51 @@ from typing import Any, TypeVar
 import click
 
 from paddle_core import durations, names
-from paddlectl import go_flags, settings, terminal
-from paddlectl.errors import Failure
-from paddlectl.http_client import Connection
+from paddlecloud import connection
+from paddlecloud.config import settings
+from paddlecloud.connection import Connection
+from paddlecloud.progress import Reporter
+from paddlectl import terminal
+from paddlectl.reports import ProgressPrinter
 
-_CHOSEN = "paddlectl.chosen"
+_SETTINGS_CHOICE = "paddlectl.settings_choice"
+_BOOLEANS = {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
-class Chosen:
+class SettingsChoice:
     """What the command line says about which settings to use."""
 
     kubeconfig: Path | None = None
     datacenter: str | None = None
 
 
-def _remember(context: click.Context, option: click.Parameter, value: Any) -> None:
-    if value == "":
-        raise click.BadParameter("it is empty")
-    if value:
-        context.meta[_CHOSEN] = replace(context.meta.get(_CHOSEN, Chosen()), **{str(option.name): value})
+class Option(click.Option):
+    """An option that also has `old` spellings, such as the 2017 client's -jobname, which help leaves out."""
 
-
-def _common(*, hidden: bool) -> list[click.Option]:
-    shared: dict[str, Any] = {"callback": _remember, "expose_value": False, "hidden": hidden}
-    return [
-        click.Option(
-            ["--kubeconfig"],
-            type=click.Path(dir_okay=False, path_type=Path),
-            help="Use this kubeconfig, and no other settings.",
-            **shared,
-        ),
-        click.Option(["--datacenter"], metavar="NAME", help="Use this one, not the current one.", **shared),
-    ]
+    def __init__(self, *args: Any, old: tuple[str, ...] = (), **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.old = old
 
 
 class Command(click.Command):
-    """Takes --kubeconfig and --datacenter too, so that they may stand anywhere on the line, as in kubectl."""
+    """A command that takes Go's spellings of flags, and --kubeconfig and --datacenter anywhere on the line."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.params.extend(_common(hidden=True))
+        self.params.extend(_settings_options(hidden=True))
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        takes_value = {
-            spelling: not (one.is_flag or one.count)
-            for one in self.get_params(ctx)
-            if isinstance(one, click.Option)
-            for spelling in (*one.opts, *one.secondary_opts, *getattr(one, "old", ()))
+        by_spelling = {
+            spelling: param
+            for param in self.get_params(ctx)
+            if isinstance(param, click.Option)
+            for spelling in (*param.opts, *param.secondary_opts, *getattr(param, "old", ()))
         }
         try:
-            args = go_flags.respell(args, takes_value)
+            args = _respell(args, by_spelling)
         except click.UsageError as error:
             if not ctx.resilient_parsing:
                 error.ctx = ctx
@@ -76,82 +69,124 @@ class Group(click.Group):
 
     def __init__(self, *args: Any, root: bool = False, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.params.extend(_common(hidden=not root))
+        self.params.extend(_settings_options(hidden=not root))
 
 
-class Option(click.Option):
-    """Also answers to `old` spellings, such as the 2017 client's -jobname. Help shows none of those."""
+class Count(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    """A whole number in a range. Unlike click's IntRange, it keeps the range out of the help."""
 
-    def __init__(self, *args: Any, old: tuple[str, ...] = (), **options: Any) -> None:
-        super().__init__(*args, **options)
-        self.old = old
+    name = "integer"
 
-    def get_help_extra(self, ctx: click.Context) -> Any:
-        """Leaves out a number's range, which is noise until it is broken."""
-        return {key: value for key, value in super().get_help_extra(ctx).items() if key != "range"}
+    def __init__(self, minimum: int, maximum: int | None = None) -> None:
+        self._range = click.IntRange(minimum, maximum)
 
-    def add_to_parser(self, parser: Any, ctx: click.Context) -> None:
-        shown, self.opts = self.opts, [*self.opts, *self.old]
-        try:
-            super().add_to_parser(parser, ctx)
-        finally:
-            self.opts = shown
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return self._range.convert(value, param, ctx)
 
 
-def option(*spellings: str, **settings: Any) -> Callable[[_F], _F]:
-    return click.option(*spellings, cls=Option, **settings)
+def option(*spellings: str, **attributes: Any) -> Callable[[_F], _F]:
+    return click.option(*spellings, cls=Option, **attributes)
 
 
-def chosen() -> Chosen:
-    found: Chosen = click.get_current_context().meta.get(_CHOSEN, Chosen())
-    return found
+def settings_choice() -> SettingsChoice:
+    choice: SettingsChoice = click.get_current_context().meta.get(_SETTINGS_CHOICE, SettingsChoice())
+    return choice
 
 
-def connect() -> Connection:
-    given = chosen()
-    if given.kubeconfig and given.datacenter:
+def reporter(*, verbose: bool = False) -> Reporter:
+    """Make a reporter that prints. With `verbose`, it also prints each file that is copied or removed."""
+    return Reporter(ProgressPrinter(verbose=verbose))
+
+
+def connect(*, verbose: bool = False) -> Connection:
+    """Connect as the command line says. The connection closes when the command ends."""
+    choice = settings_choice()
+    if choice.kubeconfig and choice.datacenter:
         raise click.UsageError("give --kubeconfig or --datacenter, not both")
-    connection = Connection(used := settings.load(given.kubeconfig, given.datacenter))
-    # An outside identity's name is no namespace, and the proxy knows whether it was granted one.
-    if not used.namespace and not connection.token.startswith("paddle."):
-        connection.settings = dataclasses.replace(used, namespace=connection.me.get("namespace", ""))
-    return connection
+    interactive = sys.stdin is not None and sys.stdin.isatty()
+    opened = connection.connect(
+        choice.kubeconfig, choice.datacenter, reporter(verbose=verbose), interactive=interactive
+    )
+    return click.get_current_context().with_resource(opened)
 
 
-def warn_if_shadowed() -> None:
-    """For a command that changes the datacenters, which would otherwise seem to have done nothing."""
-    if chosen().kubeconfig:
+def warn_if_overridden() -> None:
+    """Warn that a kubeconfig comes before the datacenters, or a change to them would seem to do nothing."""
+    if settings_choice().kubeconfig:
         terminal.warn("a command with --kubeconfig uses that file, not the current datacenter")
-    elif shadow := settings.shadow():
+    elif kubeconfig := settings.overriding_kubeconfig():
         terminal.warn(
-            f"paddlectl will use {shadow}, which comes before the current datacenter;"
+            f"paddlectl will use {kubeconfig}, which comes before the current datacenter;"
             " to pass it over, give --datacenter NAME or set PADDLE_CONFIG=~/.paddle/config"
         )
 
 
-def _dns_label(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
+def parse_lifetime(text: str) -> int | None:
+    """Return the seconds in one number and its unit, such as 12h, or None for any other text."""
+    return durations.parse(text) if re.fullmatch("[0-9]+[smhd]", text) else None
+
+
+def _respell(words: list[str], by_spelling: Mapping[str, click.Option]) -> list[str]:
+    """Turn Go's `-long`, `-x=value` and `-switch=false`, and old spellings, into what click reads."""
+    result: list[str] = []
+    rest = iter(words)
+    for word in rest:
+        if word == "--":
+            return [*result, word, *rest]
+        name, equals, value = word.partition("=")
+        if name not in by_spelling and name.startswith("-") and len(name) > 2 and f"-{name}" in by_spelling:
+            name = f"-{name}"
+        if (param := by_spelling.get(name)) is None:
+            _refuse_misspelling(name, by_spelling)
+            result.append(word)
+            continue
+        name = param.opts[-1] if name in getattr(param, "old", ()) else name
+        if not (param.is_flag or param.count):
+            following = value if equals else next(rest, None)
+            result += [name] if following is None else [name, following]
+        elif equals and value.lower() not in _BOOLEANS:
+            raise click.BadOptionUsage(name, f"{name} takes no value but true or false")
+        elif not equals or _BOOLEANS[value.lower()]:
+            result.append(name)
+    return result
+
+
+def _refuse_misspelling(name: str, by_spelling: Mapping[str, click.Option]) -> None:
+    """Refuse a misspelled long flag with one dash, since click would read `-entyr` as `-e ntyr`."""
+    if len(name) > 3 and name[0] == "-" and name[1] != "-":
+        known = {spelling.lstrip("-"): spelling for spelling in by_spelling if len(spelling) > 3}
+        if close := difflib.get_close_matches(name[1:], known, n=1, cutoff=0.75):
+            raise click.NoSuchOption(name, possibilities=[known[close[0]]])
+
+
+def _remember_choice(context: click.Context, param: click.Parameter, value: Any) -> None:
+    if value == "":
+        raise click.BadParameter("it is empty")
+    if value:
+        earlier = context.meta.get(_SETTINGS_CHOICE, SettingsChoice())
+        context.meta[_SETTINGS_CHOICE] = replace(earlier, **{str(param.name): value})
+
+
+def _settings_options(*, hidden: bool) -> list[click.Option]:
+    shared: dict[str, Any] = {"callback": _remember_choice, "expose_value": False, "hidden": hidden}
+    return [
+        click.Option(
+            ["--kubeconfig"],
+            type=click.Path(dir_okay=False, path_type=Path),
+            help="Use this kubeconfig, and no other settings.",
+            **shared,
+        ),
+        click.Option(["--datacenter"], metavar="NAME", help="Use this one, not the current one.", **shared),
+    ]
+
+
+def _check_namespace(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
     if value is not None and not names.is_dns_label(value):
         raise click.BadParameter("a namespace's name has only lower-case letters, digits and '-'")
     return value
 
 
-def account(argument: str) -> Callable[[_F], _F]:
-    """An argument that names a user or a team. It goes into a URL, so it is checked before it is sent."""
-
-    def check(_: click.Context, __: click.Parameter, name: str) -> str:
-        if fault := names.account_name_fault(name):
-            raise Failure(fault)
-        return name
-
-    return click.argument(argument, callback=check)
-
-
-def lifetime_seconds(text: str) -> int | None:
-    """None unless `text` is one number and its unit, such as 12h."""
-    return durations.parse(text) if re.fullmatch("[0-9]+[smhd]", text) else None
-
-
-namespace = click.option("-n", "--namespace", callback=_dns_label, help="Default: your own.")
-# For a command whose -n means something else.
-long_namespace = click.option("--namespace", callback=_dns_label, help="Default: your own.")
+namespace = click.option("-n", "--namespace", callback=_check_namespace, help="Default: your own.")
+# This is for a command whose -n means something else.
+long_namespace = click.option("--namespace", callback=_check_namespace, help="Default: your own.")
 output = click.option("-o", "--output", type=click.Choice(["json", "yaml"]), help="Default: a table.")

@@ -9,8 +9,8 @@ import pytest
 from paddle_core import accounts, revisions
 from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.sandboxes import Sandbox
+from paddlecloud.errors import Error
 from paddlectl.cluster import backup_format, restore_plan
-from paddlectl.errors import Failure
 from tests.support import policies
 from tests.support.jobs import job
 from tests.support.people import Person
@@ -113,7 +113,7 @@ USED = [account("a", state="disabled"), policy("theirs")]
 )
 def test_a_plan(present, mode, expected):
     if isinstance(expected, str):
-        with pytest.raises(Failure, match=expected):
+        with pytest.raises(Error, match=expected):
             restore_plan.plan(SAVED, list(map(stored, present)), mode)
     else:
         plan = restore_plan.plan(SAVED, list(map(stored, present)), mode)

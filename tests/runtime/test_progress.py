@@ -5,7 +5,7 @@ import json
 import pytest
 
 from paddle_core import names
-from paddlectl.jobs import progress
+from paddlecloud.jobs import shards
 from tests.controller.jobs.cluster_jobs import home
 from tests.support.jobs import job
 from tests.support.waiting import eventually
@@ -30,7 +30,7 @@ BAD = "unknown: progress.json is not as paddle_shards writes it"
 )
 def test_only_sound_numbers_are_shown(content, shown):
     content = content if isinstance(content, bytes) else json.dumps(GOOD | content).encode()
-    assert progress.sentence(content, "uid") == shown
+    assert shards.describe_file(content, "uid") == shown
 
 
 def test_describe_shows_what_a_trainer_wrote_in_the_home(new_user, trainers):

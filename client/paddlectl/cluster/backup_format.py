@@ -1,19 +1,21 @@
-"""The format of a backup: what paddle-system stores, less what belongs to one cluster. No I/O."""
+"""The format of a backup: what paddle-system stores, less what belongs to one cluster. This module does no
+I/O.
+"""
 
 import hashlib
 import json
 from collections.abc import Iterable
 
 from paddle_core import __version__, accounts, names
-from paddlectl.http_client import Object
+from paddlecloud.connection import Object
 
 FORMAT = 1
 MAX_BYTES = 2**28
 
 _KIND = "PaddleCloudBackup"
-# The cluster makes the first again. The second is a private key that has its own source.
+# The cluster makes its service accounts' tokens again, and a TLS key has a source of its own.
 _LEFT_OUT_TYPES = ("kubernetes.io/service-account-token", "kubernetes.io/tls")
-# The controller's report is about the old cluster. kubectl's would be a stale second copy of the data.
+# The controller's report is about the old cluster. kubectl's record would be a stale second copy of the data.
 _LEFT_OUT_ANNOTATIONS = (accounts.REPORT, "kubectl.kubernetes.io/last-applied-configuration")
 
 
@@ -22,7 +24,9 @@ def key_of(item: Object) -> str:
 
 
 def is_kept(item: Object) -> bool:
-    """By exclusion, so that a record which a later feature stores there is not forgotten."""
+    """Say whether a backup holds this object. It lists exclusions, so that no new kind of record is
+    forgotten.
+    """
     label, value = names.PART_OF
     return (
         item["kind"] in ("Secret", "ConfigMap")
@@ -33,17 +37,17 @@ def is_kept(item: Object) -> bool:
 
 
 def portable(item: Object) -> Object:
-    """An owner is kept by name alone: in another cluster it has another UID."""
-    given = item["metadata"]
-    notes = given.get("annotations", {})
+    """Strip what belongs to one cluster. An owner is kept by name alone, since its UID differs elsewhere."""
+    original = item["metadata"]
+    annotations = original.get("annotations", {})
     metadata = {
-        "name": given["name"],
+        "name": original["name"],
         "namespace": names.SYSTEM_NAMESPACE,
-        "labels": given.get("labels"),
-        "annotations": {key: value for key, value in notes.items() if key not in _LEFT_OUT_ANNOTATIONS},
+        "labels": original.get("labels"),
+        "annotations": {key: value for key, value in annotations.items() if key not in _LEFT_OUT_ANNOTATIONS},
         "ownerReferences": [
             {key: owner[key] for key in ("apiVersion", "kind", "name")}
-            for owner in given.get("ownerReferences", ())
+            for owner in original.get("ownerReferences", ())
         ],
     }
     parts = {key: item[key] for key in ("kind", "type", "immutable", "data", "binaryData") if item.get(key)}
@@ -57,25 +61,25 @@ def encode(items: Iterable[Object], server: str, now: int) -> bytes:
 
 
 def decode(data: bytes) -> list[Object]:
-    """The ValueError that it raises quotes nothing from the file."""
+    """Check a backup and return its objects. The ValueError that this raises quotes nothing from the file."""
     if len(data) > MAX_BYTES:
         raise ValueError(f"it is larger than {MAX_BYTES // 2**20} MiB")
     try:
-        whole = json.loads(data)
+        backup = json.loads(data)
     except (ValueError, RecursionError):
         raise ValueError("it is not JSON, or it was cut short") from None
-    if not isinstance(whole, dict) or whole.get("kind") != _KIND:
+    if not isinstance(backup, dict) or backup.get("kind") != _KIND:
         raise ValueError("`paddlectl admin backup` did not write it")
-    if whole.get("format") != FORMAT:
+    if backup.get("format") != FORMAT:
         raise ValueError(f"its format is not {FORMAT}; a later release may have written it")
-    if whole.get("sha256") != _digest(whole.get("objects")):
+    if backup.get("sha256") != _digest(backup.get("objects")):
         raise ValueError("its checksum is wrong, so it was damaged or edited")
     try:
-        objects = list(whole["objects"])
-        sound = all(is_kept(one) and portable(one) == one for one in objects)
+        objects = list(backup["objects"])
+        is_valid = all(is_kept(item) and portable(item) == item for item in objects)
     except (KeyError, TypeError, AttributeError):
-        sound = False
-    if not sound:
+        is_valid = False
+    if not is_valid:
         raise ValueError("it holds an object that no backup holds")
     return objects
 

@@ -1,4 +1,4 @@
-"""What a check has to say."""
+"""The results of the doctor's checks."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -27,8 +27,8 @@ def fail(message: str, fix: str) -> Finding:
     return Finding("fail", message, fix)
 
 
-def some(things: Iterable[str]) -> str:
-    """One fault can touch every tenant, and must still fit on a screen."""
+def join_first(things: Iterable[str]) -> str:
+    """Name the first few. One fault can touch every tenant, and must still fit on a screen."""
     listed = sorted(set(things))
     more = f" and {len(listed) - _NAMED} more" if len(listed) > _NAMED else ""
     return ", ".join(listed[:_NAMED]) + more

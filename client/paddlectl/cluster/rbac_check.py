@@ -1,6 +1,6 @@
-"""Compares what a cluster's RBAC gives PaddleCloud's identities with what k8s/ gives them. No I/O.
+"""Compares what a cluster's RBAC gives PaddleCloud's identities with what k8s/ gives them, with no I/O.
 
-It reads every binding, since asking the API server would show only the namespaces that one thought to ask of.
+It reads every binding, since asking the API server would show only the namespaces that were asked about.
 """
 
 import itertools
@@ -9,14 +9,14 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from paddle_core import names
-from paddlectl.cluster.findings import APPLY, Finding, fail, ok, some, warn
-from paddlectl.http_client import Object
+from paddlecloud.connection import Object
+from paddlectl.cluster.findings import APPLY, Finding, fail, join_first, ok, warn
 
 _READS = ("get", "list", "watch")
 
 
 class Right(NamedTuple):
-    """An empty namespace or name means every one."""
+    """One permission. An empty namespace or name means every one."""
 
     namespace: str
     group: str
@@ -38,27 +38,31 @@ class Right(NamedTuple):
 
 
 def compare(shipped: Sequence[Object], live: Sequence[Object], tenants: Collection[str]) -> Iterator[Finding]:
-    expected = [*shipped, *(one for tenant in tenants for one in _tenant_bindings(tenant))]
-    wanted, held = _grants(expected), _grants(live)
+    expected = [*shipped, *(binding for tenant in tenants for binding in _tenant_bindings(tenant))]
+    wanted, granted = _grants(expected), _grants(live)
     lacking: dict[str, set[str]] = defaultdict(set)
     excess: dict[tuple[str, bool], set[str]] = defaultdict(set)
     for subject, needs in wanted.items():
         namespace, name = subject.split(":")[2:]
         groups = ("system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{namespace}")
-        has = {right: source for one in (*groups, subject) for right, source in held.get(one, {}).items()}
-        for right in _uncovered(needs, has):
+        actual = {
+            right: source
+            for holder in (*groups, subject)
+            for right, source in granted.get(holder, {}).items()
+        }
+        for right in _uncovered(needs, actual):
             lacking[name].add(str(right))
-        for right in _uncovered(has, needs):
-            if not _is_everyones(right):
-                harmless = right not in held.get(subject, {}) and _only_looks(right)
-                excess[has[right], harmless].add(f"{name} {right}")
+        for right in _uncovered(actual, needs):
+            if not _is_granted_to_everyone(right):
+                harmless = right not in granted.get(subject, {}) and _is_harmless_read(right)
+                excess[actual[right], harmless].add(f"{name} {right}")
     for name, rights in lacking.items():
         yield fail(
-            f"{name} may not {some(rights)}", f"{APPLY}; a running controller mends a tenant's bindings"
+            f"{name} may not {join_first(rights)}", f"{APPLY}; a running controller mends a tenant's bindings"
         )
     for (source, harmless), rights in excess.items():
         yield (warn if harmless else fail)(
-            f"{source} lets {some(rights)}, which k8s/ does not",
+            f"{source} lets {join_first(rights)}, which k8s/ does not",
             f"take PaddleCloud's identities out of that binding; if it is one of k8s/, {APPLY}",
         )
     if not lacking and not excess:
@@ -66,18 +70,18 @@ def compare(shipped: Sequence[Object], live: Sequence[Object], tenants: Collecti
 
 
 def _uncovered(rights: Collection[Right], by: Collection[Right]) -> Iterator[Right]:
-    return (right for right in rights if right not in by and not any(one.covers(right) for one in by))
+    return (right for right in rights if right not in by and not any(other.covers(right) for other in by))
 
 
-def _is_everyones(right: Right) -> bool:
-    """Kubernetes lets whoever has signed in ask about themselves."""
+def _is_granted_to_everyone(right: Right) -> bool:
+    """Recognize the rights that Kubernetes gives to whoever has signed in, such as asking about oneself."""
     return right.resource.startswith("selfsubject") or (
         right.resource == "clustertrustbundles" and right.verb in _READS
     )
 
 
-def _only_looks(right: Right) -> bool:
-    """Some distributions let every account read a little more."""
+def _is_harmless_read(right: Right) -> bool:
+    """Recognize a read that exposes no secret. Some distributions let every account read a little more."""
     return right.verb in _READS and right.resource != "secrets" and not {"*", "/"} & set(right.resource)
 
 
@@ -96,14 +100,14 @@ def _tenant_bindings(tenant: str) -> Iterator[Object]:
 
 
 def _grants(objects: Sequence[Object]) -> dict[str, dict[Right, str]]:
-    """For each user or group, its rights and a binding that gives each."""
+    """Map each user or group to its rights, and each right to a binding that gives it."""
     roles = {
-        (one["metadata"].get("namespace", ""), one["metadata"]["name"]): one.get("rules") or []
-        for one in objects
-        if one["kind"] in ("Role", "ClusterRole")
+        (item["metadata"].get("namespace", ""), item["metadata"]["name"]): item.get("rules") or []
+        for item in objects
+        if item["kind"] in ("Role", "ClusterRole")
     }
-    found: dict[str, dict[Right, str]] = defaultdict(dict)
-    for binding in (one for one in objects if "roleRef" in one):
+    grants: dict[str, dict[Right, str]] = defaultdict(dict)
+    for binding in (item for item in objects if "roleRef" in item):
         namespace, role = binding["metadata"].get("namespace", ""), binding["roleRef"]
         rules = roles.get((namespace if role["kind"] == "Role" else "", role["name"]), [])
         source = f"the {binding['kind']} {binding['metadata']['name']}"
@@ -112,8 +116,8 @@ def _grants(objects: Sequence[Object]) -> dict[str, dict[Right, str]]:
             name = subject["name"]
             if subject["kind"] == "ServiceAccount":
                 name = f"system:serviceaccount:{subject.get('namespace') or namespace}:{name}"
-            found[name] |= rights
-    return found
+            grants[name] |= rights
+    return grants
 
 
 def _rights(namespace: str, rules: Iterable[Object]) -> Iterator[Right]:

@@ -1,4 +1,4 @@
-"""Putting a backup into a cluster, whose servers may be running: first a plan, then its writes."""
+"""Puts a backup into a cluster whose servers may be running. It makes a plan first, and then writes."""
 
 import contextlib
 from collections.abc import Sequence
@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from paddle_core import accounts, names, revisions
+from paddlecloud.connection import Object
+from paddlecloud.errors import Error
 from paddlectl.cluster.backup_format import is_kept, key_of, portable
-from paddlectl.cluster.findings import some
+from paddlectl.cluster.findings import join_first
 from paddlectl.cluster.kubectl import Cluster
-from paddlectl.errors import Failure
-from paddlectl.http_client import Object
 
 Mode = Literal["careful", "keep-existing", "overwrite"]
 
@@ -20,87 +20,100 @@ _LIVE = f"configmap/{revisions.LIVE}"
 @dataclass(frozen=True)
 class Plan:
     create: list[Object]
-    # With the version that was seen, so that a change made since is not lost.
+    # These carry the version that was seen, so that a change made since is not lost.
     replace: list[Object]
-    # Revisions, newest first: a proxy numbers its next one after the highest that it sees.
+    # These are revisions, newest first, since a proxy numbers its next item after the highest that it sees.
     history: list[Object]
-    # They differ from the backup, and stay as they are.
+    # These differ from the backup, and stay as they are.
     kept: list[str]
 
 
-def stored(cluster: Cluster) -> list[Object]:
+def read_stored(cluster: Cluster) -> list[Object]:
     if not cluster.find("namespace", names.SYSTEM_NAMESPACE):
-        raise Failure(f"PaddleCloud is not installed at {cluster.server}; run `kubectl apply -k k8s/` first")
+        raise Error(f"PaddleCloud is not installed at {cluster.server}; run `kubectl apply -k k8s/` first")
     return list(filter(is_kept, cluster.items("secrets,configmaps", f"--namespace={names.SYSTEM_NAMESPACE}")))
 
 
 def plan(backup: Sequence[Object], present: Sequence[Object], mode: Mode) -> Plan:
-    there = {key_of(one): one for one in present}
+    by_key = {key_of(item): item for item in present}
     # A new installation holds only the policy that its proxy started with, which is nobody's work.
-    untouched = all(_is_shipped(one) for one in present if _number(one) or key_of(one) == _LIVE)
-    records = [one for one in backup if not _number(one)]
-    create = [one for one in records if key_of(one) not in there]
-    differing = [one for one in records if key_of(one) in there and not _same(one, there[key_of(one)])]
-    clashes = [one for one in differing if not (untouched and key_of(one) == _LIVE)]
+    untouched = all(_is_shipped(item) for item in present if _revision_number(item) or key_of(item) == _LIVE)
+    records = [item for item in backup if not _revision_number(item)]
+    create = [item for item in records if key_of(item) not in by_key]
+    differing = [
+        item for item in records if key_of(item) in by_key and not _is_same(item, by_key[key_of(item)])
+    ]
+    clashes = [item for item in differing if not (untouched and key_of(item) == _LIVE)]
     in_use = not untouched or any(map(_account_id, present))
 
     if mode == "careful" and (clashes or (in_use and (create or differing))):
         changes = (("differ", differing), ("are only in the backup", create))
-        said = "; ".join(f"these {how}: {some(map(key_of, found))}" for how, found in changes if found)
-        raise Failure(
-            f"nothing was written, since the cluster is in use and {said}.\n"
+        summary = "; ".join(
+            f"these {how}: {join_first(map(key_of, found))}" for how, found in changes if found
+        )
+        raise Error(
+            f"nothing was written, since the cluster is in use and {summary}.\n"
             "--keep-existing adds what is missing, and --overwrite also replaces what differs."
             " Either may bring back an account or a token that was removed on purpose; try it with --dry-run"
         )
-    namesakes = [one for one in clashes if _account_id(there[key_of(one)]) not in ("", _account_id(one))]
+    namesakes = [item for item in clashes if _account_id(by_key[key_of(item)]) not in ("", _account_id(item))]
     if mode == "overwrite" and namesakes:
-        raise Failure(
-            f"nothing was written, since other accounts now have these names: {some(map(key_of, namesakes))}."
-            " Remove them first, or leave them with --keep-existing"
+        raise Error(
+            f"nothing was written, since other accounts now have these names:"
+            f" {join_first(map(key_of, namesakes))}. Remove them first, or leave them with --keep-existing"
         )
-    kept = [] if mode == "overwrite" else [key_of(one) for one in clashes]
-    replace = [_over(one, there[key_of(one)]) for one in differing if key_of(one) not in kept]
+    kept = [] if mode == "overwrite" else [key_of(item) for item in clashes]
+    replace = [_as_replacement(item, by_key[key_of(item)]) for item in differing if key_of(item) not in kept]
     # A cluster's own history is never rewritten. There, the backup's policy becomes the next revision.
-    history = sorted(filter(_number, backup), key=_number, reverse=True) if untouched else []
-    return Plan(create, replace, [one for one in history if not _same(one, there.get(key_of(one)))], kept)
+    history = (
+        sorted(filter(_revision_number, backup), key=_revision_number, reverse=True) if untouched else []
+    )
+    return Plan(
+        create, replace, [item for item in history if not _is_same(item, by_key.get(key_of(item)))], kept
+    )
 
 
-def carry_out(cluster: Cluster, chosen: Plan) -> None:
-    """The policy goes first, so that no token works before the lines that hold it back."""
-    _write(cluster, [one for one in (*chosen.create, *chosen.replace) if key_of(one) == _LIVE])
-    _write_history(cluster, chosen.history)
-    rest = [one for one in (*chosen.create, *chosen.replace) if key_of(one) != _LIVE]
-    _write(cluster, [one for one in rest if "ownerReferences" not in one["metadata"]])
-    if owned := [one for one in rest if "ownerReferences" in one["metadata"]]:
-        uids = {key_of(one): one["metadata"]["uid"] for one in stored(cluster)}
-        _write(cluster, [_adopted(one, uids) for one in owned])
+def execute(cluster: Cluster, planned: Plan) -> None:
+    """Write the plan. The policy goes first, so that no token works before the lines that restrict it."""
+    _write(cluster, [item for item in (*planned.create, *planned.replace) if key_of(item) == _LIVE])
+    _write_history(cluster, planned.history)
+    rest = [item for item in (*planned.create, *planned.replace) if key_of(item) != _LIVE]
+    _write(cluster, [item for item in rest if "ownerReferences" not in item["metadata"]])
+    if owned := [item for item in rest if "ownerReferences" in item["metadata"]]:
+        uids = {key_of(item): item["metadata"]["uid"] for item in read_stored(cluster)}
+        _write(cluster, [_with_owner_uids(item, uids) for item in owned])
 
 
 def _write(cluster: Cluster, objects: list[Object]) -> None:
-    cluster.write("create", [one for one in objects if "resourceVersion" not in one["metadata"]])
-    cluster.write("replace", [one for one in objects if "resourceVersion" in one["metadata"]])
+    cluster.write("create", [item for item in objects if "resourceVersion" not in item["metadata"]])
+    cluster.write("replace", [item for item in objects if "resourceVersion" in item["metadata"]])
 
 
 def _write_history(cluster: Cluster, history: list[Object], attempts: int = 3) -> None:
-    """Revisions are immutable, and a proxy may be recording the restored policy under a low number."""
+    """Write the revisions, deleting any of the same number, since revisions are immutable.
+
+    This tries again, because a proxy may be recording the restored policy under a low number meanwhile.
+    """
     if not history:
         return
-    there = {key_of(one): one for one in stored(cluster)}
-    wanted = [one for one in history if not _same(one, there.get(key_of(one)))]
+    by_key = {key_of(item): item for item in read_stored(cluster)}
+    wanted = [item for item in history if not _is_same(item, by_key.get(key_of(item)))]
     try:
-        cluster.write("create", [one for one in wanted if key_of(one) not in there])
-        if taken := [one for one in wanted if key_of(one) in there]:
+        cluster.write("create", [item for item in wanted if key_of(item) not in by_key])
+        if taken := [item for item in wanted if key_of(item) in by_key]:
             where = f"--namespace={names.SYSTEM_NAMESPACE}"
             cluster.run("delete", where, "--ignore-not-found", "--wait=false", *map(key_of, taken))
             cluster.write("create", taken)
-    except Failure:
+    except Error:
         if attempts == 1:
             raise
         _write_history(cluster, history, attempts - 1)
 
 
-def _adopted(item: Object, uids: dict[str, str]) -> Object:
-    """With a UID that it does not know, Kubernetes would delete the object at once."""
+def _with_owner_uids(item: Object, uids: dict[str, str]) -> Object:
+    """Give each owner its UID in this cluster. Kubernetes at once deletes an object whose owner it cannot
+    find.
+    """
     owners = [
         owner | {"uid": uids[key]}
         for owner in item["metadata"]["ownerReferences"]
@@ -109,19 +122,19 @@ def _adopted(item: Object, uids: dict[str, str]) -> Object:
     return item | {"metadata": item["metadata"] | {"ownerReferences": owners}}
 
 
-def _over(item: Object, present: Object) -> Object:
+def _as_replacement(item: Object, present: Object) -> Object:
     metadata = item["metadata"] | {"resourceVersion": present["metadata"]["resourceVersion"]}
-    # Without it, the account's requests would be refused until the controller had looked again.
+    # Without the report, the account's requests would be refused until the controller had looked again.
     if report := accounts.report(present):
         metadata["annotations"] = metadata.get("annotations", {}) | {accounts.REPORT: report}
     return item | {"metadata": metadata}
 
 
-def _same(item: Object, present: Object | None) -> bool:
+def _is_same(item: Object, present: Object | None) -> bool:
     return present is not None and portable(present) == item
 
 
-def _number(item: Object) -> int:
+def _revision_number(item: Object) -> int:
     return revisions.number_of(item["metadata"]["name"]) if item["kind"] == "ConfigMap" else 0
 
 

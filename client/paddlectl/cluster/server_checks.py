@@ -7,15 +7,16 @@ from datetime import datetime
 from typing import Any
 
 from paddle_core import names
+from paddlecloud.connection import Object
 from paddlectl.cluster import rbac_check
-from paddlectl.cluster.findings import APPLY, Finding, fail, ok, some, warn
-from paddlectl.cluster.surveys import CONTROLLER, NAMESPACES, PROXY, Survey, is_ready
-from paddlectl.http_client import Object
+from paddlectl.cluster.findings import APPLY, Finding, fail, join_first, ok, warn
+from paddlectl.cluster.survey import CONTROLLER, NAMESPACES, PROXY, Survey, is_ready
 
-_OLDEST = (1, 30)
+_OLDEST_VERSION = (1, 30)
 # The leader renews its lease every 2 s.
 _RENEWAL_SECONDS = 3
-_CAUSES = {
+# This has a fix for some words in Kubernetes' own reasons and messages for a pod that has not started.
+_FIXES = {
     "ImagePull": "set the image in k8s/site/kustomization.yaml to one that the nodes can pull",
     "PersistentVolumeClaim": "see the storage check",
 }
@@ -23,20 +24,20 @@ _CAUSES = {
 
 def version(survey: Survey) -> Iterator[Finding]:
     found = survey.cluster.json("get", "--raw=/version")["gitVersion"]
-    if tuple(map(int, re.findall(r"\d+", found)[:2])) < _OLDEST:
-        yield fail(f"Kubernetes {found} is too old", "upgrade it to {}.{} or later".format(*_OLDEST))
+    if tuple(map(int, re.findall(r"\d+", found)[:2])) < _OLDEST_VERSION:
+        yield fail(f"Kubernetes {found} is too old", "upgrade it to {}.{} or later".format(*_OLDEST_VERSION))
     else:
         yield ok(f"Kubernetes {found} at {survey.cluster.server}")
 
 
 def crd(survey: Survey) -> Iterator[Finding]:
-    wanted = next(one for one in survey.shipped if one["metadata"]["name"] == names.JOBS)
+    wanted = next(item for item in survey.shipped if item["metadata"]["name"] == names.JOBS)
     if not (found := survey.cluster.find("customresourcedefinition", names.JOBS)):
         yield fail("TrainingJob is not defined", APPLY)
     elif "deletionTimestamp" in found["metadata"]:
         yield fail("TrainingJob is being deleted", f"let the controller finish with the jobs, then {APPLY}")
     elif places := list(_differences(wanted["spec"]["versions"], found["spec"]["versions"], "")):
-        yield fail(f"TrainingJob differs from this release's at {some(places)}", APPLY)
+        yield fail(f"TrainingJob differs from this release's at {join_first(places)}", APPLY)
     else:
         yield ok("TrainingJob is as this release defines it")
 
@@ -57,15 +58,16 @@ def _differences(wanted: Any, found: Any, place: str) -> Iterator[str]:
 def rbac(survey: Survey) -> Iterator[Finding]:
     def namespaces() -> list[Object]:
         return [
-            one["metadata"] for one in survey.cluster.items("namespaces", f"--selector={names.TENANT_LABEL}")
+            item["metadata"]
+            for item in survey.cluster.items("namespaces", f"--selector={names.TENANT_LABEL}")
         ]
 
     before = namespaces()
     live = survey.cluster.items("clusterroles,clusterrolebindings,roles,rolebindings", "--all-namespaces")
     # A tenant that is being removed loses its bindings at a moment of Kubernetes' choosing.
-    tenants = [one["name"] for one in namespaces() if "deletionTimestamp" not in one]
-    leaving = {one["name"] for one in before}.difference(tenants)
-    staying = [one for one in live if one["metadata"].get("namespace") not in leaving]
+    tenants = [item["name"] for item in namespaces() if "deletionTimestamp" not in item]
+    leaving = {item["name"] for item in before}.difference(tenants)
+    staying = [item for item in live if item["metadata"].get("namespace") not in leaving]
     yield from rbac_check.compare(survey.shipped, staying, tenants)
 
 
@@ -104,8 +106,8 @@ def replicas(deployment: Object, pods: list[Object]) -> Iterator[Finding]:
     count = f"{len(ready)} of {wanted} replicas are ready"
     level = warn if ready else fail
     if waiting:
-        pod, why = waiting[0]["metadata"]["name"], _obstacle(waiting[0])
-        fix = next((fix for word, fix in _CAUSES.items() if word in why), None)
+        pod, why = waiting[0]["metadata"]["name"], _why_not_ready(waiting[0])
+        fix = next((fix for word, fix in _FIXES.items() if word in why), None)
         yield level(f"{count}; {pod}: {why}", fix or f"see `kubectl describe pod {where} {pod}`, and its log")
     elif len(ready) < wanted:
         yield level(count, f"see `kubectl describe replicaset {where}` for why pods are not made")
@@ -118,10 +120,12 @@ def replicas(deployment: Object, pods: list[Object]) -> Iterator[Finding]:
         yield ok(f"{count}, on {len(used)} nodes")
 
 
-def _obstacle(pod: Object) -> str:
+def _why_not_ready(pod: Object) -> str:
     status = pod["status"]
-    reasons = [one["state"].get("waiting", {}).get("reason") for one in status.get("containerStatuses", ())]
-    reasons += [one.get("message") for one in status.get("conditions", ()) if one["status"] != "True"]
+    reasons = [
+        entry["state"].get("waiting", {}).get("reason") for entry in status.get("containerStatuses", ())
+    ]
+    reasons += [entry.get("message") for entry in status.get("conditions", ()) if entry["status"] != "True"]
     return str(next(filter(None, reasons), "not started"))
 
 
@@ -129,16 +133,16 @@ def nodes(survey: Survey) -> Iterator[Finding]:
     yield from judge_nodes(survey.cluster.items("nodes"))
 
 
-def judge_nodes(found: list[Object]) -> Iterator[Finding]:
-    ready = [one for one in found if is_ready(one) and not one["spec"].get("unschedulable")]
+def judge_nodes(all_nodes: list[Object]) -> Iterator[Finding]:
+    ready = [node for node in all_nodes if is_ready(node) and not node["spec"].get("unschedulable")]
     fix = "see `kubectl describe nodes`; `kubectl uncordon` a node that is sound"
-    if out := [one["metadata"]["name"] for one in found if one not in ready]:
-        yield warn(f"not ready, or cordoned: {some(out)}", fix)
+    if unusable := [node["metadata"]["name"] for node in all_nodes if node not in ready]:
+        yield warn(f"not ready, or cordoned: {join_first(unusable)}", fix)
     barring = ("NoSchedule", "NoExecute")
     if not ready:
-        yield fail("no node can take a pod, so jobs wait", fix if found else "add a node")
-    elif all(any(taint["effect"] in barring for taint in one["spec"].get("taints", ())) for one in ready):
+        yield fail("no node can take a pod, so jobs wait", fix if all_nodes else "add a node")
+    elif all(any(taint["effect"] in barring for taint in node["spec"].get("taints", ())) for node in ready):
         yield warn("every node is tainted", "remove a taint, or allow it under tolerations in limits.yaml")
     else:
-        gpus = sum(int(one["status"].get("allocatable", {}).get("nvidia.com/gpu", 0)) for one in ready)
+        gpus = sum(int(node["status"].get("allocatable", {}).get("nvidia.com/gpu", 0)) for node in ready)
         yield ok(f"{len(ready)} can take pods, with {gpus} GPUs")

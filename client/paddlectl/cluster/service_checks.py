@@ -13,14 +13,16 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 
 from paddle_core import accounts, names, revisions
-from paddlectl import http_client, terminal, transport
-from paddlectl.cluster.findings import Finding, fail, ok, some, warn
-from paddlectl.cluster.surveys import NAMESPACES, PROXY, Survey, is_ready
-from paddlectl.errors import Failure, NotSignedIn, Refused, Unreachable
-from paddlectl.http_client import Object, path
+from paddlecloud import transport
+from paddlecloud.connection import UNTRUSTED, Object, route, translate_network_errors
+from paddlecloud.errors import Error, NotSignedIn, Refused, Unreachable
+from paddlectl import terminal
+from paddlectl.cluster.findings import Finding, fail, join_first, ok, warn
+from paddlectl.cluster.kubectl import KUBECTL_FAILED
+from paddlectl.cluster.survey import NAMESPACES, PROXY, Survey, is_ready
 
 _TLS_SECRET = "paddle-proxy-tls"
-# Under the 30 days that cert-manager leaves on a certificate of 90.
+# This is under the 30 days that cert-manager leaves on a certificate of 90.
 _NOTICE_SECONDS = 14 * 86_400
 _RENEW = f"put a new certificate and its key in the Secret {_TLS_SECRET} in {names.SYSTEM_NAMESPACE}"
 _CHOWN = "give the volume's top folder to the servers' user (`chown 10000:10000`), and mount it writable"
@@ -38,7 +40,7 @@ except OSError as error:
 
 
 def certificate(survey: Survey) -> Iterator[Finding]:
-    if secret := next((one for one in survey.secrets if one["metadata"]["name"] == _TLS_SECRET), None):
+    if secret := next((item for item in survey.secrets if item["metadata"]["name"] == _TLS_SECRET), None):
         yield stored_certificate(secret, time.time())
     elif survey.parts(PROXY, "Deployment"):
         yield fail(
@@ -46,21 +48,23 @@ def certificate(survey: Survey) -> Iterator[Finding]:
             f"`kubectl create secret tls {_TLS_SECRET} -n {names.SYSTEM_NAMESPACE} --cert FILE --key FILE`;"
             f" with cert-manager, see `kubectl describe certificate -n {names.SYSTEM_NAMESPACE}`",
         )
-    # What users are shown may be an Ingress's.
-    used = survey.proxy.settings
-    url = urlsplit(used.server)
+    # The certificate that users are shown may be an Ingress's.
+    settings = survey.proxy.settings
+    url = urlsplit(settings.server)
     try:
-        with http_client.failures(used.server):
-            connection = transport.dial(str(url.hostname), url.port or 443, transport.tls_context(used), used)
+        with translate_network_errors(settings.server):
+            connection = transport.dial(
+                str(url.hostname), url.port or 443, transport.tls_context(settings), settings
+            )
     except Unreachable as error:
-        reach = "check the name's address, and the ingress or nodeport component"
-        trust = f"{_RENEW}; it must name {url.hostname}, and come from the CA in users' kubeconfigs"
-        yield fail(error.message, trust if "not trusted" in error.message else reach)
+        fix_address = "check the name's address, and the ingress or nodeport component"
+        fix_trust = f"{_RENEW}; it must name {url.hostname}, and come from the CA in users' kubeconfigs"
+        yield fail(error.message, fix_trust if error.reason == UNTRUSTED else fix_address)
         return
     with contextlib.closing(connection):
         assert isinstance(connection.sock, ssl.SSLSocket)
         shown = x509.load_der_x509_certificate(connection.sock.getpeercert(binary_form=True) or b"")
-    yield _expiry(f"the one at {used.server}", [shown], time.time())
+    yield _expiry(f"the one at {settings.server}", [shown], time.time())
 
 
 def stored_certificate(secret: Object, now: float) -> Finding:
@@ -76,10 +80,10 @@ def stored_certificate(secret: Object, now: float) -> Finding:
 
 
 def _expiry(what: str, chain: list[x509.Certificate], now: float) -> Finding:
-    end = min(one.not_valid_after_utc for one in chain).timestamp()
+    end = min(member.not_valid_after_utc for member in chain).timestamp()
     if end < now:
-        return fail(f"{what} expired on {terminal.moment(end)}", _RENEW)
-    message = f"{what} expires on {terminal.moment(end)}"
+        return fail(f"{what} expired on {terminal.format_time(end)}", _RENEW)
+    message = f"{what} expires on {terminal.format_time(end)}"
     return warn(message, _RENEW) if end < now + _NOTICE_SECONDS else ok(message)
 
 
@@ -91,14 +95,14 @@ def storage(survey: Survey) -> Iterator[Finding]:
                     f"the claim {claim['metadata']['name']} in {namespace} is not bound",
                     f"delete it and the volume {namespace}-storage and apply k8s/ again; the files stay",
                 )
-        for pod in (one["metadata"]["name"] for one in survey.parts(server, "Pod") if is_ready(one)):
-            said = survey.cluster.run("exec", f"--namespace={namespace}", pod, "--", "python", "-c", _WRITE)
-            yield fail(f"{pod} cannot write: {said.strip()}", _CHOWN) if said else ok(f"{pod} can write")
+        for pod in (item["metadata"]["name"] for item in survey.parts(server, "Pod") if is_ready(item)):
+            output = survey.cluster.run("exec", f"--namespace={namespace}", pod, "--", "python", "-c", _WRITE)
+            yield fail(f"{pod} cannot write: {output.strip()}", _CHOWN) if output else ok(f"{pod} can write")
     name = survey.proxy.me["name"]
     files, query = ("namespaces", name, "files"), {"path": f".doctor-{secrets.token_hex(4)}"}
     try:
-        survey.proxy.call("POST", path(*files, "folder"), query=query)
-        survey.proxy.call("DELETE", path(*files), query=query | {"recursive": "true"})
+        survey.proxy.call("POST", route(*files, "folder"), query=query)
+        survey.proxy.call("DELETE", route(*files), query=query | {"recursive": "true"})
     except (Refused, Unreachable) as error:
         if isinstance(error, Refused) and error.code == 403:
             raise
@@ -131,31 +135,32 @@ def judge_tenants(records: list[Object], namespaces: list[str]) -> Iterator[Find
         elif report != accounts.READY or account.name not in namespaces:
             why = "the namespace is gone" if report == accounts.READY else report
             stuck.setdefault(why, []).append(account.name)
-    for why, held in stuck.items():
+    for why, account_names in stuck.items():
         yield fail(
-            f"{some(held)}: {why}", _CHOWN if "storage" in why else "see the controller's check and log"
+            f"{join_first(account_names)}: {why}",
+            _CHOWN if "storage" in why else "see the controller's check and log",
         )
-    known = {one["metadata"]["name"].removeprefix(accounts.PREFIX) for one in records}
+    known = {secret["metadata"]["name"].removeprefix(accounts.PREFIX) for secret in records}
     if orphans := set(namespaces) - known:
         yield warn(
-            f"namespaces with no account: {some(orphans)}",
+            f"namespaces with no account: {join_first(orphans)}",
             "bring the accounts back with `paddlectl admin restore`, or `kubectl delete namespace` each",
         )
 
 
 def policy(survey: Survey) -> Iterator[Finding]:
     yield judge_policy(survey.cluster.items("configmaps", f"--namespace={names.SYSTEM_NAMESPACE}"))
-    # A dry run of no change, for the warnings that only the proxy can give.
-    files = survey.proxy.call("GET", path("policy"))["files"]
-    answer = survey.proxy.call("PUT", path("policy"), {"files": files}, query={"dryRun": "All"})
-    for one in answer["warnings"]:
-        place = ":".join(str(one[key]) for key in ("file", "line") if one.get(key))
-        yield warn(f"{place}: {one['message']}", "`paddlectl admin policy edit`")
+    # A dry run of no change gets the warnings that only the proxy can give.
+    files = survey.proxy.call("GET", route("policy"))["files"]
+    answer = survey.proxy.call("PUT", route("policy"), {"files": files}, query={"dryRun": "All"})
+    for warning in answer["warnings"]:
+        place = ":".join(str(warning[key]) for key in ("file", "line") if warning.get(key))
+        yield warn(f"{place}: {warning['message']}", "`paddlectl admin policy edit`")
 
 
 def judge_policy(config_maps: list[Object]) -> Finding:
-    """A proxy records a revision only of files that it has checked."""
-    live = next((one for one in config_maps if one["metadata"]["name"] == revisions.LIVE), None)
+    """Check that the live policy has a revision. A proxy records one only for files that it has checked."""
+    live = next((item for item in config_maps if item["metadata"]["name"] == revisions.LIVE), None)
     history = revisions.history(config_maps)
     if live is None:
         return fail("there is none", "a proxy makes it when it starts; see the proxy's check")
@@ -169,35 +174,37 @@ def judge_policy(config_maps: list[Object]) -> Finding:
 
 def admin(survey: Survey) -> Iterator[Finding]:
     now = time.time()
-    able = {
-        one.name: one
-        for one in survey.accounts
-        if one.state == "active" and (one.password or any(token.expires > now for token in one.tokens))
+    can_sign_in = {
+        item.name: item
+        for item in survey.accounts
+        if item.state == "active" and (item.password or any(token.expires > now for token in item.tokens))
     }
-    if not able:
+    if not can_sign_in:
         yield fail("no account can sign in", _BOOTSTRAP)
         return
     try:
         name = survey.proxy.me["name"]
-        asked = ({"user": name, "verb": "update", "resource": one} for one in ("users", "policy"))
-        allowed = all(survey.proxy.call("GET", path("policy", "check"), query=q)["allowed"] for q in asked)
+        queries = ({"user": name, "verb": "update", "resource": item} for item in ("users", "policy"))
+        allowed = all(
+            survey.proxy.call("GET", route("policy", "check"), query=query)["allowed"] for query in queries
+        )
         why = f"{name} is not an admin"
     except (NotSignedIn, Refused) as error:
         allowed, why = False, error.message
     if not allowed:
         yield warn(f"none could be confirmed: {why}", f"{_SIGN_IN}; if nobody has one, {_BOOTSTRAP}")
         return
-    own = able.get(name)
+    own = can_sign_in.get(name)
     if own and not own.password and max(token.expires for token in own.tokens) < now + _NOTICE_SECONDS:
         yield warn(f"{name} has no password, and their last token expires soon", "`paddlectl passwd`")
     else:
         yield ok(f"{name} can manage accounts and the policy")
 
 
-def unfinished(error: Failure) -> Finding:
-    """A check that could not look has not passed."""
+def describe_unfinished(error: Error) -> Finding:
+    """Report a check that could not finish, which has not passed."""
     if isinstance(error, NotSignedIn | Refused):
         return warn(f"not checked through the proxy: {error.message}", _SIGN_IN)
-    if error.message.startswith(("kubectl", "`kubectl")):
+    if error.reason == KUBECTL_FAILED:
         return fail(f"not checked: {error.message}", "use cluster-admin credentials, and try again")
     return fail(f"not checked: {error.message}", "see the proxy's and the certificate's checks")

@@ -1,85 +1,48 @@
-"""`paddlectl create`, `apply` and `validate`: kubectl's way with files."""
+"""`paddlectl create`, `apply` and `validate`, which treat job files as kubectl does."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from paddle_core import job_folders, names
-from paddlectl import options, terminal
-from paddlectl.errors import Failure, Refused
-from paddlectl.http_client import Object
-from paddlectl.jobs import arguments, client_side_apply, drafts
-from paddlectl.jobs.drafts import Draft
-from paddlectl.jobs.handles import Handle
+from paddle_core import job_folders
+from paddlecloud.errors import Invalid
+from paddlecloud.jobs import client_side_apply, drafts
+from paddlectl import job_arguments, options, terminal
 
-_NOTHING = "nothing was applied"
+_NOT_VALID = "not valid"
 
 _dry_run = click.option("--dry-run", is_flag=True, help="Check with the server, and change nothing.")
 
 
-def _say(name: str, what: str, dry_run: bool) -> None:
-    click.echo(terminal.plain(f"job {name} {what}{' (dry run)' * dry_run}"))
-
-
 @click.command(cls=options.Command)
-@arguments.files()
+@job_arguments.files()
 @_dry_run
 @options.namespace
 def create(paths: tuple[Path, ...], dry_run: bool, namespace: str | None) -> None:
     """Create the jobs in a file. All are checked first."""
     jobs, connection = drafts.read(paths, namespace=namespace), options.connect()
-    for job in drafts.send(
-        connection, jobs, namespace or connection.settings.namespace, dry_run=dry_run, workspaces="warn"
-    ):
-        _say(job["metadata"]["name"], "created", dry_run)
+    namespace = namespace or connection.settings.namespace
+    for job in drafts.create(connection, jobs, namespace, dry_run=dry_run, workspaces="warn"):
+        _show_outcome(job.name, "created", dry_run)
 
 
 @click.command(cls=options.Command)
-@arguments.files()
+@job_arguments.files()
 @_dry_run
 @options.namespace
 def apply(paths: tuple[Path, ...], dry_run: bool, namespace: str | None) -> None:
     """Create the jobs in a file, or update them to match it."""
-    jobs = drafts.read(paths, _NOTHING, namespace)
-    drafts.check(jobs, _NOTHING)
+    jobs = drafts.read(paths, client_side_apply.NOTHING_APPLIED, namespace)
+    drafts.validate(jobs, client_side_apply.NOTHING_APPLIED, options.reporter())
     connection = options.connect()
     namespace = namespace or connection.settings.namespace
-    new: list[Draft] = []
-    old: list[tuple[Draft, Handle, Object]] = []
-    for draft in jobs:
-        handle = Handle(connection, draft.namespace(namespace), draft.at("metadata", "name"))
-        if not handle.name or not names.is_dns_label(handle.namespace):
-            draft.show("metadata", "apply needs a name, in a valid namespace; `create` takes a generateName")
-            raise Failure(_NOTHING)
-        wanted = client_side_apply.recorded(draft.value, handle.namespace)
-        if live := handle.find():
-            old.append((draft, handle, client_side_apply.patch(wanted, live)))
-        else:
-            new.append(replace(draft, item=replace(draft.item, value=wanted)))
-    for draft, handle, patch in old:
-        _patch(draft, handle, patch, _NOTHING, dryRun="All")
-    for job in drafts.send(connection, new, namespace, dry_run=dry_run, warn=False) if new else ():
-        _say(job["metadata"]["name"], "created", dry_run)
-    for draft, handle, patch in old:
-        if not dry_run:
-            _patch(draft, handle, patch, f"{handle.name} was not changed")
-        _say(handle.name, "configured" if patch else "unchanged", dry_run)
-
-
-def _patch(draft: Draft, handle: Handle, patch: Object, headline: str, **query: str) -> None:
-    try:
-        if patch:
-            handle.patch(patch, **query)
-    except Refused as refusal:
-        for cause in refusal.causes or [{"message": refusal.message}]:
-            draft.show(cause.get("field", ""), cause.get("message", ""))
-        raise Failure(headline) from None
+    for name, outcome in client_side_apply.apply(connection, jobs, namespace, dry_run=dry_run):
+        _show_outcome(name, outcome, dry_run)
 
 
 @click.command(cls=options.Command)
 @click.argument("file", nargs=-1, type=click.Path(path_type=Path, readable=False))
-@arguments.files(required=False)
+@job_arguments.files(required=False)
 def validate(file: tuple[Path, ...], paths: tuple[Path, ...]) -> None:
     """Check job files, with no server.
 
@@ -87,15 +50,18 @@ def validate(file: tuple[Path, ...], paths: tuple[Path, ...]) -> None:
     """
     if not (file or paths):
         raise click.UsageError("name a file or a folder, or - for standard input")
-    jobs = drafts.read([*file, *paths], "not valid")
-    drafts.check(jobs, "not valid")
-    placed = [(draft, folder) for draft in jobs if (folder := draft.at("spec", "trainer", "workspace"))]
-    for draft, folder in placed:
-        if fault := job_folders.unmounted(folder, draft.namespace(""), datacenter=""):
-            draft.show("spec.trainer.workspace", fault)
-            raise Failure("not valid")
-    if placed:
+    jobs = drafts.read([*file, *paths], _NOT_VALID)
+    drafts.validate(jobs, _NOT_VALID, options.reporter())
+    with_workspace = [draft for draft in jobs if draft.get(*drafts.WORKSPACE)]
+    for draft in with_workspace:
+        if fault := job_folders.unmounted(draft.get(*drafts.WORKSPACE), draft.namespace(""), datacenter=""):
+            raise Invalid(_NOT_VALID, [draft.problem(".".join(drafts.WORKSPACE), fault)])
+    if with_workspace:
         terminal.note("Only `submit --dry-run` can tell whether a workspace is there.")
     for draft in jobs:
-        name = draft.at("metadata", "name") or f"{draft.at('metadata', 'generateName')}*"
-        click.echo(terminal.plain(f"{draft.source.name}: job {name} is valid"))
+        name = draft.get("metadata", "name") or f"{draft.get('metadata', 'generateName')}*"
+        terminal.echo(f"{draft.file.name}: job {name} is valid")
+
+
+def _show_outcome(name: str, outcome: str, dry_run: bool) -> None:
+    terminal.echo(f"job {name} {outcome}{' (dry run)' * dry_run}")

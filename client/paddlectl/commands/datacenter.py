@@ -2,9 +2,11 @@
 
 import click
 
-from paddlectl import datacenters, options, sign_ins, terminal, token_file
-from paddlectl.datacenters import Config, Datacenter
-from paddlectl.errors import Failure
+from paddlecloud import sign_in
+from paddlecloud.config import datacenters, token_file
+from paddlecloud.config.datacenters import Config, Datacenter
+from paddlecloud.errors import Error
+from paddlectl import options, terminal
 
 
 @click.group(cls=options.Group)
@@ -17,16 +19,16 @@ def datacenter() -> None:
 def list_datacenters(output: str | None) -> None:
     """List datacenters. No server is asked."""
     config = datacenters.read(datacenters.location())
-    found = [_describe(config, entry) for entry in config.all.values()]
+    described = [_describe(config, entry) for entry in config.all.values()]
     if output:
-        terminal.data(found, output)
-    elif found:
+        terminal.dump(described, output)
+    elif described:
         rows = (
-            ("*" if one["current"] else " ", one["name"], one["server"], one["user"], one["credential"])
-            for one in found
+            ("*" if row["current"] else " ", row["name"], row["server"], row["user"], row["credential"])
+            for row in described
         )
         terminal.table(("CURRENT", "NAME", "SERVER", "USER", "CREDENTIAL"), rows)
-        options.warn_if_shadowed()
+        options.warn_if_overridden()
     else:
         terminal.note("No datacenters. `paddlectl login SERVER` adds one.")
 
@@ -38,8 +40,8 @@ def use(name: str) -> None:
     config = datacenters.read(datacenters.location())
     entry = config.choose(name)
     datacenters.save(config.path, entry, current=True)
-    click.echo(terminal.plain(f"The current datacenter is {entry.name}."))
-    options.warn_if_shadowed()
+    terminal.echo(f"The current datacenter is {entry.name}.")
+    options.warn_if_overridden()
 
 
 @datacenter.command()
@@ -49,19 +51,19 @@ def remove(name: str) -> None:
     if not name:
         raise click.UsageError("NAME is empty")
     config = datacenters.read(datacenters.location())
-    sign_ins.release(config, config.choose(name))
+    sign_in.release(config, config.choose(name), options.reporter())
     datacenters.remove(config.path, name)
-    click.echo(terminal.plain(f"datacenter {name} removed"))
+    terminal.echo(f"datacenter {name} removed")
 
 
 def _describe(config: Config, entry: Datacenter) -> dict[str, object]:
     try:
         server = entry.server
-    except Failure:
-        # It may be malformed by holding a password.
+    except Error:
+        # The endpoint is not shown, since it may be malformed by holding a password.
         server = "(not an address)"
-    held = token_file.find(config.path, server, entry.username)
-    kinds = {"password": entry.password, "token": held, "certificate": entry.usercert}
+    token = token_file.find(config.path, server, entry.username)
+    kinds = {"password": entry.password, "token": token, "certificate": entry.usercert}
     return {
         "name": entry.name,
         "server": server,

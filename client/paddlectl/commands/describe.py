@@ -1,67 +1,70 @@
 """`paddlectl describe`."""
 
-import contextlib
 from collections.abc import Iterator
 
 import click
 
-from paddle_core import job_summary, launchers
-from paddlectl import options, terminal
-from paddlectl.http_client import Object
-from paddlectl.jobs import arguments, handles, log_filter, progress, rows
+from paddle_core import job_status, job_summary, launchers
+from paddle_core.training_job import TrainingJob
+from paddlecloud.jobs import log_filter, lookup, shards
+from paddlectl import job_arguments, options, tables, terminal
 
 
 @click.command(cls=options.Command)
-@arguments.jobs()
+@job_arguments.jobs()
 @options.namespace
 def describe(jobs: tuple[str, ...], namespace: str | None) -> None:
     """Show what a job runs, how it is doing, and why."""
-    for index, (handle, job) in enumerate(arguments.look_up(jobs, namespace)):
+    connection = options.connect()
+    for index, job in enumerate(job_arguments.get_all(connection, jobs, namespace)):
         if index:
             click.echo()
-        for label, value in (*_facts(job), ("Shards", progress.describe(handle, job))):
+        for label, value in (*_facts(job), ("Shards", shards.describe_progress(connection, job))):
             if value:
                 click.echo(
-                    click.style(f"{label + ':':<12}", bold=True) + terminal.tinted(terminal.plain(value))
+                    click.style(f"{label + ':':<12}", bold=True)
+                    + terminal.colour_phase(terminal.plain(value))
                 )
-        if failure := job_summary.status(job).get("lastFailure"):
-            heading = f"Last failure: {failure.get('pod')}, exit code {failure.get('exitCode', 0)}"
+        if failure := job.status.last_failure:
+            heading = f"Last failure: {failure.pod}, exit code {failure.exit_code}"
             click.secho(f"\n{terminal.plain(heading)}", bold=True)
-            for line in log_filter.lines([failure.get("lastLines", "").encode(errors="replace")]):
-                click.echo(f"  {log_filter.screen(line)}")
-        about = f"involvedObject.uid={job['metadata']['uid']}"
-        events = list(handle.connection.items(rows.EVENTS.path(handle.namespace), fieldSelector=about))
-        for title, kind, found in (("Workers", rows.PODS, handle.pods()), ("History", rows.EVENTS, events)):
-            if found:
+            for line in log_filter.split_lines([failure.last_lines.encode(errors="replace")]):
+                click.echo(f"  {log_filter.sanitize(line)}")
+        for title, kind, objects in (
+            ("Workers", tables.PODS, lookup.list_pods(connection, job.namespace, job.name)),
+            ("History", tables.EVENTS, lookup.list_events(connection, job)),
+        ):
+            if objects:
                 click.secho(f"\n{title}:", bold=True)
-                terminal.table(kind.headings, map(kind.row, sorted(found, key=kind.order)))
+                terminal.table(kind.headings, map(kind.row, sorted(objects, key=kind.order)))
 
 
-def _facts(job: Object) -> Iterator[tuple[str, object]]:
-    metadata, spec, status = job["metadata"], job["spec"], job_summary.status(job)
-    yield "Name", metadata["name"]
-    yield "Namespace", metadata["namespace"]
-    yield "Phase", status["phase"]
-    yield "Message", status["message"]
-    yield "Command", spec.get("trainer", {}).get("entrypoint")
-    yield "Folder", handles.workspace(job) or "the home"
-    yield "Image", spec.get("image")
-    launcher = launchers.find(str(spec.get("trainer", {}).get("entrypoint")))
-    yield "Framework", launcher.framework if launcher else spec.get("framework", "paddle")
-    # A job that did not come through the proxy may hold anything; its message then says what.
-    with contextlib.suppress(ValueError):
-        yield "Trainers", job_summary.shape(job, "trainer")
-        yield "Pservers", job_summary.shape(job, "pserver")
-    yield (
-        "Variables",
-        ", ".join(one["name"] + " (secret)" * ("valueFrom" in one) for one in spec.get("env", ())),
+def _facts(job: TrainingJob) -> Iterator[tuple[str, object]]:
+    written, status = lookup.written_spec(job), job.status
+    command = written.get("trainer", {}).get("entrypoint")
+    yield "Name", job.name
+    yield "Namespace", job.namespace
+    yield "Phase", str(status.phase)
+    yield "Message", status.message
+    yield "Command", command
+    yield "Folder", lookup.workspace(job) or "the home"
+    yield "Image", written.get("image")
+    launcher = launchers.find(str(command))
+    yield "Framework", launcher.framework if launcher else written.get("framework", "paddle")
+    # A job that did not come through the proxy may be invalid. Its message then says why.
+    if job.spec:
+        yield "Trainers", job_summary.describe_trainers(job.spec)
+        yield "Pservers", job_summary.describe_pservers(job.spec)
+    variables = (
+        variable["name"] + " (secret)" * ("valueFrom" in variable) for variable in written.get("env", ())
     )
-    yield "Attempt", status["attempt"]
-    yield "Retries", status.get("retries")
-    for label, moment in (
-        ("Submitted", metadata["creationTimestamp"]),
-        ("Started", status.get("startTime")),
-        ("Ended", status.get("completionTime")),
+    yield "Variables", ", ".join(variables)
+    yield "Attempt", status.attempt
+    yield "Retries", status.retries
+    for label, time in (
+        ("Submitted", job.created),
+        ("Started", status.start_time),
+        ("Ended", status.completion_time),
     ):
-        yield label, moment and f"{moment} ({terminal.age(moment)} ago)"
-    yield "Kept logs", status.get("logs")
+        yield label, time and f"{job_status.format_time(time)} ({terminal.format_age(time)} ago)"
+    yield "Kept logs", status.logs

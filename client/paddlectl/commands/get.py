@@ -6,18 +6,18 @@ from typing import Any
 
 import click
 
-from paddle_core import compute_resources, formatting, job_summary, names
-from paddlectl import options, terminal
+from paddle_core import compute_resources, formatting, job_status, names
+from paddle_core.training_job import TrainingJob
+from paddlecloud.connection import Connection, Object
+from paddlecloud.errors import Refused
+from paddlecloud.jobs import lookup, watches
+from paddlectl import job_arguments, options, tables, terminal
 from paddlectl.commands import secret
-from paddlectl.errors import Refused
-from paddlectl.http_client import Connection, Object
-from paddlectl.jobs import arguments, handles, rows, watches
-from paddlectl.jobs.handles import Handle
 
 
-class _Get(arguments.KindGroup):
+class _Get(job_arguments.KindGroup):
     spellings = {  # noqa: RUF012
-        **dict.fromkeys(arguments.KIND_WORDS, "tj"),
+        **dict.fromkeys(job_arguments.KIND_WORDS, "tj"),
         **dict.fromkeys(("job", "jobs"), "jobs"),
         **dict.fromkeys(("pod", "po"), "pods"),
         **dict.fromkeys(("event", "ev"), "events"),
@@ -34,104 +34,110 @@ def get() -> None:
 
 
 @dataclass(frozen=True)
-class _View:
+class _Listing:
+    """Prints objects of one kind as a table or as data, once or as they change."""
+
     connection: Connection
-    # Empty for every namespace.
-    scope: str
+    # This is empty for every namespace.
+    namespace: str
     watch: bool
     output: str | None
 
     @classmethod
-    def of(cls, namespace: str | None, all_namespaces: bool, watch: bool, output: str | None) -> "_View":
+    def of(cls, namespace: str | None, all_namespaces: bool, watch: bool, output: str | None) -> "_Listing":
         connection = options.connect()
         return cls(
             connection, "" if all_namespaces else namespace or connection.settings.namespace, watch, output
         )
 
-    def handle(self, name: str) -> Handle:
-        if not self.scope:
+    def get_job(self, name: str) -> TrainingJob:
+        if not self.namespace:
             raise click.UsageError("a job's name needs one namespace; leave out -A")
-        return Handle(self.connection, self.scope, name)
+        return lookup.get_job(self.connection, self.namespace, name)
 
     def show(
         self,
-        kind: rows.Kind,
-        wanted: Callable[[Object], bool] = lambda _: True,
+        kind: tables.Kind,
+        is_wanted: Callable[[Object], bool] = lambda _: True,
         *,
-        hide: Callable[[Object], bool] = lambda _: False,
+        is_hidden: Callable[[Object], bool] = lambda _: False,
         single: bool = False,
         empty: str = "",
         selectors: dict[str, str] | None = None,
     ) -> None:
-        """`hide` is for the first listing only: a watch shows a job's end."""
-        path, selectors = kind.path(self.scope), selectors or {}
-        seen = list(self.connection.items(path, **selectors))
-        found = sorted(filter(wanted, seen), key=lambda one: (one["metadata"]["namespace"], kind.order(one)))
-        shown = [one for one in found if not hide(one)]
-        table = terminal.Table((*(() if self.scope else ("NAMESPACE",)), *kind.headings), growing=self.watch)
+        """`is_hidden` applies only to the first listing, so that a watch shows a job's end."""
+        path, selectors = kind.path(self.namespace), selectors or {}
+        listed = list(self.connection.items(path, **selectors))
+        wanted = sorted(
+            filter(is_wanted, listed), key=lambda item: (item["metadata"]["namespace"], kind.order(item))
+        )
+        shown = [item for item in wanted if not is_hidden(item)]
+        table = terminal.Table(
+            (*(() if self.namespace else ("NAMESPACE",)), *kind.headings), growing=self.watch
+        )
         if not self.output:
             if shown:
-                table.add(self._row(kind, one) for one in shown)
+                table.add(self._row(kind, item) for item in shown)
             else:
-                which = f"unfinished {kind.plural}" if found else kind.plural
-                terminal.note(empty or f"No {which} in {self.scope or 'any namespace'}.")
+                which = f"unfinished {kind.plural}" if wanted else kind.plural
+                terminal.note(empty or f"No {which} in {self.namespace or 'any namespace'}.")
         elif self.watch or single:
-            for one in shown:
-                self._dump(one)
+            for item in shown:
+                self._dump(item)
         else:
-            terminal.data({"apiVersion": "v1", "kind": "List", "items": list(map(_tidy, shown))}, self.output)
-        if hidden := len(found) - len(shown):
+            items = list(map(_without_managed_fields, shown))
+            terminal.dump({"apiVersion": "v1", "kind": "List", "items": items}, self.output)
+        if hidden := len(wanted) - len(shown):
             terminal.note(f"-a also lists {formatting.format_count(hidden, 'finished job')}.")
         if self.watch:
-            self._watch(kind, table, seen, wanted, selectors)
+            self._watch(kind, table, listed, is_wanted, selectors)
 
     def _watch(
         self,
-        kind: rows.Kind,
+        kind: tables.Kind,
         table: terminal.Table,
-        seen: list[Object],
-        wanted: Callable[[Object], bool],
+        listed: list[Object],
+        is_wanted: Callable[[Object], bool],
         selectors: dict[str, str],
     ) -> None:
-        def gist(row: rows.Row) -> list[object]:
+        """Print each change. A table gets a new row only when a cell other than the age differs."""
+
+        def without_age(row: tables.Row) -> list[object]:
             return [cell for cell, heading in zip(row, table.headings, strict=True) if heading != "AGE"]
 
-        said = {one["metadata"]["uid"]: gist(self._row(kind, one)) for one in seen}
-        for exists, one in watches.changes(self.connection, kind.path(self.scope), seen, selectors):
-            if not wanted(one) or (kind is rows.EVENTS and not exists):
+        last_rows = {item["metadata"]["uid"]: without_age(self._row(kind, item)) for item in listed}
+        for change in watches.watch(self.connection, kind.path(self.namespace), listed, selectors):
+            item = change.manifest
+            if not is_wanted(item) or (kind is tables.EVENTS and change.deleted):
                 continue
             if self.output:
-                self._dump(one)
+                self._dump(item)
                 continue
-            row = self._row(kind, one, exists)
-            if said.pop(uid := one["metadata"]["uid"], None) != gist(row):
+            row, uid = self._row(kind, item, change.deleted), item["metadata"]["uid"]
+            if last_rows.pop(uid, None) != without_age(row):
                 table.add([row])
-            if exists:
-                said[uid] = gist(row)
+            if not change.deleted:
+                last_rows[uid] = without_age(row)
 
-    def _row(self, kind: rows.Kind, one: Object, exists: bool = True) -> rows.Row:
-        name, phase, *rest = kind.row(one)
-        return (
-            *(() if self.scope else (one["metadata"]["namespace"],)),
-            name,
-            phase if exists else "Deleted",
-            *rest,
-        )
+    def _row(self, kind: tables.Kind, item: Object, deleted: bool = False) -> tables.Row:
+        name, phase, *rest = kind.row(item)
+        namespace = () if self.namespace else (item["metadata"]["namespace"],)
+        return *namespace, name, "Deleted" if deleted else phase, *rest
 
-    def _dump(self, one: Object) -> None:
+    def _dump(self, item: Object) -> None:
         assert self.output
         if self.watch and self.output == "yaml":
             click.echo("---")
-        terminal.data(_tidy(one), self.output)
+        terminal.dump(_without_managed_fields(item), self.output)
 
 
-def _tidy(one: Object) -> Object:
-    return one | {
-        "metadata": {key: value for key, value in one["metadata"].items() if key != "managedFields"}
+def _without_managed_fields(item: Object) -> Object:
+    return item | {
+        "metadata": {key: value for key, value in item["metadata"].items() if key != "managedFields"}
     }
 
 
-def _listing(command: Callable[..., None]) -> Callable[..., None]:
+def _listing_options(command: Callable[..., None]) -> Callable[..., None]:
     for decorate in (
         options.output,
         click.option("-w", "--watch", is_flag=True, help="Go on, and show each change."),
@@ -143,107 +149,106 @@ def _listing(command: Callable[..., None]) -> Callable[..., None]:
 
 
 # The 2017 client took -a before any kind.
-_always_all = click.option("-a", "--all", is_flag=True, hidden=True, expose_value=False)
+_ignored_all = click.option("-a", "--all", is_flag=True, hidden=True, expose_value=False)
 
 
-def _show_jobs(view: _View, given: tuple[str, ...], everything: bool) -> None:
-    for name in given:
-        view.handle(name).get()
-    view.show(
-        rows.JOBS,
-        lambda job: not given or job["metadata"]["name"] in given,
-        hide=lambda job: not (everything or given) and handles.is_finished(job),
-        single=len(given) == 1,
-        selectors={"fieldSelector": f"metadata.name={given[0]}"} if len(given) == 1 else {},
+def _show_jobs(listing: _Listing, job_names: tuple[str, ...], with_finished: bool) -> None:
+    for name in job_names:
+        listing.get_job(name)
+    listing.show(
+        tables.JOBS,
+        lambda job: not job_names or job["metadata"]["name"] in job_names,
+        is_hidden=lambda job: not (with_finished or job_names) and job_status.read(job).is_finished,
+        single=len(job_names) == 1,
+        selectors={"fieldSelector": f"metadata.name={job_names[0]}"} if len(job_names) == 1 else {},
     )
 
 
 @get.command()
-@arguments.jobs(required=False)
-@click.option("-a", "--all", "everything", is_flag=True, help="Finished jobs too.")
-@_listing
-def jobs(jobs: tuple[str, ...], everything: bool, **view: Any) -> None:
+@job_arguments.jobs(required=False)
+@click.option("-a", "--all", "with_finished", is_flag=True, help="Finished jobs too.")
+@_listing_options
+def jobs(jobs: tuple[str, ...], with_finished: bool, **listing_options: Any) -> None:
     """List the jobs that have not finished."""
-    _show_jobs(_View.of(**view), jobs, everything)
+    _show_jobs(_Listing.of(**listing_options), jobs, with_finished)
 
 
 @get.command()
-@arguments.jobs(required=False)
-@_always_all
-@_listing
-def tj(jobs: tuple[str, ...], **view: Any) -> None:
+@job_arguments.jobs(required=False)
+@_ignored_all
+@_listing_options
+def tj(jobs: tuple[str, ...], **listing_options: Any) -> None:
     """List all jobs, as kubectl does."""
-    _show_jobs(_View.of(**view), jobs, True)
+    _show_jobs(_Listing.of(**listing_options), jobs, True)
 
 
 @get.command()
-@arguments.job(required=False)
-@_always_all
-@_listing
-def workers(job: str | None, **given: Any) -> None:
+@job_arguments.job(required=False)
+@_ignored_all
+@_listing_options
+def workers(job: str | None, **listing_options: Any) -> None:
     """List the trainers and parameter servers of one job, or of all."""
-    view = _View.of(**given)
-    said = job and f"{job} has no workers. {job_summary.status(view.handle(job).get())['message']}".strip()
-    view.show(
-        rows.PODS,
-        empty=said or "",
+    listing = _Listing.of(**listing_options)
+    listing.show(
+        tables.PODS,
+        empty=f"{job} has no workers. {listing.get_job(job).status.message}".strip() if job else "",
         selectors={"labelSelector": f"{names.JOB_LABEL}={job}" if job else names.JOB_LABEL},
     )
 
 
 @get.command()
 @click.argument("pod", nargs=-1)
-@_always_all
-@_listing
-def pods(pod: tuple[str, ...], **given: Any) -> None:
+@_ignored_all
+@_listing_options
+def pods(pod: tuple[str, ...], **listing_options: Any) -> None:
     """List pods, as kubectl does. Each worker is a pod."""
-    view = _View.of(**given)
+    listing = _Listing.of(**listing_options)
     for name in pod:
-        if not (view.scope and names.is_dns_label(name)):
+        if not (listing.namespace and names.is_dns_label(name)):
             raise click.UsageError("name a pod as `get pods` lists it, and leave out -A")
-        view.connection.call("GET", f"{rows.PODS.path(view.scope)}/{name}")
-    view.show(rows.PODS, lambda one: not pod or one["metadata"]["name"] in pod, single=len(pod) == 1)
+        listing.connection.call("GET", f"{tables.PODS.path(listing.namespace)}/{name}")
+    listing.show(tables.PODS, lambda item: not pod or item["metadata"]["name"] in pod, single=len(pod) == 1)
 
 
 @get.command()
-@arguments.job(required=False)
-@_always_all
-@_listing
-def events(job: str | None, **given: Any) -> None:
+@job_arguments.job(required=False)
+@_ignored_all
+@_listing_options
+def events(job: str | None, **listing_options: Any) -> None:
     """List what has happened lately, to one job or to all."""
-    view = _View.of(**given)
-    about = (
-        {"fieldSelector": f"involvedObject.uid={view.handle(job).get()['metadata']['uid']}"} if job else {}
-    )
-    view.show(rows.EVENTS, selectors=about)
+    listing = _Listing.of(**listing_options)
+    selectors = {"fieldSelector": f"involvedObject.uid={listing.get_job(job).uid}"} if job else {}
+    listing.show(tables.EVENTS, selectors=selectors)
 
 
 @get.command()
-@_always_all
+@_ignored_all
 @options.namespace
 @options.output
 def quota(namespace: str | None, output: str | None) -> None:
     """Show how much you use, and how much you may."""
-    from paddlectl.storage import home_files as storage
+    from paddlecloud.storage.files import Files
 
     connection = options.connect()
     namespace = namespace or connection.settings.namespace
-    found = compute_resources.summarize_quotas(
-        list(connection.items(handles.core_path(namespace, "resourcequotas")))
+    rows = compute_resources.summarize_quotas(
+        list(connection.items(lookup.core_path(namespace, "resourcequotas")))
     )
     try:
-        usage = storage.usage(connection, namespace)
-        found.append({"resource": "storage", "used": usage.used, "allowed": usage.allowed or None})
+        usage = Files(connection, namespace).usage()
+        rows.append({"resource": "storage", "used": usage.used, "allowed": usage.allowed or None})
     except Refused as refusal:
         terminal.warn(f"storage is left out: {refusal.message}")
     if output:
-        terminal.data(found, output)
+        terminal.dump(rows, output)
         return
 
-    def cell(one: Object, key: str) -> object:
-        if one[key] is None:
+    def cell(row: Object, key: str) -> object:
+        if row[key] is None:
             return "no limit"
-        return formatting.format_size(one[key]) if one["resource"] in ("memory", "storage") else one[key]
+        return formatting.format_size(row[key]) if row["resource"] in ("memory", "storage") else row[key]
 
-    lines = ((one["resource"], cell(one, "used"), cell(one, "allowed")) for one in found)
-    terminal.table(("RESOURCE", "USED", "ALLOWED"), lines)
+    terminal.table(
+        ("RESOURCE", "USED", "ALLOWED"),
+        ((row["resource"], cell(row, "used"), cell(row, "allowed")) for row in rows),
+    )

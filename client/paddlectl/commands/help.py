@@ -33,7 +33,7 @@ def completion(context: click.Context, shell: str) -> None:
       eval "$(paddlectl completion zsh)"     # in ~/.zshrc, after compinit
       paddlectl completion fish | source     # in config.fish
     """
-    root, kind = context.find_root(), get_completion_class(shell)
-    assert kind
+    root, completion_class = context.find_root(), get_completion_class(shell)
+    assert completion_class
     program = "paddlecloud" if root.info_name == "paddlecloud" else "paddlectl"
-    click.echo(kind(root.command, {}, program, f"_{program.upper()}_COMPLETE").source())
+    click.echo(completion_class(root.command, {}, program, f"_{program.upper()}_COMPLETE").source())

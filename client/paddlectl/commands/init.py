@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
+from paddlecloud.errors import Error
+from paddlecloud.jobs import overrides
 from paddlectl import options, terminal
-from paddlectl.errors import Failure
-from paddlectl.jobs import flags
 
 _FILES = {"job.yaml": "job.yaml", "train.py": "train.py.txt", ".paddleignore": "paddleignore.txt"}
 _IMAGES = {"paddle": "python:3.12-slim", "pytorch": "pytorch/pytorch", "tensorflow": "tensorflow/tensorflow"}
@@ -22,24 +22,28 @@ def init(folder: Path, framework: str) -> None:
 
     It adds job.yaml, train.py and .paddleignore to FOLDER, and leaves alone any that are there.
     """
-    values = {"NAME": flags.stem(folder.resolve().name), "IMAGE": _IMAGES[framework], "FRAMEWORK": framework}
+    values = {
+        "NAME": overrides.name_prefix(folder.resolve().name),
+        "IMAGE": _IMAGES[framework],
+        "FRAMEWORK": framework,
+    }
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name, template in _FILES.items():
-            text = resources.files("paddlectl.jobs").joinpath("starter", template).read_text("utf-8")
+            text = resources.files("paddlectl").joinpath("starter", template).read_text("utf-8")
             for key, value in values.items():
                 text = text.replace(f"__{key}__", value)
             outcome = "wrote {}" if _write_new(folder / name, text) else "kept {}, which was there"
-            click.echo(terminal.plain(outcome.format(folder / name)))
+            terminal.echo(outcome.format(folder / name))
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise Failure(f"cannot write {error.filename or folder}: {error.strerror}") from None
+        raise Error(f"cannot write {error.filename or folder}: {error.strerror}") from None
     terminal.note(f"To run it: paddlectl submit {shlex.quote(str(folder))} --follow")
 
 
 def _write_new(path: Path, text: str) -> bool:
-    """False if the name is taken. A file that could not be written whole is not left behind."""
+    """Write a new file, or return False if the name is taken. A partly written file is not left behind."""
     try:
         file = path.open("x", encoding="utf-8")
     except FileExistsError:

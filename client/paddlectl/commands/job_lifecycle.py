@@ -1,108 +1,50 @@
-"""`paddlectl kill`, `suspend`, `resume`, `wait` and `delete`."""
+"""`paddlectl kill`, `suspend`, `resume`, `scale`, `wait` and `delete`."""
 
-import contextlib
-import math
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import click
 
-from paddle_core import job_summary, log_layout, names
-from paddlectl import options, terminal
+from paddle_core import formatting, names
+from paddle_core.job_status import Phase
+from paddle_core.training_job import TrainingJob
+from paddlecloud.connection import Connection
+from paddlecloud.errors import Error, Invalid
+from paddlecloud.jobs import drafts, lifecycle, lookup
+from paddlectl import job_arguments, job_outcome, options, terminal
 from paddlectl.commands import secret
-from paddlectl.errors import Failure, Refused, TimedOut
-from paddlectl.http_client import Object
-from paddlectl.jobs import arguments, drafts, handles, job_wait, watches
-from paddlectl.jobs.handles import Handle
-from paddlectl.storage import home_files as storage
 
-# Well above a pod's grace period and the time to keep its logs.
-_STOP_SECONDS = 180
+_NOTHING_DELETED = "nothing was deleted"
+_COUNT = click.IntRange(min=1)
 
 _no_wait = click.option("--no-wait", is_flag=True, help="Do not wait for its workers to stop.")
 
 
-@contextlib.contextmanager
-def _unless_gone() -> Iterator[None]:
-    try:
-        yield
-    except Refused as refusal:
-        if refusal.code != 404:
-            raise
-
-
-def _until(handle: Handle, job: Object, done: Callable[[Object], bool]) -> Object:
-    """Also returns when the job is gone."""
-    try:
-        for state in watches.life(handle, job, time.monotonic() + _STOP_SECONDS):
-            if done(job := state):
-                break
-    except TimedOut:
-        raise TimedOut(f"{handle.name} is still stopping; see `paddlectl describe {handle.typed}`") from None
-    except KeyboardInterrupt:
-        terminal.note(f"Stopped waiting; {handle.name} will still stop.")
-        raise
-    return job
-
-
-def _set(handle: Handle, job: Object, switch: str, value: bool | None) -> Object:
-    """The UID keeps the change from a later job of the same name."""
-    return handle.patch({"metadata": {"uid": job["metadata"]["uid"]}, "spec": {switch: value}})
-
-
-def _delete(jobs: list[tuple[Handle, Object]], *, wait: bool, erase: bool = False) -> None:
-    for handle, job in jobs:
-        with _unless_gone():
-            handle.connection.call("DELETE", handle.path, {"preconditions": {"uid": job["metadata"]["uid"]}})
-    for handle, job in jobs:
-        if wait:
-            _until(handle, job, lambda _: False)
-        if erase:
-            with _unless_gone():
-                storage.remove(handle.connection, handle.namespace, log_layout.folder_of(job))
-        click.echo(
-            f"job {handle.name} {'deleted' if wait else 'is being deleted'}{', with its logs' * erase}"
-        )
-        if folder := handles.workspace(job):
-            terminal.note(f"Its files stay in {folder}")
-
-
 @click.command(cls=options.Command)
-@arguments.jobs()
-@options.option("--rm", is_flag=True, help="Also erase the job's record and its kept logs.")
+@job_arguments.jobs()
+@click.option("--rm", is_flag=True, help="Also erase the job's record and its kept logs.")
 @_no_wait
 @options.namespace
 def kill(jobs: tuple[str, ...], rm: bool, no_wait: bool, namespace: str | None) -> None:
     """Stop a job for good. Its history and logs stay."""
     if rm and no_wait:
         raise click.UsageError("--rm has to wait, since the logs are written as the job stops")
-    found = arguments.look_up(jobs, namespace)
+    connection = options.connect()
+    found = job_arguments.get_all(connection, jobs, namespace)
     if rm:
-        _delete(found, wait=True, erase=True)
+        _delete(connection, found, wait=True, with_logs=True)
         return
-    asked = [job if handles.is_finished(job) else _set(handle, job, "kill", True) for handle, job in found]
-    for (handle, before), job in zip(found, asked, strict=True):
-        phase = job_summary.status(job if no_wait else _until(handle, job, handles.is_finished))["phase"]
-        if handles.is_finished(before) or phase in ("Succeeded", "Failed"):
-            click.echo(f"job {handle.name} had already ended: {phase}")
+    for before, job in [(job, lifecycle.kill(connection, job)) for job in found]:
+        phase = (job if no_wait else _wait(lifecycle.wait_until_killed, connection, job)).status.phase
+        if before.status.is_finished or phase in (Phase.SUCCEEDED, Phase.FAILED):
+            click.echo(f"job {job.name} had already ended: {phase}")
         else:
-            click.echo(f"job {handle.name} {'is being killed' if no_wait else 'killed'}")
-
-
-def _unfinished(jobs: tuple[str, ...], namespace: str | None) -> list[tuple[Handle, Object]]:
-    found = arguments.look_up(jobs, namespace)
-    for handle, job in found:
-        if handles.is_finished(job):
-            raise Failure(
-                f"{handle.name} has ended ({job_summary.status(job)['phase']}); submit it again to rerun it"
-            )
-    return found
+            click.echo(f"job {job.name} {'is being killed' if no_wait else 'killed'}")
 
 
 @click.command(cls=options.Command)
-@arguments.jobs()
+@job_arguments.jobs()
 @_no_wait
 @options.namespace
 def suspend(jobs: tuple[str, ...], no_wait: bool, namespace: str | None) -> None:
@@ -110,37 +52,62 @@ def suspend(jobs: tuple[str, ...], no_wait: bool, namespace: str | None) -> None
 
     Its code gets SIGTERM, and 30 s to save a checkpoint.
     """
-    stopped = ("Suspended", *names.FINISHED)
-    for handle, job in [(one, _set(one, job, "suspend", True)) for one, job in _unfinished(jobs, namespace)]:
+    connection = options.connect()
+    for job in [lifecycle.suspend(connection, job) for job in _get_unfinished(connection, jobs, namespace)]:
         if no_wait:
-            click.echo(f"job {handle.name} is being suspended")
+            click.echo(f"job {job.name} is being suspended")
             continue
-        phase = job_summary.status(
-            _until(handle, job, lambda one: job_summary.status(one)["phase"] in stopped)
-        )["phase"]
-        click.echo(f"job {handle.name} {'suspended' if phase == 'Suspended' else f'ended first: {phase}'}")
+        phase = _wait(lifecycle.wait_until_suspended, connection, job).status.phase
+        click.echo(f"job {job.name} {'suspended' if phase == Phase.SUSPENDED else f'ended first: {phase}'}")
 
 
 @click.command(cls=options.Command)
-@arguments.jobs()
+@job_arguments.jobs()
 @options.namespace
 def resume(jobs: tuple[str, ...], namespace: str | None) -> None:
     """Let a suspended job go on.
 
     Its command runs again from the start, so it should load its own checkpoint.
     """
-    for handle, job in _unfinished(jobs, namespace):
-        if job["spec"].get("suspend"):
-            _set(handle, job, "suspend", False)
-            click.echo(f"job {handle.name} resumed")
-        else:
-            click.echo(f"job {handle.name} was not suspended")
+    connection = options.connect()
+    for job in _get_unfinished(connection, jobs, namespace):
+        lifecycle.resume(connection, job)
+        click.echo(f"job {job.name} {'resumed' if lifecycle.is_suspended(job) else 'was not suspended'}")
 
 
 @click.command(cls=options.Command)
-@arguments.jobs()
+@click.argument("job")
+@click.argument("count", type=_COUNT, required=False)
+@click.option("--min", "minimum", type=_COUNT, help="The fewest trainers that it runs with.")
+@click.option("--max", "maximum", type=_COUNT, help="The most trainers that it may be given.")
+@options.namespace
+def scale(
+    job: str, count: int | None, minimum: int | None, maximum: int | None, namespace: str | None
+) -> None:
+    """Change how many trainers a job has: a fixed COUNT, or its bounds."""
+    # The other commands of this module should not wait for the schema.
+    from paddle_core import job_spec
+
+    if bool(count) == bool(minimum or maximum):
+        raise click.UsageError("give either COUNT, or one or both of --min and --max")
+    if not names.is_dns_label(job):
+        raise click.BadParameter("a job's name has only lower-case letters, digits and '-'", param_hint="JOB")
+    if minimum and maximum and maximum < minimum:
+        raise Error(f"--max {maximum} is below --min {minimum}")
+    connection = options.connect()
+    (found,) = job_arguments.get_all(connection, [job], namespace)
+    spec = job_spec.read(lifecycle.scale(connection, found, count or minimum, count or maximum).manifest)
+    lower = f"{spec.min_trainers} to " if spec.max_trainers > spec.min_trainers else ""
+    click.echo(f"{job} is to run with {lower}{formatting.format_count(spec.max_trainers, 'trainer')}.")
+
+
+@click.command(cls=options.Command)
+@job_arguments.jobs()
 @click.option(
-    "--timeout", callback=arguments.duration, metavar="TIME", help="Such as 90s or 2h. Default: none."
+    "--timeout",
+    callback=job_arguments.parse_duration,
+    metavar="TIME",
+    help="Such as 90s or 2h. Default: none.",
 )
 @options.namespace
 def wait(jobs: tuple[str, ...], timeout: int | None, namespace: str | None) -> None:
@@ -148,12 +115,15 @@ def wait(jobs: tuple[str, ...], timeout: int | None, namespace: str | None) -> N
 
     The exit code is 0 if it succeeded, 5 if it failed, 6 if it was killed or deleted, and 7 at the timeout.
     """
-    deadline = math.inf if timeout is None else time.monotonic() + timeout
-    sys.exit(job_wait.wait_for_all(arguments.look_up(jobs, namespace), deadline))
+    connection = options.connect()
+    sys.exit(job_outcome.wait(connection, job_arguments.get_all(connection, jobs, namespace), timeout))
 
 
-class _Delete(arguments.KindGroup):
-    spellings = dict.fromkeys(arguments.KIND_WORDS, "job") | {"registries": "registry", "secrets": "secret"}
+class _Delete(job_arguments.KindGroup):
+    spellings = dict.fromkeys(job_arguments.KIND_WORDS, "job") | {
+        "registries": "registry",
+        "secrets": "secret",
+    }
     implied = "job"
 
 
@@ -166,8 +136,8 @@ def delete() -> None:
 
 
 @delete.command("job")
-@arguments.jobs(required=False)
-@arguments.files(required=False)
+@job_arguments.jobs(required=False)
+@job_arguments.files(required=False)
 @click.option("--ignore-not-found", is_flag=True, help="Pass over a job that does not exist.")
 @_no_wait
 @options.namespace
@@ -182,17 +152,52 @@ def delete_job(
     if bool(jobs) == bool(paths):
         raise click.UsageError("name the jobs, or give -f FILE")
     connection = options.connect()
-    own = namespace or connection.settings.namespace
-    named = [Handle(connection, own, name) for name in jobs]
-    for draft in drafts.read(paths, "nothing was deleted", namespace):
-        name = draft.at("metadata", "name")
+    default = namespace or connection.settings.namespace
+    named = [(default, name) for name in jobs]
+    for draft in drafts.read(paths, _NOTHING_DELETED, namespace):
+        name = draft.get("metadata", "name")
         if (
-            draft.at("kind") != names.KIND
+            draft.get("kind") != names.KIND
             or not isinstance(name, str)
-            or not names.is_dns_label(draft.namespace(own))
+            or not names.is_dns_label(draft.namespace(default))
         ):
-            draft.show("metadata", f"this is not a {names.KIND} with a name, in a valid namespace")
-            raise Failure("nothing was deleted")
-        named.append(Handle(connection, draft.namespace(own), name))
-    found = [(handle, handle.find() if ignore_not_found else handle.get()) for handle in dict.fromkeys(named)]
-    _delete([(handle, job) for handle, job in found if job], wait=not no_wait)
+            message = f"this is not a {names.KIND} with a name, in a valid namespace"
+            raise Invalid(_NOTHING_DELETED, [draft.problem("metadata", message)])
+        named.append((draft.namespace(default), name))
+    look_up = lookup.find_job if ignore_not_found else lookup.get_job
+    found = [job for key in dict.fromkeys(named) if (job := look_up(connection, *key))]
+    _delete(connection, found, wait=not no_wait)
+
+
+def _get_unfinished(
+    connection: Connection, jobs: tuple[str, ...], namespace: str | None
+) -> list[TrainingJob]:
+    found = job_arguments.get_all(connection, jobs, namespace)
+    for job in found:
+        lifecycle.require_unfinished(job)
+    return found
+
+
+def _wait(
+    until: Callable[[Connection, TrainingJob], TrainingJob], connection: Connection, job: TrainingJob
+) -> TrainingJob:
+    try:
+        return until(connection, job)
+    except KeyboardInterrupt:
+        terminal.note(f"Stopped waiting; {job.name} will still stop.")
+        raise
+
+
+def _delete(connection: Connection, jobs: list[TrainingJob], *, wait: bool, with_logs: bool = False) -> None:
+    for job in jobs:
+        lifecycle.delete(connection, job)
+    for job in jobs:
+        if wait:
+            _wait(lifecycle.wait_until_deleted, connection, job)
+        if with_logs:
+            lifecycle.remove_logs(connection, job)
+        click.echo(
+            f"job {job.name} {'deleted' if wait else 'is being deleted'}{', with its logs' * with_logs}"
+        )
+        if folder := lookup.workspace(job):
+            terminal.note(f"Its files stay in {folder}")

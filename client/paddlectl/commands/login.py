@@ -1,20 +1,21 @@
-"""`paddlectl login`, `logout`, `whoami` and `passwd`."""
+"""`paddlectl login`, `logout`, `whoami`, `passwd` and `kubeconfig`."""
 
 import dataclasses
 import shlex
+import ssl
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import click
 
-from paddlectl import datacenters, options, prompts, server_trust, settings, sign_ins, terminal, token_file
-from paddlectl.datacenters import Config, Datacenter
-from paddlectl.errors import Failure, NotSignedIn
-from paddlectl.http_client import Connection, path
-from paddlectl.token_file import StoredToken
+from paddlecloud import server_trust, sign_in
+from paddlecloud.config import datacenters, settings
+from paddlecloud.config.datacenters import Config, Datacenter
+from paddlecloud.config.settings import Settings
+from paddlecloud.errors import Error, NotSignedIn, Unreachable
+from paddlectl import options, prompts, terminal
 
 
-def _no_value(_: click.Context, option: click.Parameter, value: str | None) -> bool:
+def _refuse_value(_: click.Context, option: click.Parameter, value: str | None) -> bool:
     if value:
         raise click.UsageError(
             f"a {option.name} on the command line would stay in your history; give SERVER first, and type"
@@ -26,10 +27,17 @@ def _no_value(_: click.Context, option: click.Parameter, value: str | None) -> b
 @click.command(cls=options.Command)
 @click.argument("server", required=False)
 @click.option("-u", "--username", help="Default: the last one used there, or ask.")
-@click.option("--password", is_flag=False, flag_value="", callback=_no_value, expose_value=False, hidden=True)
+@click.option(
+    "--password", is_flag=False, flag_value="", callback=_refuse_value, expose_value=False, hidden=True
+)
 @click.option("--password-stdin", is_flag=True, help="Read the password from standard input. Default: ask.")
 @click.option(
-    "--token", is_flag=False, flag_value="", callback=_no_value, metavar="", help="Ask for a token instead."
+    "--token",
+    is_flag=False,
+    flag_value="",
+    callback=_refuse_value,
+    metavar="",
+    help="Ask for a token instead.",
 )
 @click.option("--token-stdin", is_flag=True, help="Read a token from standard input.")
 @click.option("--ca-file", type=click.Path(path_type=Path), help="Trust this private CA.")
@@ -52,66 +60,44 @@ def login(
     if ca_file and fingerprint is not None:
         raise click.UsageError("give --ca-file or --fingerprint, not both")
     config = datacenters.read(datacenters.location())
-    entry = _entry(config, server, options.chosen().datacenter)
-    anonymous = dataclasses.replace(settings.of(config.path, entry), token="", password="")
-    anonymous = server_trust.establish(anonymous, ca_file, fingerprint)
-    password = entry.password
+    entry = _choose_entry(config, server, options.settings_choice().datacenter)
+    anonymous = dataclasses.replace(settings.for_datacenter(config.path, entry), token="", password="")
+    anonymous = _establish_trust(anonymous, ca_file, fingerprint)
+    password, token_text = "", None
     if token or token_stdin:
-        held = StoredToken(prompts.secret("token", token_stdin, "--token-stdin").strip(), made_here=False)
-        if not token_file.is_sendable(held.token):
-            raise Failure("a token is one line of plain letters, digits and punctuation")
+        token_text = prompts.secret("token", token_stdin, "--token-stdin").strip()
     else:
-        username = username or _ask_name(entry.username)
+        username = username or _ask_username(entry.username)
         password = prompts.secret(f"password for {username}", password_stdin, "--password-stdin")
-        held = StoredToken(Connection(anonymous).sign_in(username, password), made_here=True)
-    me = Connection(dataclasses.replace(anonymous, token=held.token)).me
-    if username and username != me["name"]:
-        raise Failure(f"that token belongs to {me['name']}, not to {username}; nothing was saved")
-    signed = dataclasses.replace(
-        entry,
-        name=entry.name or _free_name(config, me["datacenter"], entry.server),
-        username=me["name"],
-        ca=anonymous.ca or "",
-        # A stored password is kept up to date, and never passes to another user.
-        password=password if entry.password and entry.username == me["name"] else "",
-    )
-    sign_ins.record(config, signed, held)
-    _report(signed)
-
-
-def _report(signed: Datacenter) -> None:
-    """Says "signed in" only if the next command will run as that account."""
-    if not (other := settings.other_account(signed)):
-        click.echo(terminal.plain(f"Signed in to {signed.name} ({signed.server}) as {signed.username}."))
-        return
-    flag = f"--datacenter {shlex.quote(signed.name)}"
-    if not options.chosen().datacenter:
-        raise Failure(
-            f"the sign-in is saved, but commands will not use it: {other} comes first. Unset KUBECONFIG or"
-            f" remove that context with `kubectl config delete-context`, or give each command {flag}"
+    _report_sign_in(
+        sign_in.log_in(
+            config,
+            entry,
+            anonymous,
+            options.reporter(),
+            username=username,
+            password=password,
+            token=token_text,
         )
-    click.echo(terminal.plain(f"The sign-in is saved, for commands that have {flag}."))
-    options.warn_if_shadowed()
+    )
 
 
 @click.command(cls=options.Command)
 @click.option("--force", is_flag=True, help="Forget the token even if the server cannot be told.")
 def logout(force: bool) -> None:
     """Sign out of the current datacenter."""
-    chosen = options.chosen()
+    choice = options.settings_choice()
     config = datacenters.read(datacenters.location())
-    if chosen.kubeconfig or (not config.all and settings.shadow()):
-        raise Failure(
-            "logout ends what `paddlectl login` began; only an admin can revoke a kubeconfig's token"
-        )
-    if not config.all and not chosen.datacenter:
+    if choice.kubeconfig or (not config.all and settings.overriding_kubeconfig()):
+        raise Error("logout ends what `paddlectl login` began; only an admin can revoke a kubeconfig's token")
+    if not config.all and not choice.datacenter:
         terminal.note("You are not signed in.")
         return
-    entry = config.choose(chosen.datacenter)
-    click.echo(terminal.plain(sign_ins.end(config, entry, force=force)))
+    entry = config.choose(choice.datacenter)
+    terminal.echo(sign_in.log_out(config, entry, options.reporter(), force=force))
     if entry.password:
         terminal.warn(f"{config.path} holds your password, so the next command signs in again")
-    options.warn_if_shadowed()
+    options.warn_if_overridden()
 
 
 @click.command(cls=options.Command)
@@ -119,24 +105,25 @@ def logout(force: bool) -> None:
 def whoami(output: str | None) -> None:
     """Show who you are, where, and which file says so."""
     connection = options.connect()
-    me, used = connection.me, connection.settings
+    me, current = connection.me, connection.settings
     if output:
-        terminal.data(
-            me | {"server": used.server, "namespace": used.namespace, "settings": used.source}, output
+        terminal.dump(
+            me | {"server": current.server, "namespace": current.namespace, "settings": current.source},
+            output,
         )
         return
-    roles = ", ".join(f"{one['role'].removeprefix('role:')} in {one['namespace']}" for one in me["roles"])
+    roles = ", ".join(f"{link['role'].removeprefix('role:')} in {link['namespace']}" for link in me["roles"])
     for label, value in (
         ("User", me["name"]),
         *([("Groups", ", ".join(me["groups"]))] if me.get("groups") else []),
-        ("Namespace", used.namespace),
+        ("Namespace", current.namespace),
         ("Roles", roles),
         ("Datacenter", me["datacenter"]),
-        ("Server", used.server),
-        ("Expires", terminal.moment(me["token"]["expires"])),
-        ("Settings", used.source),
+        ("Server", current.server),
+        ("Expires", terminal.format_time(me["token"]["expires"])),
+        ("Settings", current.source),
     ):
-        click.echo(f"{label + ':':<12}{terminal.plain(value or '-')}")
+        terminal.echo(f"{label + ':':<12}{value or '-'}")
 
 
 @click.command(cls=options.Command)
@@ -151,52 +138,89 @@ def passwd(password_stdin: bool) -> None:
         )
     connection = options.connect()
     if not connection.me.get("local", True):
-        raise Failure("only a local account has a password here; change yours with your organisation")
-    old, new = _passwords(has_one=connection.me["hasPassword"])
-    changed = connection.call("PUT", path("me", "password"), {"old": old, "new": new})
-    ended = f"; other sign-ins ended: {changed['ended']}" if changed["ended"] else ""
-    click.echo(f"Password of {changed['name']} changed{ended}.")
-    if file := connection.settings.config:
-        for entry in datacenters.read(file).all.values():
-            if (
-                entry.password
-                and entry.username == changed["name"]
-                and entry.is_at(connection.settings.server)
-            ):
-                datacenters.save(file, dataclasses.replace(entry, password=new))
-                terminal.note(f"The password of {entry.name} in {file} is changed too.")
+        raise Error("only a local account has a password here; change yours with your organisation")
+    ended = sign_in.change_password(connection, *_ask_passwords(has_password=connection.me["hasPassword"]))
+    click.echo(
+        f"Password of {connection.me['name']} changed{f'; other sign-ins ended: {ended}' if ended else ''}."
+    )
 
 
-def _passwords(*, has_one: bool) -> tuple[str, str]:
-    if not prompts.on_terminal():
-        lines = [line for line in prompts.piped().split("\n") if line]
-        if len(lines) != 1 + has_one:
-            wanted = "two lines: the current password, then" if has_one else "one line:"
-            raise Failure(f"standard input must hold {wanted} the new password")
-        return lines[0] if has_one else "", lines[-1]
-    old = prompts.ask("Current password", hidden=True) if has_one else ""
-    new = prompts.ask("New password", hidden=True)
-    if new != prompts.ask("New password again", hidden=True):
-        raise Failure("the two differ; the password is unchanged")
-    return old, new
+@click.command(cls=options.Command)
+@click.option("--merge", is_flag=True, help="Add it to the first file of $KUBECONFIG, or ~/.kube/config.")
+@click.option("--into", type=click.Path(dir_okay=False, path_type=Path), help="Add it to this file.")
+@click.option("--use", is_flag=True, help="When merging, make it kubectl's current context.")
+def kubeconfig(merge: bool, into: Path | None, use: bool) -> None:
+    """Print or merge a kubeconfig for kubectl."""
+    if use and not (merge or into):
+        raise click.UsageError("--use goes with --merge or --into")
+    connection = options.connect()
+    if not (merge or into):
+        _describe_token(issued := sign_in.issue_kubeconfig(connection))
+        terminal.dump(issued.content, "yaml")
+        return
+    merged = sign_in.merge_kubeconfig(connection, into, use=use)
+    _describe_token(merged.issued)
+    terminal.echo(f"The context {merged.context} is in {merged.file}.")
+    if not merged.is_current:
+        terminal.note(f"To switch to it: kubectl config use-context {merged.context}")
+    if connection.settings.config:
+        options.warn_if_overridden()
 
 
-def _entry(config: Config, server: str | None, name: str | None) -> Datacenter:
-    """What is known of this server. Nothing of another server's entry is carried over to it."""
+def _describe_token(issued: sign_in.IssuedKubeconfig) -> None:
+    token = "It has a token of its own" if issued.has_own_token else "It holds the token that you use now"
+    ending = "`paddlectl logout` ends it" if issued.ends_at_logout else "It outlasts `paddlectl logout`"
+    terminal.note(f"{token}, which expires at {terminal.format_time(issued.expires)}. {ending}.")
+
+
+def _choose_entry(config: Config, server: str | None, name: str | None) -> Datacenter:
     if not server and config.all:
         return config.choose(name)
     if not server and not prompts.on_terminal():
         raise click.UsageError("give the SERVER, such as https://paddle.example.com")
-    address = datacenters.address(server or prompts.ask("Server"))
-    known = sorted(
-        (one for one in config.all.values() if one.is_at(address)), key=lambda one: one.name != config.current
-    )
-    if same := next((one for one in known if name in (None, one.name)), None):
-        return same
-    return Datacenter(name or "", address, ca=known[0].ca if known else "")
+    return sign_in.entry_for_server(config, server or prompts.ask("Server"), name)
 
 
-def _ask_name(last: str) -> str:
+def _establish_trust(anonymous: Settings, ca_file: Path | None, fingerprint: str | None) -> Settings:
+    """Return the settings with a CA under which a handshake has just succeeded."""
+    if ca_file:
+        return server_trust.trust(anonymous, server_trust.read_ca_file(ca_file))
+    if fingerprint is not None:
+        if (digest := server_trust.parse_fingerprint(fingerprint)) is None:
+            raise click.BadParameter("give all 64 hex digits of a SHA-256", param_hint="--fingerprint")
+        return server_trust.trust(anonymous, server_trust.find_pinned_certificate(anonymous, digest))
+    if server_trust.is_trusted(anonymous):
+        return anonymous
+    certificate = server_trust.fetch_chain(anonymous)[-1]
+    if anonymous.ca:
+        terminal.warn(
+            "this is not the certificate that you trusted before; someone may be posing as the server"
+        )
+    terminal.note(f"No CA that this machine trusts has signed the certificate of {anonymous.server}.")
+    terminal.note(f"SHA-256 fingerprint: {server_trust.fingerprint_of(certificate)}")
+    if not prompts.on_terminal():
+        raise Unreachable("nothing was sent; ask your admin for a --ca-file or a --fingerprint")
+    if not prompts.confirm("Is that the fingerprint that your admin gave you?"):
+        raise Error("nothing was sent")
+    return server_trust.trust(anonymous, ssl.DER_cert_to_PEM_cert(certificate))
+
+
+def _report_sign_in(entry: Datacenter) -> None:
+    """Say "signed in" only if the next command will run as that account."""
+    if not (other := settings.overriding_account(entry)):
+        terminal.echo(f"Signed in to {entry.name} ({entry.server}) as {entry.username}.")
+        return
+    flag = f"--datacenter {shlex.quote(entry.name)}"
+    if not options.settings_choice().datacenter:
+        raise Error(
+            f"the sign-in is saved, but commands will not use it: {other} comes first. Unset KUBECONFIG or"
+            f" remove that context with `kubectl config delete-context`, or give each command {flag}"
+        )
+    terminal.echo(f"The sign-in is saved, for commands that have {flag}.")
+    options.warn_if_overridden()
+
+
+def _ask_username(last: str) -> str:
     if prompts.on_terminal():
         last = prompts.ask(f"Username [{terminal.plain(last)}]" if last else "Username") or last
     if not last:
@@ -204,9 +228,16 @@ def _ask_name(last: str) -> str:
     return last
 
 
-def _free_name(config: Config, offered: str, server: str) -> str:
-    """The server names itself, so it must not be able to take another's entry."""
-    name = offered if offered and offered.isprintable() else "datacenter"
-    while name in config.all:
-        name += f"@{urlsplit(server).netloc}"
-    return name
+def _ask_passwords(*, has_password: bool) -> tuple[str, str]:
+    """Return the current password, which is empty if there is none, and the new one."""
+    if not prompts.on_terminal():
+        lines = [line for line in prompts.read_stdin().split("\n") if line]
+        if len(lines) != 1 + has_password:
+            wanted = "two lines: the current password, then" if has_password else "one line:"
+            raise Error(f"standard input must hold {wanted} the new password")
+        return lines[0] if has_password else "", lines[-1]
+    old = prompts.ask("Current password", hidden=True) if has_password else ""
+    new = prompts.ask("New password", hidden=True)
+    if new != prompts.ask("New password again", hidden=True):
+        raise Error("the two differ; the password is unchanged")
+    return old, new

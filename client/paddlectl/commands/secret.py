@@ -2,23 +2,25 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from paddle_core import job_secrets
-from paddlectl import options, terminal
-from paddlectl.errors import Failure, Refused
-from paddlectl.http_client import Connection, Object, path
+from paddlecloud.errors import Error, Refused
+from paddlectl import options, prompts, terminal
 
-_REGISTRIES, _SECRETS = "registries", "job-secrets"
+# `get jobs` and `delete` import this module, so what only these commands need is imported where it is used.
+if TYPE_CHECKING:
+    from paddlecloud.job_secrets import Secrets
 
 
 @click.command(cls=options.Command)
 @click.argument("argument", metavar="NAME", required=False)
-@click.option("--name", cls=options.Option, old=("-name",), hidden=True)
-@click.option("--server", cls=options.Option, old=("-server",), required=True, help="The registry's address.")
-@click.option("--username", cls=options.Option, old=("-username",), required=True, help="Your name there.")
-@click.option("--password", cls=options.Option, old=("-password",), hidden=True)
+@click.option("--name", hidden=True)
+@click.option("--server", required=True, help="The registry's address.")
+@click.option("--username", required=True, help="Your name there.")
+@click.option("--password", hidden=True)
 @click.option("--password-stdin", is_flag=True, help="Read the password from standard input. Default: ask.")
 @options.namespace
 def registry(
@@ -34,21 +36,20 @@ def registry(
 
     A job uses them with `submit --registry NAME`, or `imagePullSecrets: [{name: NAME}]`.
     """
-    # `get` imports this module, and should not wait for the readers of files.
-    from paddlectl import prompts
-
     if (argument and name) or not (name := argument or name):
         raise click.UsageError("give one NAME for these credentials")
     if password is not None and password_stdin:
         raise click.UsageError("give the password one way only")
-    connection = options.connect()
-    target = _path(connection, namespace, _REGISTRIES, name)
+    secrets = _secrets(namespace)
+    # The name is checked before the prompt, so that nobody types a password in vain.
+    if fault := job_secrets.name_fault(name, registry=True):
+        raise Error(fault)
     if password is None:
         password = prompts.secret("password", password_stdin, "--password-stdin")
     else:
         terminal.warn("others on this machine can see a password on the command line; use --password-stdin")
-    stored = connection.call("PUT", target, {"server": server, "username": username, "password": password})
-    click.echo(f"registry {name} {'replaced' if stored['replaced'] else 'stored'}")
+    replaced = secrets.set_registry(name, server=server, username=username, password=password)
+    click.echo(f"registry {name} {'replaced' if replaced else 'stored'}")
 
 
 @click.command(cls=options.Command)
@@ -79,51 +80,29 @@ def secret(
     Asks for the value of each KEY, or reads one from standard input. A secret of the same name is replaced
     whole, unless you give --add. A job uses a value with `valueFrom: {secretKeyRef: {name: NAME, key: KEY}}`.
     """
-    from paddlectl import prompts
-
     if add and replace:
         raise click.UsageError("give --add or --replace, not both")
-    if any("=" in one for one in (name, *keys)):
+    if any("=" in word for word in (name, *keys)):
         raise click.UsageError("a value on the command line would stay in your history; give only its KEY")
     if not (keys or from_file or from_env_file):
         raise click.UsageError("give a KEY, --from-file or --from-env-file")
     if not all(map(job_secrets.is_key, keys)):
         raise click.UsageError("a KEY has only letters, digits, '_', '-' and '.'")
-    readers = sum(str(one).rpartition("=")[2] == "-" for one in (*from_file, *from_env_file))
-    if readers + (0 if prompts.on_terminal() else len(keys)) > 1:
+    stdin_files = sum(str(file).rpartition("=")[2] == "-" for file in (*from_file, *from_env_file))
+    if stdin_files + (0 if prompts.on_terminal() else len(keys)) > 1:
         raise click.UsageError("standard input can give one value; for more, use `--from-env-file -`")
-    connection = options.connect()
-    target = _path(connection, namespace, _SECRETS, name)
+    secrets = _secrets(namespace)
+    if fault := job_secrets.name_fault(name, registry=False):
+        raise Error(fault)
     values: dict[str, str] = {}
-    for key, value in _values(keys, from_file, from_env_file):
+    for key, value in _read_values(keys, from_file, from_env_file):
         if key in values:
-            raise Failure(f"the key {key} is given twice")
+            raise Error(f"the key {key} is given twice")
         values[key] = value
-    if fault := job_secrets.values_fault(values):
-        raise Failure(fault)
     if prompts.on_terminal() and not (add or replace):
-        add = _wants_to_keep(connection, namespace, name, values)
-    stored = connection.call("PATCH" if add else "PUT", target, {"values": values})
-    click.echo(f"secret {name} {'replaced' if stored['replaced'] else 'stored'}: {', '.join(sorted(values))}")
-    if stored["dropped"]:
-        terminal.warn(f"it no longer holds {', '.join(stored['dropped'])}; --add keeps a secret's other keys")
-
-
-def _wants_to_keep(connection: Connection, namespace: str | None, name: str, keys: Iterable[str]) -> bool:
-    """Asks only if keys would be dropped. Anything but a clear no keeps them."""
-    from paddlectl import prompts
-
-    try:
-        listed = connection.call("GET", _path(connection, namespace, _SECRETS))["items"]
-    except Refused:
-        question = f"You may not list the keys of {name}. Keep any others that it holds?"
-    else:
-        if not (
-            others := sorted({key for one in listed if one["name"] == name for key in one["keys"]} - {*keys})
-        ):
-            return False
-        question = f"{name} also holds {', '.join(others)}. Keep those?"
-    return prompts.ask(f"{question} [Y/n]").lower() not in ("n", "no")
+        add = _ask_to_keep_other_keys(secrets, name, values)
+    replaced = secrets.set(name, values, add=add)
+    click.echo(f"secret {name} {'replaced' if replaced else 'stored'}: {', '.join(sorted(values))}")
 
 
 @click.command("registry", cls=options.Command)
@@ -131,7 +110,13 @@ def _wants_to_keep(connection: Connection, namespace: str | None, name: str, key
 @options.output
 def get_registry(namespace: str | None, output: str | None) -> None:
     """List registry credentials, without their passwords."""
-    _list(_REGISTRIES, namespace, output)
+    terminal.listing(
+        _secrets(namespace).list_registries(),
+        output,
+        ("NAME", "SERVER", "STORED", "BY"),
+        lambda entry: (entry.name, entry.server, terminal.format_time(entry.updated), entry.by),
+        empty="No registries.",
+    )
 
 
 @click.command("secrets", cls=options.Command)
@@ -139,7 +124,13 @@ def get_registry(namespace: str | None, output: str | None) -> None:
 @options.output
 def get_secrets(namespace: str | None, output: str | None) -> None:
     """List job secrets and their keys, without their values."""
-    _list(_SECRETS, namespace, output)
+    terminal.listing(
+        _secrets(namespace).list(),
+        output,
+        ("NAME", "KEYS", "STORED", "BY"),
+        lambda entry: (entry.name, ", ".join(entry.keys), terminal.format_time(entry.updated), entry.by),
+        empty="No secrets.",
+    )
 
 
 @click.command("registry", cls=options.Command)
@@ -147,8 +138,7 @@ def get_secrets(namespace: str | None, output: str | None) -> None:
 @options.namespace
 def delete_registry(name: str, namespace: str | None) -> None:
     """Delete registry credentials."""
-    connection = options.connect()
-    connection.call("DELETE", _path(connection, namespace, _REGISTRIES, name))
+    _secrets(namespace).delete_registry(name)
     click.echo(f"registry {name} deleted")
 
 
@@ -157,44 +147,43 @@ def delete_registry(name: str, namespace: str | None) -> None:
 @options.namespace
 def delete_secret(name: str, namespace: str | None) -> None:
     """Delete a job secret."""
-    connection = options.connect()
-    connection.call("DELETE", _path(connection, namespace, _SECRETS, name))
+    _secrets(namespace).delete(name)
     click.echo(f"secret {name} deleted")
 
 
-def _values(
+def _secrets(namespace: str | None) -> "Secrets":
+    from paddlecloud.job_secrets import Secrets
+
+    return Secrets(options.connect(), namespace)
+
+
+def _read_values(
     keys: Iterable[str], whole_files: Iterable[str], env_files: Iterable[Path]
 ) -> Iterable[tuple[str, str]]:
-    """Files come first, so that nobody types a value only to hear that a file is missing."""
-    from paddlectl import envfiles, local_files, prompts
+    """Yield keys and values.
+
+    Files come first, so that nobody types a value only to hear that one is missing.
+    """
+    from paddlecloud import text_files
 
     for file in env_files:
-        yield from envfiles.parse(local_files.read(file)).items()
-    for given in whole_files:
-        key, equals, place = given.partition("=")
-        key, file = (key, Path(place)) if equals else (Path(given).name, Path(given))
-        yield key, local_files.read(file).text
+        yield from text_files.parse_env_file(text_files.read(file)).items()
+    for argument in whole_files:
+        key, equals, path = argument.partition("=")
+        key, file = (key, Path(path)) if equals else (Path(argument).name, Path(argument))
+        yield key, text_files.read(file).text
     for key in keys:
         yield key, prompts.secret(f"value of {key}", True, "")
 
 
-def _path(connection: Connection, namespace: str | None, kind: str, *name: str) -> str:
-    if name and (fault := job_secrets.name_fault(name[0], registry=kind == _REGISTRIES)):
-        raise Failure(fault)
-    return path("namespaces", namespace or connection.home, kind, *name)
-
-
-def _list(kind: str, namespace: str | None, output: str | None) -> None:
-    connection = options.connect()
-    found = connection.call("GET", _path(connection, namespace, kind))["items"]
-
-    def row(one: Object) -> tuple[object, ...]:
-        detail = one["server"] if kind == _REGISTRIES else ", ".join(one["keys"])
-        return one["name"], detail, terminal.moment(one["updated"]), one["by"]
-
-    if output:
-        terminal.data(found, output)
-    elif found:
-        terminal.table(("NAME", "SERVER" if kind == _REGISTRIES else "KEYS", "STORED", "BY"), map(row, found))
+def _ask_to_keep_other_keys(secrets: "Secrets", name: str, keys: Iterable[str]) -> bool:
+    """Ask only if keys would be dropped. Anything but a clear no keeps them."""
+    try:
+        stored = {key for entry in secrets.list() if entry.name == name for key in entry.keys}
+    except Refused:
+        question = f"You may not list the keys of {name}. Keep any others that it holds?"
     else:
-        terminal.note("No registries." if kind == _REGISTRIES else "No secrets.")
+        if not (others := sorted(stored - {*keys})):
+            return False
+        question = f"{name} also holds {', '.join(others)}. Keep those?"
+    return prompts.ask(f"{question} [Y/n]").lower() not in ("n", "no")

@@ -3,22 +3,25 @@
 import click
 
 from paddlectl import options
-from paddlectl.commands.admin import backup_restore, doctor, policies, usage, user_tokens, users_teams
+from paddlectl.commands import tokens
+from paddlectl.commands.admin import accounts, backup_restore, doctor, policies, usage
 
 
 @click.group(
     cls=options.Group,
     commands=[
-        users_teams.user,
-        users_teams.team,
-        user_tokens.token,
+        accounts.user,
+        accounts.team,
+        accounts.signup,
+        tokens.user_token,
         policies.policy,
+        usage.quota,
+        usage.usage,
+        usage.top,
         doctor.doctor,
         backup_restore.backup,
         backup_restore.restore,
-        usage.usage,
-        usage.top,
     ],
 )
 def admin() -> None:
-    """Manage users, teams, tokens, the policy and the installation."""
+    """Manage users, teams, quotas, the policy and the installation."""

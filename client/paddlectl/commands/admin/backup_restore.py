@@ -11,10 +11,10 @@ from typing import BinaryIO
 import click
 
 from paddle_core import accounts, revisions
+from paddlecloud.connection import Object
+from paddlecloud.errors import Error
 from paddlectl import options, terminal
 from paddlectl.cluster import backup_format, kubectl, restore_plan
-from paddlectl.errors import Failure
-from paddlectl.http_client import Object
 
 
 @click.command(cls=options.Command)
@@ -31,19 +31,19 @@ def backup(file: Path, cluster_kubeconfig: Path | None, context: str | None, for
     if piped and sys.stdout.isatty():
         raise click.UsageError("a backup is not for the terminal; name a file, or pipe it")
     if not piped and not force and os.path.lexists(file):
-        raise Failure(f"{file} exists; choose another name, or replace it with --force")
+        raise Error(f"{file} exists; choose another name, or replace it with --force")
     cluster = _cluster(cluster_kubeconfig, context)
-    found = restore_plan.stored(cluster)
-    data = backup_format.encode(found, cluster.server, int(time.time()))
+    objects = restore_plan.read_stored(cluster)
+    data = backup_format.encode(objects, cluster.server, int(time.time()))
     if len(data) > backup_format.MAX_BYTES:
-        raise Failure(
+        raise Error(
             f"the backup would be over {backup_format.MAX_BYTES // 2**20} MiB, and could not be restored"
         )
     if piped:
         click.echo(data, nl=False)
     else:
         _save(file, data)
-    terminal.note(f"saved {_summary(found)} from {cluster.server}")
+    terminal.note(f"saved {_summary(objects)} from {cluster.server}")
 
 
 @click.command(cls=options.Command)
@@ -70,13 +70,13 @@ def restore(
     try:
         saved = backup_format.decode(file.read(backup_format.MAX_BYTES + 1))
     except ValueError as error:
-        raise Failure(f"{file.name} cannot be restored: {error}") from None
+        raise Error(f"{file.name} cannot be restored: {error}") from None
     cluster = _cluster(cluster_kubeconfig, context)
     mode: restore_plan.Mode = "overwrite" if overwrite else "keep-existing" if keep_existing else "careful"
-    plan = restore_plan.plan(saved, restore_plan.stored(cluster), mode)
+    plan = restore_plan.plan(saved, restore_plan.read_stored(cluster), mode)
     changes = [
-        *(("create", backup_format.key_of(one)) for one in (*plan.create, *plan.history)),
-        *(("replace", backup_format.key_of(one)) for one in plan.replace),
+        *(("create", backup_format.key_of(item)) for item in (*plan.create, *plan.history)),
+        *(("replace", backup_format.key_of(item)) for item in plan.replace),
         *(("keep", key) for key in plan.kept),
     ]
     if changes:
@@ -86,43 +86,47 @@ def restore(
         click.echo(f"nothing was written to {cluster.server}")
         return
     try:
-        restore_plan.carry_out(cluster, plan)
-    except Failure as error:
-        raise Failure(f"{error.message}\nOnly a part was restored; run it again with --overwrite") from None
+        restore_plan.execute(cluster, plan)
+    except Error as error:
+        raise Error(f"{error.message}\nOnly a part was restored; run it again with --overwrite") from None
     click.echo(f"restored {_summary(written)} to {cluster.server}; check with `paddlectl admin doctor`")
-    if any(one.get("type") == accounts.LABEL for one in plan.create):
+    if any(item.get("type") == accounts.LABEL for item in plan.create):
         terminal.note(
             "An account that had been removed gets its home back from archive/, if it is still there."
         )
 
 
 def _cluster(kubeconfig: Path | None, context: str | None) -> kubectl.Cluster:
-    """To pass over a choice in silence could mean writing to the wrong cluster."""
-    chosen = options.chosen()
-    if chosen.datacenter:
+    """Choose the cluster.
+
+    --datacenter is refused, since ignoring it could mean writing to the wrong cluster.
+    """
+    choice = options.settings_choice()
+    if choice.datacenter:
         raise click.UsageError("this goes past the proxy; choose a cluster with --context, not --datacenter")
-    cluster = kubectl.Cluster(kubeconfig or chosen.kubeconfig, context)
+    cluster = kubectl.Cluster(kubeconfig or choice.kubeconfig, context)
     _ = cluster.server
     return cluster
 
 
 def _save(file: Path, data: bytes) -> None:
-    """The draft is born with mode 0600, and a full disk leaves an earlier backup whole."""
+    """Write the file privately and atomically, so that a full disk leaves an earlier backup whole."""
     try:
         descriptor, name = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
         try:
-            with os.fdopen(descriptor, "wb") as draft:
-                draft.write(data)
-                draft.flush()
+            with os.fdopen(descriptor, "wb") as temporary:
+                temporary.write(data)
+                temporary.flush()
                 os.fsync(descriptor)
             Path(name).replace(file)
         finally:
             Path(name).unlink(missing_ok=True)
     except OSError as error:
-        raise Failure(f"cannot write {file}: {error.strerror}") from None
+        raise Error(f"cannot write {file}: {error.strerror}") from None
 
 
 def _summary(objects: Sequence[Object]) -> str:
-    held = sum(one.get("type") == accounts.LABEL for one in objects)
-    policy = sum(one["metadata"]["name"].startswith(revisions.LIVE) for one in objects)
-    return f"{held} accounts, {policy} records of the policy and {len(objects) - held - policy} others"
+    account_count = sum(item.get("type") == accounts.LABEL for item in objects)
+    policy_count = sum(item["metadata"]["name"].startswith(revisions.LIVE) for item in objects)
+    other_count = len(objects) - account_count - policy_count
+    return f"{account_count} accounts, {policy_count} records of the policy and {other_count} others"

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
+from paddlecloud.errors import Error
 from paddlectl import options, terminal
 from paddlectl.cluster import kubectl
-from paddlectl.errors import Failure
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 
@@ -23,10 +23,11 @@ def doctor(cluster_kubeconfig: Path | None, context: str | None, strict: bool, o
 
     It needs kubectl and cluster credentials. It also tries the proxy as you, so sign in as an admin.
     """
-    from paddlectl.cluster import server_checks, service_checks, surveys
+    from paddlectl.cluster import server_checks, service_checks
+    from paddlectl.cluster.survey import Survey
 
-    survey = surveys.Survey(kubectl.Cluster(cluster_kubeconfig, context), options.connect)
-    # With no cluster to ask, every check would say the same.
+    survey = Survey(kubectl.Cluster(cluster_kubeconfig, context), options.connect)
+    # This fails at once with no cluster to ask, since every check would then say the same.
     _ = survey.cluster.server, survey.tenants
     checks = {
         "cluster": server_checks.version,
@@ -43,18 +44,19 @@ def doctor(cluster_kubeconfig: Path | None, context: str | None, strict: bool, o
     }
     rows = []
     for name, check in checks.items():
-        found = []
+        findings = []
         try:
             for finding in check(survey):
-                found.append(finding)
-        except Failure as error:
-            found.append(service_checks.unfinished(error))
-        rows += [{"check": name, **dataclasses.asdict(one)} for one in found]
-        for one in () if output else found:
-            status = click.style(f"{one.status:4}", fg=_COLOURS[one.status])
-            click.echo(f"{status}  {name:11}  {terminal.plain(one.message)}")
-            if one.fix:
-                click.echo(f"{'fix:':>17}  {terminal.plain(one.fix)}")
+                findings.append(finding)
+        except Error as error:
+            findings.append(service_checks.describe_unfinished(error))
+        rows += [{"check": name, **dataclasses.asdict(finding)} for finding in findings]
+        for finding in () if output else findings:
+            status = click.style(f"{finding.status:4}", fg=_COLOURS[finding.status])
+            click.echo(f"{status}  {name:11}  {terminal.plain(finding.message)}")
+            if finding.fix:
+                click.echo(f"{'fix:':>17}  {terminal.plain(finding.fix)}")
     if output:
-        terminal.data(rows, output)
-    sys.exit(any(row["status"] == "fail" or (strict and row["status"] == "warn") for row in rows))
+        terminal.dump(rows, output)
+    failing = ("fail", "warn") if strict else ("fail",)
+    sys.exit(int(any(row["status"] in failing for row in rows)))

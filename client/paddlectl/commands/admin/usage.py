@@ -1,60 +1,90 @@
-"""`paddlectl admin usage` and `paddlectl admin top`."""
+"""`paddlectl admin quota`, `admin usage` and `admin top`: what namespaces may hold, have held, and hold."""
 
 import csv
 import io
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
+from typing import Any
 
 import click
 
+from paddlecloud import records
+from paddlecloud.admin import Admin
+from paddlecloud.records import Quota
 from paddlectl import options, terminal
-from paddlectl.http_client import Object, path
 
+# These are the keys of `quota` in schemas/limits.json, and a test holds the two together.
+QUOTA_KEYS = {
+    "cpu": "Cores requested by all pods.",
+    "memory": "Memory requested by all pods, such as 512Gi.",
+    "gpus": "GPUs held by all pods.",
+    "pods": "How many pods.",
+    "jobs": "How many jobs, finished ones included.",
+    "storage": "The size of all files in the home, such as 2Ti.",
+    "secrets": "How many Secrets.",
+}
 _DAY = click.DateTime(["%Y-%m-%d"])
 _AMOUNTS = ("pods", "millicores", "memory", "gpus")
 
 _output = click.option("-o", "--output", type=click.Choice(["csv", "json", "yaml"]), help="Default: a table.")
 
 
-def as_csv(rows: Iterable[Sequence[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in rows)
-    return text.getvalue()
+def _quota_options(command: Callable[..., None]) -> Callable[..., None]:
+    for key, text in reversed(QUOTA_KEYS.items()):
+        command = click.option(f"--{key}", metavar="AMOUNT", help=text)(command)
+    return command
 
 
-def _inert(cell: object) -> str:
-    """A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first."""
-    text = terminal.plain(cell)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+@click.group(cls=options.Group)
+def quota() -> None:
+    """Read and change what a user or a team may hold at once."""
 
 
-def _fetch(target: str, query: dict[str, str]) -> list[Object]:
-    answer = options.connect().call("GET", target, query=query)
-    for warning in answer["warnings"]:
-        terminal.warn(warning)
-    return list(answer["items"])
+@quota.command("get")
+@click.argument("name")
+@options.output
+def get_quota(name: str, output: str | None) -> None:
+    """Show the quota of NAME, and which of its values are the default."""
+    _show_quota(Admin(options.connect()).quota(name), output)
+
+
+@quota.command("set")
+@click.argument("name")
+@_quota_options
+@options.output
+def set_quota(name: str, output: str | None, **amounts: str | None) -> None:
+    """Change some values of the quota of NAME, and keep the others.
+
+    The AMOUNT `default` removes the namespace's own value, so that the default applies again.
+
+    \b
+      paddlectl admin quota set vision --gpus 16 --memory default
+    """
+    values = {key: _parse_amount(text) for key, text in amounts.items() if text is not None}
+    if not values:
+        raise click.UsageError(f"give one or more of {', '.join(f'--{key}' for key in QUOTA_KEYS)}")
+    _show_quota(Admin(options.connect()).set_quota(name, values), output)
 
 
 @click.command(cls=options.Command)
-@click.option("--from", "first", type=_DAY, metavar="DATE", help="Default: the first of --to's month.")
-@click.option("--to", "last", type=_DAY, metavar="DATE", help="The last day counted. Default: today, in UTC.")
+@click.option("--from", "start", type=_DAY, metavar="DATE", help="Default: the first of --to's month.")
+@click.option("--to", "end", type=_DAY, metavar="DATE", help="The last day counted. Default: today, in UTC.")
 @click.option(
     "--by", type=click.Choice(["day", "month", "year", "total"]), default="total", help="Default: total."
 )
 @click.option("-n", "--namespace", default="", help="Default: all.")
 @_output
-def usage(first: datetime | None, last: datetime | None, by: str, namespace: str, output: str | None) -> None:
+def usage(start: datetime | None, end: datetime | None, by: Any, namespace: str, output: str | None) -> None:
     """Show CPU-hours and GPU-hours by namespace and period."""
-    query = {"from": first and first.date(), "to": last and last.date(), "by": by, "namespace": namespace}
-    items = _fetch(path("usage"), {name: str(value) for name, value in query.items() if value})
+    items = Admin(options.connect()).usage(start=start, end=end, by=by, namespace=namespace)
     if output in ("json", "yaml"):
-        terminal.data(items, output)
+        terminal.dump(records.to_json(items), output)
         return
     digits = 6 if output else 2
     rows = [
-        (one["period"], one["namespace"], f"{one['cpuHours']:.{digits}f}", f"{one['gpuHours']:.{digits}f}")
-        for one in items
+        (item.period, item.namespace, f"{item.cpu_hours:.{digits}f}", f"{item.gpu_hours:.{digits}f}")
+        for item in items
     ]
     if output:
         click.echo(as_csv([("period", "namespace", "cpu_hours", "gpu_hours"), *rows]), nl=False)
@@ -67,21 +97,55 @@ def usage(first: datetime | None, last: datetime | None, by: str, namespace: str
 @_output
 def top(by_job: bool, output: str | None) -> None:
     """Show who holds what now, with the most GPUs first."""
-    items = _fetch(path("usage", "now"), {})
+    items = records.to_json(Admin(options.connect()).current_usage())
     if not by_job:
         sums: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        for one in items:
-            sums[one["namespace"]].update({"jobs": 1} | {amount: one[amount] for amount in _AMOUNTS})
+        for item in items:
+            sums[item["namespace"]].update({"jobs": 1} | {amount: item[amount] for amount in _AMOUNTS})
         items = [{"namespace": namespace, **amounts} for namespace, amounts in sums.items()]
-    items.sort(key=lambda one: (-one["gpus"], -one["millicores"]))
+    items.sort(key=lambda item: (-item["gpus"], -item["millicores"]))
     fields = ("namespace", "job" if by_job else "jobs", *_AMOUNTS)
-    rows = [[one[field] for field in fields] for one in items]
+    rows = [[item[field] for field in fields] for item in items]
     if output == "csv":
         click.echo(as_csv([fields, *rows]), nl=False)
     elif output:
-        terminal.data(items, output)
+        terminal.dump(items, output)
     else:
         terminal.table(
             ("NAMESPACE", fields[1].upper(), "PODS", "CPUS", "MEMORY", "GPUS"),
             ((*row[:3], f"{row[3] / 1000:g}", f"{row[4] / 2**30:.1f}Gi", row[5]) for row in rows),
         )
+
+
+def as_csv(rows: Iterable[Sequence[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_escape_formula, row) for row in rows)
+    return text.getvalue()
+
+
+def _escape_formula(cell: object) -> str:
+    """Put an apostrophe before a cell that a spreadsheet would otherwise run as a formula."""
+    text = terminal.plain(cell)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _parse_amount(text: str) -> int | str | None:
+    """Read digits as a number. Any other text is left for the proxy to check against the schema."""
+    if text == "default":
+        return None
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else text
+
+
+def _show_quota(found: Quota, output: str | None) -> None:
+    if output:
+        terminal.dump(records.to_json(found), output)
+        return
+    rows = (
+        (
+            key,
+            found.own.get(key, found.default.get(key, "no limit")),
+            "own" if key in found.own else "default",
+        )
+        for key in QUOTA_KEYS
+    )
+    terminal.table(("RESOURCE", "ALLOWED", "FROM"), rows)

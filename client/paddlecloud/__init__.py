@@ -1,0 +1,112 @@
+"""The Python SDK of PaddleCloud. docs/sdk.md shows how to use it.
+
+Only the names in `__all__` are public. The modules of this package are internal, and paddlectl uses them.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+__all__ = [
+    "Admin",
+    "Client",
+    "CopyResult",
+    "Decision",
+    "Error",
+    "FileInfo",
+    "Files",
+    "Invalid",
+    "Job",
+    "JobUsage",
+    "Link",
+    "Member",
+    "NewToken",
+    "NotFound",
+    "NotSignedIn",
+    "PasswordLink",
+    "Policy",
+    "PolicyChange",
+    "Problem",
+    "Progress",
+    "Quota",
+    "Refused",
+    "Registry",
+    "Revision",
+    "Role",
+    "Secret",
+    "Secrets",
+    "SignUp",
+    "StorageUsage",
+    "Team",
+    "TimedOut",
+    "Token",
+    "Tokens",
+    "Unreachable",
+    "Usage",
+    "User",
+]
+
+# paddlectl imports this package for every command, so each public name is imported only on first use.
+_MODULES = (
+    "errors",
+    "progress",
+    "records",
+    "job_secrets",
+    "tokens",
+    "admin",
+    "storage.files",
+    "jobs.job",
+    "client",
+)
+
+if TYPE_CHECKING:
+    from paddlecloud.admin import Admin
+    from paddlecloud.client import Client
+    from paddlecloud.errors import (
+        Error,
+        Invalid,
+        NotFound,
+        NotSignedIn,
+        Problem,
+        Refused,
+        TimedOut,
+        Unreachable,
+    )
+    from paddlecloud.job_secrets import Secrets
+    from paddlecloud.jobs.job import Job
+    from paddlecloud.progress import Progress
+    from paddlecloud.records import (
+        CopyResult,
+        Decision,
+        FileInfo,
+        JobUsage,
+        Link,
+        Member,
+        NewToken,
+        PasswordLink,
+        Policy,
+        PolicyChange,
+        Quota,
+        Registry,
+        Revision,
+        Role,
+        Secret,
+        SignUp,
+        StorageUsage,
+        Team,
+        Token,
+        Usage,
+        User,
+    )
+    from paddlecloud.storage.files import Files
+    from paddlecloud.tokens import Tokens
+else:
+
+    def __getattr__(name):
+        for module_name in _MODULES if name in __all__ else ():
+            if value := getattr(importlib.import_module(f"{__name__}.{module_name}"), name, None):
+                globals()[name] = value
+                return value
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return __all__

@@ -1,0 +1,162 @@
+"""The SDK's entry point."""
+
+import json
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from paddlecloud.admin import Admin
+from paddlecloud.connection import connect
+from paddlecloud.errors import Error
+from paddlecloud.job_secrets import Secrets
+from paddlecloud.jobs import lookup, submission
+from paddlecloud.jobs.drafts import Draft
+from paddlecloud.jobs.job import Job
+from paddlecloud.jobs.overrides import Overrides
+from paddlecloud.progress import Progress, Reporter
+from paddlecloud.storage.files import Files
+from paddlecloud.tokens import Tokens
+
+
+class Client:
+    """A connection to one PaddleCloud cluster. Any number of threads may share it.
+
+    With no arguments it signs in as paddlectl does. `kubeconfig` or `datacenter` chooses other settings, and
+    `namespace` another namespace than your own. `on_progress` gets notes, warnings and the progress of
+    copies.
+    """
+
+    def __init__(
+        self,
+        *,
+        kubeconfig: str | os.PathLike[str] | None = None,
+        datacenter: str | None = None,
+        namespace: str | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> None:
+        if kubeconfig is not None and datacenter is not None:
+            raise Error("give kubeconfig or datacenter, not both")
+        if "" in (kubeconfig, datacenter):
+            raise Error(
+                "kubeconfig and datacenter must not be empty; leave them out to use the usual settings"
+            )
+        lookup.check_namespace(namespace)
+        file = None if kubeconfig is None else Path(kubeconfig).expanduser()
+        self._connection, self._namespace = connect(file, datacenter, Reporter(on_progress)), namespace
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Close the sockets that are kept for later calls."""
+        self._connection.close()
+
+    @property
+    def namespace(self) -> str:
+        """The namespace that jobs, files and secrets are in."""
+        return self._namespace or self._connection.default_namespace()
+
+    @property
+    def files(self) -> Files:
+        return Files(self._connection, self._namespace)
+
+    @property
+    def secrets(self) -> Secrets:
+        return Secrets(self._connection, self._namespace)
+
+    @property
+    def tokens(self) -> Tokens:
+        """Your own tokens."""
+        return Tokens(self._connection)
+
+    @property
+    def admin(self) -> Admin:
+        return Admin(self._connection)
+
+    def submit(
+        self,
+        package: str | os.PathLike[str] | None = None,
+        *,
+        entry: str | None = None,
+        manifest: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+        name: str | None = None,
+        trainers: int | None = None,
+        min_trainers: int | None = None,
+        max_trainers: int | None = None,
+        cpu: float | str | None = None,
+        gpus: int | None = None,
+        memory: str | None = None,
+        pservers: int | None = None,
+        pserver_cpu: float | str | None = None,
+        pserver_memory: str | None = None,
+        framework: str | None = None,
+        image: str | None = None,
+        registry: str | None = None,
+        fault_tolerant: bool | None = None,
+        passes: int | None = None,
+        env: Mapping[str, str] | None = None,
+        secrets: Mapping[str, str] | None = None,
+        gitignore: bool = False,
+    ) -> Job:
+        """Upload the folder `package`, and run it as a job, as `paddlectl submit` does.
+
+        `manifest` is a TrainingJob or the path of a file that holds one, by default the package's job.yaml.
+        The other arguments replace its fields. `secrets` maps the name of a variable to "SECRET/KEY".
+        """
+        arguments = Overrides(
+            name=name,
+            entry=entry,
+            trainers=trainers,
+            min_trainers=min_trainers,
+            max_trainers=max_trainers,
+            cpu=cpu,
+            gpus=gpus,
+            memory=memory,
+            pservers=pservers,
+            pserver_cpu=pserver_cpu,
+            pserver_memory=pserver_memory,
+            framework=framework,
+            image=image,
+            registry=registry,
+            fault_tolerant=fault_tolerant,
+            passes=passes,
+            env=env,
+            secrets=secrets,
+        )
+        connection = self._connection
+        prepared = submission.prepare(
+            None if package is None else os.fspath(package),
+            _job_files(manifest),
+            arguments,
+            namespace=self._namespace,
+            gitignore=gitignore,
+            reporter=connection.reporter,
+            connect=lambda: connection,
+        )
+        if len(prepared.drafts) > 1:
+            raise Error(f"submit takes one job, and the manifest holds {len(prepared.drafts)}")
+        (job,) = submission.submit(connection, prepared)
+        submission.warn_of_missing_secrets(connection, [job])
+        return Job(connection, job)
+
+    def job(self, name: str) -> Job:
+        """Return the job of this name, or raise NotFound."""
+        return Job(self._connection, lookup.get_job(self._connection, self.namespace, name))
+
+    def jobs(self, *, all_namespaces: bool = False) -> list[Job]:
+        """List the jobs, finished ones included, the oldest first."""
+        states = lookup.list_jobs(self._connection, "" if all_namespaces else self.namespace)
+        return [Job(self._connection, job) for job in sorted(states, key=lambda job: (job.created, job.name))]
+
+
+def _job_files(manifest: str | os.PathLike[str] | Mapping[str, Any] | None) -> list[Path] | Draft:
+    if not isinstance(manifest, Mapping):
+        return [] if manifest is None else [Path(manifest)]
+    try:
+        return Draft.of(json.loads(json.dumps(dict(manifest), allow_nan=False)), "manifest")
+    except (TypeError, ValueError) as error:
+        raise Error(f"the manifest must hold only what JSON can: {error}") from None

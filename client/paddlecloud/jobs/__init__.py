@@ -1,0 +1,1 @@
+"""Submitting, watching and changing jobs. `job.Job` and `Client.submit` are the public ways in."""

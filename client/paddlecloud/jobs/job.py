@@ -1,0 +1,161 @@
+"""A job, as users of the SDK hold it."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any, Self
+
+from paddle_core.training_job import TrainingJob
+from paddlecloud.connection import Connection
+from paddlecloud.errors import Error, NotFound
+from paddlecloud.jobs import job_log_reader, lifecycle, lookup
+from paddlecloud.jobs.job_log_reader import LogSelection
+from paddlecloud.jobs.pod_log_reader import JobLogs
+
+
+class Job:
+    """A submitted job. Its attributes show the state that was last seen, and `refresh` reads the present one.
+
+    A Job never acts on a later job of the same name.
+    """
+
+    def __init__(self, connection: Connection, state: TrainingJob) -> None:
+        self._connection, self._state = connection, state
+
+    def __repr__(self) -> str:
+        return f"<Job {self.namespace}/{self.name} {self.phase}>"
+
+    @property
+    def name(self) -> str:
+        return self._state.name
+
+    @property
+    def namespace(self) -> str:
+        return self._state.namespace
+
+    @property
+    def phase(self) -> str:
+        """Pending, Running, Restarting, Suspended, Succeeded, Failed or Killed."""
+        return str(self._state.status.phase)
+
+    @property
+    def reason(self) -> str:
+        """One word for why the job is in its phase, such as WaitingForQuota or OutOfMemory."""
+        return str(self._state.status.reason)
+
+    @property
+    def message(self) -> str:
+        return self._state.status.message
+
+    @property
+    def finished(self) -> bool:
+        return self._state.status.is_finished
+
+    @property
+    def trainers(self) -> int:
+        """How many trainers are running."""
+        return self._state.status.trainers
+
+    @property
+    def attempt(self) -> int:
+        """The number of the latest attempt, counted from 1. It is 0 until the job starts."""
+        return self._state.status.attempt
+
+    @property
+    def workspace(self) -> str:
+        """The job's working folder in storage. It is empty for a job that runs in the home."""
+        return lookup.workspace(self._state)
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """A copy of the whole TrainingJob, as `paddlectl get jobs NAME -o json` prints it."""
+        return copy.deepcopy(self._state.manifest)
+
+    def refresh(self) -> Self:
+        """Read the job's present state. Raise NotFound if the job was deleted."""
+        state = lookup.find_job(self._connection, self.namespace, self.name)
+        if state is None or state.uid != self._state.uid:
+            raise NotFound(f"the job {self.name} in {self.namespace} was deleted")
+        self._state = state
+        return self
+
+    def wait(self, timeout: float | None = None) -> Self:
+        """Wait for the job to end, in whichever phase, or raise TimedOut after `timeout` seconds."""
+        (self._state,) = lifecycle.wait_for_ends(self._connection, [self._state], timeout)
+        if not self.finished:
+            raise NotFound(f"the job {self.name} in {self.namespace} was deleted before it ended")
+        return self
+
+    def logs(
+        self,
+        *,
+        follow: bool = False,
+        worker: str | None = None,
+        tail: int | None = None,
+        attempt: int | None = None,
+    ) -> Iterator[str]:
+        """Yield the job's output line by line. Each starts with its worker's name, unless `worker` is given.
+
+        `tail` limits each worker's earlier output to its last lines. `attempt` chooses an earlier attempt.
+        `follow` goes on through restarts until the job ends.
+        """
+        if follow and attempt is not None:
+            raise Error("give follow or attempt, not both")
+        selection = LogSelection(
+            "" if worker is None else job_log_reader.parse_worker(self.name, worker), tail
+        )
+        try:
+            self.refresh()
+        except NotFound:
+            # The archived logs outlast the job, and the state that was last seen may be an early one.
+            logs = JobLogs.of(self._connection, self._state)
+            lines = job_log_reader.read_attempt(logs, None, selection, attempt)
+        else:
+            logs = JobLogs.of(self._connection, self._state)
+            if follow:
+                lines = job_log_reader.follow(logs, self._state, selection, self._remember)
+            else:
+                lines = job_log_reader.read_attempt(logs, self._state, selection, attempt)
+        return (line.text if selection.worker else f"[{line.worker}] {line.text}" for line in lines)
+
+    def scale(
+        self, trainers: int | None = None, *, minimum: int | None = None, maximum: int | None = None
+    ) -> Self:
+        """Give the job a fixed number of trainers, or change one or both of its bounds."""
+        if (trainers is None) == (minimum is None and maximum is None):
+            raise Error("give either a number of trainers, or one or both of minimum and maximum")
+        if trainers is not None:
+            minimum = maximum = trainers
+        self._state = lifecycle.scale(self._connection, self.refresh()._state, minimum, maximum)
+        return self
+
+    def suspend(self, *, wait: bool = True) -> Self:
+        """Stop the job until `resume`, and free what it holds."""
+        self._state = lifecycle.suspend(self._connection, self.refresh()._state)
+        if wait:
+            self._state = lifecycle.wait_until_suspended(self._connection, self._state)
+        return self
+
+    def resume(self) -> Self:
+        """Let a suspended job go on. Its command runs again from the start."""
+        self._state = lifecycle.resume(self._connection, self.refresh()._state)
+        return self
+
+    def kill(self, *, wait: bool = True) -> Self:
+        """Stop the job for good, unless it has ended. Its record and its logs stay."""
+        self._state = lifecycle.kill(self._connection, self.refresh()._state)
+        if wait:
+            self._state = lifecycle.wait_until_killed(self._connection, self._state)
+        return self
+
+    def delete(self, *, wait: bool = True) -> None:
+        """Stop the job and free its name. Its files and its archived logs stay."""
+        try:
+            self.refresh()
+        except NotFound:
+            return
+        lifecycle.delete(self._connection, self._state)
+        if wait:
+            self._state = lifecycle.wait_until_deleted(self._connection, self._state)
+
+    def _remember(self, state: TrainingJob) -> None:
+        self._state = state

@@ -1,0 +1,170 @@
+"""Changes a job, deletes it, and waits for it."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from paddle_core import log_layout, names
+from paddle_core.job_status import Phase
+from paddle_core.training_job import TrainingJob
+from paddlecloud.connection import Connection, Object
+from paddlecloud.errors import Error, NotFound, Refused, RefusedWithCauses, TimedOut
+from paddlecloud.jobs import lookup, watches
+from paddlecloud.progress import Progress, Reporter
+
+# This is well above a pod's grace period plus the time to archive its logs.
+_STOP_SECONDS = 180
+
+
+def patch(connection: Connection, job: TrainingJob, changes: Object, *, dry_run: bool = False) -> TrainingJob:
+    """Apply a merge patch. Every change to a job goes through here.
+
+    The patch carries the job's UID, so that it cannot change a later job of the same name.
+    """
+    body = changes | {"metadata": changes.get("metadata", {}) | {"uid": job.uid}}
+    query = {"fieldManager": "paddlectl"} | ({"dryRun": "All"} if dry_run else {})
+    path = names.jobs_path(job.namespace, job.name)
+    return TrainingJob.read(
+        connection.call("PATCH", path, body, query=query, content_type="application/merge-patch+json")
+    )
+
+
+def scale(connection: Connection, job: TrainingJob, minimum: int | None, maximum: int | None) -> TrainingJob:
+    """Set the bounds on the job's trainers. A bound of None stays as it is."""
+    bounds = {"min-instance": minimum, "max-instance": maximum}
+    changes = {"spec": {"trainer": {key: value for key, value in bounds.items() if value is not None}}}
+    try:
+        return patch(connection, job, changes)
+    except RefusedWithCauses as refusal:
+        faults = (
+            f"{cause.get('field', '').rpartition('.')[2]}: {cause['message']}" for cause in refusal.causes
+        )
+        raise Refused(
+            f"{job.name} was not scaled: {'; '.join(faults)}", refusal.code, reason=refusal.reason
+        ) from None
+
+
+def kill(connection: Connection, job: TrainingJob) -> TrainingJob:
+    """Ask for the job to be killed, unless it has ended."""
+    return job if job.status.is_finished else patch(connection, job, {"spec": {"kill": True}})
+
+
+def require_unfinished(job: TrainingJob) -> None:
+    if job.status.is_finished:
+        raise Error(f"{job.name} has ended ({job.status.phase}); submit it again to rerun it")
+
+
+def is_suspended(job: TrainingJob) -> bool:
+    """Say whether the job was asked to be suspended. Its workers may still be stopping."""
+    return bool(lookup.written_spec(job).get("suspend"))
+
+
+def suspend(connection: Connection, job: TrainingJob) -> TrainingJob:
+    require_unfinished(job)
+    return patch(connection, job, {"spec": {"suspend": True}})
+
+
+def resume(connection: Connection, job: TrainingJob) -> TrainingJob:
+    require_unfinished(job)
+    return patch(connection, job, {"spec": {"suspend": False}}) if is_suspended(job) else job
+
+
+def delete(connection: Connection, job: TrainingJob) -> None:
+    """Ask for the job to be deleted. A job that is already gone is no error."""
+    with contextlib.suppress(NotFound):
+        connection.call(
+            "DELETE", names.jobs_path(job.namespace, job.name), {"preconditions": {"uid": job.uid}}
+        )
+
+
+def remove_logs(connection: Connection, job: TrainingJob) -> None:
+    """Remove the job's archived logs. The job must be gone, since they are written as it stops."""
+    from paddlecloud.storage.remote_side import RemoteSide
+
+    with contextlib.suppress(NotFound):
+        RemoteSide(connection, job.namespace).remove(
+            tuple(log_layout.job_folder(job).split("/")), recursive=True
+        )
+
+
+def wait_until_killed(connection: Connection, job: TrainingJob) -> TrainingJob:
+    return _wait_for_stop(connection, job, lambda phase: phase.is_finished)
+
+
+def wait_until_suspended(connection: Connection, job: TrainingJob) -> TrainingJob:
+    return _wait_for_stop(connection, job, lambda phase: phase == Phase.SUSPENDED or phase.is_finished)
+
+
+def wait_until_deleted(connection: Connection, job: TrainingJob) -> TrainingJob:
+    return _wait_for_stop(connection, job, lambda _: False)
+
+
+def _wait_for_stop(connection: Connection, job: TrainingJob, is_done: Callable[[Phase], bool]) -> TrainingJob:
+    """Wait for a phase, or for the job to be gone, and return its last state."""
+    state = job
+    try:
+        for state in watches.job_states(connection, job, time.monotonic() + _STOP_SECONDS):
+            if is_done(state.status.phase):
+                break
+    except TimedOut:
+        raise TimedOut(
+            f"{job.name} is still stopping; see `paddlectl describe {command_line_name(connection, job)}`"
+        ) from None
+    return state
+
+
+def command_line_name(connection: Connection, job: TrainingJob) -> str:
+    """Name a job for a paddlectl command that a message suggests."""
+    return job.name + (
+        f" --namespace {job.namespace}" if job.namespace != connection.settings.namespace else ""
+    )
+
+
+class StatusReporter:
+    """Reports each change of one job's phase or message."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+        self._last: tuple[Phase, str] | None = None
+
+    def report(self, job: TrainingJob) -> None:
+        status = job.status
+        if status.current and status.current.ending and status.current.ending.phase == Phase.SUCCEEDED:
+            return  # The next state says the same.
+        if status.message and (status.phase, status.message) != self._last:
+            self._last = status.phase, status.message
+            self._reporter.send(
+                Progress("status", status.message, str(status.reason), job=job.name, phase=str(status.phase))
+            )
+
+
+def wait_for_ends(
+    connection: Connection, jobs: Sequence[TrainingJob], timeout: float | None = None
+) -> Iterator[TrainingJob]:
+    """Yield the last state of each job as it ends. A job that is deleted before it ends is not finished.
+
+    All are watched at once, since a job with a time to live may be gone soon after it ends.
+    """
+    deadline = math.inf if timeout is None else time.monotonic() + timeout
+    waiting = {job.uid: job for job in jobs}
+    reporters = {uid: StatusReporter(connection.reporter) for uid in waiting}
+
+    def states() -> Iterator[tuple[TrainingJob, bool]]:
+        yield from ((job, False) for job in jobs)
+        yield from watches.watch_jobs(connection, list(waiting.values()), deadline)
+
+    try:
+        for job, deleted in states() if jobs else ():
+            if job.uid in waiting:
+                reporters[job.uid].report(job)
+                if job.status.is_finished or deleted:
+                    del waiting[job.uid]
+                    yield job
+            if not waiting:
+                return
+    except TimedOut:
+        late = [job.name for job in waiting.values()]
+        raise TimedOut(
+            f"the time is up, and {', '.join(late)} {'have' if late[1:] else 'has'} not ended"
+        ) from None

@@ -1,0 +1,169 @@
+"""Writes the arguments of `submit` into a job, as its user could have written them in a file."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+from paddle_core import launchers, names
+from paddle_core.compute_resources import GPU, OLD_GPU
+from paddlecloud.errors import Invalid, Problem
+from paddlecloud.jobs.drafts import NOTHING_SUBMITTED, Draft
+
+DEFAULT_NAME = "paddle-cluster-job"
+_TRAINER, _PSERVER = ("spec", "trainer"), ("spec", "pserver")
+# Only a job of the framework `paddle` gets these variables.
+_PADDLE_VARIABLE = re.compile(r"PADDLE_(?:TRAINER|PORT|CURRENT_ENDPOINT)|POD_IP|TRAINING_ROLE")
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """The arguments that set fields of a job. Each is None if it was not given."""
+
+    name: str | None = None
+    entry: str | None = None
+    # A script in the package to run with python, as 2017's -topology gave it.
+    topology: str | None = None
+    trainers: int | None = None
+    min_trainers: int | None = None
+    max_trainers: int | None = None
+    cpu: float | str | None = None
+    gpus: int | None = None
+    memory: str | None = None
+    pservers: int | None = None
+    pserver_cpu: float | str | None = None
+    pserver_memory: str | None = None
+    fault_tolerant: bool | None = None
+    passes: int | None = None
+    image: str | None = None
+    registry: str | None = None
+    framework: str | None = None
+    env: Mapping[str, str] | None = None
+    # This maps the name of a variable to SECRET/KEY.
+    secrets: Mapping[str, str] | None = None
+
+
+def name_prefix(folder_name: str) -> str:
+    """Derive the start of a job's name from the name of its folder."""
+    words = re.sub(r"[^a-z0-9]+", "-", folder_name.lower()).lstrip("-0123456789")
+    return words[:40].rstrip("-") or DEFAULT_NAME
+
+
+def default_draft(overrides: Overrides, folder_name: str, *, with_pservers: bool) -> Draft:
+    """Build the job to start from when there is no job file. It has the defaults of the 2017 client."""
+    pservers = (overrides.trainers or overrides.min_trainers or 1) if with_pservers else 0
+    size = {"resources": {"limits": {"cpu": 1, "memory": "1Gi"}}}
+    spec = {"trainer": {"entrypoint": "", "min-instance": 1, **size}}
+    if pservers or overrides.pservers:
+        spec["pserver"] = {"min-instance": pservers, **size}
+    metadata = {"generateName": f"{name_prefix(folder_name)}-"}
+    return Draft.of(
+        {"apiVersion": names.API_VERSION, "kind": names.KIND, "metadata": metadata, "spec": spec}, "defaults"
+    )
+
+
+def apply(overrides: Overrides, draft: Draft) -> Draft:
+    """Replace the field of each argument that was given."""
+    if overrides.name is not None:
+        draft = draft.set(("metadata", "generateName"), None)
+    script = overrides.topology and PurePath(overrides.topology).as_posix()
+    # Of two arguments for one field, the later in this list wins.
+    for argument, steps, value in (
+        ("name", ("metadata", "name"), overrides.name),
+        ("topology", (*_TRAINER, "entrypoint"), script and f"python {shlex.quote(script)}"),
+        ("entry", (*_TRAINER, "entrypoint"), overrides.entry),
+        ("image", ("spec", "image"), overrides.image),
+        ("registry", ("spec", "imagePullSecrets"), overrides.registry and [{"name": overrides.registry}]),
+        ("framework", ("spec", "framework"), overrides.framework),
+        ("fault_tolerant", ("spec", "fault_tolerant"), overrides.fault_tolerant),
+        ("passes", ("spec", "passes"), overrides.passes),
+    ):
+        if value is not None:
+            draft = draft.set(steps, value, argument)
+    if overrides.passes is not None:
+        draft = draft.set((*_TRAINER, "passes"), None)
+    for step in (_set_counts, _set_resources, _set_env, _infer_framework):
+        draft = step(overrides, draft)
+    return draft
+
+
+def _set_counts(overrides: Overrides, draft: Draft) -> Draft:
+    minimum, maximum = (*_TRAINER, "min-instance"), (*_TRAINER, "max-instance")
+    if overrides.trainers is not None:
+        draft = draft.set(minimum, overrides.trainers, "trainers").set(maximum, None)
+    if overrides.min_trainers is not None:
+        draft = draft.set(minimum, overrides.min_trainers, "min_trainers")
+        if (overrides.trainers or 0) > overrides.min_trainers:
+            draft = draft.set(maximum, overrides.trainers, "trainers")
+    if overrides.max_trainers is not None:
+        draft = draft.set(maximum, overrides.max_trainers, "max_trainers")
+    if overrides.pservers == 0:
+        return draft.set(_PSERVER, None)
+    if overrides.pservers is not None:
+        draft = draft.set(_PSERVER, draft.get(*_PSERVER) or {}, "pservers")
+        return draft.set((*_PSERVER, "min-instance"), overrides.pservers).set(
+            (*_PSERVER, "max-instance"), None
+        )
+    return draft
+
+
+def _set_resources(overrides: Overrides, draft: Draft) -> Draft:
+    """Set each amount as a limit, and remove the request and the old spelling that could contradict it."""
+    for argument, role, key, value in (
+        ("cpu", _TRAINER, "cpu", overrides.cpu),
+        ("memory", _TRAINER, "memory", overrides.memory),
+        ("gpus", _TRAINER, GPU, overrides.gpus),
+        ("pserver_cpu", _PSERVER, "cpu", overrides.pserver_cpu),
+        ("pserver_memory", _PSERVER, "memory", overrides.pserver_memory),
+    ):
+        if value is None or (role == _PSERVER and draft.get(*role) is None):
+            continue
+        old_gpus = [("requests", OLD_GPU), ("limits", OLD_GPU)] if key == GPU else []
+        for steps in [("requests", key), *old_gpus]:
+            if draft.get(*role, "resources", *steps) is not None:
+                draft = draft.set((*role, "resources", *steps), None)
+        amount = int(value) if re.fullmatch(r"[0-9]{1,18}", str(value)) else str(value)
+        draft = draft.set(
+            (*role, "resources", "limits", key), None if key == GPU and not value else amount, argument
+        )
+    return draft
+
+
+def _set_env(overrides: Overrides, draft: Draft) -> Draft:
+    variables: dict[str, dict[str, Any]] = (
+        {"TOPOLOGY": {"value": overrides.topology}} if overrides.topology else {}
+    )
+    variables |= {name: {"value": value} for name, value in (overrides.env or {}).items()}
+    for name, reference in (overrides.secrets or {}).items():
+        if not (match := re.fullmatch(r"([^=/]+)/([^=/]+)", reference)):
+            # The text is not quoted, since it may be the secret's value, given by mistake.
+            raise Invalid(NOTHING_SUBMITTED, [Problem("write each value as SECRET/KEY", argument="secrets")])
+        variables[name] = {"valueFrom": {"secretKeyRef": {"name": match[1], "key": match[2]}}}
+    written = draft.get("spec", "env") or []
+    if not variables or not isinstance(written, list):
+        return draft
+    kept = [
+        entry for entry in written if not (isinstance(entry, dict) and str(entry.get("name")) in variables)
+    ]
+    draft = draft.set(("spec", "env"), kept + [{"name": name, **value} for name, value in variables.items()])
+    for index, name in enumerate(variables, len(kept)):
+        if "valueFrom" in variables[name] or name in (overrides.env or {}):
+            draft = draft.attribute_to(
+                "secrets" if "valueFrom" in variables[name] else "env", ("spec", "env", index)
+            )
+    return draft
+
+
+def _infer_framework(overrides: Overrides, draft: Draft) -> Draft:
+    """Take the framework from a launcher in `entry`, unless the line or a pserver needs the present one."""
+    launcher = launchers.find(overrides.entry or "")
+    if (
+        not launcher
+        or overrides.framework
+        or draft.get(*_PSERVER) is not None
+        or _PADDLE_VARIABLE.search(overrides.entry or "")
+    ):
+        return draft
+    return draft.set(("spec", "framework"), launcher.framework, "entry")

@@ -1,0 +1,324 @@
+"""Builds jobs from a package, files and arguments, checks them, uploads their code, and creates them."""
+
+import contextlib
+import posixpath
+import re
+import secrets
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from paddle_core import launchers, names
+from paddle_core.problems import quote, suggest
+from paddle_core.training_job import TrainingJob
+from paddlecloud import text_files
+from paddlecloud.connection import Connection, route
+from paddlecloud.errors import Error, Invalid, NotFound, NotSignedIn, Problem, Unreachable
+from paddlecloud.jobs import drafts, lookup, overrides, packages, parameter_servers
+from paddlecloud.jobs.drafts import NOTHING_SUBMITTED, WORKSPACE, Draft
+from paddlecloud.jobs.overrides import Overrides
+from paddlecloud.jobs.packages import Package
+from paddlecloud.jobs.parameter_servers import Mention
+from paddlecloud.progress import Hint, Reporter
+from paddlecloud.storage.locations import Resolver
+from paddlecloud.storage.remote_side import RemoteSide
+
+JOB_FILE = "job.yaml"
+
+_ENTRYPOINT = ("spec", "trainer", "entrypoint")
+# This matches a script only at the start of the line, and only by a plain relative path. Nothing before it
+# can then have made the script or changed the working folder.
+_SCRIPT = re.compile(r"\s*(?P<python>python3? +(?:-u +)?)?(?P<script>(?:\./)?\w[\w./-]*\.py)(?:\s|$)")
+# Kubernetes generates names from the same letters. With no vowels, they spell no words.
+_NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
+
+
+class NothingToRun(Error):
+    """There is neither a command nor a job file."""
+
+
+class PackageIsFile(Error):
+    """A file was given where a package's folder belongs."""
+
+
+@dataclass(frozen=True)
+class Submission:
+    """Jobs that are ready to be sent. `package` is the code to upload, if there is any."""
+
+    drafts: list[Draft]
+    package: Package | None
+    # This is the namespace that the user asked for, if any.
+    namespace: str | None
+
+
+def prepare(
+    package: str | None,
+    job_files: Sequence[Path] | Draft,
+    arguments: Overrides,
+    *,
+    namespace: str | None,
+    gitignore: bool,
+    reporter: Reporter,
+    connect: Callable[[], Connection],
+) -> Submission:
+    """Build the jobs, and catch the slips that would otherwise show only after the upload and the queue.
+
+    Only a package in storage makes this call `connect`, so other slips are found with no account.
+    """
+    stored = package if package and package.startswith(("/pfs/", "pfs:")) else None
+    folder = _require_folder(package) if package is not None and not stored else None
+    if not isinstance(job_files, Draft):
+        job_files = job_files or _find_own_job_file(arguments, folder, reporter)
+    code = packages.read(folder, gitignore=gitignore) if folder else None
+    if isinstance(job_files, Draft):
+        if faults := drafts.find_other_namespaces([job_files], namespace):
+            raise Invalid(NOTHING_SUBMITTED, faults)
+        written = [job_files]
+    elif job_files:
+        written = drafts.read(job_files, namespace=namespace)
+    else:
+        name = folder.resolve().name if folder else posixpath.basename((stored or "").removeprefix("pfs:"))
+        with_pservers = _wants_pservers(
+            arguments, code, stored, reporter, lambda: Resolver(connect(), namespace)
+        )
+        written = [overrides.default_draft(arguments, name, with_pservers=with_pservers)]
+    jobs = [overrides.apply(arguments, draft) for draft in written]
+    if code:
+        _require_scripts(jobs, code, arguments.topology)
+    elif stored:
+        jobs = [_use_stored_package(draft, stored, namespace, connect) for draft in jobs]
+    else:
+        _warn_if_script_is_local(jobs[0], reporter)
+    return Submission(jobs, code, namespace)
+
+
+def dry_run(submission: Submission, reporter: Reporter, connect: Callable[[], Connection]) -> None:
+    """Check the jobs with the server, or with the schema alone if there is no server to ask."""
+    try:
+        connection = connect()
+        namespace = submission.namespace or connection.settings.namespace
+        drafts.create(
+            connection,
+            submission.drafts,
+            namespace,
+            dry_run=True,
+            workspaces="" if submission.package else "require",
+        )
+    except (NotSignedIn, Unreachable) as error:
+        drafts.validate(submission.drafts, NOTHING_SUBMITTED, reporter)
+        reporter.warn(f"not checked against your admin's limits: {error.message}")
+    if submission.package:
+        packages.report(submission.package, reporter)
+
+
+def submit(connection: Connection, submission: Submission) -> list[TrainingJob]:
+    """Upload the package, if there is one, and create the jobs.
+
+    Each gets its own copy, since it writes there.
+    """
+    namespace, package = submission.namespace or connection.settings.namespace, submission.package
+    if package is None:
+        return drafts.create(connection, submission.drafts, namespace, dry_run=False, workspaces="warn")
+    placed = [_assign_workspace(connection, draft, namespace) for draft in submission.drafts]
+    ready = [draft for draft, _ in placed]
+    drafts.create(connection, ready, namespace, dry_run=True)
+    packages.report(package, connection.reporter)
+    converted = packages.convert_windows_scripts(package, connection.reporter)
+    started = []
+    try:
+        for draft, folder in placed:
+            connection.reporter.note(f"Uploading {package.folder} to {draft.get(*WORKSPACE)}")
+            started.append((draft, folder))
+            packages.upload(
+                package, RemoteSide(connection, draft.namespace(namespace)), ("jobs", folder), converted
+            )
+        return drafts.create(connection, ready, namespace, dry_run=False, warn=False)
+    except BaseException:
+        for draft, folder in started:
+            _remove_unused_copy(connection, draft.namespace(namespace), draft.get("metadata", "name"), folder)
+        raise
+
+
+def warn_of_missing_secrets(connection: Connection, jobs: Sequence[TrainingJob]) -> None:
+    """Warn of each value that is not stored.
+
+    That is no error, since the job starts once the value is there.
+    """
+    needed: dict[str, set[tuple[str, str]]] = {}
+    for job in jobs:
+        for variable in lookup.written_spec(job).get("env", ()):
+            if reference := variable.get("valueFrom", {}).get("secretKeyRef"):
+                needed.setdefault(job.namespace, set()).add((reference["name"], reference["key"]))
+    for namespace, references in needed.items():
+        try:
+            listed = connection.call("GET", route("namespaces", namespace, "job-secrets"))["items"]
+        except Error:
+            continue  # A role may submit jobs, and yet not list secrets.
+        stored = {secret["name"]: secret["keys"] for secret in listed}
+        for name, key in sorted(references):
+            command = "paddlectl secret"
+            if name not in stored:
+                fault = f"there is no secret {quote(name)}{suggest(name, stored)}"
+            elif key not in stored[name]:
+                command += " --add"
+                fault = f"the secret {quote(name)} has no key {quote(key)}{suggest(key, stored[name])}"
+            else:
+                continue
+            connection.reporter.warn(f"the job cannot start until `{command}` stores its value: {fault}")
+
+
+def _require_folder(package: str) -> Path:
+    folder = Path(package)
+    try:
+        if package and folder.is_dir():
+            return folder
+        exists = package and folder.exists()
+    except OSError as error:
+        raise Error(f"cannot read {package}: {error.strerror}") from None
+    if exists:
+        raise PackageIsFile(f"a package is a folder, and {package} is a file")
+    raise NotFound(f"there is no folder {package}")
+
+
+def _find_own_job_file(arguments: Overrides, folder: Path | None, reporter: Reporter) -> list[Path]:
+    """Find the package's job.yaml.
+
+    If the arguments say what to run, another program's file is passed over.
+    """
+    has_command = arguments.entry is not None or arguments.topology
+    if (
+        folder
+        and (file := folder / JOB_FILE).is_file()
+        and (not has_command or names.KIND in text_files.read(file).text)
+    ):
+        reporter.note(f"Using {file}")
+        return [file]
+    if not has_command:
+        raise NothingToRun(f"say what to run, with entry=, manifest= or a {JOB_FILE} in the package")
+    return []
+
+
+def _wants_pservers(
+    arguments: Overrides,
+    package: Package | None,
+    stored: str | None,
+    reporter: Reporter,
+    resolver: Callable[[], Resolver],
+) -> bool:
+    """Decide whether a job with no job file gets parameter servers, and say so if no argument decided it."""
+    if any(
+        value is not None for value in (arguments.pservers, arguments.pserver_cpu, arguments.pserver_memory)
+    ):
+        return arguments.framework != "pytorch"
+    launcher = launchers.find(arguments.entry or "")
+    if "pytorch" in (arguments.framework, launcher and launcher.framework):
+        return False
+    words = " ".join(
+        filter(None, (arguments.entry, arguments.topology, arguments.image, arguments.framework))
+    )
+    mention = parameter_servers.search_text(words.encode(errors="replace"))
+    if package:
+        mention = max(
+            mention, parameter_servers.search_code(package.side, (), (item.entry for item in package.files))
+        )
+    elif stored:
+        mention = max(mention, _search_stored_code(stored, resolver))
+    if mention is Mention.NOTHING:
+        if not (package or stored):
+            reporter.note("The job gets no parameter servers.", Hint.NO_PARAMETER_SERVERS)
+        return False
+    if mention is Mention.FRAMEWORK and package:
+        reporter.warn(
+            f"no code in {package.folder} seems to act as a parameter server,"
+            " so the trainers may never begin",
+            Hint.UNUSED_PARAMETER_SERVERS,
+        )
+    reporter.note("Parameter servers run your command too.", Hint.DEFAULT_PARAMETER_SERVERS)
+    return True
+
+
+def _search_stored_code(package: str, resolver: Callable[[], Resolver]) -> Mention:
+    try:
+        remote, steps = resolver().parse(package)
+        top, _ = remote.resolve(steps) or (steps, None)
+        return parameter_servers.search_code(remote, top, remote.walk(top))
+    except Error:
+        return Mention.ROLE
+
+
+def _leading_script(draft: Draft) -> re.Match[str] | None:
+    match = _SCRIPT.match(str(draft.get(*_ENTRYPOINT)))
+    return match if match and ".." not in match["script"].split("/") else None
+
+
+def _require_scripts(jobs: Sequence[Draft], package: Package, topology: str | None) -> None:
+    """Refuse a job whose command starts with a script that it would not find, or could not run."""
+    if topology and (fault := packages.script_fault(package, topology)):
+        raise Invalid(NOTHING_SUBMITTED, [Problem(fault, argument="topology")])
+    for draft in jobs:
+        if not (match := _leading_script(draft)):
+            continue
+        script, fault = match["script"], packages.script_fault(package, match["script"])
+        if not match["python"]:
+            lacks_python = "/" not in script and not fault
+            fault = (
+                f'{quote(script)} is not a command; did you mean "python {script}"?' if lacks_python else ""
+            )
+        if fault:
+            raise Invalid(NOTHING_SUBMITTED, [draft.problem(".".join(_ENTRYPOINT), fault)])
+
+
+def _warn_if_script_is_local(draft: Draft, reporter: Reporter) -> None:
+    """Warn of a job with no package whose script lies beside its job file or in the current folder."""
+    if draft.get(*WORKSPACE) or not (match := _leading_script(draft)):
+        return
+    folder = Path(draft.file.name).parent
+    with contextlib.suppress(OSError):
+        if (folder / match["script"]).is_file():
+            reporter.warn(
+                f"nothing is uploaded, so {match['script']} must be in your home in storage. To run the one"
+                f" on this machine, name its folder: `paddlectl submit {shlex.quote(str(folder))} ...`"
+            )
+
+
+def _use_stored_package(
+    draft: Draft, package: str, namespace: str | None, connect: Callable[[], Connection]
+) -> Draft:
+    if package.startswith("pfs:"):
+        connection = connect()
+        owner = draft.namespace(namespace or connection.settings.namespace)
+        package = posixpath.join(
+            names.home_path(connection.me["datacenter"], owner), package.removeprefix("pfs:")
+        )
+    return draft.set(WORKSPACE, posixpath.normpath(package), "package")
+
+
+def _assign_workspace(connection: Connection, draft: Draft, namespace: str) -> tuple[Draft, str]:
+    """Name the job if the user did not, and give it a new folder under jobs/.
+
+    Also return that folder's name.
+    """
+    suffix = "".join(secrets.choice(_NAME_LETTERS) for _ in range(5))
+    name, prefix = draft.get("metadata", "name"), draft.get("metadata", "generateName")
+    if not name and isinstance(prefix, str):
+        draft, folder = draft.set(("metadata", "name"), prefix + suffix), prefix + suffix
+    else:
+        folder = f"{name if isinstance(name, str) and names.is_dns_label(name) else 'job'}-{suffix}"
+    home = names.home_path(connection.me["datacenter"], draft.namespace(namespace))
+    if draft.get(*WORKSPACE):
+        connection.reporter.warn_at(draft.problem(".".join(WORKSPACE), "is replaced by the uploaded package"))
+    return draft.set(WORKSPACE, f"{home}/jobs/{folder}"), folder
+
+
+def _remove_unused_copy(connection: Connection, namespace: str, name: str, folder: str) -> None:
+    """Remove the copy of a failed submit, unless a request with a lost answer made the job after all."""
+    try:
+        job = lookup.find_job(connection, namespace, name)
+        if job and lookup.workspace(job).endswith(f"/jobs/{folder}"):
+            connection.reporter.note(f"{name} was submitted, and keeps running.")
+            return
+        with contextlib.suppress(NotFound):
+            RemoteSide(connection, namespace).remove(("jobs", folder), recursive=True)
+    except Error as error:
+        connection.reporter.warn(f"jobs/{folder} may be left in the home of {namespace}: {error.message}")

@@ -1,0 +1,1 @@
+"""Files in homes and in the public folder. `files.Files` is the public way in."""

@@ -1,1 +1,0 @@
-"""What the job commands do, apart from their command lines."""

@@ -1,1 +1,0 @@
-"""Files in homes and the public folder. Other commands use `api`."""
