@@ -1,6 +1,5 @@
 """The SDK's entry point."""
 
-import json
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -156,7 +155,4 @@ class Client:
 def _job_files(manifest: str | os.PathLike[str] | Mapping[str, Any] | None) -> list[Path] | Draft:
     if not isinstance(manifest, Mapping):
         return [] if manifest is None else [Path(manifest)]
-    try:
-        return Draft.of(json.loads(json.dumps(dict(manifest), allow_nan=False)), "manifest")
-    except (TypeError, ValueError) as error:
-        raise Error(f"the manifest must hold only what JSON can: {error}") from None
+    return Draft.of(dict(manifest), "manifest")

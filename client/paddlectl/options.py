@@ -41,7 +41,7 @@ class Option(click.Option):
 
 
 class Command(click.Command):
-    """A command that takes Go's spellings of flags, and --kubeconfig and --datacenter anywhere on the line."""
+    """A command that takes Go's spellings of flags, and --kubeconfig and --datacenter anywhere."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)

@@ -138,7 +138,10 @@ def create(
     With `workspaces`, the proxy also looks for each job's working folder.
     """
     # Each job has a line of its own, from line 2 on, so the line of a cause says whose it is.
-    rows = ",\n".join(json.dumps(draft.manifest, separators=(",", ":")) for draft in drafts)
+    try:
+        rows = ",\n".join(json.dumps(draft.manifest, separators=(",", ":")) for draft in drafts)
+    except (TypeError, ValueError) as error:
+        raise Error(f"a job must hold only what JSON can: {error}") from None
     body = f'{{"kind":"List","items":[\n{rows}\n]}}'.encode()
     query = {"namespace": namespace} | ({"dryRun": "All"} if dry_run else {})
     query |= {"workspaces": workspaces} if workspaces else {}
