@@ -1,1 +1,1 @@
-"""A whole cluster on one Linux machine, for trying and for tests."""
+"""A Kubernetes cluster with PaddleCloud on one Linux machine, for trying it out and for tests."""

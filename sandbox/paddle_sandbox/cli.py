@@ -1,8 +1,11 @@
 """The `paddle-sandbox` command.
 
-Most imports wait until the platform has been checked: elsewhere than on Linux they would fail.
+This module must load on every platform, so that it can say where a sandbox cannot run. Modules that need
+Linux are imported only after the platform has been checked.
 """
 
+import importlib
+import platform
 import shutil
 import sys
 import time
@@ -15,7 +18,7 @@ from typing import Any
 import click
 
 from paddle_core import cli_errors
-from paddle_sandbox import hints, platforms
+from paddle_sandbox import hints
 from paddle_sandbox.errors import SandboxError
 from paddle_sandbox.folders import default_root
 from paddle_sandbox.nodes.settings import NodeSettings
@@ -31,7 +34,7 @@ folder_option = click.option(
 
 
 def report(line: str) -> None:
-    """A reader that has left, as `head` does, is no reason to stop the work."""
+    """Prints a line of progress. The work continues if the reader has closed the pipe, as `head` does."""
     try:
         click.secho(line, err=True, dim=True)
     except OSError:
@@ -39,21 +42,21 @@ def report(line: str) -> None:
 
 
 @contextmanager
-def plain_failures() -> Iterator[None]:
+def _handle_failures() -> Iterator[None]:
     """Checks the platform, then turns every expected failure into a message and an exit status."""
     try:
-        platforms.check()
-        from paddle_sandbox import interrupts
+        _check_platform()
+        from paddle_sandbox import processes
 
         try:
-            interrupts.raise_on_signals()
+            processes.raise_on_signals()
             yield
-        except interrupts.Interrupted as interrupt:
+        except processes.Interrupted as interrupt:
             with suppress(OSError):  # The terminal may be gone.
                 click.echo(" ".join(["Interrupted", *getattr(interrupt, "__notes__", ())]), err=True)
             sys.exit(128 + interrupt.number)
     except BrokenPipeError:
-        raise  # click ends quietly on it.
+        raise  # click exits quietly on a broken pipe.
     except (SandboxError, OSError) as error:
         raise click.ClickException(str(error)) from None
 
@@ -76,16 +79,16 @@ def main() -> None:
     "--python",
     type=lambda name: Path(shutil.which(name) or name),
     metavar="PATH",
-    help="What `python` is in a pod.  [default: the sandbox's own]",
+    help="The interpreter that `python` runs in a pod.  [default: the sandbox's own]",
 )
 def up(root: Path, **nodes: Any) -> None:
-    """Start a sandbox, or mend a broken one, and return when it is ready.
+    """Start a sandbox, or repair a broken one, and return when it is ready.
 
     The options for the nodes are remembered for the next `up`. Changing one restarts the nodes, which fails
     the pods that are running.
     """
     began = time.monotonic()
-    with plain_failures():
+    with _handle_failures():
         from paddle_sandbox.sandboxes import Sandbox
 
         given = {name: value for name, value in nodes.items() if value is not None}
@@ -101,7 +104,7 @@ def up(root: Path, **nodes: Any) -> None:
 @folder_option
 def down(root: Path) -> None:
     """Stop a sandbox. Its state stays for the next `up`."""
-    with plain_failures():
+    with _handle_failures():
         from paddle_sandbox.sandboxes import Sandbox
 
         sandbox = Sandbox(root, report=report)
@@ -115,8 +118,8 @@ def down(root: Path) -> None:
 @main.command()
 @folder_option
 def status(root: Path) -> None:
-    """Show each part of a sandbox. Exits with 1 unless all are ready."""
-    with plain_failures():
+    """Show each component of a sandbox. Exits with 1 unless all are ready."""
+    with _handle_failures():
         from paddle_sandbox.sandboxes import Sandbox
 
         sandbox = Sandbox(root)
@@ -124,19 +127,22 @@ def status(root: Path) -> None:
         start = hints.sandbox_command("up", root)
         if not sandbox.folder.lock.exists():
             raise SandboxError(f"there is no sandbox in {root}. Start one with: {start}")
-        parts = sandbox.status()
-        rows = [(part.name, part.condition, part.pid or "-", part.url or "-") for part in parts]
-        for name, condition, pid, url in [("PART", "STATE", "PID", "ADDRESS"), *rows]:
+        components = sandbox.status()
+        rows = [
+            (component.name, component.condition, component.pid or "-", component.url or "-")
+            for component in components
+        ]
+        for name, condition, pid, url in [("COMPONENT", "STATE", "PID", "ADDRESS"), *rows]:
             click.echo(f"{name:<25} {condition:<11} {pid:<9} {url}")
-        if any(part.condition != "ready" for part in parts):
+        if any(component.condition != "ready" for component in components):
             click.echo(f"\nLogs are in {root / 'logs'}. Start what is missing with: {start}")
             sys.exit(1)
 
 
 @main.command()
 def demo() -> None:
-    """Show a training job and the proxy with real kubectl, in a sandbox that is then thrown away."""
-    with plain_failures():
+    """Show a training job and the proxy with real kubectl, in a temporary sandbox."""
+    with _handle_failures():
         from paddle_sandbox import demos
 
         demos.run_demo(report)
@@ -144,11 +150,33 @@ def demo() -> None:
 
 @main.command()
 def examples() -> None:
-    """Train the PaddlePaddle examples, in a sandbox that is then thrown away.
+    """Train the PaddlePaddle examples, in a temporary sandbox.
 
     The first run installs PaddlePaddle from PyPI into the cache.
     """
-    with plain_failures():
+    with _handle_failures():
         from paddle_sandbox import demos
 
         demos.run_examples(report)
+
+
+def _check_platform() -> None:
+    if reason := _unsupported_reason():
+        raise SandboxError(
+            f"the sandbox cannot run here: {reason}.\n"
+            "PaddleCloud itself can: see docs/install.md for using an existing Kubernetes cluster."
+        )
+
+
+def _unsupported_reason() -> str | None:
+    system, machine = platform.system(), platform.machine()
+    if (system, machine) != ("Linux", "x86_64"):
+        return f"its Kubernetes servers are built for Linux on x86_64 only, and this is {system} on {machine}"
+    if platform.libc_ver()[0] != "glibc":
+        return "its programs need a Linux with glibc"
+    for module in ("fcntl", "rattler"):
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            return f"Python cannot import {module} ({error})"
+    return None

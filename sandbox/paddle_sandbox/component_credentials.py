@@ -1,4 +1,4 @@
-"""Who each part is: its certificate or ServiceAccount token, and the kubeconfig that holds it."""
+"""Each component's certificate or ServiceAccount token, and the kubeconfig that holds it."""
 
 import base64
 import json
@@ -10,13 +10,13 @@ from paddle_sandbox.clusters import Cluster
 from paddle_sandbox.folders import Folder, write_private
 from paddle_sandbox.pki import Pair, Subject
 
-# etcd has an authority of its own: it admits any certificate that its authority signed, whoever holds it.
+# etcd has its own CA, because it gives full access to any certificate that its CA signed.
 SUBJECTS = {
     "etcd-ca": {
         "etcd": Subject("etcd", server=True, client=True),
         "etcd-client": Subject("kube-apiserver", client=True),
     },
-    # So do the nodes, which serve every pod's log.
+    # The nodes have their own CA for the same reason: they serve every pod's log to any such certificate.
     "nodes-ca": {
         "kubelet": Subject("kubelet", server=True),
         "kubelet-client": Subject("kube-apiserver", client=True),
@@ -25,14 +25,14 @@ SUBJECTS = {
         "kube-apiserver": Subject("kube-apiserver", server=True),
         "paddle-proxy": Subject("paddle-proxy", server=True),
         "cluster": Subject("sandbox-admin", "system:masters", client=True),
-        # One identity for all of its controllers spares a token request for each at every start.
+        # With one identity for all its controllers, it need not request a token for each at every start.
         "kube-controller-manager": Subject("system:kube-controller-manager", "system:masters", client=True),
         "nodes": Subject("sandbox-nodes", "system:masters", client=True),
         "kube-scheduler": Subject("system:kube-scheduler", server=True, client=True),
     },
 }
 
-# Each ServiceAccount of k8s/ that a part runs as, and its namespace.
+# The ServiceAccounts of k8s/ that the components run as, and their namespaces.
 SERVICE_ACCOUNTS = {"paddle-proxy": "paddle-system", "paddle-controller": "paddle-controller"}
 
 # Nothing renews these tokens between one `up` and the next.
@@ -40,25 +40,30 @@ TOKEN_SECONDS = 365 * 24 * 3600
 
 
 def issue_certificates(folder: Folder) -> None:
-    """Makes those that are missing."""
+    """Issues the CAs, certificates and keys that do not exist yet."""
     for authority, subjects in SUBJECTS.items():
         is_new = not folder.secret(f"{authority}.crt").exists()
         if is_new:
-            _write(folder, authority, pki.new_authority(f"paddle-sandbox {authority}"))
+            _write_pair(folder, authority, pki.new_authority(f"paddle-sandbox {authority}"))
         for name, subject in subjects.items():
             if is_new or not folder.secret(f"{name}.crt").exists():
-                _write(folder, name, pki.issue(_read(folder, authority), subject))
+                _write_pair(folder, name, pki.issue(_read_pair(folder, authority), subject))
     if not folder.secret("service-accounts.key").exists():
         write_private(folder.secret("service-accounts.key"), pki.new_key())
 
 
 def write_kubeconfigs(cluster: Cluster) -> None:
-    """Writes all that point at the API server, whose port may have changed."""
+    """Writes every kubeconfig that points at the API server, because its port may have changed."""
     folder = cluster.folder
-    _write_kubeconfig(cluster, folder.kubeconfig("cluster"), _inline(_read(folder, "cluster")))
+    _write_kubeconfig(
+        cluster, folder.kubeconfig("cluster"), _inline_credentials(_read_pair(folder, "cluster"))
+    )
     for name in ("kube-controller-manager", "kube-scheduler"):
-        _write_kubeconfig(cluster, folder.secret(f"{name}.kubeconfig"), _inline(_read(folder, name)))
-    # By name: the Python client copies inline keys to temporary files, which a killed process leaves behind.
+        _write_kubeconfig(
+            cluster, folder.secret(f"{name}.kubeconfig"), _inline_credentials(_read_pair(folder, name))
+        )
+    # The nodes' kubeconfig names its files, because the Python client copies inline keys to temporary files,
+    # which a killed process leaves behind.
     files = {
         "client-certificate": str(folder.secret("nodes.crt")),
         "client-key": str(folder.secret("nodes.key")),
@@ -77,12 +82,12 @@ def renew_tokens(cluster: Cluster) -> None:
         write_private(cluster.folder.secret(f"{name}.token"), token)
 
 
-def _read(folder: Folder, name: str) -> Pair:
+def _read_pair(folder: Folder, name: str) -> Pair:
     return Pair(folder.secret(f"{name}.crt").read_text(), folder.secret(f"{name}.key").read_text())
 
 
-def _write(folder: Folder, name: str, pair: Pair) -> None:
-    # The certificate goes last, as its presence says that the pair is whole.
+def _write_pair(folder: Folder, name: str, pair: Pair) -> None:
+    # The certificate is written last, because its presence means that the pair is complete.
     write_private(folder.secret(f"{name}.key"), pair.key)
     write_private(folder.secret(f"{name}.crt"), pair.certificate)
 
@@ -91,7 +96,7 @@ def _base64(text: str) -> str:
     return base64.b64encode(text.encode()).decode()
 
 
-def _inline(pair: Pair) -> dict[str, str]:
+def _inline_credentials(pair: Pair) -> dict[str, str]:
     return {"client-certificate-data": _base64(pair.certificate), "client-key-data": _base64(pair.key)}
 
 

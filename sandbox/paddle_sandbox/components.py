@@ -1,4 +1,4 @@
-"""The programs that make up a sandbox: how each is run, and how it shows that it is ready."""
+"""The programs that make up a sandbox: each one's command line and readiness check."""
 
 import re
 from collections.abc import Callable
@@ -11,23 +11,26 @@ from paddle_sandbox.processes import python_command
 
 
 @dataclass(frozen=True)
-class Part:
+class Component:
     name: str
     command: Callable[[Cluster], list[str]]
     ready: Callable[[Cluster], bool]
-    # Names of the ports that it listens on. The first is the one to show.
+    # The names of the ports that the component listens on. `status` shows the first.
     ports: tuple[str, ...] = ()
 
 
-def _answers(port: str, path: str) -> Callable[[Cluster], bool]:
+def _http_check(port: str, path: str) -> Callable[[Cluster], bool]:
     return lambda cluster: cluster.call(port, path).status == 200
 
 
-def _logs(part: str, pattern: str) -> Callable[[Cluster], bool]:
-    """For a part that listens on no port. Each start begins a new log, so a match is from this run."""
+def _log_check(component: str, pattern: str) -> Callable[[Cluster], bool]:
+    """Returns a readiness check that looks for a line in the component's log.
+
+    Each start begins a new log, so a match always comes from the current run.
+    """
 
     def ready(cluster: Cluster) -> bool:
-        with suppress(FileNotFoundError), cluster.folder.log(part).open(errors="replace") as log:
+        with suppress(FileNotFoundError), cluster.folder.log(component).open(errors="replace") as log:
             return any(re.search(pattern, line) for line in log)
         return False
 
@@ -46,11 +49,11 @@ def _etcd(cluster: Cluster) -> list[str]:
         f"--listen-peer-urls={url('etcd-peer')}",
         f"--initial-advertise-peer-urls={url('etcd-peer')}",
         f"--initial-cluster=sandbox={url('etcd-peer')}",
-        # A lone member waits out an election before it serves: up to 2 s by default.
+        # Even a single member holds an election before it serves, which takes up to 2 s by default.
         "--heartbeat-interval=20",
         "--election-timeout=100",
     ]
-    # Without client certificates on both ports, every user of this machine would own the cluster.
+    # Without client certificates on both ports, every user of this machine could control the cluster.
     for side in ("", "peer-"):
         command += [
             f"--{side}cert-file={secret('etcd.crt')}",
@@ -61,7 +64,7 @@ def _etcd(cluster: Cluster) -> list[str]:
     return command
 
 
-def _serving(cluster: Cluster, name: str) -> list[str]:
+def _serving_options(cluster: Cluster, name: str) -> list[str]:
     return [
         "--bind-address=127.0.0.1",
         f"--secure-port={cluster.state.ports[name]}",
@@ -74,9 +77,10 @@ def _api_server(cluster: Cluster) -> list[str]:
     secret = cluster.folder.secret
     return [
         str(cluster.programs / "kube-apiserver"),
-        *_serving(cluster, "kube-apiserver"),
+        *_serving_options(cluster, "kube-apiserver"),
         "--advertise-address=127.0.0.1",
-        "--endpoint-reconciler-type=none",  # It refuses to publish a loopback address.
+        # The endpoint reconciler refuses to publish a loopback address.
+        "--endpoint-reconciler-type=none",
         "--authorization-mode=RBAC",
         f"--client-ca-file={secret('ca.crt')}",
         f"--etcd-servers={cluster.state.url('etcd')}",
@@ -91,9 +95,11 @@ def _api_server(cluster: Cluster) -> list[str]:
         f"--service-account-key-file={secret('service-accounts.key')}",
         f"--service-account-signing-key-file={secret('service-accounts.key')}",
         "--service-cluster-ip-range=10.96.0.0/16",
-        # It needs progress reports, which this etcd cannot give. A watch that names no version would fail.
+        # WatchList needs progress notifications, which this etcd lacks. With it on, a watch that names no
+        # resourceVersion would fail.
         "--feature-gates=WatchList=false",
-        "--shutdown-watch-termination-grace-period=1s",  # Or an open watch delays its exit by a minute.
+        # Without this, an open watch delays the API server's exit by a minute.
+        "--shutdown-watch-termination-grace-period=1s",
     ]
 
 
@@ -106,9 +112,9 @@ def _controller_manager(cluster: Cluster) -> list[str]:
         "--leader-elect=false",
         f"--root-ca-file={secret('ca.crt')}",
         f"--service-account-private-key-file={secret('service-accounts.key')}",
-        # The default is under /usr/libexec, which it would try to create.
+        # The default folder is under /usr/libexec, and kube-controller-manager would try to create it.
         f"--flex-volume-plugin-dir={cluster.folder.root / 'cache' / 'volume-plugins'}",
-        # At the default 20 a second, its first listing of every resource takes seconds.
+        # At the default of 20 requests a second, the first listing of every resource takes seconds.
         "--kube-api-qps=200",
         "--kube-api-burst=400",
         # Streamed lists need a newer etcd, and each attempt at one logs an error.
@@ -119,7 +125,7 @@ def _controller_manager(cluster: Cluster) -> list[str]:
 def _scheduler(cluster: Cluster) -> list[str]:
     return [
         str(cluster.programs / "kube-scheduler"),
-        *_serving(cluster, "kube-scheduler"),
+        *_serving_options(cluster, "kube-scheduler"),
         f"--kubeconfig={cluster.folder.secret('kube-scheduler.kubeconfig')}",
         "--leader-elect=false",
     ]
@@ -132,7 +138,7 @@ def _controller(cluster: Cluster) -> list[str]:
         f"--kubeconfig={kubeconfig}",
         f"--storage-dir={cluster.folder.storage}",
         f"--volume=hostpath://{quote(str(cluster.folder.storage))}",
-        # There is only ever one, so after a crash it need not wait out its own lease.
+        # A sandbox has one controller. With a fixed identity, it retakes its lease at once after a crash.
         "--identity=sandbox",
     ]
 
@@ -161,15 +167,19 @@ def _nodes(cluster: Cluster) -> list[str]:
     ]
 
 
-ETCD = Part("etcd", _etcd, _answers("etcd", "/health"), ("etcd", "etcd-peer"))
-API_SERVER = Part("kube-apiserver", _api_server, _answers("kube-apiserver", "/readyz"), ("kube-apiserver",))
-CONTROLLER_MANAGER = Part(
+ETCD = Component("etcd", _etcd, _http_check("etcd", "/health"), ("etcd", "etcd-peer"))
+API_SERVER = Component(
+    "kube-apiserver", _api_server, _http_check("kube-apiserver", "/readyz"), ("kube-apiserver",)
+)
+CONTROLLER_MANAGER = Component(
     "kube-controller-manager",
     _controller_manager,
     # Until the quota controller runs, a new tenant's quota has no status and the API server refuses its jobs.
-    _logs("kube-controller-manager", '"Caches are synced" controller="resource quota"'),
+    _log_check("kube-controller-manager", '"Caches are synced" controller="resource quota"'),
 )
-SCHEDULER = Part("kube-scheduler", _scheduler, _answers("kube-scheduler", "/readyz"), ("kube-scheduler",))
-CONTROLLER = Part("controller", _controller, _logs("controller", r'(^|\s)ready$|"message":"ready"'))
-NODES = Part("nodes", _nodes, _logs("nodes", r"INFO ready$"), ("nodes",))
-PROXY = Part("proxy", _proxy, _answers("proxy", "/readyz"), ("proxy",))
+SCHEDULER = Component(
+    "kube-scheduler", _scheduler, _http_check("kube-scheduler", "/readyz"), ("kube-scheduler",)
+)
+CONTROLLER = Component("controller", _controller, _log_check("controller", r'(^|\s)ready$|"message":"ready"'))
+NODES = Component("nodes", _nodes, _log_check("nodes", r"INFO ready$"), ("nodes",))
+PROXY = Component("proxy", _proxy, _http_check("proxy", "/readyz"), ("proxy",))

@@ -1,4 +1,4 @@
-"""`python -m paddle_sandbox.conda_download PREFIX SPEC...`: the child process that `packages.fetch` runs."""
+"""`python -m paddle_sandbox.conda_download PREFIX SPEC...` downloads packages for `packages.fetch`."""
 
 import asyncio
 import os
@@ -11,7 +11,7 @@ import rattler
 from rattler.install import InstallerReporter
 from rattler.networking import Client, RetryMiddleware
 
-# Plain lines read the same in a terminal and in a CI log; this keeps a slow download to a few of them.
+# Progress is printed as plain lines, which suit a CI log too. This interval limits how many there are.
 SECONDS_BETWEEN_LINES = 2
 
 
@@ -38,7 +38,7 @@ class Progress(InstallerReporter):
 
 
 async def download(prefix: Path, specs: list[str]) -> None:
-    # rattler's own caches go inside the prefix and are dropped, so no half-written one is ever reused.
+    # rattler's caches go inside the prefix and are deleted afterwards, so a partial cache is never reused.
     scratch = prefix / ".download"
     client = Client([RetryMiddleware(max_retries=2)])
     records = await rattler.solve(
@@ -47,7 +47,7 @@ async def download(prefix: Path, specs: list[str]) -> None:
         gateway=rattler.Gateway(cache_dir=scratch / "index", client=client),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
-    # mypy takes the callbacks that do nothing by default for abstract ones.
+    # mypy mistakes the base class's empty callbacks for abstract methods.
     progress = Progress(sum(record.size or 0 for record in records))  # type: ignore[abstract]
     progress.show(0)
     await rattler.install(records, prefix, cache_dir=scratch / "packages", client=client, reporter=progress)

@@ -1,5 +1,5 @@
-"""The one error that the command prints as a message instead of a traceback."""
+"""The sandbox's expected failures."""
 
 
 class SandboxError(Exception):
-    """Says what went wrong and what to do about it."""
+    """Its message says what went wrong and what to do. The command prints it without a traceback."""

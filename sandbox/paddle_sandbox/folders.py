@@ -1,4 +1,4 @@
-"""What a sandbox keeps where in its folder."""
+"""The layout of a sandbox's folder."""
 
 import os
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Folder:
 
     @property
     def lock(self) -> Path:
-        """The first file that a sandbox writes, so it also marks the folder as one."""
+        """The lock file. It is the first file that a sandbox writes, so it also marks the folder as one."""
         return self.root / ".paddle-sandbox"
 
     @property
@@ -40,21 +40,21 @@ class Folder:
 
     @property
     def pods(self) -> Path:
-        """The nodes' own files: a folder for each pod, named by its UID."""
+        """The nodes keep a folder here for each pod, named by the pod's UID."""
         return self.root / "pods"
 
-    def kubeconfig(self, person: str) -> Path:
-        return self.root / f"{person}.kubeconfig"
+    def kubeconfig(self, user: str) -> Path:
+        return self.root / f"{user}.kubeconfig"
 
-    def log(self, part: str) -> Path:
-        return self.root / "logs" / f"{part}.log"
+    def log(self, component: str) -> Path:
+        return self.root / "logs" / f"{component}.log"
 
     def secret(self, name: str) -> Path:
-        """A key, certificate, token or kubeconfig of one of the parts."""
+        """Returns the path of a component's key, certificate, token or kubeconfig."""
         return self.root / "secrets" / name
 
     def claim(self) -> None:
-        """Makes the folder, or checks that it is a sandbox already."""
+        """Creates the folder, or checks that the existing folder is empty or a sandbox."""
         if self.root.exists():
             if not self.root.is_dir():
                 raise SandboxError(f"{self.root} is not a folder. Choose another with --dir.")
@@ -72,8 +72,8 @@ class Folder:
 
 
 def write_private(path: Path, text: str) -> None:
-    """Writes a file that only its owner can read. A reader sees the old text or the new, never a part."""
-    draft = path.with_name(path.name + ".new")
-    with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    """Atomically writes a file that only its owner can read."""
+    temporary = path.with_name(path.name + ".new")
+    with open(temporary, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(text)
-    draft.replace(path)
+    temporary.replace(path)

@@ -1,4 +1,4 @@
-"""Commands for the user to copy, spelled so that they work as printed."""
+"""The commands that the sandbox suggests to the user, spelled so that they work as printed."""
 
 import shlex
 import shutil
@@ -9,8 +9,8 @@ from pathlib import Path
 from paddle_sandbox.folders import Folder, default_root
 
 
-def program(name: str, module: str) -> str:
-    """The bare name if PATH leads to this installation, and else a full path, as under `make demo`."""
+def _program_command(name: str, module: str) -> str:
+    """Returns the bare name if PATH leads to this installation, and otherwise a full path."""
     script = Path(sysconfig.get_path("scripts")) / name
     if not script.exists():
         return shlex.join([sys.executable, "-m", module])
@@ -20,14 +20,14 @@ def program(name: str, module: str) -> str:
 
 def sandbox_command(verb: str, root: Path | None = None) -> str:
     option = "" if root in (None, default_root()) else f" --dir {shlex.quote(str(root))}"
-    return f"{program('paddle-sandbox', 'paddle_sandbox')} {verb}{option}"
+    return f"{_program_command('paddle-sandbox', 'paddle_sandbox')} {verb}{option}"
 
 
 def next_steps(folder: Folder, server: str) -> str:
     def quoted(path: Path) -> str:
         return shlex.quote(str(path))
 
-    paddlectl = program("paddlectl", "paddlectl")
+    paddlectl = _program_command("paddlectl", "paddlectl")
     return f"""\
 Work as alice (or bob):
   export PATH={quoted(folder.kubectl.parent)}:"$PATH"

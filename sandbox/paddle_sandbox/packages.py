@@ -1,4 +1,4 @@
-"""Pinned programs from conda-forge, kept in the user's cache."""
+"""Downloads pinned programs from conda-forge into the user's cache."""
 
 import hashlib
 import os
@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from paddle_sandbox.errors import SandboxError
-from paddle_sandbox.file_locks import locked
-from paddle_sandbox.processes import Report, python_command, tied_to_parent
+from paddle_sandbox.processes import Report, locked, python_command, tied_to_parent
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,7 @@ class PackageSet:
 
     @property
     def prefix(self) -> Path:
-        # A change of pins gets a new folder, so it never pulls files from under a running sandbox.
+        # New pins get a new folder, so that the files of a running sandbox are never replaced.
         digest = hashlib.sha256("\n".join(sorted(self.specs)).encode()).hexdigest()[:8]
         return cache_dir() / f"{self.name}-{digest}"
 
@@ -31,7 +30,7 @@ CONTROL_PLANE = PackageSet(
     ("kubernetes-server ==1.34.3", "kubernetes-client ==1.34.3", "etcd ==3.4.16", "bubblewrap ==0.11.1"),
 )
 
-# Written last: a folder without it is what an interrupted fetch left behind.
+# This file is written last, so a folder without it was left by an interrupted download.
 COMPLETE = ".complete"
 
 
@@ -70,7 +69,10 @@ def _install(packages: PackageSet, report: Report) -> None:
 
 
 def _download(packages: PackageSet, report: Report) -> str | None:
-    """Returns why it failed, if it did. It takes a child process, as rattler's threads cannot be stopped."""
+    """Downloads the packages, and returns the reason if that fails.
+
+    The download runs in a child process, because rattler's threads cannot be stopped.
+    """
     command = [*python_command("paddle_sandbox.conda_download"), str(packages.prefix), *packages.specs]
     with subprocess.Popen(
         tied_to_parent(command),
@@ -81,17 +83,17 @@ def _download(packages: PackageSet, report: Report) -> str | None:
         start_new_session=True,
     ) as child:
         assert child.stdout is not None
-        complaints = []
+        error_lines = []
         try:
             for line in child.stdout:
                 if line.startswith("progress: "):
                     report("  " + line.removeprefix("progress: ").rstrip())
                 else:
-                    complaints.append(line.strip())
+                    error_lines.append(line.strip())
         except BaseException:
             child.kill()
             child.wait()
             raise
     if child.returncode == 0:
         return None
-    return "\n    ".join(complaints[-10:]) or f"the download ended with status {child.returncode}"
+    return "\n    ".join(error_lines[-10:]) or f"the download ended with status {child.returncode}"

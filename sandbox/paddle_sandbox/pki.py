@@ -1,4 +1,4 @@
-"""Certificate authorities and what they sign, with the extensions that strict X.509 checks ask for."""
+"""Creates CAs and certificates, with the extensions that strict X.509 verification requires."""
 
 import ipaddress
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-# Longer than anyone keeps a sandbox, so nothing has to rotate.
+# This is longer than anyone keeps a sandbox, so certificates never need rotating.
 LIFETIME = timedelta(days=3650)
 LOOPBACK = [x509.IPAddress(ipaddress.ip_address("127.0.0.1")), x509.DNSName("localhost")]
 
@@ -46,34 +46,36 @@ def new_key() -> str:
 
 def new_authority(name: str) -> Pair:
     key = new_key()
-    subject = _name(Subject(name))
-    return Pair(_sign(_draft(subject, key, authority=True).issuer_name(subject), key), key)
+    subject = _x509_name(Subject(name))
+    return Pair(_sign(_builder(subject, key, authority=True).issuer_name(subject), key), key)
 
 
 def issue(authority: Pair, subject: Subject) -> Pair:
     key = new_key()
     issuer = x509.load_pem_x509_certificate(authority.certificate.encode()).subject
-    draft = _draft(_name(subject), key, authority=False).issuer_name(issuer)
+    builder = _builder(_x509_name(subject), key, authority=False).issuer_name(issuer)
     usages = [ExtendedKeyUsageOID.CLIENT_AUTH] if subject.client else []
     if subject.server:
         usages.append(ExtendedKeyUsageOID.SERVER_AUTH)
-        draft = draft.add_extension(x509.SubjectAlternativeName(LOOPBACK), critical=False)
-    return Pair(_sign(draft.add_extension(x509.ExtendedKeyUsage(usages), critical=False), authority.key), key)
+        builder = builder.add_extension(x509.SubjectAlternativeName(LOOPBACK), critical=False)
+    return Pair(
+        _sign(builder.add_extension(x509.ExtendedKeyUsage(usages), critical=False), authority.key), key
+    )
 
 
-def _name(subject: Subject) -> x509.Name:
+def _x509_name(subject: Subject) -> x509.Name:
     group = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, subject.group)] if subject.group else []
     return x509.Name([*group, x509.NameAttribute(NameOID.COMMON_NAME, subject.name)])
 
 
-def _load(key: str) -> ec.EllipticCurvePrivateKey:
+def _load_key(key: str) -> ec.EllipticCurvePrivateKey:
     loaded = serialization.load_pem_private_key(key.encode(), password=None)
     assert isinstance(loaded, ec.EllipticCurvePrivateKey)
     return loaded
 
 
-def _draft(subject: x509.Name, key: str, *, authority: bool) -> x509.CertificateBuilder:
-    public_key = _load(key).public_key()
+def _builder(subject: x509.Name, key: str, *, authority: bool) -> x509.CertificateBuilder:
+    public_key = _load_key(key).public_key()
     now = datetime.now(UTC)
     usage = x509.KeyUsage(
         digital_signature=True,
@@ -91,7 +93,7 @@ def _draft(subject: x509.Name, key: str, *, authority: bool) -> x509.Certificate
         .subject_name(subject)
         .public_key(public_key)
         .serial_number(x509.random_serial_number())
-        .not_valid_before(now - timedelta(days=1))  # The clock may yet be set back.
+        .not_valid_before(now - timedelta(days=1))  # This allows for the clock being set back.
         .not_valid_after(now + LIFETIME)
         .add_extension(x509.BasicConstraints(ca=authority, path_length=None), critical=True)
         .add_extension(usage, critical=True)
@@ -99,8 +101,8 @@ def _draft(subject: x509.Name, key: str, *, authority: bool) -> x509.Certificate
     )
 
 
-def _sign(draft: x509.CertificateBuilder, issuer_key: str) -> str:
-    key = _load(issuer_key)
+def _sign(builder: x509.CertificateBuilder, issuer_key: str) -> str:
+    key = _load_key(issuer_key)
     identifier = x509.AuthorityKeyIdentifier.from_issuer_public_key(key.public_key())
-    certificate = draft.add_extension(identifier, critical=False).sign(key, hashes.SHA256())
+    certificate = builder.add_extension(identifier, critical=False).sign(key, hashes.SHA256())
     return certificate.public_bytes(serialization.Encoding.PEM).decode()

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from paddle_sandbox import clusters, packages
 from paddle_sandbox.errors import SandboxError
-from paddle_sandbox.file_locks import locked
+from paddle_sandbox.processes import locked
 from tests.kubelet import images
 from tests.kubelet.linux_namespaces import REPOSITORY
 

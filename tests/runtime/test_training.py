@@ -6,7 +6,7 @@ import json
 import pytest
 import yaml
 
-from paddle_sandbox import examples
+from paddle_sandbox import demos
 from tests.controller.jobs.cluster_jobs import ClusterJob, home
 from tests.support.waiting import eventually
 
@@ -37,10 +37,10 @@ class Training:
     def __init__(self, farm, slow):
         self.user = farm.new_user()
         eventually(home(self.user).exists)
-        self.run, self.folder = ClusterJob(self.user, NAME), examples.copy(NAME, home(self.user))
+        self.run, self.folder = ClusterJob(self.user, NAME), demos.copy_example(NAME, home(self.user))
         if slow:
             (self.folder / "slow").touch()
-        manifest = yaml.safe_load(examples.manifest(NAME))
+        manifest = yaml.safe_load(demos.example_manifest(NAME))
         manifest["spec"]["env"] += [{"name": "PAUSE", "value": "0"}, {"name": "WATCHED", "value": WATCHED}]
         manifest["spec"]["trainer"] |= {"entrypoint": f'cd {NAME} && python -c "$WATCHED"', "max-instance": 2}
         manifest["spec"]["fault_tolerant"] = True

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from paddle_sandbox import examples
+from paddle_sandbox import demos
 from paddle_sandbox.demos import Terminal, submit, tour
 from paddle_sandbox.errors import SandboxError
 from paddle_sandbox.nodes.settings import NodeSettings
@@ -47,9 +47,9 @@ def test_with_no_nodes_the_demo_skips_the_training_and_says_why(tmp_path, capsys
 
 
 def test_a_job_that_fails_ends_the_demo_and_shows_why(farm, tmp_path, capsys, monkeypatch):
-    copy = examples.copy
+    copy = demos.copy_example
     monkeypatch.setattr(
-        examples, "copy", lambda *arguments: (copy(*arguments) / "train.py").write_text("1 / 0")
+        demos, "copy_example", lambda *arguments: (copy(*arguments) / "train.py").write_text("1 / 0")
     )
     terminal = Terminal(farm.sandbox.cluster, tmp_path)
     with pytest.raises(SandboxError, match="say 'Succeeded'"):

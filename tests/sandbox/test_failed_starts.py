@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
+from paddle_sandbox.clusters import State
 from paddle_sandbox.errors import SandboxError
 from paddle_sandbox.folders import Folder
 from paddle_sandbox.processes import Process
 from paddle_sandbox.sandboxes import Sandbox
-from paddle_sandbox.states import State
 from tests.support.sandbox_processes import SANDBOX, paddle_sandbox, processes_in, stopped_afterwards
 from tests.support.streams import streaming
 from tests.support.waiting import eventually

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from paddle_sandbox import packages
-from paddle_sandbox.file_locks import locked
+from paddle_sandbox.processes import locked
 from tests.support.sandbox_processes import paddle_sandbox, processes_in
 from tests.support.waiting import eventually
 

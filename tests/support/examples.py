@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 import yaml
 
-from paddle_sandbox import examples
+from paddle_sandbox import demos
 from tests.support.node_sandboxes import NodeSandbox
 from tests.support.waiting import eventually
 
@@ -35,10 +35,10 @@ def skip_if_the_demo_had_no_nodes(shown: str) -> None:
 def train(farm: NodeSandbox, name: str, trainer: dict[str, Any] | None = None) -> list[Trainer]:
     """Runs it to Succeeded as a new user. `trainer` replaces fields of `spec.trainer`."""
     user = farm.new_user()
-    manifest = yaml.safe_load(examples.manifest(name))
+    manifest = yaml.safe_load(demos.example_manifest(name))
     manifest["spec"]["trainer"] |= trainer or {}
     with tempfile.TemporaryDirectory() as laptop:
-        user.paddlectl("submit", examples.copy(name, Path(laptop)), "-f", "-", input=manifest)
+        user.paddlectl("submit", demos.copy_example(name, Path(laptop)), "-f", "-", input=manifest)
     (folder,) = (farm.sandbox.folder.storage / "home" / user.name / "jobs").iterdir()
 
     def ending() -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""Stand-ins for kubelets: they run each pod's command as a local process under bubblewrap."""
+"""Simulated kubelets, which run each pod's command as a local process under bubblewrap."""

@@ -1,4 +1,4 @@
-"""`python -m paddle_sandbox.nodes STATE BWRAP`: the sandbox's part "nodes". STATE is its state file."""
+"""`python -m paddle_sandbox.nodes STATE BWRAP` runs the nodes. STATE is the sandbox's state file."""
 
 import sys
 from pathlib import Path
@@ -8,8 +8,8 @@ from paddle_sandbox.nodes import linux_namespaces
 
 if __name__ == "__main__":
     linux_namespaces.become_init()
-    # Only now, as an import may start a thread.
+    # These imports come after the fork, because an import may start a thread.
     from paddle_core.kube import server_process
-    from paddle_sandbox.nodes import agents
+    from paddle_sandbox.nodes import node_agent
 
-    server_process.run(agents.serve(Folder(Path(sys.argv[1]).parent), Path(sys.argv[2])))
+    server_process.run(node_agent.serve(Folder(Path(sys.argv[1]).parent), Path(sys.argv[2])))

@@ -1,4 +1,4 @@
-"""Whether this machine can run pods, found by trying what a pod needs in a child process."""
+"""Checks whether this machine can run pods, by trying what a pod needs in a child process."""
 
 import asyncio
 import subprocess
@@ -11,7 +11,7 @@ from paddle_sandbox.processes import python_command
 
 
 def obstacle(programs: Path) -> str | None:
-    """Why no pod can run here, if none can."""
+    """Returns the reason why no pod can run on this machine, or None if pods can run."""
     result = clusters.run([*python_command("paddle_sandbox.nodes.host_check"), str(programs / "bwrap")])
     if result.returncode == 0:
         return None
@@ -19,16 +19,17 @@ def obstacle(programs: Path) -> str | None:
     return f"this machine does not allow the unprivileged user namespaces that pods run in ({detail})"
 
 
-async def _try(bwrap: str) -> int:
-    from paddle_sandbox.nodes.networks import Network  # Slow to import, and only the child needs it.
+async def _run_trial_pod(bwrap: str) -> int:
+    # This import is slow, and only the child process needs it.
+    from paddle_sandbox.nodes.networks import Network
 
     network = Network()
     await network.open()
     command = [bwrap, "--unshare-user", "--unshare-pid", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
-    async with network.join() as link:
-        return await link.namespace.call(lambda: subprocess.call(command))
+    async with network.join() as pod_network:
+        return await pod_network.namespace.call(lambda: subprocess.call(command))
 
 
 if __name__ == "__main__":
     linux_namespaces.become_init()
-    sys.exit(asyncio.run(_try(sys.argv[1])))
+    sys.exit(asyncio.run(_run_trial_pod(sys.argv[1])))

@@ -1,4 +1,4 @@
-"""The one route of a kubelet that the nodes serve: a container's log, for the API server alone."""
+"""Serves the kubelet's route for container logs, to the API server only. No other route is supported."""
 
 import ssl
 import sys
@@ -11,23 +11,23 @@ from aiohttp import web
 from paddle_core.kube.informer import Key
 from paddle_sandbox.folders import Folder
 from paddle_sandbox.nodes import logs
-from paddle_sandbox.nodes.pod_worker import Run
+from paddle_sandbox.nodes.pod_worker import PodWorker
 
 
-async def serve(folder: Folder, port: int, find: Callable[[Key], Run | None]) -> None:
+async def serve(folder: Folder, port: int, find: Callable[[Key], PodWorker | None]) -> None:
     async def log(request: web.Request) -> web.StreamResponse:
         name = request.match_info["pod"]
-        if not (run := find((request.match_info["namespace"], name))):
+        if not (worker := find((request.match_info["namespace"], name))):
             raise web.HTTPNotFound(text=f'pod "{name}" does not exist')
         container = f'container "{request.match_info["container"]}" in pod "{name}"'
         if request.query.get("previous") == "true":
             raise web.HTTPBadRequest(text=f"previous terminated {container} not found")
-        if not run.log.path.exists():
-            why = "is not available" if run.ended else f"is waiting to start: {run.status.waiting}"
+        if not worker.log.path.exists():
+            why = "is not available" if worker.ended else f"is waiting to start: {worker.status.waiting}"
             raise web.HTTPBadRequest(text=f"{container} {why}")
-        return await _send(request, run)
+        return await _stream_log(request, worker)
 
-    async def other(request: web.Request) -> web.StreamResponse:
+    async def unsupported(request: web.Request) -> web.StreamResponse:
         raise web.HTTPBadRequest(text="the sandbox's nodes serve logs only: no exec, attach or port-forward")
 
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=folder.secret("nodes-ca.crt"))
@@ -35,19 +35,19 @@ async def serve(folder: Folder, port: int, find: Callable[[Key], Run | None]) ->
     tls.verify_mode = ssl.CERT_REQUIRED
     app = web.Application()
     app.router.add_get("/containerLogs/{namespace}/{pod}/{container}", log)
-    app.router.add_route("*", "/{path:.*}", other)
+    app.router.add_route("*", "/{path:.*}", unsupported)
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", port, ssl_context=tls).start()
 
 
-async def _send(request: web.Request, run: Run) -> web.StreamResponse:
-    """The API server has checked the options."""
+async def _stream_log(request: web.Request, worker: PodWorker) -> web.StreamResponse:
+    """Streams the log as the query asks. The API server has already validated the query."""
     query = request.query
     follow, timestamps = query.get("follow") == "true", query.get("timestamps") == "true"
     tail = int(query["tailLines"]) if "tailLines" in query else None
-    room = int(query.get("limitBytes", sys.maxsize))
-    since, at_start = b"", True
+    bytes_left = int(query.get("limitBytes", sys.maxsize))
+    since, at_line_start = b"", True
     if "sinceTime" in query:
         since = logs.stamp(datetime.fromisoformat(query["sinceTime"]))
     elif "sinceSeconds" in query:
@@ -56,17 +56,17 @@ async def _send(request: web.Request, run: Run) -> web.StreamResponse:
     response = web.StreamResponse(headers={"Content-Type": "text/plain"})
     await response.prepare(request)
     with suppress(ConnectionError, FileNotFoundError):
-        async with aclosing(run.log.read(lambda: follow and not run.ended)) as batches:
+        async with aclosing(worker.log.read(lambda: follow and not worker.ended)) as batches:
             async for batch in batches:
                 records = batch if tail is None else batch[max(0, len(batch) - tail) :]
                 tail = None
                 pieces = []
-                for record in (each for each in records if each >= since):
-                    # As a kubelet does, it stamps a long line once, and not each of its parts.
-                    pieces.append(logs.text_of(record, timestamps=timestamps and at_start))
-                    at_start = pieces[-1].endswith(b"\n")
+                for record in (record for record in records if record >= since):
+                    # As in a kubelet, a long line gets one timestamp, and not one for each of its parts.
+                    pieces.append(logs.record_text(record, timestamps=timestamps and at_line_start))
+                    at_line_start = pieces[-1].endswith(b"\n")
                 text = b"".join(pieces)
-                await response.write(text[:room])
-                if (room := room - len(text)) <= 0:
+                await response.write(text[:bytes_left])
+                if (bytes_left := bytes_left - len(text)) <= 0:
                     break
     return response

@@ -1,4 +1,4 @@
-"""Entering namespaces. Python's own `os.unshare` needs 3.12."""
+"""Enters Linux namespaces through libc, because `os.unshare` needs Python 3.12."""
 
 import ctypes
 import os
@@ -7,7 +7,7 @@ import signal
 import sys
 from pathlib import Path
 
-from paddle_sandbox.tether import PR_SET_PDEATHSIG
+from paddle_sandbox.die_with_parent import PR_SET_PDEATHSIG
 
 # From <linux/sched.h> and <linux/mount.h>.
 NEW_MOUNTS, NEW_USERS, NEW_PIDS, NEW_NETWORK = 0x20000, 0x10000000, 0x20000000, 0x40000000
@@ -21,10 +21,10 @@ def unshare(flags: int) -> None:
 
 
 def become_init() -> None:
-    """Returns in a child that is root of a new user namespace and PID 1 of a new PID namespace.
+    """Forks, and returns in a child that is root of a new user namespace and PID 1 of a new PID namespace.
 
-    The first lets it make networks. The second makes the kernel end every pod when it ends, however that
-    happens. It stays on the host's network. The caller must have no threads yet.
+    As root there, the child can create networks. Because it is PID 1, the kernel kills every pod when it
+    ends for any reason. The child stays on the host's network. The caller must not have started a thread.
     """
     user, group = os.geteuid(), os.getegid()
     unshare(NEW_USERS | NEW_PIDS | NEW_MOUNTS)
@@ -33,7 +33,8 @@ def become_init() -> None:
     parent_gone, parent_lives = os.pipe()
     if child := os.fork():
         for number in (signal.SIGTERM, signal.SIGINT):
-            # PID 1 ignores other signals until it has a handler, and it has nothing to save.
+            # The child gets SIGKILL: PID 1 ignores a signal that it has no handler for, and it has no
+            # state to save.
             signal.signal(number, lambda *_: os.kill(child, signal.SIGKILL))
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         os._exit(status if status >= 0 else 128 - status)

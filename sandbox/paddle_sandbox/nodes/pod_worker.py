@@ -1,4 +1,4 @@
-"""One pod's life on a node, from its arrival to its removal."""
+"""Runs one pod, from when it is bound to a node until it is deleted."""
 
 import asyncio
 import logging
@@ -14,26 +14,24 @@ from pathlib import Path
 from kubernetes.utils.quantity import parse_quantity
 
 from paddle_core.kube.api import Api, ApiError, Object, UnreachableError
-from paddle_sandbox.nodes import bubblewrap, container_env, pod_admission, pod_status, volumes
-from paddle_sandbox.nodes.bubblewrap import Launch, PodFolder
-from paddle_sandbox.nodes.containers import Container
+from paddle_sandbox.nodes import containers, pod_spec, pod_status, volumes
+from paddle_sandbox.nodes.containers import BubblewrapCommand, Container, PodFolder
 from paddle_sandbox.nodes.images import Image
-from paddle_sandbox.nodes.logs import Log
-from paddle_sandbox.nodes.networks import Link, Network
-from paddle_sandbox.nodes.pod_status import Exit, Status
-from paddle_sandbox.nodes.start_errors import NotYetError, StartError
-from paddle_sandbox.nodes.status_reporter import Reporter
+from paddle_sandbox.nodes.logs import ContainerLog
+from paddle_sandbox.nodes.networks import Network, PodNetwork
+from paddle_sandbox.nodes.pod_spec import MissingDependencyError, StartError
+from paddle_sandbox.nodes.pod_status import ContainerExit, PodStatus, StatusReporter
 
 logger = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.1
 _RETRY_SECONDS = 0.5
-_MESSAGE_BYTES = 4096  # What a kubelet reads of a termination message file.
+_MESSAGE_BYTES = 4096  # A kubelet reads this much of a termination message file.
 
 
 @dataclass(frozen=True)
-class Machine:
-    """What all pods share."""
+class NodeRuntime:
+    """The things that all pod workers share."""
 
     api: Api
     network: Network
@@ -42,18 +40,18 @@ class Machine:
     pods: Path
 
 
-class Run:
-    def __init__(self, machine: Machine, pod: Object, write_hosts: Callable[[], None]) -> None:
+class PodWorker:
+    def __init__(self, runtime: NodeRuntime, pod: Object, write_hosts: Callable[[], None]) -> None:
         self.pod = pod
-        self.folder = PodFolder(machine.pods / pod["metadata"]["uid"])
-        self.log = Log(self.folder.log)
-        self.status = Status(address=pod["status"].get("podIP"))
-        self.address: str | None = None  # Only while it is on the network.
+        self.folder = PodFolder(runtime.pods / pod["metadata"]["uid"])
+        self.log = ContainerLog(self.folder.log)
+        self.status = PodStatus(address=pod["status"].get("podIP"))
+        self.address: str | None = None  # This is set only while the pod is on the network.
         self.ended = pod["status"]["phase"] in ("Succeeded", "Failed")
-        self._machine = machine
+        self._runtime = runtime
         self._write_hosts = write_hosts
-        self._spec: Object = pod["spec"]["containers"][0]
-        self._reporter = Reporter(machine.api, lambda: self.pod)
+        self._container_spec: Object = pod["spec"]["containers"][0]
+        self._reporter = StatusReporter(runtime.api, lambda: self.pod)
         self._arrived = time.monotonic()
         self._kill_at = math.inf
         self._deleted = asyncio.Event()
@@ -61,7 +59,7 @@ class Run:
         self.update(pod)
 
     def update(self, pod: Object | None) -> None:
-        """None says that the API server no longer has the pod."""
+        """Takes the latest version of the pod, or None if the API server no longer has it."""
         if pod is None:
             self._gone.set()
             self._deleted.set()
@@ -73,56 +71,56 @@ class Run:
             self._stop_within(pod["metadata"].get("deletionGracePeriodSeconds", 0))
         if self.address:
             try:
-                volumes.write_fields(pod, self.folder.volumes)
+                volumes.write_downward_api(pod, self.folder.volumes)
             except OSError as error:
                 logger.warning("updating the volumes of %s: %s", pod["metadata"]["name"], error)
 
-    async def live(self) -> None:
+    async def run(self) -> None:
         if not self.ended:
             reporting = asyncio.create_task(self._reporter.run())
             try:
-                end = await self._execute()
+                container_exit = await self._start_and_wait()
             except (StartError, OSError) as error:
-                end = Exit(128, "StartError", str(error))
-            except Exception as error:  # One pod must not take the others down.
+                container_exit = ContainerExit(128, "StartError", str(error))
+            except Exception as error:  # An error in one pod must not stop the others.
                 logger.exception("running %s", self.pod["metadata"]["name"])
-                end = pod_status.lost(f"The sandbox's node failed: {error!r}")
+                container_exit = pod_status.unknown_exit(f"The sandbox's node failed: {error!r}")
             self.ended, self.address = True, None
             self._write_hosts()
-            self._report(replace(self.status, exit=end))
+            self._report(replace(self.status, exit=container_exit))
             await reporting
         await asyncio.to_thread(shutil.rmtree, self.folder.scratch, ignore_errors=True)
         await self._deleted.wait()
         if not self._gone.is_set():
-            await self._reporter.release()
+            await self._reporter.finish_deletion()
         await self._gone.wait()
         await asyncio.to_thread(shutil.rmtree, self.folder.root, ignore_errors=True)
 
-    async def _execute(self) -> Exit:
+    async def _start_and_wait(self) -> ContainerExit:
         if self.log.path.exists() or self.pod["status"]["phase"] == "Running":
             state = self.pod["status"].get("containerStatuses", [{}])[0].get("state", {})
             self.status = replace(self.status, started_at=state.get("running", {}).get("startedAt"))
             return self._fail("NodeRestarted", "The sandbox's nodes stopped while the pod was running.")
-        if refusal := pod_admission.refusal(self.pod):
-            return replace(self._fail("Unsupported", refusal), code=128, reason="StartError")
-        async with self._machine.network.join() as link:
-            self.address = link.address
-            self.status = replace(self.status, address=link.address)
+        if message := pod_spec.unsupported_message(self.pod):
+            return replace(self._fail("Unsupported", message), code=128, reason="StartError")
+        async with self._runtime.network.join() as pod_network:
+            self.address = pod_network.address
+            self.status = replace(self.status, address=pod_network.address)
             self._write_hosts()
-            if launch := await self._prepare(link):
-                return await self._run(launch, link)
-        return pod_status.lost("The pod was stopped before its container started.")
+            if launch := await self._prepare(pod_network):
+                return await self._run_container(launch, pod_network)
+        return pod_status.unknown_exit("The pod was stopped before its container started.")
 
-    async def _prepare(self, link: Link) -> Launch | None:
-        api, image = self._machine.api, self._machine.image
-        while not self._stopping():
+    async def _prepare(self, pod_network: PodNetwork) -> BubblewrapCommand | None:
+        api, image = self._runtime.api, self._runtime.image
+        while not self._should_stop():
             try:
-                volumes.write_fields(self.pod, self.folder.volumes)
+                volumes.write_downward_api(self.pod, self.folder.volumes)
                 mounts = await volumes.mounts(api, self.pod, self.folder.volumes)
-                variables = await container_env.resolve(api, self.pod, link.address)
-                if not self._stopping():
-                    return bubblewrap.prepare(self.pod, self.folder, image, mounts, variables)
-            except NotYetError as error:
+                variables = await pod_spec.resolve_env(api, self.pod, pod_network.address)
+                if not self._should_stop():
+                    return containers.prepare_command(self.pod, self.folder, image, mounts, variables)
+            except MissingDependencyError as error:
                 self._report(replace(self.status, waiting=error.reason, waiting_message=str(error)))
             except (ApiError, UnreachableError) as error:
                 logger.warning("preparing %s: %s", self.pod["metadata"]["name"], error)
@@ -131,57 +129,68 @@ class Run:
                     await self._deleted.wait()
         return None
 
-    async def _run(self, launch: Launch, link: Link) -> Exit:
-        container = Container(self._machine.bwrap, self.log)
+    async def _run_container(self, launch: BubblewrapCommand, pod_network: PodNetwork) -> ContainerExit:
+        container = Container(self._runtime.bwrap, self.log)
         self.log.path.touch()
         self.status = replace(self.status, started_at=pod_status.now())
         out_of_memory = False
-        if await container.start(launch, link.namespace):
-            self._report(replace(self.status, ready="startupProbe" not in self._spec))
-            probing = asyncio.create_task(self._probe(link))
+        if await container.start(launch, pod_network.namespace):
+            self._report(replace(self.status, ready="startupProbe" not in self._container_spec))
+            probing = asyncio.create_task(self._probe(pod_network))
             out_of_memory = await self._supervise(container)
             probing.cancel()
         code = await container.ended
         if code is None:
-            raise StartError((await self.log.last_words()).strip())
+            raise StartError((await self.log.termination_message()).strip())
         with self.folder.message.open("rb") as file:
             message = file.read(_MESSAGE_BYTES).decode(errors="replace")
-        if code and not message and self._spec["terminationMessagePolicy"] == "FallbackToLogsOnError":
-            message = await self.log.last_words()
-        return Exit(code, "Completed" if code == 0 else "OOMKilled" if out_of_memory else "Error", message)
+        if (
+            code
+            and not message
+            and self._container_spec["terminationMessagePolicy"] == "FallbackToLogsOnError"
+        ):
+            message = await self.log.termination_message()
+        return ContainerExit(
+            code, "Completed" if code == 0 else "OOMKilled" if out_of_memory else "Error", message
+        )
 
     async def _supervise(self, container: Container) -> bool:
-        """Returns when the container has ended, and says whether that was for its memory."""
-        limit = int(parse_quantity(self._spec.get("resources", {}).get("limits", {}).get("memory", 0)))
-        asked = out_of_memory = False
+        """Waits for the container to end, and returns True if it was killed for using too much memory."""
+        limit = int(
+            parse_quantity(self._container_spec.get("resources", {}).get("limits", {}).get("memory", 0))
+        )
+        sigterm_sent = out_of_memory = False
         while not container.ended.done():
-            out_of_memory = out_of_memory or bool(limit and container.exceeds(limit))
+            out_of_memory = out_of_memory or bool(limit and container.exceeds_memory(limit))
             if out_of_memory or time.monotonic() >= self._kill_at:
                 container.send(signal.SIGKILL)
-            elif self._stopping() and not asked:
+            elif self._should_stop() and not sigterm_sent:
                 container.send(signal.SIGTERM)
-                asked = True
+                sigterm_sent = True
             await asyncio.wait([container.ended], timeout=_TICK_SECONDS)
         return out_of_memory
 
-    async def _probe(self, link: Link) -> None:
-        """Asks more often than the probe's period, but gives up no sooner than a kubelet would."""
-        if not (probe := self._spec.get("startupProbe")):
+    async def _probe(self, pod_network: PodNetwork) -> None:
+        """Runs the startup probe more often than its period, but gives up no sooner than a kubelet would."""
+        if not (probe := self._container_spec.get("startupProbe")):
             return
-        named = {port.get("name"): port["containerPort"] for port in self._spec.get("ports", [])}
-        port = named.get(probe["tcpSocket"]["port"], probe["tcpSocket"]["port"])
+        named_ports = {
+            port.get("name"): port["containerPort"] for port in self._container_spec.get("ports", [])
+        }
+        port = named_ports.get(probe["tcpSocket"]["port"], probe["tcpSocket"]["port"])
         await asyncio.sleep(probe.get("initialDelaySeconds", 0))
         deadline = time.monotonic() + probe["failureThreshold"] * probe["periodSeconds"]
         while time.monotonic() < deadline:
-            if isinstance(port, int) and await self._machine.network.accepts(link.address, port):
+            if isinstance(port, int) and await self._runtime.network.accepts(pod_network.address, port):
                 self._report(replace(self.status, ready=True))
                 return
             await asyncio.sleep(_TICK_SECONDS)
         self._stop_within(self.pod["spec"]["terminationGracePeriodSeconds"])
 
-    def _stopping(self) -> bool:
-        allowed = self.pod["spec"].get("activeDeadlineSeconds", math.inf)
-        if self._kill_at == math.inf and time.monotonic() - self._arrived > allowed:
+    def _should_stop(self) -> bool:
+        """Says whether the pod is being stopped, and starts to stop it if its active deadline has passed."""
+        deadline_seconds = self.pod["spec"].get("activeDeadlineSeconds", math.inf)
+        if self._kill_at == math.inf and time.monotonic() - self._arrived > deadline_seconds:
             self._fail("DeadlineExceeded", "Pod was active on the node longer than the specified deadline")
             self._stop_within(self.pod["spec"]["terminationGracePeriodSeconds"])
         return self._kill_at < math.inf
@@ -189,10 +198,10 @@ class Run:
     def _stop_within(self, seconds: float) -> None:
         self._kill_at = min(self._kill_at, time.monotonic() + seconds)
 
-    def _fail(self, reason: str, message: str) -> Exit:
+    def _fail(self, reason: str, message: str) -> ContainerExit:
         self.status = replace(self.status, reason=reason, message=message)
-        return pod_status.lost(message)
+        return pod_status.unknown_exit(message)
 
-    def _report(self, status: Status) -> None:
+    def _report(self, status: PodStatus) -> None:
         self.status = status
-        self._reporter.offer(status)
+        self._reporter.report(status)

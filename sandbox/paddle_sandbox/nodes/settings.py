@@ -1,20 +1,20 @@
-"""What the user chooses about the nodes."""
+"""The user's settings for the nodes."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
-# Marks the Node objects that the sandbox made.
+# This label marks the Node objects that the sandbox created.
 LABEL = "paddlepaddle.org/sandbox-node"
 
 
 @dataclass(frozen=True)
 class NodeSettings:
-    """`cpus` and `gpus` are what each node advertises, whatever the machine has."""
+    """`cpus` and `gpus` are what each node advertises, however many the machine really has."""
 
     count: int = 2
     cpus: int = 8
     gpus: int = 0
-    python: Path | None = None  # What `python` is in a pod. None is the sandbox's own.
+    python: Path | None = None  # The pods' Python. None means the Python that runs the sandbox.
 
     @property
     def names(self) -> list[str]:

@@ -13,7 +13,7 @@ from paddle_sandbox.nodes import logs
 def log(tmp_path, monkeypatch):
     monkeypatch.setattr(logs, "FILE_BYTES", 100)
     (tmp_path / "log").touch()
-    return logs.Log(tmp_path / "log")
+    return logs.ContainerLog(tmp_path / "log")
 
 
 async def write(log, numbers):
@@ -24,7 +24,7 @@ async def write(log, numbers):
 
 
 async def lines(batches):
-    return b"".join([logs.text_of(record) async for batch in batches for record in batch]).splitlines(
+    return b"".join([logs.record_text(record) async for batch in batches for record in batch]).splitlines(
         keepends=True
     )
 
@@ -47,7 +47,7 @@ async def test_a_follower_gets_every_line_however_often_the_log_rotates(log):
 
 
 async def test_a_follower_that_falls_too_far_behind_is_told_of_the_gap(log, monkeypatch):
-    monkeypatch.setattr(logs, "_HELD_FILES", 3)
+    monkeypatch.setattr(logs, "_MAX_UNREAD_FILES", 3)
     assert await follow_from_behind(log, 40) == [*numbered(range(6)), job_logs.GAP, b"39\n"]
 
 
@@ -75,4 +75,4 @@ async def test_a_progress_bar_is_written_before_its_line_ends(log):
             pass
     output.feed_eof()
     await recording
-    assert [logs.text_of(record) for record in batch] == [b"\r10%"]
+    assert [logs.record_text(record) for record in batch] == [b"\r10%"]

@@ -1,6 +1,6 @@
-"""`python tether.py PARENT COMMAND...` becomes COMMAND, which the kernel kills when PARENT ends.
+"""`python die_with_parent.py PARENT COMMAND...` executes COMMAND, which the kernel kills when PARENT ends.
 
-A script rather than a `preexec_fn`, which can deadlock in a parent that has threads.
+This is a script because a `preexec_fn` can deadlock in a parent that has threads.
 """
 
 import ctypes
@@ -14,7 +14,7 @@ if __name__ == "__main__":
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != int(sys.argv[1]):
         sys.exit("the parent process has already ended")
-    # Python ignores this signal at start-up, and exec would pass that on.
+    # Python ignores this signal at start-up, and COMMAND would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         os.execv(sys.argv[2], sys.argv[2:])

@@ -1,4 +1,4 @@
-"""The sandbox's three accounts, and keeping their kubeconfigs in working order."""
+"""Creates the sandbox's three accounts, and keeps their kubeconfigs working."""
 
 import hashlib
 import json
@@ -13,15 +13,15 @@ from paddle_sandbox.errors import SandboxError
 from paddle_sandbox.folders import write_private
 from paddle_sandbox.processes import Report, python_command
 
-# The admin comes first, and makes the others.
-PEOPLE = ("admin", "alice", "bob")
+# The admin comes first, because the admin creates the other accounts.
+USERS = ("admin", "alice", "bob")
 
-# A token that would expire in the middle of the day's work counts as expired.
+# A token is renewed if it expires within a day, so that it does not expire during the day's work.
 MARGIN_SECONDS = 24 * 3600
 
 
 def set_up(cluster: Cluster, report: Report) -> None:
-    for name in PEOPLE:
+    for name in USERS:
         token = _point_at_proxy(cluster, name)
         if name not in cluster.state.accounts:
             _add(cluster, name)
@@ -29,26 +29,27 @@ def set_up(cluster: Cluster, report: Report) -> None:
         try:
             _renew(cluster, name, token, report)
         except SandboxError as error:
-            # The cluster is sound, and it may be just as its admin wants it.
+            # This does not fail `up`: the cluster works, and its admin may have disabled the account.
             report(f"{name}.kubeconfig was not renewed: {error}")
 
 
 def _add(cluster: Cluster, name: str) -> None:
-    # The account exists already if an earlier start was cut short at this point.
-    _write_kubeconfig(cluster, name, is_new=_account(cluster, name) is None)
-    if account := _account(cluster, name):
+    # The account exists already if an earlier start was interrupted at this point.
+    _write_kubeconfig(cluster, name, is_new=_find_account(cluster, name) is None)
+    if account := _find_account(cluster, name):
         cluster.state.accounts[name] = account.id
         cluster.state.save(cluster.folder.state)
 
 
 def _renew(cluster: Cluster, name: str, token: str, report: Report) -> None:
-    account = _account(cluster, name)
+    account = _find_account(cluster, name)
     if account is None or account.state == "removing":
         raise SandboxError("the account was removed")
     if account.state == "disabled":
         raise SandboxError("the account is disabled")
     digest = hashlib.sha256(token.encode()).hexdigest()
-    if any(each.sha256 == digest and each.expires > time.time() + MARGIN_SECONDS for each in account.tokens):
+    valid_until = time.time() + MARGIN_SECONDS
+    if any(stored.sha256 == digest and stored.expires > valid_until for stored in account.tokens):
         return
     if account.id != cluster.state.accounts[name]:
         raise SandboxError("the account was removed, and the present one of that name is not the sandbox's")
@@ -56,7 +57,7 @@ def _renew(cluster: Cluster, name: str, token: str, report: Report) -> None:
     report(f"{name}.kubeconfig has a new token")
 
 
-def _account(cluster: Cluster, name: str) -> Account | None:
+def _find_account(cluster: Cluster, name: str) -> Account | None:
     reply = cluster.call("kube-apiserver", accounts.secret_path(name))
     if reply.status == 404:
         return None
@@ -84,7 +85,7 @@ def _write_kubeconfig(cluster: Cluster, name: str, *, is_new: bool) -> None:
 
 
 def _point_at_proxy(cluster: Cluster, name: str) -> str:
-    """Corrects the kubeconfig if the proxy has moved. Returns its token, or "" if there is none to read."""
+    """Corrects the kubeconfig if the proxy's port has changed. Returns its token, or "" if it has none."""
     path = cluster.folder.kubeconfig(name)
     try:
         config = yaml.safe_load(path.read_text())
