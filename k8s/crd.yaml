@@ -92,7 +92,7 @@ spec:
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
               framework:
-                description: 'Which framework''s environment variables tell the processes about each other. Default: paddle.'
+                description: 'The framework whose environment variables the pods get, so that the processes can find each other. Default: paddle.'
                 type: string
                 enum:
                 - paddle
@@ -122,7 +122,7 @@ spec:
                 description: 'Whether the job starts again after a failure. Default: true when trainer.max-instance is above min-instance or backoffLimit is set, else false.'
                 type: boolean
               resizePolicy:
-                description: 'Live: trainers above rank 0 leave, join and are replaced while the rest go on, as asynchronous training allows. Restart: any change restarts the whole job, as synchronous training needs. Default: Live for a paddle job with parameter servers, else Restart.'
+                description: 'Live: trainers above rank 0 leave, join and are replaced while the others keep running, as asynchronous training allows. Restart: any change restarts the whole job, as synchronous training needs. Default: Live for a paddle job with parameter servers, else Restart.'
                 type: string
                 enum:
                 - Live
@@ -164,7 +164,7 @@ spec:
                     type: object
                     properties:
                       requests:
-                        description: 'What each pod is promised, and what counts against the quota. Default: the limit, or else 1 CPU and 1Gi.'
+                        description: 'The resources that are reserved for each pod, and that count against the quota. Default: the limit, or else 1 CPU and 1Gi.'
                         type: object
                         properties:
                           cpu:
@@ -220,7 +220,7 @@ spec:
                     type: object
                     properties:
                       requests:
-                        description: 'What each pod is promised, and what counts against the quota. Default: the limit, or else 1 CPU and 1Gi.'
+                        description: 'The resources that are reserved for each pod, and that count against the quota. Default: the limit, or else 1 CPU and 1Gi.'
                         type: object
                         properties:
                           cpu:
@@ -264,7 +264,7 @@ spec:
                     type: object
                     properties:
                       requests:
-                        description: 'What each pod is promised, and what counts against the quota. Default: the limit, or else 1 CPU and 1Gi.'
+                        description: 'The resources that are reserved for each pod, and that count against the quota. Default: the limit, or else 1 CPU and 1Gi.'
                         type: object
                         properties:
                           cpu:
@@ -316,7 +316,7 @@ spec:
                       maxLength: 32768
                       pattern: ^[^\x00]*$
                     valueFrom:
-                      description: Takes the value from somewhere else.
+                      description: Takes the value from a job secret.
                       type: object
                       required:
                       - secretKeyRef
@@ -334,7 +334,7 @@ spec:
                               maxLength: 200
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             key:
-                              description: The key within it.
+                              description: The key in that job secret.
                               type: string
                               maxLength: 253
                               pattern: ^[-A-Za-z0-9_][-._A-Za-z0-9]*$
@@ -348,7 +348,7 @@ spec:
                   maxLength: 63
                   pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
               tolerations:
-                description: Taints that this job's pods put up with. The admin lists the ones that you may use.
+                description: Taints that this job's pods tolerate. The admin lists the ones that you may use.
                 type: array
                 maxItems: 32
                 items:
@@ -384,7 +384,7 @@ spec:
                 description: 'True removes the job''s pods and keeps the job. False starts it again. Default: false.'
                 type: boolean
               kill:
-                description: 'True ends the job for good and keeps it as history. It cannot be undone. Default: false.'
+                description: 'True ends the job permanently and keeps it as history. It cannot be undone. Default: false.'
                 type: boolean
               backoffLimit:
                 description: 'How many times the job starts again after its code fails. Default: 3 for a fault-tolerant job, else 0.'
@@ -392,26 +392,26 @@ spec:
                 minimum: 0
                 maximum: 1000
               startDeadlineSeconds:
-                description: 'The job fails if its code is not running this long after its pods were made, as with an image that cannot be pulled. Waiting for quota or nodes does not count. Default: 1800.'
+                description: 'The job fails if its code has not started this many seconds after its pods were created, for example because the image cannot be pulled. Waiting for quota or nodes does not count. Default: 1800.'
                 type: integer
                 minimum: 1
                 maximum: 31622400
               activeDeadlineSeconds:
-                description: 'The job fails once it has run this long in all. Time spent waiting or suspended does not count. Default: the admin''s limit, if any.'
+                description: 'The job fails once it has run for this many seconds in total. Time spent waiting or suspended does not count. Default: the admin''s limit, if any.'
                 type: integer
                 minimum: 1
                 maximum: 31622400
               ttlSecondsAfterFinished:
-                description: 'The job is deleted this long after it ends. Its kept logs stay. Default: never.'
+                description: 'The job is deleted this many seconds after it ends. Its archived logs stay. Default: never.'
                 type: integer
                 minimum: 0
                 maximum: 316224000
           status:
-            description: What is happening. Only the controller writes this.
+            description: The job's current state. Only the controller writes this.
             type: object
             properties:
               phase:
-                description: Where the job is in its life.
+                description: The job's phase.
                 type: string
                 enum:
                 - Pending
@@ -428,43 +428,43 @@ spec:
                 description: How many trainers are running.
                 type: integer
               reason:
-                description: The message in one word, for programs.
+                description: Why the job is in this phase, as one word for programs to read.
                 type: string
               attempt:
                 description: How many times the job has been given a set of pods.
                 type: integer
               retries:
-                description: How many of its backoffLimit the job has used.
+                description: How many of the retries that backoffLimit allows the job has used.
                 type: integer
               startTime:
-                description: When its code first began.
+                description: When the job's code first started.
                 type: string
                 format: date-time
               completionTime:
-                description: When it ended.
+                description: When the job ended.
                 type: string
                 format: date-time
               logs:
-                description: The folder in which its pods' logs are kept.
+                description: The folder in which the pods' logs are archived.
                 type: string
               lastFailure:
                 description: The first pod to fail, in the last attempt that failed.
                 type: object
                 properties:
                   pod:
-                    description: Its name.
+                    description: The pod's name.
                     type: string
                   exitCode:
-                    description: Its exit code.
+                    description: The pod's exit code.
                     type: integer
                   reason:
-                    description: The container runtime's word for it, such as Error or OOMKilled.
+                    description: The reason that the container runtime gave, such as Error or OOMKilled.
                     type: string
                   lastLines:
-                    description: The end of its log.
+                    description: The end of the pod's log.
                     type: string
               conditions:
-                description: One for each phase that the job has been in, other than Pending, and Finished for any ending.
+                description: There is a condition for each phase that the job has been in, except Pending. The condition Finished is true once the job has ended in any way.
                 type: array
                 items:
                   description: A condition.
@@ -477,17 +477,17 @@ spec:
                       description: True or False.
                       type: string
                     reason:
-                      description: Why, in one word.
+                      description: The reason for the condition, in one word.
                       type: string
                     message:
-                      description: Why, in a sentence.
+                      description: The reason for the condition, in a sentence.
                       type: string
                     lastTransitionTime:
-                      description: When its status last changed.
+                      description: When the condition's status last changed.
                       type: string
                       format: date-time
               sizes:
-                description: Each change in how many trainers were running, oldest first. Past 100, the briefest are left out.
+                description: Each change in how many trainers were running, oldest first. Beyond 100 changes, the sizes that lasted the shortest time are dropped.
                 type: array
                 items:
                   description: A change.
@@ -497,45 +497,45 @@ spec:
                   - trainers
                   properties:
                     time:
-                      description: When it happened.
+                      description: When the size changed.
                       type: string
                       format: date-time
                     trainers:
-                      description: How many ran from then on.
+                      description: How many trainers ran from then on.
                       type: integer
                       minimum: 0
               observedGeneration:
-                description: The version of the spec that this status is about.
+                description: The generation of the spec that this status describes.
                 type: integer
               runSeconds:
-                description: How long it ran in the attempts that have ended.
+                description: How long the job ran in the attempts that have ended.
                 type: integer
               runLimitSeconds:
-                description: The admin's limit on its run time when it was let in.
+                description: The admin's limit on run time when the job was admitted.
                 type: integer
               minTrainers:
-                description: The last minimum that the admin's limit allowed. A tightened limit does not lower it.
+                description: The last min-instance that the admin's limit allowed. Tightening the limit does not lower it.
                 type: integer
                 minimum: 0
                 maximum: 10000
               nextTrainers:
-                description: The most trainers that its next attempt starts with, unless its minimum is more.
+                description: The most trainers that the next attempt starts with, unless the job's minimum is higher.
                 type: integer
                 minimum: 0
                 maximum: 10000
               elastic:
-                description: It has run with max-instance above min-instance, and so stays fault-tolerant by default.
+                description: True if the job has run with max-instance above min-instance. It then stays fault-tolerant by default.
                 type: boolean
               waitingSince:
-                description: When it last joined the queue, if that was after its creation.
+                description: When the job last joined the queue, if that was after its creation.
                 type: string
                 format: date-time
               notBefore:
-                description: It will not start again before this time.
+                description: The job will not start again before this time.
                 type: string
                 format: date-time
               current:
-                description: The controller's record of the attempt under way. A job holds resources only while it has one.
+                description: The controller's record of the current attempt. A job holds resources only while this is set.
                 type: object
                 properties:
                   trainers:
@@ -544,16 +544,16 @@ spec:
                     minimum: 0
                     maximum: 10000
                   pservers:
-                    description: How many parameter servers it has.
+                    description: How many parameter servers the attempt has.
                     type: integer
                     minimum: 0
                     maximum: 10000
                   admitTime:
-                    description: When it was let in.
+                    description: When the attempt was admitted.
                     type: string
                     format: date-time
                   startTime:
-                    description: When its trainers were told to begin.
+                    description: When the attempt's trainers were told to start.
                     type: string
                     format: date-time
                   succeeded:
@@ -563,7 +563,7 @@ spec:
                       description: A rank.
                       type: integer
                   vacant:
-                    description: Ranks below the highest that the attempt does not have.
+                    description: 'The gaps in the attempt''s ranks: those below the highest rank that have no trainer.'
                     type: array
                     maxItems: 10000
                     items:
@@ -572,7 +572,7 @@ spec:
                       minimum: 1
                       maximum: 10000
                   joining:
-                    description: Ranks that wait for a pod while the rest go on.
+                    description: Ranks that are waiting for a replacement pod while the other trainers keep running.
                     type: array
                     maxItems: 10000
                     items:
@@ -585,14 +585,14 @@ spec:
                           minimum: 0
                           maximum: 10000
                         notBefore:
-                          description: Its pod is not made before this time.
+                          description: The replacement pod is not created before this time.
                           type: string
                           format: date-time
                         replaces:
                           description: The UID of the pod that had the rank.
                           type: string
                   heldUntil:
-                    description: It gets no more extras before this time.
+                    description: The job gets no more extra trainers before this time.
                     type: string
                     format: date-time
                   failTime:
@@ -600,7 +600,7 @@ spec:
                     type: string
                     format: date-time
                   ending:
-                    description: What the job becomes once its pods have stopped.
+                    description: The phase that the job enters once its pods have stopped.
                     type: object
                     properties:
                       phase:
@@ -620,10 +620,10 @@ spec:
                         description: The message.
                         type: string
                       trainers:
-                        description: How many trainers room is kept for, when it restarts to change size.
+                        description: How many trainers the scheduler reserves resources for, when the job restarts to change its size.
                         type: integer
                         minimum: 0
                         maximum: 10000
                       pauseSeconds:
-                        description: How long it then waits.
+                        description: How long the job waits before its next attempt.
                         type: integer

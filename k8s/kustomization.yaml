@@ -1,4 +1,4 @@
-# Your settings go in site/. The sandbox installs the files below, and none of the folders.
+# Your settings go in site/. The sandbox installs only the files listed below, and not the folders.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 components:

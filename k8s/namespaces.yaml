@@ -1,4 +1,4 @@
-# The proxy, the accounts and the policy.
+# This namespace holds the proxy, the accounts and the policy.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -7,7 +7,7 @@ metadata:
     pod-security.kubernetes.io/enforce: restricted
     pod-security.kubernetes.io/warn: restricted
 ---
-# The controller lives apart: whoever may write Secrets in a namespace can get a token for any
+# The controller has its own namespace. Anyone who may write Secrets in a namespace can get a token for any
 # ServiceAccount in it, and the proxy writes Secrets in paddle-system.
 apiVersion: v1
 kind: Namespace

@@ -2,7 +2,8 @@ apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
   name: paddle-extra
-# Below every pod that names no class, and below the -10 under which the cluster autoscaler adds no node.
+# This is lower than the priority of a pod with no class. It is also lower than -10, so the cluster
+# autoscaler adds no node for these pods.
 value: -100
 preemptionPolicy: Never
-description: A TrainingJob's trainers above its minimum. They give way to any other pod, and push none aside.
+description: A TrainingJob's trainers above its minimum. Any other pod can preempt them, and they preempt none.

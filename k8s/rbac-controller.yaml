@@ -24,7 +24,7 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings]
     verbs: [list, watch, create, patch]
-  # A binding that names the wrong role can only be replaced.
+  # A binding's role cannot be changed, so a wrong binding must be deleted and created again.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings]
     resourceNames: [paddle-tenant, paddle-secret-writer, paddle-impersonator]
@@ -48,7 +48,7 @@ rules:
   - apiGroups: [""]
     resources: [events, configmaps]
     verbs: [create]
-  # Says which Secret holds each key of a job secret. It holds no values.
+  # This ConfigMap says which Secret holds each key of a job secret. It holds no values.
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [paddle-credentials]
@@ -68,7 +68,8 @@ metadata:
   name: paddle-controller
   namespace: paddle-system
 rules:
-  # Reads accounts, reports on each in an annotation, and deletes one once its namespace is gone.
+  # The controller reads accounts, annotates each with its status, and deletes a removed account's Secret
+  # once its namespace is gone.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [list, watch, patch, delete]

@@ -10,7 +10,7 @@ metadata:
   name: paddle-proxy
   namespace: paddle-system
 rules:
-  # Accounts and the policy.
+  # Accounts are stored as Secrets, and the policy as ConfigMaps.
   - apiGroups: [""]
     resources: [secrets, configmaps]
     verbs: [get, list, watch, create, update, delete]
@@ -33,11 +33,11 @@ kind: ClusterRole
 metadata:
   name: paddle-proxy
 rules:
-  # Puts the person's name in the API server's own audit log.
+  # This lets the proxy put the user's name in the API server's own audit log.
   - apiGroups: [authentication.k8s.io]
     resources: [userextras/paddle-user]
     verbs: [impersonate]
-  # The proxy reads the ceiling, so that discovery and `auth can-i` promise nothing above it.
+  # The proxy reads the tenants' role, so that discovery and `auth can-i` promise no more than it allows.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
     resourceNames: [paddle-tenant]
@@ -51,7 +51,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: paddle-p
 subjects:
   - {kind: ServiceAccount, name: paddle-proxy, namespace: paddle-system}
 ---
-# Reads across namespaces. It has no right to pods or events, which would open kube-system.
+# This identity lists across namespaces. It may not read pods or events, which would expose kube-system.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -1,4 +1,4 @@
-# The ceiling: the most that any policy can grant in a tenant's namespace. The controller binds it
+# This role is the most that any policy can grant in a tenant's namespace. The controller binds it
 # there to the ServiceAccount name paddle-tenant, which the proxy impersonates.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -21,8 +21,8 @@ rules:
     resources: [pods/exec, pods/portforward]
     verbs: [get, create]
 ---
-# The second identity in each tenant, for `paddlectl registry` and `paddlectl secret`. It has no get, list
-# or watch on Secrets, and no patch, whose answer would hold the stored data.
+# The proxy uses this role for `paddlectl registry` and `paddlectl secret`. It may not get, list or watch
+# Secrets. It may not patch them either, because the response to a patch holds the stored data.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -31,13 +31,14 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create, update, delete]
-  # The list of the Secrets that it made. A create by server-side apply carries the name.
+  # This ConfigMap lists the Secrets that the proxy created. `create` can be limited to one name here, because
+  # the proxy creates it by server-side apply, whose request names the object.
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [paddle-credentials]
     verbs: [get, create, patch]
 ---
-# Bound to the proxy in each tenant's namespace, and nowhere else.
+# This role is bound to the proxy in each tenant's namespace, and nowhere else.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -19,10 +19,10 @@ from tests.support.people import Person
 
 pytest_plugins = ["tests.support.frameworks"]
 
-# Five minor versions behind the server; Kubernetes itself promises only one.
+# This kubectl is five minor versions behind the server, although Kubernetes supports only one.
 OLD_KUBECTL = packages.PackageSet("old-kubectl", ("kubernetes-client ==1.29.4",))
 
-# The same examples on every run. `--hypothesis-profile=thorough` searches for new ones.
+# Hypothesis uses the same examples on every run. `--hypothesis-profile=thorough` searches for new ones.
 settings.register_profile("quick", max_examples=100, derandomize=True, deadline=None, database=None)
 settings.register_profile("thorough", max_examples=5000, derandomize=False, deadline=None)
 settings.load_profile("quick")
@@ -58,16 +58,16 @@ def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
 @pytest.fixture(autouse=True)
 def _no_leaked_tasks(request: pytest.FixtureRequest) -> None:
     if inspect.iscoroutinefunction(request.function):
-        request.getfixturevalue("_task_census")
+        request.getfixturevalue("_task_leak_check")
 
 
 @pytest_asyncio.fixture
-async def _task_census() -> AsyncIterator[None]:
-    """Set up before the test's other fixtures, so torn down after their servers have stopped."""
+async def _task_leak_check() -> AsyncIterator[None]:
+    """Is set up before the test's other fixtures, so that it is torn down after their servers stop."""
     before = asyncio.all_tasks()
     yield
     if leaked := asyncio.all_tasks() - before - {asyncio.current_task()}:
-        # One that was cancelled but not awaited is already on its way out.
+        # A task that was cancelled but not awaited gets a moment to finish.
         _, leaked = await asyncio.wait(leaked, timeout=0.2)
     if leaked:
         pytest.fail(f"the test left tasks running: {leaked}")
@@ -96,7 +96,7 @@ def _sandbox(root: Path, audit_log: Path, nodes: NodeSettings) -> Sandbox:
 
 @pytest.fixture(scope="session")
 def sandbox(tmp_path_factory: pytest.TempPathFactory, api_audit_log: Path) -> Iterator[Sandbox]:
-    """The shared cluster, with no nodes. A test that stops a part or edits the policy puts it back."""
+    """The shared cluster, with no nodes. A test that stops a component or edits the policy puts it back."""
     with _sandbox(tmp_path_factory.mktemp("sandbox"), api_audit_log, NodeSettings(count=0)) as running:
         yield running
 
@@ -130,7 +130,7 @@ def bob(sandbox: Sandbox) -> Person:
 
 @pytest.fixture(scope="session")
 def cluster(sandbox: Sandbox) -> Person:
-    """Goes straight to the API server, with every right."""
+    """The cluster admin, whose requests go straight to the API server."""
     return Person.of(sandbox, "cluster")
 
 

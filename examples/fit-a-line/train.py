@@ -42,7 +42,7 @@ def serve() -> None:
 
 
 def shard(rank: int) -> list[tuple[list[float], float]]:
-    """Rows of (x, y). The last x is always 1, and its weight is the bias."""
+    """Returns rows of (x, y). The last x is always 1, and its weight is the bias."""
     generator = random.Random(rank)
     rows = []
     for _ in range(64):

@@ -5,7 +5,7 @@ metadata:
 spec:
   image: paddlepaddle/paddle:3.0.0
   env:
-    - {name: GLOG_minloglevel, value: "1"}  # Paddle's notices would bury the loss.
+    - {name: GLOG_minloglevel, value: "1"}  # This hides Paddle's notices, so the loss is easy to see.
   pserver:
     min-instance: 1
   trainer:

@@ -18,12 +18,12 @@ import paddle_shards
 
 WEIGHTS = np.arange(16) / 4 - 2.125
 RECORDS, PASSES, RATE = 32, 12, 0.25
-# Stands for the work of a real model, so that there is time to watch the job and to scale it.
+# This pause simulates a real model's work, so that there is time to watch the job and to scale it.
 PAUSE = float(os.environ.get("PAUSE", "0.5"))
 
 
 def lines(start: int, stop: int) -> list[str]:
-    """A line holds each input in turn: how many values it has, then the values."""
+    """For each input, a line holds the number of values and then the values."""
     xs = [np.eye(len(WEIGHTS))[record // RECORDS] * (-1) ** record for record in range(start, stop)]
     return [f"{len(x)} {' '.join(map(str, x))} 1 {x @ WEIGHTS}\n" for x in xs]
 
@@ -35,7 +35,7 @@ def learn(executor: paddle.static.Executor, inputs: list, shard: paddle_shards.S
         dataset = paddle.distributed.QueueDataset()
         dataset.init(batch_size=RECORDS, thread_num=1, use_var=inputs, pipe_command="cat")
         dataset.set_filelist([file.name])
-        with contextlib.redirect_stdout(None):  # It prints its settings every time.
+        with contextlib.redirect_stdout(None):  # Paddle prints its settings on every call.
             executor.train_from_dataset(paddle.static.default_main_program(), dataset)
     time.sleep(PAUSE)
 
@@ -49,7 +49,10 @@ def save(executor: paddle.static.Executor, queue: paddle_shards.Queue) -> np.nda
 
 
 def connect(executor: paddle.static.Executor) -> None:
-    """Trainer 0 overwrites the pservers' weights with its own, and would undo any shard done before that."""
+    """Connects to the pservers. The other trainers wait until trainer 0 has initialised the weights there.
+
+    Trainer 0 overwrites the pservers' weights with its own, which would undo any shard trained on earlier.
+    """
     ready = Path(os.environ["PADDLE_CLOUD_CHECKPOINT_DIR"], f"ready-{os.environ['PADDLE_CLOUD_ATTEMPT']}")
     executor.run(paddle.static.default_startup_program())
     if not fleet.is_first_worker():
@@ -74,7 +77,7 @@ def train(inputs: list) -> None:
                 saved_in = shard.pass_number
                 print(f"pass {saved_in:2}  loss {np.mean((save(executor, queue) - WEIGHTS) ** 2):.2e}")
         if fleet.is_first_worker():
-            result = json.dumps({"weights": [round(float(one), 4) for one in save(executor, queue)]})
+            result = json.dumps({"weights": [round(float(weight), 4) for weight in save(executor, queue)]})
             Path("result.json").write_text(result + "\n")
             print(result)
     fleet.stop_worker()

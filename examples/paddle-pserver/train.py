@@ -28,7 +28,7 @@ def read(name: str) -> np.ndarray:
 
 
 def held_out_loss() -> float:
-    """On points that no trainer learns from."""
+    """Returns the loss on held-out points, which no trainer learns from."""
     x = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
     return float(np.mean((x @ read("weights") + read("bias") - (x @ WEIGHTS + BIAS)) ** 2))
 
@@ -41,17 +41,18 @@ def train(inputs: list) -> None:
     fleet.init_worker()
 
     with tempfile.NamedTemporaryFile("w") as file:
-        # A line holds each input in turn: how many values it has, then the values.
+        # For each input, a line holds the number of values and then the values.
         file.writelines(f"2 {x0} {x1} 1 {target}\n" for (x0, x1), target in zip(x, y, strict=True))
         file.flush()
         dataset = paddle.distributed.QueueDataset()
-        # One batch a pass: on so small a model, batches outrun the fetching of weights, and diverge.
+        # Each pass is one batch. With so small a model, further batches would run before new weights are
+        # fetched, and training would diverge.
         dataset.init(batch_size=len(x), thread_num=1, use_var=inputs, pipe_command="cat")
         dataset.set_filelist([file.name])
         # Asynchronous trainers do not wait for each other, so each goes on until the shared model is good.
         for step in range(MAX_PASSES):
             # Only this call trains through the pservers. A loop of executor.run(feed=...) learns nothing.
-            with contextlib.redirect_stdout(None):  # It prints its settings every time.
+            with contextlib.redirect_stdout(None):  # Paddle prints its settings on every call.
                 executor.train_from_dataset(paddle.static.default_main_program(), dataset)
             loss = held_out_loss()
             if step % 5 == 0:

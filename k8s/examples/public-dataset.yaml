@@ -33,7 +33,7 @@ spec:
 
               target = pathlib.Path("/public", os.environ["TARGET"])
               target.parent.mkdir(parents=True, exist_ok=True)
-              # No job may see half a file, or a wrong one.
+              # The file gets its name only once it is complete and its checksum matches.
               draft, digest = target.with_name(f".{uuid.uuid4().hex}.part"), hashlib.sha256()
               try:
                   with urllib.request.urlopen(os.environ["URL"], timeout=60) as source, draft.open("wb") as file:
@@ -56,7 +56,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
-            # The controller makes this folder with the first account. The homes stay out of reach.
+            # Only the public folder is mounted. The controller creates it with the first account.
             - {name: storage, mountPath: /public, subPath: public}
       volumes:
         - name: storage

@@ -4,7 +4,7 @@ metadata:
   name: paddle-controller
   namespace: paddle-controller
 spec:
-  # One leads, and the other stands by.
+  # One replica is the leader, and the other is a standby.
   replicas: 2
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
@@ -16,10 +16,10 @@ spec:
     spec:
       serviceAccountName: paddle-controller
       priorityClassName: paddle-servers
-      # Their variables would start with PADDLE_, as the settings do.
+      # The variables for Services would start with PADDLE_, and could be mistaken for settings.
       enableServiceLinks: false
       nodeSelector: {kubernetes.io/os: linux}
-      # A wish and not a rule, so that a cluster of one node can run and upgrade both.
+      # Spreading is only preferred, so that a single-node cluster can run and upgrade both replicas.
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -33,7 +33,7 @@ spec:
           labelSelector:
             matchLabels: {app.kubernetes.io/name: paddle-controller}
           matchLabelKeys: [pod-template-hash]
-      # No fsGroup: the kubelet would walk the whole shared volume to change its group.
+      # There is no fsGroup, because the kubelet would walk the whole shared volume to change its group.
       securityContext:
         runAsNonRoot: true
         runAsUser: 10000

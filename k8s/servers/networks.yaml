@@ -15,9 +15,9 @@ spec:
         - namespaceSelector:
             matchLabels: {paddlepaddle.org/monitoring: "true"}
   egress:
-    # API_SERVER_PORT replaces the first. 443 is the API server's Service, and an OIDC issuer.
+    # API_SERVER_PORT replaces the first port. 443 is for the API server's Service and an OIDC issuer.
     - ports: [{port: 6443}, {port: 443}]
-    # A mail server.
+    # These ports are for a mail server.
     - ports: [{port: 465}, {port: 587}]
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
 ---
@@ -36,6 +36,6 @@ spec:
         - namespaceSelector:
             matchLabels: {paddlepaddle.org/monitoring: "true"}
   egress:
-    # API_SERVER_PORT replaces the first. 443 is the API server's Service.
+    # API_SERVER_PORT replaces the first port. 443 is for the API server's Service.
     - ports: [{port: 6443}, {port: 443}]
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]

@@ -15,12 +15,12 @@ spec:
     spec:
       serviceAccountName: paddle-proxy
       priorityClassName: paddle-servers
-      # Their variables would start with PADDLE_, as the settings do.
+      # The variables for Services would start with PADDLE_, and could be mistaken for settings.
       enableServiceLinks: false
-      # Above twice PADDLE_DRAIN_SECONDS.
+      # This must be more than twice PADDLE_DRAIN_SECONDS.
       terminationGracePeriodSeconds: 60
       nodeSelector: {kubernetes.io/os: linux}
-      # A wish and not a rule, so that a cluster of one node can run and upgrade both.
+      # Spreading is only preferred, so that a single-node cluster can run and upgrade both replicas.
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -34,7 +34,7 @@ spec:
           labelSelector:
             matchLabels: {app.kubernetes.io/name: paddle-proxy}
           matchLabelKeys: [pod-template-hash]
-      # No fsGroup: the kubelet would walk the whole shared volume to change its group.
+      # There is no fsGroup, because the kubelet would walk the whole shared volume to change its group.
       securityContext:
         runAsNonRoot: true
         runAsUser: 10000
@@ -89,10 +89,10 @@ spec:
           emptyDir: {sizeLimit: 64Mi}
         - name: tls
           secret: {secretName: paddle-proxy-tls}
-        # For options that name a CA file.
+        # This ConfigMap holds the files for options that name a CA file.
         - name: authorities
           configMap: {name: paddle-authorities, optional: true}
-        # For the mail server's password, and the OIDC client's secret.
+        # This Secret holds the mail server's password and the OIDC client's secret.
         - name: console
           secret: {secretName: paddle-console, optional: true}
 ---

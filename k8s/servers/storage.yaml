@@ -1,5 +1,5 @@
-# The whole shared volume, once for each server's namespace. A component says where it is.
-# Kubernetes demands a size, and enforces none on these kinds of volume.
+# Each server's namespace gets a claim for the whole shared volume. A storage component sets its source.
+# Kubernetes requires a size, but does not enforce it on these kinds of volume.
 apiVersion: v1
 kind: PersistentVolume
 metadata:

@@ -2,27 +2,27 @@
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 
-# The image that you built from the Dockerfile.
+# Name the image that you built from the Dockerfile.
 images:
   - name: paddlecloud
     newName: registry.example.com/paddlecloud
     newTag: 0.1.0
 
-# Each takes its values from settings.env.
+# Each component takes its values from settings.env.
 components:
-  # The shared volume: exactly one.
+  # Choose exactly one source for the shared volume.
   - ../components/hostpath
   # - ../components/nfs
   # - ../components/cephfs
 
-  # How users reach the proxy from outside the cluster.
+  # Choose how users reach the proxy from outside the cluster.
   # - ../components/ingress
   # - ../components/nodeport
 
-  # Without this, you make the Secret paddle-proxy-tls yourself.
+  # Without cert-manager, you create the Secret paddle-proxy-tls yourself.
   # - ../components/cert-manager
 
-# One copy for each server. A change renames them, which restarts the pods in turn.
+# Each server gets a ConfigMap of the settings. A change renames both, which restarts the pods one at a time.
 configMapGenerator:
   - {name: paddle-settings, namespace: paddle-system, envs: [settings.env]}
   - {name: paddle-settings, namespace: paddle-controller, envs: [settings.env]}

@@ -1,7 +1,8 @@
-"""Hands out shards of data to however many trainers a job has. PaddleCloud's docs/elastic.md explains it.
+"""Hands out shards of data to any number of trainers. See docs/elastic.md in PaddleCloud.
 
-This file runs in users' images, so it stands alone, on the standard library of Python 3.8.
-The queue is one JSON document on the shared storage, which grows with the trainers and not with the shards.
+This file runs in users' images, so it must stay a single file that needs only Python 3.8's standard library.
+The queue is one JSON document on the shared storage. Its size depends on the number of trainers, and not on
+the number of shards.
 """
 
 from __future__ import annotations
@@ -28,16 +29,20 @@ __all__ = ["Queue", "Shard", "last_checkpoint"]
 
 _FORMAT = 1
 _MAX_SHARDS, _MAX_FAILURES = 1_000_000, 3
-# A trainer is dead once another has looked this many times, over this long, and seen no new heartbeat.
-_LOOKS, _LEASE_SECONDS = 6, 30.0
-# The controller does not retry a job whose pod ends with such a line.
-_GIVING_UP = "[paddlecloud] giving up: "
-_DEATH, _TERMINATED = "its trainer's death", 128 + signal.SIGTERM
+# A trainer counts as dead once another has checked this many times, over this long, and seen no heartbeat.
+_MISSED_HEARTBEATS, _LEASE_SECONDS = 6, 30.0
+# The controller does not retry a job if a pod's last line starts with this prefix.
+_GIVING_UP_PREFIX = "[paddlecloud] giving up: "
+_TRAINER_DIED = "its trainer's death"
+_SIGTERM_EXIT_CODE = 128 + signal.SIGTERM
+# The queue's JSON document. `next` is the first shard of this pass that has not been handed out, and
+# `returned` lists the shards to hand out again. `leases` maps each trainer's ID to its shard and the
+# document's version when it took that shard. `run` is the job's ID and attempt.
 _State = Dict[str, Any]
 
 
 class Shard(NamedTuple):
-    """Records `start` to `stop - 1` of a file, or all of it if `stop` is None. Passes count from 0."""
+    """Records `start` to `stop - 1` of a file, or the whole file if `stop` is None. Passes count from 0."""
 
     path: str
     start: int
@@ -46,20 +51,26 @@ class Shard(NamedTuple):
 
 
 def last_checkpoint() -> Path | None:
-    """The folder that `Queue.checkpoint` last filled, which is where a restart takes up the shards."""
-    store = _Store(_folder(), _this_run())
+    """Returns the folder of the last complete checkpoint, or None. A restarted queue continues from it."""
+    store = _Store(_shards_folder(), _current_run())
     if not store.documents.exists():
         return None
-    # Shutting out the last attempt keeps a survivor of it from saving another after this one is loaded.
-    state = store.change(store.begin, joining=True) if os.getenv("PADDLE_CLOUD_ATTEMPT") else store.load()[0]
+    # Beginning the attempt locks out survivors of the previous one, which could otherwise save a newer
+    # checkpoint after this one has been loaded.
+    state = (
+        store.change(store.begin_attempt, joining=True)
+        if os.getenv("PADDLE_CLOUD_ATTEMPT")
+        else store.load()[0]
+    )
     return store.folder / state["checkpoints"][-1]["name"] if state["checkpoints"] else None
 
 
 class Queue:
     """`with Queue(files, passes=5) as queue: for shard in queue: ...`
 
-    `data` is paths, each a shard; or a mapping of paths to numbers of records, cut into ranges of `records`.
-    A trainer that holds one shard for `timeout` seconds is taken to be stalled, and is killed.
+    `data` is either paths, each of which is one shard, or a mapping from each path to its number of records.
+    A mapping is cut into shards of `records` records. A trainer that holds one shard for `timeout` seconds
+    counts as stalled, and is killed.
     """
 
     def __init__(
@@ -68,41 +79,50 @@ class Queue:
         if isinstance(data, (str, bytes)) or isinstance(data, Mapping) != (records is not None):
             raise TypeError("give a list of paths, or a mapping of paths to record counts with records=N")
         self._paths = [os.fsdecode(path) for path in data]
-        self._records = 0 if records is None else _whole("records", records, 1)
+        self._records = 0 if records is None else _check_integer("records", records, 1)
         counts = data.values() if isinstance(data, Mapping) else [1] * len(self._paths)
-        self._counts = [_whole("a record count", count, 0) for count in counts]
-        self._firsts = [0, *itertools.accumulate(-(-count // (self._records or 1)) for count in self._counts)]
-        if not 0 < self._firsts[-1] <= _MAX_SHARDS:
-            raise ValueError(f"the data has {self._firsts[-1]:,} shards, and must have 1 to {_MAX_SHARDS:,}")
+        self._counts = [_check_integer("a record count", count, 0) for count in counts]
+        self._first_shards = [
+            0,
+            *itertools.accumulate(-(-count // (self._records or 1)) for count in self._counts),
+        ]
+        if not 0 < self._first_shards[-1] <= _MAX_SHARDS:
+            raise ValueError(
+                f"the data has {self._first_shards[-1]:,} shards, and must have 1 to {_MAX_SHARDS:,}"
+            )
         digest = hashlib.sha256(json.dumps([self._paths, self._counts, self._records]).encode()).hexdigest()
-        self._plan = {"data": digest, "shards": self._firsts[-1], "passes": _whole("passes", passes, 1)}
-        self._timeout, self._pid, self._stopping = _whole("timeout", timeout, 1), 0, False
+        self._plan = {
+            "data": digest,
+            "shards": self._first_shards[-1],
+            "passes": _check_integer("passes", passes, 1),
+        }
+        self._timeout, self._pid, self._stopping = _check_integer("timeout", timeout, 1), 0, False
         self._lease: list[int] | None = None
 
     def __enter__(self) -> Queue:
-        self._store, self._me = _Store(_folder(), _this_run()), token_hex(6)
+        self._store, self._trainer_id = _Store(_shards_folder(), _current_run()), token_hex(6)
         self._store.create()
         self._store.change(self._join, joining=True)
-        self._start_keeper()
-        self._pid, self._handler = os.getpid(), signal.getsignal(signal.SIGTERM) or signal.SIG_DFL
-        with contextlib.suppress(ValueError):  # Only the main thread may.
-            signal.signal(signal.SIGTERM, self._terminate)
+        self._start_heartbeat()
+        self._pid, self._previous_handler = os.getpid(), signal.getsignal(signal.SIGTERM) or signal.SIG_DFL
+        with contextlib.suppress(ValueError):  # Only the main thread may set a signal handler.
+            signal.signal(signal.SIGTERM, self._on_sigterm)
         return self
 
     def __iter__(self) -> Iterator[Shard]:
         pause = 0.01
         while True:
             self._check_entered()
-            if self._keeper.poll() is not None:
-                self._start_keeper()
-            state = self._store.change(self._advance)
-            self._lease = state["leases"].get(self._me)
+            if self._heartbeat.poll() is not None:
+                self._start_heartbeat()
+            state = self._store.change(self._take_next_shard)
+            self._lease = state["leases"].get(self._trainer_id)
             if self._stopping:
-                sys.exit(_TERMINATED)  # To end the loop would say that the data is done.
-            self._give_up_if_due(state)
+                sys.exit(_SIGTERM_EXIT_CODE)  # Ending the loop would tell the script that all data is done.
+            self._exit_if_shard_failed(state)
             if self._lease:
                 pause = 0.01
-                yield self._shard(self._lease[0], state["pass"])
+                yield self._shard_at(self._lease[0], state["pass"])
             elif state["pass"] >= self._plan["passes"]:
                 return
             else:
@@ -111,20 +131,20 @@ class Queue:
 
     @contextlib.contextmanager
     def checkpoint(self) -> Iterator[Path]:
-        """Gives an empty folder to save in. It covers every shard done before, and the one in hand."""
+        """Yields an empty folder to save in. The checkpoint covers finished shards and the current one."""
         self._check_entered()
         store = self._store
-        state = store.change(self._finish)
+        state = store.change(self._finish_shard)
         saved: _State = {"name": f"checkpoint-{state['version']}-{token_hex(6)}"}
         saved.update({"data": self._plan["data"], "pass": state["pass"], "next": state["next"]})
         saved["returned"] = sorted([*state["returned"], *(lease[0] for lease in state["leases"].values())])
-        folder, before = store.folder / saved["name"], {saved["name"]}
+        folder, removable = store.folder / saved["name"], {saved["name"]}
         folder.mkdir()
 
         def commit(state: _State) -> None:
-            before.update(one["name"] for one in state["checkpoints"])
-            # The one before the last stays, since a trainer that is joining may be reading it.
-            kept = {one["name"]: one for one in [*state["checkpoints"], saved]}
+            removable.update(entry["name"] for entry in state["checkpoints"])
+            # The previous checkpoint is kept too, because a joining trainer may be reading it.
+            kept = {entry["name"]: entry for entry in [*state["checkpoints"], saved]}
             state["checkpoints"] = [kept[name] for name in sorted(kept, key=_version)[-2:]]
 
         try:
@@ -136,89 +156,103 @@ class Queue:
             shutil.rmtree(folder, ignore_errors=True)
             raise
         state = store.change(commit)
-        before.update(p.name for p in store.folder.glob("checkpoint-*") if _version(p.name) < state["begun"])
-        for name in before - {one["name"] for one in state["checkpoints"]}:
+        removable.update(
+            path.name for path in store.folder.glob("checkpoint-*") if _version(path.name) < state["begun"]
+        )
+        for name in removable - {entry["name"] for entry in state["checkpoints"]}:
             shutil.rmtree(store.folder / name, ignore_errors=True)
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if os.getpid() != self._pid:
             return
-        innocent = error is None or self._stopping or isinstance(error, KeyboardInterrupt)
-        innocent = innocent or (isinstance(error, SystemExit) and error.code in (None, 0, _TERMINATED))
-        why = "" if innocent else f"{type(error).__name__}: {error}"
+        clean_exit = error is None or self._stopping or isinstance(error, KeyboardInterrupt)
+        clean_exit = clean_exit or (
+            isinstance(error, SystemExit) and error.code in (None, 0, _SIGTERM_EXIT_CODE)
+        )
+        failure = "" if clean_exit else f"{type(error).__name__}: {error}"
         try:
-            state = self._store.drop(self._me, why)
+            state = self._store.release(self._trainer_id, failure)
         finally:
             self._pid = 0
-            self._keeper.communicate(b".")  # A forked child may hold the pipe open, so closing is not enough.
-            if signal.getsignal(signal.SIGTERM) == self._terminate:
-                signal.signal(signal.SIGTERM, self._handler)
-        if why and isinstance(error, Exception):
-            self._give_up_if_due(state, error)
+            # Closing the pipe would not stop the process, because a forked child may hold it open.
+            self._heartbeat.communicate(b".")
+            if signal.getsignal(signal.SIGTERM) == self._on_sigterm:
+                signal.signal(signal.SIGTERM, self._previous_handler)
+        if failure and isinstance(error, Exception):
+            self._exit_if_shard_failed(state, error)
 
     def _check_entered(self) -> None:
         if os.getpid() != self._pid:
             raise RuntimeError("use a Queue inside `with`, in the process that entered it")
 
-    def _shard(self, index: int, pass_number: int) -> Shard:
-        file = bisect.bisect_right(self._firsts, index) - 1
-        start = (index - self._firsts[file]) * self._records
+    def _shard_at(self, index: int, pass_number: int) -> Shard:
+        file = bisect.bisect_right(self._first_shards, index) - 1
+        start = (index - self._first_shards[file]) * self._records
         stop = min(start + self._records, self._counts[file]) if self._records else None
         return Shard(self._paths[file], start, stop, pass_number)
 
     def _join(self, state: _State) -> None:
-        self._store.begin(state)
+        self._store.begin_attempt(state)
         if any(saved["data"] != self._plan["data"] for saved in state["checkpoints"]):
             raise ValueError(f"the checkpoint is of other data; to start afresh, remove {self._store.folder}")
         if state["plan"] not in (None, self._plan):
             raise ValueError("every trainer must give Queue the same data, in the same order, and passes")
         state["plan"] = self._plan
 
-    def _finish(self, state: _State) -> None:
-        if self._lease and not self._stopping and state["leases"].get(self._me) == self._lease:
-            state["failures"].pop(str(state["leases"].pop(self._me)[0]), None)
+    def _finish_shard(self, state: _State) -> None:
+        if self._lease and not self._stopping and state["leases"].get(self._trainer_id) == self._lease:
+            state["failures"].pop(str(state["leases"].pop(self._trainer_id)[0]), None)
         if state["next"] == self._plan["shards"] and not state["leases"] and not state["returned"]:
             state.update({"pass": state["pass"] + 1, "next": 0})
 
-    def _advance(self, state: _State) -> None:
-        self._finish(state)
+    def _take_next_shard(self, state: _State) -> None:
+        self._finish_shard(state)
         if self._stopping or state["fatal"] or state["pass"] >= self._plan["passes"]:
             return
-        if self._me not in state["leases"] and (state["returned"] or state["next"] < state["plan"]["shards"]):
+        if self._trainer_id not in state["leases"] and (
+            state["returned"] or state["next"] < state["plan"]["shards"]
+        ):
             if not state["returned"]:
                 state.update(returned=[state["next"]], next=state["next"] + 1)
-            state["leases"][self._me] = [state["returned"].pop(0), state["version"]]
+            state["leases"][self._trainer_id] = [state["returned"].pop(0), state["version"]]
 
-    def _give_up_if_due(self, state: _State, error: Exception | None = None) -> None:
+    def _exit_if_shard_failed(self, state: _State, error: Exception | None = None) -> None:
         if state["fatal"]:
             if error:
                 sys.excepthook(type(error), error, error.__traceback__)
-            shard, why = self._shard(state["fatal"][0], 0), state["fatal"][1]
+            shard, failure = self._shard_at(state["fatal"][0], 0), state["fatal"][1]
             name = repr(shard.path[-200:]) + (f"[{shard.start}:{shard.stop}]" if shard.stop else "")
-            sys.exit(f"{_GIVING_UP}shard {name} failed {_MAX_FAILURES} times, last with {why}")
+            sys.exit(f"{_GIVING_UP_PREFIX}shard {name} failed {_MAX_FAILURES} times, last with {failure}")
 
-    def _terminate(self, number: int, frame: Any) -> None:
+    def _on_sigterm(self, number: int, frame: Any) -> None:
         if os.getpid() == self._pid:
             self._stopping = True
-            self._keeper.send_signal(number)
-        if callable(self._handler):
-            self._handler(number, frame)
-        elif self._handler == signal.SIG_DFL:
-            sys.exit(_TERMINATED)
+            self._heartbeat.send_signal(number)
+        if callable(self._previous_handler):
+            self._previous_handler(number, frame)
+        elif self._previous_handler == signal.SIG_DFL:
+            sys.exit(_SIGTERM_EXIT_CODE)
 
-    def _start_keeper(self) -> None:
-        told = [str(self._store.folder), self._store.run, self._me, self._timeout, _LEASE_SECONDS]
-        command = [sys.executable, "-S", __file__, json.dumps([*told, os.getpid()])]
-        self._keeper = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        if not (self._keeper.stdout and self._keeper.stdout.read(1)):
-            raise RuntimeError(f"{sys.executable} could not run {__file__}, which keeps the leases")
+    def _start_heartbeat(self) -> None:
+        arguments = [
+            str(self._store.folder),
+            self._store.run,
+            self._trainer_id,
+            self._timeout,
+            _LEASE_SECONDS,
+        ]
+        command = [sys.executable, "-S", __file__, json.dumps([*arguments, os.getpid()])]
+        self._heartbeat = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        if not (self._heartbeat.stdout and self._heartbeat.stdout.read(1)):
+            raise RuntimeError(f"{sys.executable} could not run {__file__}, which sends the heartbeats")
 
 
 class _Store:
-    """Compare-and-swap by rename: `N-TOKEN.head` names the present document, and only one rename can move it.
+    """Stores the queue's document, and updates it by compare-and-swap.
 
-    No name is used twice, so a trainer that wakes after any delay cannot undo later changes. NFS may report
-    failure for a rename that it made, so each change does no harm when made twice.
+    The file `N-TOKEN.head` names the current document. An update renames that file, so only one of two racing
+    updates succeeds. No name is used twice, so a trainer that wakes after a delay cannot undo later changes.
+    NFS may report failure for a rename that succeeded, so every change must be safe to apply twice.
     """
 
     def __init__(self, folder: Path, run: list[Any]) -> None:
@@ -227,31 +261,32 @@ class _Store:
     def create(self) -> None:
         (self.folder / "beats").mkdir(parents=True, exist_ok=True)
         if not self.documents.exists():
-            draft = self.folder / f"draft-{token_hex(6)}"
-            draft.mkdir()
+            temporary = self.folder / f"draft-{token_hex(6)}"
+            temporary.mkdir()
             first = {"format": _FORMAT, "version": 0, "run": [None, 0], "checkpoints": []}
-            _write(draft / "0-0.json", first)
-            (draft / "0-0.head").touch()
-            with contextlib.suppress(OSError):  # It cannot replace a folder that holds something.
-                draft.rename(self.documents)
-            shutil.rmtree(draft, ignore_errors=True)
+            _write_json(temporary / "0-0.json", first)
+            (temporary / "0-0.head").touch()
+            with contextlib.suppress(OSError):  # The rename fails if another trainer created the queue.
+                temporary.rename(self.documents)
+            shutil.rmtree(temporary, ignore_errors=True)
 
-    def begin(self, state: _State) -> None:
-        """The first process of an attempt takes the queue back to the last checkpoint."""
+    def begin_attempt(self, state: _State) -> None:
+        """If this is the first process of a new attempt, resets the queue to the last checkpoint."""
         if state["run"][0] != self.run[0]:
             state.update(leases={}, returned=[], failures={}, fatal=None)
         elif state["run"][1] >= self.run[1]:
             return
         for owner in list(state["leases"]):
-            _drop(state, owner, _DEATH)
+            _release_lease(state, owner, _TRAINER_DIED)
         saved: _State = [{"pass": 0, "next": 0, "returned": []}, *state["checkpoints"]][-1]
         state.update({"pass": saved["pass"], "next": saved["next"], "returned": list(saved["returned"])})
         state.update(run=self.run, plan=None, begun=state["version"])
 
-    def drop(self, owner: str, why: str, lease: object = None) -> _State:
-        return self.change(lambda state: _drop(state, owner, why, lease))
+    def release(self, owner: str, failure: str, lease: object = None) -> _State:
+        return self.change(lambda state: _release_lease(state, owner, failure, lease))
 
     def change(self, edit: Callable[[_State], None], joining: bool = False) -> _State:
+        """Applies `edit` to the current document, retrying after a race, and returns the new document."""
         for tries in itertools.count():
             state, text, head, names = self.load()
             if joining or state["run"] == self.run:
@@ -262,24 +297,25 @@ class _Store:
                 return state
             state["version"] += 1
             name = f"{state['version']}-{token_hex(6)}"
-            with _unless_gone():
-                _write(self.documents / f"{name}.json", state)
+            with _ignore_missing():
+                _write_json(self.documents / f"{name}.json", state)
                 (self.documents / f"{head}.head").rename(self.documents / f"{name}.head")
                 for old in names:
                     if old.endswith(".json") and _version(old) < state["version"]:
-                        with _unless_gone():
+                        with _ignore_missing():
                             (self.documents / old).unlink()
                 return state
             time.sleep(randbelow(10 << min(tries, 7)) / 1000)
         raise AssertionError
 
     def load(self) -> tuple[_State, str, str, list[str]]:
+        """Returns the current document, its text, its name, and the names of all files in its folder."""
         head, misses = "", 0
-        # A listing made during a rename may show both names or neither, and NFS may show an old one.
+        # A listing taken during a rename may show both head files or neither, and NFS may show an old one.
         while misses < _LEASE_SECONDS * 30:
             names, last = os.listdir(self.documents), head  # noqa: PTH208
             head = max((name[:-5] for name in names if name.endswith(".head")), key=_version, default="")
-            with _unless_gone(), contextlib.suppress(ValueError, LookupError, TypeError):
+            with _ignore_missing(), contextlib.suppress(ValueError, LookupError, TypeError):
                 text = (self.documents / f"{head}.json").read_text()
                 state = json.loads(text)
                 if state["format"] != _FORMAT:
@@ -289,75 +325,85 @@ class _Store:
             time.sleep(0.1 if misses else randbelow(10) / 1000)
         raise RuntimeError(f"{self.documents} is damaged; to start afresh, remove {self.folder}")
 
-    def publish(self) -> None:
-        """For `paddlectl describe`, which is too far away to catch a document before the next replaces it."""
-        state, draft = self.change(lambda state: None), self.folder / f"draft-{token_hex(6)}"
-        held = len(state["leases"])
-        done = state["pass"] * state["plan"]["shards"] + state["next"] - len(state["returned"]) - held
-        counts = {"done": done, "held": held, "failing": len(state["failures"])}
-        _write(draft, {"format": _FORMAT, "job": self.run[0], **state["plan"], **counts})
-        draft.replace(self.folder / "progress.json")
+    def write_progress(self) -> None:
+        """Writes progress.json for `paddlectl describe`.
+
+        A remote client cannot read the document itself, because the next one replaces it too soon.
+        """
+        state, temporary = self.change(lambda state: None), self.folder / f"draft-{token_hex(6)}"
+        leased = len(state["leases"])
+        done = state["pass"] * state["plan"]["shards"] + state["next"] - len(state["returned"]) - leased
+        counts = {"done": done, "held": leased, "failing": len(state["failures"])}
+        _write_json(temporary, {"format": _FORMAT, "job": self.run[0], **state["plan"], **counts})
+        temporary.replace(self.folder / "progress.json")
 
 
-def _drop(state: _State, owner: str, why: str, lease: object = None) -> None:
-    """Puts the owner's shard back, first in line. It is a failure if there is a `why`."""
+def _release_lease(state: _State, owner: str, failure: str, lease: object = None) -> None:
+    """Returns the owner's shard to the front of the queue. A non-empty `failure` counts against the shard."""
     if owner in state["leases"] and lease in (None, state["leases"][owner]):
         index = state["leases"].pop(owner)[0]
         state["returned"].insert(0, index)
-        if why:
+        if failure:
             count = state["failures"][str(index)] = state["failures"].get(str(index), 0) + 1
             if count >= _MAX_FAILURES and not state["fatal"]:
-                state["fatal"] = [index, " ".join(why.split())[:200]]
+                state["fatal"] = [index, " ".join(failure.split())[:200]]
 
 
-def _keep(folder: str, run: list[Any], me: str, timeout: int, lease_seconds: float, trainer: int) -> None:
-    """A process beside each trainer. A thread or handler would wait while a framework's native code runs."""
+def _run_heartbeat(
+    folder: str, run: list[Any], trainer_id: str, timeout: int, lease_seconds: float, trainer_pid: int
+) -> None:
+    """Writes a trainer's heartbeat, enforces its timeout, and releases the leases of dead trainers.
+
+    This runs in a separate process, because a framework's native code can block a thread or a signal handler.
+    """
     store, (signalled, wake) = _Store(Path(folder), run), os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: None)
     os.write(1, b".")
-    why, mine, since, beats = _DEATH, None, 0.0, store.folder / "beats"
+    failure, own_lease, leased_at, beats = _TRAINER_DIED, None, 0.0, store.folder / "beats"
     seen: dict[str, tuple[object, int]] = {}
-    while os.getppid() == trainer:
+    while os.getppid() == trainer_pid:
         try:
-            (beats / me).write_text(token_hex(6))
+            (beats / trainer_id).write_text(token_hex(6))
             leases = store.change(lambda state: None)["leases"]
-            if leases.get(me) != mine:
-                mine, since = leases.get(me), time.monotonic()
-            elif mine and time.monotonic() - since > timeout:
-                store.drop(me, why and f"a stall of over {timeout} s", mine)
+            if leases.get(trainer_id) != own_lease:
+                own_lease, leased_at = leases.get(trainer_id), time.monotonic()
+            elif own_lease and time.monotonic() - leased_at > timeout:
+                store.release(trainer_id, failure and f"a stall of over {timeout} s", own_lease)
                 print(f"[paddlecloud] one shard has taken over {timeout} s: killed", file=sys.stderr)
-                os.kill(trainer, signal.SIGKILL)
+                os.kill(trainer_pid, signal.SIGKILL)
                 break
-            # A dead trainer's lease soon is among the oldest, so a busy trainer need watch only those.
-            others = sorted(set(leases) - {me}, key=lambda owner: leases[owner][1])[: 4 if mine else None]
-            before, seen = seen, {}
+            # A dead trainer's lease soon becomes one of the oldest, so a busy trainer checks only those.
+            others = sorted(set(leases) - {trainer_id}, key=lambda owner: leases[owner][1])[
+                : 4 if own_lease else None
+            ]
+            previous, seen = seen, {}
             for owner in others:
-                sight = [leases[owner], ""]
-                with _unless_gone():
-                    sight[1] = (beats / owner).read_text()
-                last, looks = before.get(owner, (None, 0))
-                seen[owner] = sight, looks + 1 if sight == last else 0
-                if seen[owner][1] >= _LOOKS:
-                    store.drop(owner, _DEATH, leases[owner])
-            store.publish()
+                observation = [leases[owner], ""]
+                with _ignore_missing():
+                    observation[1] = (beats / owner).read_text()
+                last, unchanged_checks = previous.get(owner, (None, 0))
+                seen[owner] = observation, unchanged_checks + 1 if observation == last else 0
+                if seen[owner][1] >= _MISSED_HEARTBEATS:
+                    store.release(owner, _TRAINER_DIED, leases[owner])
+            store.write_progress()
         except OSError as error:
             print(f"[paddlecloud] cannot keep the shard's lease just now: {error}", file=sys.stderr)
-        ready = select.select([0, signalled], [], [], min(lease_seconds, timeout) / _LOOKS)[0]
+        ready = select.select([0, signalled], [], [], min(lease_seconds, timeout) / _MISSED_HEARTBEATS)[0]
         if signalled in ready and signal.SIGTERM in os.read(signalled, 64):
-            why = ""
-            store.drop(me, why)
+            failure = ""
+            store.release(trainer_id, failure)
         if 0 in ready:
             break
-    store.drop(me, why)
-    store.publish()
-    (beats / me).unlink(missing_ok=True)
+    store.release(trainer_id, failure)
+    store.write_progress()
+    (beats / trainer_id).unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
-def _unless_gone() -> Iterator[None]:
+def _ignore_missing() -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -365,19 +411,19 @@ def _unless_gone() -> Iterator[None]:
             raise
 
 
-def _folder() -> Path:
+def _shards_folder() -> Path:
     return Path(os.environ.get("PADDLE_CLOUD_CHECKPOINT_DIR") or "checkpoints").absolute() / "shards"
 
 
-def _this_run() -> list[Any]:
-    """The job and its attempt. Outside a job, each run of the script is a new job of one trainer."""
+def _current_run() -> list[Any]:
+    """Returns the job's ID and attempt. Outside a job, each run of the script is a new job of one trainer."""
     attempt = os.environ.get("PADDLE_CLOUD_ATTEMPT")
     return [os.environ.get("PADDLE_CLOUD_JOB_ID", ""), int(attempt)] if attempt else [token_hex(6), 1]
 
 
-def _whole(what: str, value: Any, least: int) -> int:
-    if not hasattr(value, "__index__") or value < least:
-        raise ValueError(f"{what} must be a whole number, at least {least}, not {value!r}")
+def _check_integer(what: str, value: Any, minimum: int) -> int:
+    if not hasattr(value, "__index__") or value < minimum:
+        raise ValueError(f"{what} must be a whole number, at least {minimum}, not {value!r}")
     return int(value)
 
 
@@ -385,28 +431,31 @@ def _version(name: str) -> int:
     return next((int(part) for part in name.split("-") if part.isdigit()), 0)
 
 
-def _write(path: Path, value: object) -> None:
+def _write_json(path: Path, value: object) -> None:
     with path.open("w") as file:
         file.write(json.dumps(value))
         file.flush()
-        os.fsync(file)  # Or a node that dies could leave the head naming an empty file.
+        os.fsync(file)  # Otherwise a node's crash could leave the head file naming an empty document.
 
 
 def _before_fork() -> None:
-    """A data loader's worker must not keep our handler: Python forgets a signal that comes at a fork."""
+    """Blocks SIGTERM until a forked child, such as a data loader's worker, has dropped the queue's handler.
+
+    Python loses a signal that arrives during a fork if it has a handler for that signal.
+    """
     _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
 
 
 def _after_fork(in_child: bool = False) -> None:
     queue = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
     if in_child and isinstance(queue, Queue):
-        signal.signal(signal.SIGTERM, queue._handler)
+        signal.signal(signal.SIGTERM, queue._previous_handler)
     signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
 
 
 _forking = threading.local()
 if __name__ == "__main__":
-    _keep(*json.loads(sys.argv[1]))
+    _run_heartbeat(*json.loads(sys.argv[1]))
 elif hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_before_fork, after_in_parent=_after_fork, after_in_child=lambda: _after_fork(True)

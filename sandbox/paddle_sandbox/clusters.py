@@ -98,7 +98,13 @@ class Cluster:
     programs: Path
 
     def call(
-        self, port: str, path: str, *, body: object = None, headers: Mapping[str, str] | None = None
+        self,
+        port: str,
+        path: str,
+        *,
+        body: object = None,
+        headers: Mapping[str, str] | None = None,
+        timeout: float = REQUEST_SECONDS,
     ) -> Reply:
         """Sends a GET, or a POST of `body` as JSON, to the port with that name."""
         url = self.state.url(port) + path
@@ -108,7 +114,7 @@ class Cluster:
             method, data = "POST", json.dumps(body)
             headers["Content-Type"] = "application/json"
         connection = http.client.HTTPSConnection(
-            "127.0.0.1", self.state.ports[port], context=self._tls(port), timeout=REQUEST_SECONDS
+            "127.0.0.1", self.state.ports[port], context=self._tls(port), timeout=timeout
         )
         try:
             with closing(connection):

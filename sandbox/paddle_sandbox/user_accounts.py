@@ -8,7 +8,7 @@ import yaml
 
 from paddle_core import accounts, kubeconfigs
 from paddle_core.accounts import Account
-from paddle_sandbox.clusters import Cluster, output
+from paddle_sandbox.clusters import COMMAND_SECONDS, Cluster, output
 from paddle_sandbox.errors import SandboxError
 from paddle_sandbox.folders import write_private
 from paddle_sandbox.processes import Report, python_command
@@ -35,7 +35,7 @@ def set_up(cluster: Cluster, report: Report) -> None:
 
 def _add(cluster: Cluster, name: str) -> None:
     # The account exists already if an earlier start was interrupted at this point.
-    _write_kubeconfig(cluster, name, is_new=_find_account(cluster, name) is None)
+    _issue_token(cluster, name, is_new=_find_account(cluster, name) is None)
     if account := _find_account(cluster, name):
         cluster.state.accounts[name] = account.id
         cluster.state.save(cluster.folder.state)
@@ -53,7 +53,7 @@ def _renew(cluster: Cluster, name: str, token: str, report: Report) -> None:
         return
     if account.id != cluster.state.accounts[name]:
         raise SandboxError("the account was removed, and the present one of that name is not the sandbox's")
-    _write_kubeconfig(cluster, name, is_new=False)
+    _issue_token(cluster, name, is_new=False)
     report(f"{name}.kubeconfig has a new token")
 
 
@@ -67,7 +67,8 @@ def _find_account(cluster: Cluster, name: str) -> Account | None:
         raise SandboxError(f"the Secret of the account {name} is unusable: {error}") from None
 
 
-def _write_kubeconfig(cluster: Cluster, name: str, *, is_new: bool) -> None:
+def _issue_token(cluster: Cluster, name: str, *, is_new: bool) -> None:
+    """Gives the account a new token, creating the account first if `is_new`, and writes its kubeconfig."""
     if name == "admin":
         command = [
             *python_command("paddle_proxy"),
@@ -77,11 +78,20 @@ def _write_kubeconfig(cluster: Cluster, name: str, *, is_new: bool) -> None:
             f"--server={cluster.state.url('proxy')}",
             f"--ca-file={cluster.folder.secret('ca.crt')}",
         ]
-    elif is_new:
-        command = cluster.paddlectl("admin", "admin", "user", "add", name)
-    else:
-        command = cluster.paddlectl("admin", "admin", "token", "create", name, "--kubeconfig-out")
-    write_private(cluster.folder.kubeconfig(name), output(command))
+        write_private(cluster.folder.kubeconfig(name), output(command))
+        return
+    path, body = ("users", {"name": name}) if is_new else (f"users/{name}/tokens", {})
+    headers = {"Authorization": f"Bearer {_point_at_proxy(cluster, 'admin')}"}
+    # Creating a user waits for the controller to create their namespace.
+    reply = cluster.call("proxy", f"/paddle/v1/{path}", body=body, headers=headers, timeout=COMMAND_SECONDS)
+    _write_kubeconfig(cluster, name, json.loads(reply.expect(201))["token"])
+
+
+def _write_kubeconfig(cluster: Cluster, name: str, token: str) -> None:
+    ca = cluster.folder.secret("ca.crt").read_text()
+    write_private(
+        cluster.folder.kubeconfig(name), kubeconfigs.render(cluster.state.url("proxy"), ca, name, token)
+    )
 
 
 def _point_at_proxy(cluster: Cluster, name: str) -> str:
@@ -92,7 +102,6 @@ def _point_at_proxy(cluster: Cluster, name: str) -> str:
         server, token = config["clusters"][0]["cluster"]["server"], str(config["users"][0]["user"]["token"])
     except (FileNotFoundError, ValueError, LookupError, TypeError, yaml.YAMLError):
         return ""
-    url = cluster.state.url("proxy")
-    if server != url:
-        write_private(path, kubeconfigs.render(url, cluster.folder.secret("ca.crt").read_text(), name, token))
+    if server != cluster.state.url("proxy"):
+        _write_kubeconfig(cluster, name, token)
     return token

@@ -24,7 +24,13 @@ def assert_learned_together(trainers, world_size=2):
     ("cluster_fixture", "name", "trainer"),
     [
         pytest.param("farm", "fit-a-line", {}, id="standard library"),
-        pytest.param("farm", "fit-a-line", {"min-instance": 3}, id="standard library, three trainers"),
+        pytest.param(
+            "farm",
+            "fit-a-line",
+            {"min-instance": 3},
+            id="standard library, three trainers",
+            marks=pytest.mark.heavy,
+        ),
         pytest.param("paddle_farm", "paddle-pserver", {}, id="paddle pserver", marks=HEAVY),
         pytest.param("paddle_farm", "paddle-collective", {}, id="paddle collective", marks=HEAVY),
         pytest.param("pytorch_farm", "pytorch-ddp", {}, id="pytorch", marks=HEAVY),
@@ -79,7 +85,7 @@ def test_one_command_shows_both_paddle_examples_and_leaves_nothing(tmp_path):
     assert result.returncode == 0, result.stdout + result.stderr
     assert "Installing paddlepaddle" not in result.stderr
     shown = [json.loads(line) for line in result.stdout.splitlines() if line.startswith('  {"world_size"')]
-    assert [one["weights"] for one in shown] == [pytest.approx([2, -3], abs=0.005)] * 2
+    assert [result["weights"] for result in shown] == [pytest.approx([2, -3], abs=0.005)] * 2
     assert processes_in(tmp_path) == {}
     assert list(tmp_path.iterdir()) == []
 

@@ -13,7 +13,7 @@ from tests.support.people import Person
 
 @pytest.fixture(scope="module")
 def own(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Iterator[NodeSandbox]:
-    """With no nodes, and the shipped limits. A module's `API_SERVER_OPTIONS` are added."""
+    """A sandbox with no nodes and the shipped limits. It uses the module's `API_SERVER_OPTIONS`, if any."""
     folder = tmp_path_factory.mktemp("faults")
     log = folder / "kube-apiserver.log"
     options = [*audits.api_server_arguments(log), *getattr(request.module, "API_SERVER_OPTIONS", ())]

@@ -1,4 +1,4 @@
-"""One user who takes all that the proxy will give: by asking without pause, or by never reading."""
+"""Ways for one user to overload the proxy: sending requests without pause, or never reading responses."""
 
 import contextlib
 import socket
@@ -20,7 +20,7 @@ def listing(person: Person) -> bytes:
 
 @contextlib.contextmanager
 def flood(person: Person, connections: int) -> Iterator[None]:
-    """Lists jobs on each connection and ignores Retry-After. Its own process keeps it out of our timings."""
+    """Lists jobs on each connection and ignores Retry-After. A child does it, so as not to skew timings."""
     script, ca = Path(__file__).with_name("flooder.py"), person.sandbox.folder.secret("ca.crt")
     command = [sys.executable, str(script), str(urlsplit(person.server).port), str(ca), str(connections)]
     with subprocess.Popen(tied_to_parent(command), stdin=subprocess.PIPE) as process:
@@ -44,7 +44,7 @@ def unread_watches(person: Person, count: int) -> Iterator[None]:
 
 @contextlib.contextmanager
 def pipelined(person: Person, at_most_bytes: int) -> Iterator[int]:
-    """Sends requests and reads no answer, until the proxy stops taking them. Gives the bytes sent."""
+    """Sends requests without reading responses until the proxy stops reading. Yields the bytes sent."""
     address, block, sent = urlsplit(person.server), listing(person) * 500, 0
     plain = socket.create_connection((address.hostname, address.port))
     with person.tls().wrap_socket(plain, server_hostname=address.hostname) as connection:

@@ -1,4 +1,4 @@
-"""Seeded damage to valid input, which gets deeper into a parser than noise does."""
+"""Seeded mutations of valid input, which reach deeper into a parser than random bytes do."""
 
 import copy
 import json
@@ -6,7 +6,7 @@ import random
 from collections.abc import Iterator
 from typing import Any
 
-SPLINTERS = [
+FRAGMENTS = [
     *(bytes([byte]) for byte in b"\0\t\n\r \"'#%&*,-./:;<=>?@[\\]{|}~\x7f\x80\xff"),
     *(b"..", b"%00", b"%2f", b"%ff", b"&a ", b"*a", b"<<: ", b"!!set ", b"\n---\n", b"\\ud800", b"\\u0000"),
     *(b"1e999", b".nan", b"-1", b"null", b"9" * 70, b"9" * 5000, b"[" * 1200, b"a" * 300, b"\xff" * 10),
@@ -19,24 +19,26 @@ VALUES = [
 
 
 def damaged(sample: bytes, count: int) -> Iterator[bytes]:
-    chance = random.Random(sample)
+    generator = random.Random(sample)
     for _ in range(count):
         data = sample
-        for _ in range(chance.choice((1, 1, 2, 4))):
-            start = chance.randrange(len(data) + 1)
-            end = start + chance.choice((0, 0, 1, 1, 3, 12, len(data)))
-            new = chance.choice((b"", chance.randbytes(1), data[start:end] * 2, *chance.sample(SPLINTERS, 3)))
+        for _ in range(generator.choice((1, 1, 2, 4))):
+            start = generator.randrange(len(data) + 1)
+            end = start + generator.choice((0, 0, 1, 1, 3, 12, len(data)))
+            new = generator.choice(
+                (b"", generator.randbytes(1), data[start:end] * 2, *generator.sample(FRAGMENTS, 3))
+            )
             data = data[:start] + new + data[end:]
         yield data
 
 
 def reshaped(sample: Any, count: int) -> Iterator[bytes]:
-    """Well-formed JSON, with one value replaced."""
-    chance = random.Random(json.dumps(sample))
+    """Yields well-formed JSON in which one value has been replaced."""
+    generator = random.Random(json.dumps(sample))
     for _ in range(count):
         holder = [copy.deepcopy(sample)]
-        parent, key = chance.choice(list(_places(holder)))
-        parent[key] = chance.choice(VALUES)
+        parent, key = generator.choice(list(_places(holder)))
+        parent[key] = generator.choice(VALUES)
         yield json.dumps(holder[0]).encode()
 
 

@@ -1,4 +1,4 @@
-"""Each part is killed and started again, while users write through two replicas."""
+"""Each component is killed and restarted while users write through two replicas."""
 
 import http.client
 import itertools

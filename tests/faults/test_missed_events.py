@@ -1,4 +1,4 @@
-"""A change made at one replica holds at another, even if that one's watch could not tell of it."""
+"""A change made at one replica takes effect at another, even if the other's watch missed the event."""
 
 import json
 import signal

@@ -1,4 +1,4 @@
-"""Answers of the API server whose code would mislead a user."""
+"""Responses of the API server whose status code would mislead a user."""
 
 from types import SimpleNamespace
 

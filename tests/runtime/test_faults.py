@@ -37,12 +37,14 @@ def done(trainers):
 @pytest.mark.parametrize(
     ("script", "end", "lease", "failing"),
     [
-        pytest.param(HOLD, lambda one: one.terminate(), 600, False, id="SIGTERM to the trainer"),
-        pytest.param(NATIVE, lambda one: kill(one, signal.SIGTERM), 600, False, id="SIGTERM in native code"),
-        pytest.param(HOLD, lambda one: kill(one, signal.SIGINT), 600, False, id="Ctrl-C"),
-        pytest.param(HOLD, lambda one: one.kill(), 600, True, id="the trainer dies"),
+        pytest.param(HOLD, lambda holder: holder.terminate(), 600, False, id="SIGTERM to the trainer"),
+        pytest.param(
+            NATIVE, lambda holder: kill(holder, signal.SIGTERM), 600, False, id="SIGTERM in native code"
+        ),
+        pytest.param(HOLD, lambda holder: kill(holder, signal.SIGINT), 600, False, id="Ctrl-C"),
+        pytest.param(HOLD, lambda holder: holder.kill(), 600, True, id="the trainer dies"),
         pytest.param(HOLD, kill, 0.5, True, id="its node dies"),
-        pytest.param(HOLD, lambda one: kill(one, signal.SIGSTOP), 0.5, True, id="its node freezes"),
+        pytest.param(HOLD, lambda holder: kill(holder, signal.SIGSTOP), 0.5, True, id="its node freezes"),
     ],
 )
 def test_an_idle_trainer_waits_and_takes_over_a_dropped_shard(trainers, script, end, lease, failing):
@@ -57,6 +59,7 @@ def test_an_idle_trainer_waits_and_takes_over_a_dropped_shard(trainers, script, 
     assert trainers.notes()[-2] == ["failing", failing]
 
 
+@pytest.mark.heavy
 def test_a_trainer_busy_in_native_code_keeps_its_lease(trainers):
     trainers.start(NATIVE, lease=1)
     trainers.noted("took", "a")
@@ -82,9 +85,10 @@ def test_a_trainer_that_wakes_after_losing_its_lease_cannot_finish_the_shard_for
     assert done(trainers) == ["a", "a"]
 
 
+@pytest.mark.heavy
 def test_a_stalled_trainer_is_killed_and_its_shard_goes_back(trainers):
-    said = trainers.run(loop("wait_for('never')", options="timeout=1"), -signal.SIGKILL)
-    assert "one shard has taken over 1 s" in said
+    output = trainers.run(loop("wait_for('never')", options="timeout=1"), -signal.SIGKILL)
+    assert "one shard has taken over 1 s" in output
     trainers.run(QUICK)
     assert done(trainers) == ["a", "b"]
 
@@ -207,14 +211,13 @@ RESTORE = """
 """
 
 
-@pytest.mark.parametrize(
-    ("seed", "old_python"), [(1, False), (2, False), pytest.param(3, True, marks=pytest.mark.heavy)]
-)
+@pytest.mark.heavy
+@pytest.mark.parametrize(("seed", "old_python"), [(1, False), (2, False), (3, True)])
 def test_no_shard_is_missing_from_the_model_whenever_trainers_and_the_job_die(trainers, seed, old_python):
     python = packages.fetch(PYTHON_3_8, print) / "python" if old_python else sys.executable
-    chance, options = random.Random(seed), {"lease": 0.5, "python": python, "attempt": 1}
+    generator, options = random.Random(seed), {"lease": 0.5, "python": python, "attempt": 1}
     running = [trainers.start(CHAOS, **options) for _ in range(3)]
-    for step, count in enumerate(sorted(chance.sample(range(170), 9))):
+    for step, count in enumerate(sorted(generator.sample(range(170), 9))):
         eventually(lambda count=count: len(trainers.notes()) > count)
         if step % 4 == 3:
             trainers.stop()
@@ -222,8 +225,8 @@ def test_no_shard_is_missing_from_the_model_whenever_trainers_and_the_job_die(tr
             trainers.run(RESTORE, **options)
             running = [trainers.start(CHAOS, **options) for _ in range(3)]
         else:
-            victim = running.pop(chance.randrange(3))
-            chance.choice([kill, type(victim).kill, type(victim).terminate])(victim)
+            victim = running.pop(generator.randrange(3))
+            generator.choice([kill, type(victim).kill, type(victim).terminate])(victim)
             running.append(trainers.start(CHAOS, **options))
     for process in running:
         ends(process)

@@ -30,7 +30,7 @@ def test_ranges_cover_every_record_and_never_span_files(laptop):
 
 
 @pytest.mark.parametrize(
-    ("data", "options", "said"),
+    ("data", "options", "message"),
     [
         ("data.txt", {}, "give a list of paths"),
         ({"a": 5}, {}, "with records=N"),
@@ -43,8 +43,8 @@ def test_ranges_cover_every_record_and_never_span_files(laptop):
         (["a"], {"timeout": 0}, "timeout must be"),
     ],
 )
-def test_bad_arguments_are_named(data, options, said):
-    with pytest.raises((TypeError, ValueError), match=said):
+def test_bad_arguments_are_named(data, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
         Queue(data, **options)
 
 
@@ -101,12 +101,13 @@ def test_format_1_is_still_read(laptop):
 
 
 @pytest.mark.parametrize(
-    ("text", "said"), [('{"format": 2}', "format 2, of a later release"), ("", "damaged"), ("[]", "damaged")]
+    ("text", "message"),
+    [('{"format": 2}', "format 2, of a later release"), ("", "damaged"), ("[]", "damaged")],
 )
-def test_a_queue_that_cannot_be_read_is_left_alone(laptop, monkeypatch, text, said):
+def test_a_queue_that_cannot_be_read_is_left_alone(laptop, monkeypatch, text, message):
     monkeypatch.setattr(paddle_shards, "_LEASE_SECONDS", 0.05)
     store(laptop, text)
-    with pytest.raises(RuntimeError, match=said):
+    with pytest.raises(RuntimeError, match=message):
         drain(["a"])
     assert {file.name: file.read_text() for file in laptop.glob("queue/*")} == {
         "9-0b.head": "",

@@ -1,4 +1,4 @@
-"""What other users of the machine can reach, and what the parts run as."""
+"""What other users of the machine can reach, and what the components run as."""
 
 import http.client
 import ssl

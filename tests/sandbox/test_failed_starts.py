@@ -26,8 +26,8 @@ def folder(tmp_path):
         yield folder
 
 
-@pytest.mark.cluster
-def test_a_part_that_fails_is_named_with_its_log_and_takes_the_others_down(folder):
+@pytest.mark.heavy
+def test_a_component_that_fails_is_named_with_its_log_and_takes_the_others_down(folder):
     with pytest.raises(SandboxError) as failure:
         Sandbox(folder.root, arguments={"kube-scheduler": ["--no-such-flag"]}).up()
     assert "kube-scheduler failed to start" in str(failure.value)
@@ -35,7 +35,6 @@ def test_a_part_that_fails_is_named_with_its_log_and_takes_the_others_down(folde
     assert processes_in(folder.root) == {}
 
 
-@pytest.mark.cluster
 def test_the_command_reports_a_failed_start_as_a_message(folder):
     (folder.root / "etcd").write_text("not a folder")
     result = paddle_sandbox("up", "--dir", folder.root)
@@ -45,7 +44,7 @@ def test_the_command_reports_a_failed_start_as_a_message(folder):
     assert "not a directory" in result.stderr
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.heavy)])
 def test_an_interrupted_start_says_where_it_was_and_leaves_no_process(folder, number):
     log = folder.log("kube-apiserver")
     with streaming([*SANDBOX, "up", "--dir", str(folder.root)]) as up:
@@ -58,7 +57,7 @@ def test_an_interrupted_start_says_where_it_was_and_leaves_no_process(folder, nu
     assert processes_in(folder.root) == {}
 
 
-def test_the_parts_of_a_demo_die_with_it_even_on_sigkill(tmp_path):
+def test_the_components_of_a_demo_die_with_it_even_on_sigkill(tmp_path):
     with streaming([*SANDBOX, "demo"], {**os.environ, "TMPDIR": str(tmp_path)}) as demo:
         eventually(lambda: any(log.stat().st_size for log in tmp_path.glob("*/*/logs/kube-apiserver.log")))
         assert len(processes_in(tmp_path)) == 2

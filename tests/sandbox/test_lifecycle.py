@@ -29,7 +29,7 @@ def up(sandbox, *options):
 
 
 def pids(sandbox):
-    return {part.name: part.pid for part in sandbox.status()}
+    return {component.name: component.pid for component in sandbox.status()}
 
 
 def signs_in(sandbox, name):
@@ -82,7 +82,7 @@ def test_up_on_a_running_sandbox_restarts_nothing_and_prints_commands_that_work(
     assert last.endswith(f" down --dir '{own.folder.root}'")
 
 
-def test_status_shows_a_crashed_part_and_up_starts_only_that(own):
+def test_status_shows_a_crashed_component_and_up_starts_only_that(own):
     before = pids(own)
     own.stop("controller", kill=True)
     status = paddle_sandbox("status", "--dir", own.folder.root)
@@ -93,7 +93,7 @@ def test_status_shows_a_crashed_part_and_up_starts_only_that(own):
     assert paddle_sandbox("status", "--dir", own.folder.root).returncode == 0
 
 
-def test_a_test_can_restart_one_part_with_more_arguments(own):
+def test_a_test_can_restart_one_component_with_more_arguments(own):
     own.start("kube-scheduler", "--v=1")
     assert "--v=1" in processes_in(own.folder.root)[pids(own)["kube-scheduler"]]
 
@@ -189,4 +189,4 @@ def test_up_goes_on_when_the_reader_of_its_output_leaves(own):
     own.down()
     command = f"{shlex.join([*SANDBOX, 'up', '--dir', str(own.folder.root)])} 2>&1 | head -2"
     subprocess.run(command, shell=True, check=True, timeout=120)
-    assert {part.condition for part in own.status()} == {"ready"}
+    assert {component.condition for component in own.status()} == {"ready"}

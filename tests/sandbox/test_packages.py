@@ -37,6 +37,7 @@ def test_a_cached_set_needs_no_network(kubectl_binary, offline):
     assert lines == []
 
 
+@pytest.mark.heavy
 def test_a_first_run_offline_says_that_it_needs_the_network(empty_cache, offline, tmp_path):
     result = paddle_sandbox("up", "--dir", tmp_path / "sandbox")
     assert result.returncode == 1
@@ -45,6 +46,7 @@ def test_a_first_run_offline_says_that_it_needs_the_network(empty_cache, offline
     assert not packages.CONTROL_PLANE.prefix.exists()
 
 
+@pytest.mark.heavy
 def test_what_a_killed_fetch_left_is_fetched_anew_with_progress(empty_cache):
     (SMALL.prefix / "bin").mkdir(parents=True)
     (SMALL.prefix / "bin" / "bwrap").write_text("half a program")
@@ -54,6 +56,7 @@ def test_what_a_killed_fetch_left_is_fetched_anew_with_progress(empty_cache):
     assert lines[-1].endswith(" MB")
 
 
+@pytest.mark.heavy
 def test_an_interrupted_fetch_leaves_neither_files_nor_a_process(empty_cache):
     def interrupt(line):
         if line.endswith(" MB"):

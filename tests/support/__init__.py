@@ -1,1 +1,1 @@
-"""What the tests share, apart from the fixtures in conftest.py."""
+"""Helpers that several test folders share. The shared fixtures are in conftest.py."""

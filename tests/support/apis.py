@@ -1,4 +1,4 @@
-"""Speaking the Kubernetes API by hand, for what kubectl cannot be made to send or does not show."""
+"""Direct calls to the Kubernetes API, for requests that kubectl cannot send or responses that it hides."""
 
 import http.client
 import json
@@ -23,7 +23,7 @@ def jobs_path(namespace: str, name: str = "") -> str:
 
 
 def idle(name: str, **overrides: Any) -> dict[str, Any]:
-    """A suspended job: it has no pods, and each of its fields can be changed."""
+    """Returns a suspended job. It has no pods, and each of its fields can be changed."""
     return job(name, **{"suspend": True, **overrides})
 
 
@@ -34,14 +34,14 @@ def create(person: Person, name: str, namespace: str = "", **overrides: Any) -> 
 
 
 def stored(person: Person, name: str) -> Any:
-    """The job in the person's own namespace, or None."""
+    """Returns the job with that name in the person's own namespace, or None."""
     response = person.request("GET", jobs_path(person.namespace, name))
     assert response.status in (200, 404), response.body
     return response.json if response.status == 200 else None
 
 
 def refusal(response: Response, code: int) -> str:
-    """The message of a response that must be a well-formed Status with this code."""
+    """Asserts that the response is a well-formed Status with this code, and returns its message."""
     assert response.status == code, response.body
     assert response.headers.get_content_type() == "application/json"
     status = response.json
@@ -52,7 +52,7 @@ def refusal(response: Response, code: int) -> str:
 
 @contextmanager
 def opened(person: Person, path: str) -> Iterator[http.client.HTTPResponse]:
-    """A stream whose headers have come. The client leaves when the block ends."""
+    """Opens a stream and yields it once its headers have arrived. It is closed when the block ends."""
     with closing(person.connect()) as connection:
         connection.timeout = 15
         connection.request("GET", path, headers={"Authorization": f"Bearer {person.token}"})
@@ -62,7 +62,7 @@ def opened(person: Person, path: str) -> Iterator[http.client.HTTPResponse]:
 
 
 def next_event(watch: http.client.HTTPResponse, kind: str) -> Any:
-    """The object of the next event of this type."""
+    """Returns the object of the next event of this type."""
     while (event := json.loads(watch.readline()))["type"] != kind:
         assert event["type"] != "ERROR", event
     return event["object"]

@@ -1,4 +1,4 @@
-"""The API server's own audit log, which shows how it read each request that reached it."""
+"""Reads audit logs. The API server's own log shows how it interpreted each request that reached it."""
 
 import json
 from pathlib import Path
@@ -26,7 +26,7 @@ def api_server_arguments(log: Path) -> list[str]:
 
 
 class AuditLog:
-    """Follows a file of JSON lines from where it ends now."""
+    """Follows a file of JSON lines, starting from its current end."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -34,7 +34,7 @@ class AuditLog:
         self._events: list[dict[str, Any]] = []
 
     def events(self) -> list[dict[str, Any]]:
-        """All since this reader was made. A line is written just after its reply, so use `eventually`."""
+        """Returns all events so far. A line is written just after its response, so use `eventually`."""
         with self.path.open("rb") as file:
             file.seek(self._offset)
             whole_lines = file.read().rpartition(b"\n")[0]

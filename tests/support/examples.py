@@ -1,4 +1,4 @@
-"""Running a shipped example as a job, and reading what it learned."""
+"""Runs a shipped example as a job, and reads what it learned."""
 
 import json
 import re
@@ -33,7 +33,7 @@ def skip_if_the_demo_had_no_nodes(shown: str) -> None:
 
 
 def train(farm: NodeSandbox, name: str, trainer: dict[str, Any] | None = None) -> list[Trainer]:
-    """Runs it to Succeeded as a new user. `trainer` replaces fields of `spec.trainer`."""
+    """Runs the example to Succeeded as a new user. `trainer` replaces fields of `spec.trainer`."""
     user = farm.new_user()
     manifest = yaml.safe_load(demos.example_manifest(name))
     manifest["spec"]["trainer"] |= trainer or {}

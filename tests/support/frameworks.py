@@ -15,7 +15,7 @@ from tests.support.people import Person
 PYTORCH = frameworks.Framework("pytorch", ("torch==2.13.0", "numpy"))
 
 
-def _farm(framework: frameworks.Framework, folder: Path) -> Iterator[NodeSandbox]:
+def _sandbox_with(framework: frameworks.Framework, folder: Path) -> Iterator[NodeSandbox]:
     nodes = NodeSettings(python=frameworks.fetch(framework, print))
     log = folder / "kube-apiserver.log"
     arguments = {"kube-apiserver": audits.api_server_arguments(log), "proxy": ["--rate", "100000"]}
@@ -29,10 +29,10 @@ def _farm(framework: frameworks.Framework, folder: Path) -> Iterator[NodeSandbox
 @pytest.fixture(scope="module")
 def paddle_farm(tmp_path_factory: pytest.TempPathFactory) -> Iterator[NodeSandbox]:
     """A cluster whose pods have PaddlePaddle: 2 nodes, each with 8 CPUs."""
-    yield from _farm(frameworks.PADDLE, tmp_path_factory.mktemp("paddle-farm"))
+    yield from _sandbox_with(frameworks.PADDLE, tmp_path_factory.mktemp("paddle-farm"))
 
 
 @pytest.fixture(scope="module")
 def pytorch_farm(tmp_path_factory: pytest.TempPathFactory) -> Iterator[NodeSandbox]:
-    """The same with PyTorch."""
-    yield from _farm(PYTORCH, tmp_path_factory.mktemp("pytorch-farm"))
+    """A cluster whose pods have PyTorch: 2 nodes, each with 8 CPUs."""
+    yield from _sandbox_with(PYTORCH, tmp_path_factory.mktemp("pytorch-farm"))

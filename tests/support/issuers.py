@@ -26,7 +26,7 @@ DISCOVERY = "/.well-known/openid-configuration"
 
 
 class Issuer:
-    """`pages` holds what each path answers, and a test may change it. `requests` lists the paths asked."""
+    """`pages` maps each path to its response, and a test may change it. `requests` lists requested paths."""
 
     def __init__(self, url: str, ca_file: Path) -> None:
         self.url, self.ca_file = url, ca_file
@@ -37,7 +37,7 @@ class Issuer:
             "authorization_endpoint": f"{url}/ask?realm=a",
             "token_endpoint": f"{url}/token",
         }
-        # The claims of whoever comes to sign in.
+        # The claims that the next code flow puts in its ID token.
         self.visitor: dict[str, Any] = {}
         self._codes: dict[str, dict[str, str]] = {}
         self._ids = itertools.count(1)
@@ -45,7 +45,7 @@ class Issuer:
 
     @property
     def arguments(self) -> list[str]:
-        """For `paddle-proxy serve`."""
+        """The options that make `paddle-proxy serve` trust this issuer."""
         return [f"--oidc-issuer={self.url}", f"--oidc-audience={AUDIENCE}", f"--oidc-ca-file={self.ca_file}"]
 
     @property
@@ -54,17 +54,17 @@ class Issuer:
         return [*self.arguments, f"--oidc-client-id={CLIENT}", f"--oidc-client-secret-file={file}"]
 
     def consent(self, address: str) -> str:
-        """Where a browser that has come to this address is sent back to."""
-        asked = dict(parse_qsl(address.partition("?")[2]))
+        """Approves the authorization request at this URL, and returns the URL to redirect the browser to."""
+        query = dict(parse_qsl(address.partition("?")[2]))
         wanted = {"realm": "a", "response_type": "code", "client_id": CLIENT, "code_challenge_method": "S256"}
-        assert wanted.items() <= asked.items() and "openid" in asked["scope"].split()
-        self._codes[code := secrets.token_urlsafe()] = asked
+        assert wanted.items() <= query.items() and "openid" in query["scope"].split()
+        self._codes[code := secrets.token_urlsafe()] = query
         return (
-            f"{asked['redirect_uri']}?{urlencode({'code': code, 'state': asked['state'], 'iss': self.url})}"
+            f"{query['redirect_uri']}?{urlencode({'code': code, 'state': query['state'], 'iss': self.url})}"
         )
 
     def exchange(self, form: dict[str, str], authorization: str | None) -> tuple[int, dict[str, str]]:
-        asked = self._codes.pop(form["code"], None)
+        query = self._codes.pop(form["code"], None)
         basic = base64.b64encode(f"{CLIENT}:{quote_plus(CLIENT_SECRET)}".encode()).decode()
         if "client_secret_post" in self.pages[DISCOVERY].get("token_endpoint_auth_methods_supported", ()):
             known = (form.get("client_id"), form.get("client_secret")) == (CLIENT, CLIENT_SECRET)
@@ -75,9 +75,9 @@ class Issuer:
         challenge = base64.urlsafe_b64encode(
             hashlib.sha256(form["code_verifier"].encode()).digest()
         ).decode()[:-1]
-        if not asked or (challenge, form["redirect_uri"]) != (asked["code_challenge"], asked["redirect_uri"]):
+        if not query or (challenge, form["redirect_uri"]) != (query["code_challenge"], query["redirect_uri"]):
             return 400, {"error": "invalid_grant", "error_description": form["code"]}
-        return 200, {"id_token": self.token(**{"aud": CLIENT, "nonce": asked["nonce"]} | self.visitor)}
+        return 200, {"id_token": self.token(**{"aud": CLIENT, "nonce": query["nonce"]} | self.visitor)}
 
     def rotate(self, algorithm: str = "ES256", *, keep_old: bool = False, bits: int = 2048) -> None:
         """Signs with a new key from now on."""
@@ -96,10 +96,10 @@ class Issuer:
     def token(
         self, email: Any = "ada@example.com", header: dict[str, Any] | None = None, **claims: Any
     ) -> str:
-        """Good for ten minutes. None leaves a claim or a header out."""
+        """Returns an ID token that lasts ten minutes. A claim or header whose value is None is left out."""
         now = int(time.time())
-        usual = {"iss": self.url, "aud": AUDIENCE, "sub": "1234", "iat": now, "exp": now + 600}
-        claims = usual | {"email": email, "email_verified": True} | claims
+        defaults = {"iss": self.url, "aud": AUDIENCE, "sub": "1234", "iat": now, "exp": now + 600}
+        claims = defaults | {"email": email, "email_verified": True} | claims
         payload = json.dumps({name: value for name, value in claims.items() if value is not None})
         headers = {name: value for name, value in ({"kid": self.key_id} | (header or {})).items() if value}
         return jwt.PyJWS().encode(payload.encode(), self.key, self.algorithm, headers)

@@ -1,4 +1,4 @@
-"""A stand-in for the one thing that `kubectl logs` needs of a kubelet: /containerLogs, over TLS."""
+"""A fake kubelet that serves only /containerLogs over TLS, which is all that `kubectl logs` needs."""
 
 import select
 import ssl
@@ -18,7 +18,7 @@ NODE = "stand-in"
 
 @dataclass
 class LoggingPod:
-    """`lines` is its log, to which a test may append. `followers` are the streams open at the kubelet."""
+    """A test may append to `lines`, the pod's log. `followers` holds the streams open at the kubelet."""
 
     name: str
     lines: list[str] = field(default_factory=list)
@@ -52,7 +52,7 @@ def _handler(pod: LoggingPod) -> type[BaseHTTPRequestHandler]:
 
 @contextmanager
 def logging_pod(cluster: Person, namespace: str) -> Iterator[LoggingPod]:
-    """A pod that is bound to a node of its own, where nothing else can be scheduled."""
+    """Yields a pod that is bound to its own node, on which nothing else can be scheduled."""
     pod = LoggingPod("talker")
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(*map(cluster.sandbox.folder.secret, ("kubelet.crt", "kubelet.key")))
@@ -63,7 +63,7 @@ def logging_pod(cluster: Person, namespace: str) -> Iterator[LoggingPod]:
         try:
             _register(cluster, server.server_port)
             # A pod is refused until its namespace has a ServiceAccount and its quota has been counted.
-            eventually(lambda: _made(cluster, pods, _manifest(pod.name)))
+            eventually(lambda: _create(cluster, pods, _manifest(pod.name)))
             running = {"status": {"phase": "Running"}}
             assert cluster.request("PATCH", f"{pods}/{pod.name}/status", running, MERGE).status == 200
             yield pod
@@ -73,7 +73,7 @@ def logging_pod(cluster: Person, namespace: str) -> Iterator[LoggingPod]:
             server.shutdown()
 
 
-def _made(cluster: Person, path: str, manifest: object) -> bool:
+def _create(cluster: Person, path: str, manifest: object) -> bool:
     response = cluster.request("POST", path, manifest)
     assert response.status == 201, response.body
     return True
@@ -85,7 +85,7 @@ def _register(cluster: Person, port: int) -> None:
         "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
     }
     node = {"metadata": {"name": NODE}, "spec": {"unschedulable": True}, "status": status}
-    _made(cluster, "/api/v1/nodes", node)
+    _create(cluster, "/api/v1/nodes", node)
 
 
 def _manifest(name: str) -> object:

@@ -1,4 +1,4 @@
-"""A real SMTP server on loopback, which wants TLS and a password."""
+"""A real SMTP server on loopback, which requires TLS and a password."""
 
 import email
 import email.policy
@@ -48,7 +48,7 @@ class Mailbox:
         return [letter.get_content() for to, letter in self.letters if to == [address]]
 
     def link(self, address: str, number: int = 1) -> str:
-        """Waits for that address's letter of this number."""
+        """Waits for the `number`th message to that address, and returns the first link in it."""
         return re.search(r"https://\S+", eventually(lambda: self.of(address)[number - 1 :])[0])[0]
 
 

@@ -1,4 +1,4 @@
-"""A sandbox with nodes, and the people who use it."""
+"""A running sandbox together with its admin, its cluster admin and a way to create users."""
 
 import itertools
 from collections.abc import Callable
@@ -19,7 +19,7 @@ class NodeSandbox:
     api_audit_log: Path
 
     def api_audit(self) -> AuditLog:
-        """What reaches the API server from now on."""
+        """Returns a reader of the requests that reach the API server from now on."""
         return AuditLog(self.api_audit_log)
 
 

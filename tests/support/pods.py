@@ -1,4 +1,4 @@
-"""Plain Pods in a namespace of their own, written straight to the API server."""
+"""Creates plain Pods in a new namespace, directly at the API server."""
 
 import uuid
 from dataclasses import dataclass
@@ -63,7 +63,7 @@ class Pods:
         eventually(lambda: line in self.log(name).splitlines())
 
     def output(self, name: str) -> list[str]:
-        """Waits for it to succeed."""
+        """Waits for the pod to succeed, and returns the lines of its log."""
         end = self.reaches(name, "terminated")
         assert end["exitCode"] == 0, (end, self.log(name))
         return self.log(name).splitlines()

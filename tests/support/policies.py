@@ -1,7 +1,7 @@
-"""Changing the shared sandbox's policy and limits for the length of a block.
+"""Changes the shared sandbox's policy and limits for the length of a block.
 
-A change is in force at the proxy when the block starts, and undone when it ends. The controller hears of
-new limits a moment later.
+A change is in force at the proxy when the block starts, and is undone when the block ends. The controller
+sees new limits a moment later.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ PATH = "/paddle/v1/policy"
 
 
 def live(admin: Person) -> dict[str, str]:
-    """The files in force, by name."""
+    """Returns the files that are in force, by name."""
     response = admin.request("GET", PATH)
     assert response.status == 200, response.body
     return dict(response.json["files"])

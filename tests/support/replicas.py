@@ -1,4 +1,4 @@
-"""More proxies beside a sandbox's own, and a way to the API server that can be made to fail."""
+"""Extra server processes beside a sandbox's own, and a relay to the API server that can be made to fail."""
 
 import contextlib
 import select
@@ -29,7 +29,7 @@ class Server:
     port: int
 
     def get(self, path: str) -> tuple[int, str]:
-        """From the metrics port. The status is 0 while nothing listens there."""
+        """Sends a GET to the metrics port. The status is 0 while nothing listens there."""
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
             with opener.open(f"http://127.0.0.1:{self.metrics_port}{path}", timeout=15) as reply:
@@ -41,13 +41,17 @@ class Server:
             return 0, ""
 
     def metric(self, name: str, **labels: str) -> float:
-        """The sum of the samples that have these labels."""
+        """Returns the sum of the metric's samples that have these labels."""
         families = text_string_to_metric_families(self.get("/metrics")[1])
         samples = (sample for family in families for sample in family.samples)
-        return sum(one.value for one in samples if one.name == name and labels.items() <= one.labels.items())
+        return sum(
+            sample.value
+            for sample in samples
+            if sample.name == name and labels.items() <= sample.labels.items()
+        )
 
     def seen_by(self, person: Person) -> Person:
-        """For `request` and `connect`. The person's kubeconfig still names the sandbox's own proxy."""
+        """Points the person's `request` and `connect` at this server. Their kubeconfig is not changed."""
         return replace(person, server=f"https://127.0.0.1:{self.port}")
 
 
@@ -77,36 +81,36 @@ def replica(sandbox: Sandbox, folder: Path, *options: str) -> contextlib.Abstrac
 
 
 class FaultyRelay(socketserver.ThreadingTCPServer):
-    """Passes bytes to a port on loopback. A silenced connection stays open and carries nothing."""
+    """Relays bytes to a port on loopback. A silenced connection stays open and carries nothing."""
 
     request_queue_size = 128
 
     def __init__(self, port: int) -> None:
         super().__init__(("127.0.0.1", 0), socketserver.BaseRequestHandler)
         self._port = port
-        self._era = 0
-        self._holed = False
+        self._generation = 0
+        self._silences_new = False
         self._ended = threading.Event()
 
     def silence(self, *, new_ones_too: bool) -> None:
-        self._holed = new_ones_too
-        self._era += 1
+        self._silences_new = new_ones_too
+        self._generation += 1
 
     def mend(self) -> None:
-        """For new connections only."""
-        self._holed = False
+        """Lets new connections work again. Connections that were silenced stay silent."""
+        self._silences_new = False
 
-    def finish_request(self, near: socket.socket, _: object) -> None:
-        era = -1 if self._holed else self._era
-        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self._port)) as far:
+    def finish_request(self, client: socket.socket, _: object) -> None:
+        generation = -1 if self._silences_new else self._generation
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self._port)) as upstream:
             while not self._ended.is_set():
-                for source in select.select([near, far], [], [], 0.1)[0]:
+                for source in select.select([client, upstream], [], [], 0.1)[0]:
                     data = source.recv(65536)
-                    if era != self._era:
+                    if generation != self._generation:
                         self._ended.wait()
-                    if not data or era != self._era:
+                    if not data or generation != self._generation:
                         return
-                    (far if source is near else near).sendall(data)
+                    (upstream if source is client else client).sendall(data)
 
     def server_close(self) -> None:
         self._ended.set()
@@ -115,15 +119,15 @@ class FaultyRelay(socketserver.ThreadingTCPServer):
 
 @contextlib.contextmanager
 def api_server_relay(sandbox: Sandbox, folder: Path) -> Iterator[tuple[FaultyRelay, str]]:
-    """A wire to the API server, and the option that makes a proxy use it."""
+    """Yields a relay to the API server, and the option that makes a proxy use it."""
     port = sandbox.cluster.state.ports["kube-apiserver"]
-    with FaultyRelay(port) as wire:
+    with FaultyRelay(port) as relay:
         config = sandbox.folder.secret("paddle-proxy.kubeconfig").read_text()
-        (path := folder / "wired.kubeconfig").write_text(
-            config.replace(f":{port}", f":{wire.server_address[1]}")
+        (path := folder / "relayed.kubeconfig").write_text(
+            config.replace(f":{port}", f":{relay.server_address[1]}")
         )
-        threading.Thread(target=wire.serve_forever, args=(0.05,)).start()
+        threading.Thread(target=relay.serve_forever, args=(0.05,)).start()
         try:
-            yield wire, f"--kubeconfig={path}"
+            yield relay, f"--kubeconfig={path}"
         finally:
-            wire.shutdown()
+            relay.shutdown()

@@ -1,4 +1,4 @@
-"""Running `paddle-sandbox`, and seeing what it leaves on this machine without trusting its own records."""
+"""Runs `paddle-sandbox`, and finds its processes and sockets in /proc instead of trusting its state file."""
 
 import ipaddress
 import os
@@ -28,7 +28,7 @@ def paddle_sandbox(*args: str | Path, **env: str) -> subprocess.CompletedProcess
 
 @contextmanager
 def stopped_afterwards(root: Path) -> Iterator[None]:
-    """For what `up` detaches. Runs `down` when a pipe closes, so also if the tests are killed."""
+    """Stops a sandbox that `up` detached. It runs `down` when a pipe closes, so even if pytest is killed."""
     script = 'read -r _; exec "$@" down --dir "$ROOT"'
     with subprocess.Popen(
         ["sh", "-c", script, "sh", *SANDBOX],
@@ -41,7 +41,7 @@ def stopped_afterwards(root: Path) -> Iterator[None]:
 
 
 def processes_in(folder: Path) -> dict[int, str]:
-    """The command lines that name a file under `folder`, by pid."""
+    """Returns, by pid, the command lines that name a file under `folder`."""
     found = {}
     for entry in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
@@ -52,7 +52,7 @@ def processes_in(folder: Path) -> dict[int, str]:
 
 
 def listening(pid: int) -> set[tuple[str, int]]:
-    """The address and port of each TCP socket that the process listens on."""
+    """Returns the address and port of each TCP socket that the process listens on."""
     owned = set()
     for descriptor in Path(f"/proc/{pid}/fd").iterdir():
         with suppress(OSError):

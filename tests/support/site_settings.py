@@ -1,4 +1,4 @@
-"""A copy of k8s/, edited as an admin would edit it."""
+"""Copies k8s/ and edits its site folder as an admin would."""
 
 import re
 import shutil

@@ -1,4 +1,4 @@
-"""Reading a running command's output line by line, without ever hanging."""
+"""Reads a running command's output line by line, with a timeout on every read."""
 
 import os
 import select
@@ -19,7 +19,7 @@ class Stream:
         self._buffer = b""
 
     def readline(self, timeout: float = 15.0) -> str | None:
-        """The next line without its newline, or None once the output has ended."""
+        """Returns the next line without its newline, or None once the output has ended."""
         assert self.process.stdout is not None
         deadline = time.monotonic() + timeout
         while b"\n" not in self._buffer:
@@ -34,7 +34,7 @@ class Stream:
         return self.lines[-1]
 
     def read_until(self, text: str, timeout: float = 15.0) -> str:
-        """The next line that contains `text`."""
+        """Returns the next line that contains `text`."""
         deadline = time.monotonic() + timeout
         while (line := self.readline(deadline - time.monotonic())) is not None:
             if text in line:

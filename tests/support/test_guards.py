@@ -1,4 +1,4 @@
-"""The guards in conftest.py, tried on small test files of their own."""
+"""Runs small test files under the guards in conftest.py."""
 
 import os
 import subprocess

@@ -1,4 +1,4 @@
-# A static volume of the Ceph CSI driver, which must be installed.
+# Uses CephFS as a static volume. The Ceph CSI driver must already be installed.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:
@@ -12,11 +12,11 @@ patches:
           nodeStageSecretRef: {namespace: CEPH_SECRET_NAMESPACE, name: CEPH_SECRET_NAME}
           volumeAttributes:
             {staticVolume: "true", clusterID: CEPH_CLUSTER_ID, fsName: CEPH_FILESYSTEM, rootPath: STORAGE_PATH}
-  # The kubelet tells volumes apart by their handles.
+  # Each volume needs its own handle, because the kubelet tells volumes apart by their handles.
   - target: {kind: PersistentVolume, name: paddle-controller-storage}
     patch: |
       - {op: replace, path: /spec/csi/volumeHandle, value: paddle-controller-storage}
-  # The controller gives each tenant a part of the same volume. The kubelet fills in the variables.
+  # The controller gives each tenant a folder of this same volume. The kubelet expands the variables.
   - target: {kind: Deployment, name: paddle-controller}
     patch: |
       - op: add

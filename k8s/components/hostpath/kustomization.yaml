@@ -1,4 +1,4 @@
-# For one node, or for a shared file system that every node has mounted at STORAGE_PATH.
+# Use this for a single node, or for a shared file system that every node has mounted at STORAGE_PATH.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:
@@ -7,7 +7,7 @@ patches:
       - op: add
         path: /spec/hostPath
         value: {path: STORAGE_PATH, type: Directory}
-  # The controller gives each tenant a part of the same volume. The kubelet fills in the variables.
+  # The controller gives each tenant a folder of this same volume. The kubelet expands the variables.
   - target: {kind: Deployment, name: paddle-controller}
     patch: |
       - op: add

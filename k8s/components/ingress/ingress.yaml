@@ -1,4 +1,4 @@
-# The annotations are ingress-nginx's. Another controller needs its own for the same four things.
+# These annotations are for ingress-nginx. Another Ingress controller needs the same four settings.
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
@@ -8,10 +8,10 @@ metadata:
   annotations:
     # The proxy speaks only TLS.
     nginx.ingress.kubernetes.io/backend-protocol: HTTPS
-    # Uploads are large, and the proxy must be able to refuse one before it is all sent.
+    # Uploads are large, and the proxy must be able to refuse one before all of it is sent.
     nginx.ingress.kubernetes.io/proxy-body-size: "0"
     nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
-    # Each event of a watch and each line of a log must pass at once.
+    # Each event of a watch and each line of a log must reach the client at once.
     nginx.ingress.kubernetes.io/proxy-buffering: "off"
     nginx.ingress.kubernetes.io/proxy-http-version: "1.1"
     # A watch, a log or a shell may be silent for hours.

@@ -7,7 +7,7 @@ patches:
       - op: add
         path: /spec/nfs
         value: {server: NFS_SERVER, path: STORAGE_PATH}
-  # The controller gives each tenant a part of the same volume. The kubelet fills in the variables.
+  # The controller gives each tenant a folder of this same volume. The kubelet expands the variables.
   - target: {kind: Deployment, name: paddle-controller}
     patch: |
       - op: add

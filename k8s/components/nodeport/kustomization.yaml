@@ -1,4 +1,4 @@
-# The proxy, on NODE_PORT of every node.
+# Exposes the proxy on NODE_PORT of every node.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:

@@ -55,6 +55,8 @@ def test_volumes_are_mounted_and_read_only_is_honoured(pods, farm):
     size = {"storage": "1Gi"}
     common = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
     source = {"hostPath": {"path": str(home), "type": "DirectoryOrCreate"}}
+    # Without a claimRef, the binder may miss the new volume and wait 15 s for its next pass.
+    source["claimRef"] = {"namespace": pods.namespace, "name": "home"}
     volume = {"metadata": {"name": pods.namespace}, "spec": {"capacity": size, **common, **source}}
     assert farm.cluster.request("POST", "/api/v1/persistentvolumes", volume).status == 201
     claim = {"volumeName": pods.namespace, "resources": {"requests": size}, **common}
