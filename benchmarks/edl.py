@@ -1,6 +1,7 @@
 """SIMULATED: the two experiments of PaddleCloud's 2017 elastic scheduler (EDL), elastic against fixed size.
 
-The scheduler and the state machine are the controller's own. kube-scheduler, nodes and time are simulated.
+The job scheduler and the state machine are the controller's own code. kube-scheduler, the nodes and time are
+simulated.
 """
 
 from dataclasses import replace
@@ -43,21 +44,21 @@ def main(variant: str, seeds: int, plots: Path | None) -> None:
     print(f"SIMULATED, {variant} assumptions, mean of {seeds} runs")
     print(f"{'':52}{'fixed':>8}{'elastic':>9}{'change':>9}")
     print("20 jobs (published: 280.5 s and 42.9 s, -84.7%; target -95%)")
-    _row("seconds until a trainer's pod runs", arrivals, "first_trainer")
-    _row("seconds until a trainer's code begins", arrivals, "begun")
-    _row("% of CPU requested by running pods", arrivals, "requested")
+    _print_row("seconds until a trainer's pod runs", arrivals, "first_trainer")
+    _print_row("seconds until a trainer's code begins", arrivals, "begun")
+    _print_row("% of CPU requested by running pods", arrivals, "requested")
     print("6 jobs beside nginx (published: 61.9% and 83.4%; target 92%)")
-    _row("% of CPU requested by running pods", beside, "requested")
-    _row("the same, less pods that are stopping or waiting", beside, "working")
-    _row("seconds until a new nginx pod runs", beside, "nginx_waits")
-    stopped = [mean(len(one.trainers_stopped) for one in case["elastic"]) for case in (arrivals, beside)]
+    _print_row("% of CPU requested by running pods", beside, "requested")
+    _print_row("the same, less pods that are stopping or waiting", beside, "working")
+    _print_row("seconds until a new nginx pod runs", beside, "nginx_waits")
+    stopped = [mean(len(trace.trainers_stopped) for trace in case["elastic"]) for case in (arrivals, beside)]
     print("Elastic trainers stopped: {:.0f} in the first case, {:.0f} in the second".format(*stopped))
     if plots:
         _plot(plots / "elastic-arrivals.svg", arrivals, ("pending", "jobs pending"))
         _plot(plots / "elastic-nginx.svg", beside, ("nginx", "nginx pods running"))
 
 
-def _row(title: str, traces: Traces, field: str) -> None:
+def _print_row(title: str, traces: Traces, field: str) -> None:
     def average(mode: str) -> float:
         runs = (getattr(trace, field) for trace in traces[mode])
         return float(mean(mean(run.values() if isinstance(run, dict) else run) for run in runs))
@@ -67,7 +68,7 @@ def _row(title: str, traces: Traces, field: str) -> None:
 
 
 def _plot(path: Path, traces: Traces, first: tuple[str, str]) -> None:
-    """Of the first run."""
+    """Plots the first run of each mode."""
     import matplotlib
     from matplotlib.figure import Figure
 

@@ -1,6 +1,6 @@
-"""ElasticDL's case of two 13-CPU jobs on 24 CPUs, live on a sandbox: gang scheduling, then elastic.
+"""Runs ElasticDL's case of two 13-CPU jobs on 24 CPUs in a sandbox, with gang and then elastic scheduling.
 
-The shards sleep, and the CPUs are what the nodes advertise. docs/benchmarks.md has the method.
+The trainers only sleep, and the CPUs are only advertised by the nodes. docs/benchmarks.md has the method.
 """
 
 import json
@@ -42,7 +42,7 @@ with paddle_shards.Queue(map(str, range(int(os.environ["SHARDS"])))) as queue:
 
 @dataclass(frozen=True)
 class Outcome:
-    """Times are from the first submission."""
+    """One run of both jobs. Its times are seconds since the first submission."""
 
     label: str
     seconds: float
@@ -50,10 +50,10 @@ class Outcome:
     spans: list[list[tuple[float, float]]]
 
 
-def manifest(name: str, fewest: int, shards: int) -> dict[str, object]:
+def manifest(name: str, min_trainers: int, shards: int) -> dict[str, object]:
     pod = {"resources": {"requests": {"cpu": 1, "memory": "256Mi"}}}
     variables = {"TRAINER": TRAINER, "PSERVER": PSERVER, "SHARDS": str(shards)}
-    bounds = {"min-instance": fewest, "max-instance": TRAINERS}
+    bounds = {"min-instance": min_trainers, "max-instance": TRAINERS}
     spec = {
         "env": [{"name": key, "value": value} for key, value in variables.items()],
         "pserver": {"entrypoint": 'python -c "$PSERVER"', "min-instance": 1, **pod},
@@ -62,12 +62,14 @@ def manifest(name: str, fewest: int, shards: int) -> dict[str, object]:
     return {"apiVersion": names.API_VERSION, "kind": names.KIND, "metadata": {"name": name}, "spec": spec}
 
 
-def race(cluster: Cluster, label: str, fewest: int, shards: int, gap: float) -> Outcome:
+def run_both_jobs(cluster: Cluster, label: str, min_trainers: int, shards: int, gap: float) -> Outcome:
     jobs, home = [f"{label}-1", f"{label}-2"], cluster.folder.storage / homes.HOMES / "alice"
     began = time.time()
     for number, name in enumerate(jobs):
         time.sleep(max(0, began + number * gap - time.time()))
-        (path := cluster.folder.root / f"{name}.json").write_text(json.dumps(manifest(name, fewest, shards)))
+        (path := cluster.folder.root / f"{name}.json").write_text(
+            json.dumps(manifest(name, min_trainers, shards))
+        )
         output(cluster.kubectl("alice", "create", "-f", str(path)))
     for name in jobs:
         while (status := _status(cluster, name)).get("phase") != "Succeeded":
@@ -90,19 +92,19 @@ def _status(cluster: Cluster, name: str) -> dict[str, str]:
 
 
 def best_ratio() -> float:
-    """With no time lost anywhere: the first job alone until the second comes, then every slot busy."""
+    """Returns the ratio with no overhead: one job runs alone until the second comes, then no slot is idle."""
     work = 2 * TRAINERS * JOB_SECONDS
     return (GAP_SECONDS + (work - TRAINERS * GAP_SECONDS) / SLOTS) / (2 * JOB_SECONDS)
 
 
 def plot(outcomes: list[Outcome]) -> str:
-    """One panel for each outcome: its jobs' busy trainers, stacked, as means over 2 s."""
+    """Returns an SVG. Each outcome has a panel that stacks its jobs' busy trainers as means over 2 s."""
     longest = max(outcome.seconds for outcome in outcomes)
-    across, up, colours = 560 / longest, 4, ("#2a6fb0", "#e0892b")
-    parts = ['<rect width="640" height="320" fill="white"/>']
+    x_scale, y_scale, colours = 560 / longest, 4, ("#2a6fb0", "#e0892b")
+    elements = ['<rect width="640" height="320" fill="white"/>']
 
-    def text(x: float, y: float, words: object, more: str = "") -> None:
-        parts.append(f'<text x="{x:.0f}" y="{y:.0f}" {more}>{words}</text>')
+    def text(x: float, y: float, content: object, attributes: str = "") -> None:
+        elements.append(f'<text x="{x:.0f}" y="{y:.0f}" {attributes}>{content}</text>')
 
     for row, outcome in enumerate(outcomes):
         floor, moments = 130 + 145 * row, range(0, int(outcome.seconds) + 1, 2)
@@ -115,19 +117,19 @@ def plot(outcomes: list[Outcome]) -> str:
                 sum(max(0, min(end, at + 2) - max(start, at)) for start, end in spans) / 2 for at in moments
             ]
             steps = "".join(
-                f"V{floor - up * height:.0f}H{50 + across * (at + 2):.0f}"
+                f"V{floor - y_scale * height:.0f}H{50 + x_scale * (at + 2):.0f}"
                 for at, height in zip(moments, busy, strict=True)
             )
-            parts.append(f'<path d="M50 {floor}{steps}V{floor}Z" fill="{colours[count - 1]}"/>')
+            elements.append(f'<path d="M50 {floor}{steps}V{floor}Z" fill="{colours[count - 1]}"/>')
         for level in (0, TRAINERS, SLOTS):
-            parts.append(f'<path d="M50 {floor - up * level}h560" stroke="#999" stroke-width="0.5"/>')
-            text(44, floor - up * level + 4, level, 'text-anchor="end"')
+            elements.append(f'<path d="M50 {floor - y_scale * level}h560" stroke="#999" stroke-width="0.5"/>')
+            text(44, floor - y_scale * level + 4, level, 'text-anchor="end"')
         for at in range(0, int(longest), 10 * (int(longest) // 80 + 1)):
-            text(50 + across * at, floor + 15, f"{at} s", 'text-anchor="middle"')
+            text(50 + x_scale * at, floor + 15, f"{at} s", 'text-anchor="middle"')
     for number, colour in enumerate(colours):
         text(260 + 70 * number, 312, f"&#9632; job {number + 1}", f'fill="{colour}"')
     head = 'xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 320" font-family="sans-serif" font-size="12"'
-    return "\n".join([f"<svg {head}>", *parts, "</svg>\n"])
+    return "\n".join([f"<svg {head}>", *elements, "</svg>\n"])
 
 
 @click.command(help=__doc__)
@@ -141,15 +143,17 @@ def main(speed: int, svg: Path | None) -> None:
     ):
         if reason := sandbox.no_nodes_reason:
             raise click.ClickException(f"this sandbox has no nodes: {reason}")
-        for label, fewest in (("gang", TRAINERS), ("elastic", 1)):
-            outcomes.append(one := race(sandbox.cluster, label, fewest, shards, GAP_SECONDS / speed))
-            wait = min(one.spans[1])[0] - GAP_SECONDS / speed
-            first, repeated = max(one.spans[0])[1], sum(map(len, one.spans)) - 2 * shards
+        for label, min_trainers in (("gang", TRAINERS), ("elastic", 1)):
+            outcomes.append(
+                outcome := run_both_jobs(sandbox.cluster, label, min_trainers, shards, GAP_SECONDS / speed)
+            )
+            wait = min(outcome.spans[1])[0] - GAP_SECONDS / speed
+            first, repeated = max(outcome.spans[0])[1], sum(map(len, outcome.spans)) - 2 * shards
             click.echo(
-                f"{label}: both ended after {one.seconds:.1f} s; job 1's last shard after {first:.1f} s; "
+                f"{label}: both ended after {outcome.seconds:.1f} s; job 1's last shard after {first:.1f} s; "
                 f"job 2 waited {wait:.1f} s; {repeated} of {2 * shards} shards were done twice"
             )
-    gang, elastic = (one.seconds for one in outcomes)
+    gang, elastic = (outcome.seconds for outcome in outcomes)
     click.echo(f"ratio {elastic / gang:.3f}; best possible {best_ratio():.3f}, target 0.65, published 0.73")
     click.echo(f"against gang scheduling that lost no time at all: {elastic * speed / 2 / JOB_SECONDS:.3f}")
     if svg:

@@ -1,4 +1,4 @@
-"""Times a revocation across two replicas, what one user costs another, and the 503 after a crash."""
+"""Times a revocation across two replicas, one user's effect on another, and the 503 after a crash."""
 
 import itertools
 import os
@@ -33,20 +33,20 @@ def report(what: str, figure: str) -> None:
     click.echo(f"| {what} | {figure} | load average {os.getloadavg()[0]:.1f} |")
 
 
-def revocation(admin: Person, user: Person, second: replicas.Server) -> float:
-    """From the start of the request at one replica, until a watch at each has ended."""
+def time_revocation(admin: Person, user: Person, second: replicas.Server) -> float:
+    """Returns the time from the start of a revocation at one replica until a watch at each has ended."""
     tokens = f"/paddle/v1/users/{user.name}/tokens"
     issued = admin.request("POST", tokens, {}).json
-    here, path = replace(user, token=issued["token"]), f"{jobs_path(user.name)}?watch=true"
-    with opened(here, path) as near, opened(second.seen_by(here), path) as far:
+    holder, path = replace(user, token=issued["token"]), f"{jobs_path(user.name)}?watch=true"
+    with opened(holder, path) as first_watch, opened(second.seen_by(holder), path) as second_watch:
         began = time.monotonic()
         admin.request("DELETE", f"{tokens}/{issued['id']}")
-        assert next_event(near, "ERROR")["code"] == next_event(far, "ERROR")["code"] == 401
+        assert next_event(first_watch, "ERROR")["code"] == next_event(second_watch, "ERROR")["code"] == 401
         return time.monotonic() - began
 
 
 def latencies(user: Person) -> Iterator[float]:
-    """Of listing jobs on one connection, 40 times a second at most."""
+    """Yields the latencies of listing jobs on one connection, at most 40 times a second."""
     with closing(user.connect()) as connection:
         connection.connect()
         end = time.monotonic() + _PERIOD_SECONDS
@@ -59,22 +59,22 @@ def latencies(user: Person) -> Iterator[float]:
             time.sleep(0.025)
 
 
-def compare(
-    what: str, user: Person, nuisance: Callable[[], AbstractContextManager[None]], rounds: int
+def compare_latency(
+    what: str, user: Person, load: Callable[[], AbstractContextManager[None]], rounds: int
 ) -> None:
     quiet: list[float] = []
-    loud: list[float] = []
+    loaded: list[float] = []
     for _ in range(rounds):
         quiet += latencies(user)
-        with nuisance():
-            loud += latencies(user)
-    before, during = statistics.median(quiet), statistics.median(loud)
+        with load():
+            loaded += latencies(user)
+    before, during = statistics.median(quiet), statistics.median(loaded)
     report(what, f"{during / before:.2f} times: {during * 1000:.1f} ms against {before * 1000:.1f} ms")
 
 
 @contextmanager
 def steady_flood(user: Person, proxy: replicas.Server, connections: int) -> Iterator[None]:
-    """Starts once the user's burst is spent and every connection is open."""
+    """Floods the proxy. The block starts once the user's burst is used up and every connection is open."""
     refused = proxy.metric("paddle_proxy_limited_total", limit="rate")
     with floods.flood(user, connections):
         eventually(lambda: proxy.metric("paddle_proxy_connections") >= connections, 60)
@@ -85,7 +85,7 @@ def steady_flood(user: Person, proxy: replicas.Server, connections: int) -> Iter
 
 @contextmanager
 def stalled_watch(user: Person, cluster: Person) -> Iterator[None]:
-    """Starts once 12 MB of events have filled the buffers. Five more events a second follow."""
+    """Opens a watch that nobody reads. It has a backlog of 12 MB, and gets 5 more events a second."""
     numbers, ended = itertools.count(), threading.Event()
 
     def change(size: int) -> None:
@@ -107,15 +107,15 @@ def stalled_watch(user: Person, cluster: Person) -> Iterator[None]:
         trickling.result()
 
 
-def crash(sandbox: Sandbox, part: str, user: Person) -> None:
-    sandbox.cluster.state.processes[part].send(signal.SIGKILL)
+def time_crash(sandbox: Sandbox, component: str, user: Person) -> None:
+    sandbox.cluster.state.processes[component].send(signal.SIGKILL)
     times = []
     for _ in range(2):
         began = time.monotonic()
         refusal(user.request("POST", jobs_path(user.name), idle("lost")), 503)
         times.append((time.monotonic() - began) * 1000)
-    report(f"a 503 after {part} is killed", f"{times[0]:.0f} ms, and the next in {times[1]:.0f} ms")
-    sandbox.start(part)
+    report(f"a 503 after {component} is killed", f"{times[0]:.0f} ms, and the next in {times[1]:.0f} ms")
+    sandbox.start(component)
     eventually(lambda: user.request("GET", jobs_path(user.name)).status == 200, 60)
 
 
@@ -128,7 +128,7 @@ def main(rounds: int) -> None:
         replicas.replica(sandbox, Path(temporary)) as second,
     ):
         admin, cluster = Person.of(sandbox, "admin"), Person.of(sandbox, "cluster")
-        times = [revocation(admin, Person.of(sandbox, "alice"), second) * 1000 for _ in range(20)]
+        times = [time_revocation(admin, Person.of(sandbox, "alice"), second) * 1000 for _ in range(20)]
         report("a revocation", f"median {statistics.median(times):.0f} ms, slowest {max(times):.0f} ms")
 
         alice, bob = (second.seen_by(Person.of(sandbox, name)) for name in ("alice", "bob"))
@@ -136,10 +136,10 @@ def main(rounds: int) -> None:
         create(bob, "large")
         for count in (50, 1000):
             what = f"latency beside a flood on {count} connections"
-            compare(what, alice, lambda count=count: steady_flood(bob, second, count), rounds)
-        compare("latency beside an unread watch", alice, lambda: stalled_watch(bob, cluster), rounds)
-        for part in ("kube-apiserver", "etcd"):
-            crash(sandbox, part, alice)
+            compare_latency(what, alice, lambda count=count: steady_flood(bob, second, count), rounds)
+        compare_latency("latency beside an unread watch", alice, lambda: stalled_watch(bob, cluster), rounds)
+        for component in ("kube-apiserver", "etcd"):
+            time_crash(sandbox, component, alice)
 
 
 if __name__ == "__main__":

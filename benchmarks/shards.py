@@ -1,4 +1,4 @@
-"""How fast paddle_shards hands out shards that take no time, to trainers that all ask at once."""
+"""Measures how fast paddle_shards hands out shards that take no time, to trainers that all ask at once."""
 
 import os
 import subprocess
@@ -22,20 +22,22 @@ with paddle_shards.Queue(f"part-{number}" for number in range(int(sys.argv[1])))
 @click.option("--shards", type=click.IntRange(1), default=100_000)
 @click.option("--trainers", type=click.IntRange(1, 200), default=100)
 @click.option("--seconds", "limit", type=click.IntRange(1), default=30, help="Stop early, after this long.")
-@click.option("--dir", "parent", type=click.Path(exists=True, file_okay=False), help="On the storage to try.")
+@click.option(
+    "--dir", "parent", type=click.Path(exists=True, file_okay=False), help="A folder on the storage."
+)
 def main(shards: int, trainers: int, limit: int, parent: str | None) -> None:
     with tempfile.TemporaryDirectory(prefix="paddle-bench-", dir=parent) as folder:
         env = {**os.environ, "PADDLE_CLOUD_CHECKPOINT_DIR": folder, "PADDLE_CLOUD_ATTEMPT": "1"}
         command, pipe = [sys.executable, "-c", TRAINER, str(shards), str(limit)], subprocess.PIPE
         running = [subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe) for _ in range(trainers)]
-        for one in running:
-            one.stdout.readline()
+        for trainer in running:
+            trainer.stdout.readline()
         began = time.monotonic()
-        for one in running:
-            one.stdin.close()
-        counts = [int(one.stdout.read()) for one in running]
+        for trainer in running:
+            trainer.stdin.close()
+        counts = [int(trainer.stdout.read()) for trainer in running]
         seconds = time.monotonic() - began
-        if {one.wait() for one in running} != {0}:
+        if {trainer.wait() for trainer in running} != {0}:
             raise click.ClickException("a trainer failed")
     done = sum(counts)
     click.echo(f"{done:,} of {shards:,} shards in {seconds:.0f} s: {done / seconds:.0f} a second")

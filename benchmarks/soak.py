@@ -1,4 +1,4 @@
-"""Keeps a sandbox under a paced, mixed load, and fails unless both servers' use of resources is flat."""
+"""Runs a steady, mixed load on a sandbox, and fails if either server's use of resources keeps growing."""
 
 import itertools
 import os
@@ -23,7 +23,8 @@ from tests.support.jobs import job
 from tests.support.people import Person
 
 _ROUND_SECONDS = 0.75
-# Each measure's metric, its unit, and how far it may rise. One task or descriptor lost in 50 rounds shows.
+# Each measure has a metric, a unit and an allowed rise. The allowance is small enough to catch a leak of one
+# task or descriptor in 50 rounds.
 _MEASURES = {
     "memory (MB)": ("process_resident_memory_bytes", 1e6, 3),
     "tasks": ("paddle_{}_tasks", 1, 5),
@@ -31,8 +32,8 @@ _MEASURES = {
 }
 
 
-def one_round(number: int, admin: Person, alice: Person) -> Iterator[tuple[int, int]]:
-    """Gives each answer's status, and the one that was due. It leaves the cluster no fuller than before."""
+def run_round(number: int, admin: Person, alice: Person) -> Iterator[tuple[int, int]]:
+    """Yields each response's status and the expected one. Later rounds delete what this one creates."""
     jobs, name = jobs_path("alice"), f"soak-{number}"
     with opened(alice, f"{jobs}?watch=true&resourceVersion=0") as events:
         yield events.status, 200
@@ -59,7 +60,7 @@ def one_round(number: int, admin: Person, alice: Person) -> Iterator[tuple[int, 
 
 
 def soak(sandbox: Sandbox, servers: dict[str, replicas.Server], seconds: int) -> list[str]:
-    """Prints the figures, and returns what was wrong."""
+    """Runs the load, prints the figures, and returns a list of problems."""
     admin, alice = (servers["proxy"].seen_by(Person.of(sandbox, name)) for name in ("admin", "alice"))
     samples: dict[tuple[str, str, int], list[float]] = defaultdict(list)
     answers: Counter[tuple[int, int]] = Counter()
@@ -67,11 +68,13 @@ def soak(sandbox: Sandbox, servers: dict[str, replicas.Server], seconds: int) ->
     for number in itertools.count():
         if (elapsed := time.monotonic() - began) >= seconds:
             break
-        answers.update(one_round(number, admin, alice))
+        answers.update(run_round(number, admin, alice))
         if elapsed >= sampled + seconds / 100:
             sampled = elapsed
-            for (name, server), (measure, how) in itertools.product(servers.items(), _MEASURES.items()):
-                value = server.metric(how[0].format(name)) / how[1]
+            for (name, server), (measure, (metric, unit, _)) in itertools.product(
+                servers.items(), _MEASURES.items()
+            ):
+                value = server.metric(metric.format(name)) / unit
                 if not value:
                     raise click.ClickException(f"the {name} did not report its {measure}")
                 samples[name, measure, int(elapsed * 5 / seconds)].append(value)
@@ -79,15 +82,21 @@ def soak(sandbox: Sandbox, servers: dict[str, replicas.Server], seconds: int) ->
 
     click.echo(f"{number} rounds, {answers.total()} checked answers; load average {os.getloadavg()[1]:.1f}")
     click.echo("| The median in each fifth of the run | 1 | 2 | 3 | 4 | 5 |")
-    wrong = [f"{count} answers were {got}, not {due}" for (got, due), count in answers.items() if got != due]
+    problems = [
+        f"{count} answers were {got}, not {expected}"
+        for (got, expected), count in answers.items()
+        if got != expected
+    ]
     for name, (measure, (_, _, allowed)) in itertools.product(servers, _MEASURES.items()):
         fifths = [statistics.median(samples[name, measure, fifth]) for fifth in range(5)]
-        click.echo(f"| {name}: {measure} | {' | '.join(f'{round(one, 1):g}' for one in fifths)} |")
+        click.echo(f"| {name}: {measure} | {' | '.join(f'{round(median, 1):g}' for median in fifths)} |")
         # The first fifth fills caches and pools.
         if (rise := fifths[-1] - fifths[1]) > allowed:
-            wrong.append(f"the {name}'s {measure} rose by {rise:.1f}")
-    return wrong + [
-        f"the {name} logged a fault" for name, one in servers.items() if "Traceback" in one.log.read_text()
+            problems.append(f"the {name}'s {measure} rose by {rise:.1f}")
+    return problems + [
+        f"the {name} logged a fault"
+        for name, server in servers.items()
+        if "Traceback" in server.log.read_text()
     ]
 
 
@@ -98,7 +107,7 @@ def main(seconds: int) -> None:
         tempfile.TemporaryDirectory() as temporary,
         Sandbox((root := Path(temporary)) / "sandbox", nodes=NodeSettings(count=0)) as sandbox,
     ):
-        # Both are started again with a metrics port.
+        # Both servers are started again with a metrics port.
         sandbox.stop("proxy")
         sandbox.stop("controller")
         with (
@@ -107,9 +116,9 @@ def main(seconds: int) -> None:
             ) as controller,
             replicas.replica(sandbox, root) as proxy,
         ):
-            wrong = soak(sandbox, {"proxy": proxy, "controller": controller}, seconds)
-    if wrong:
-        raise click.ClickException("; ".join(wrong))
+            problems = soak(sandbox, {"proxy": proxy, "controller": controller}, seconds)
+    if problems:
+        raise click.ClickException("; ".join(problems))
 
 
 if __name__ == "__main__":

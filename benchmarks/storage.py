@@ -17,7 +17,7 @@ from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.processes import python_command
 from paddle_sandbox.sandboxes import Sandbox
 
-# Reports the high-water mark of its own memory. The one that wait4 gives starts from its parent's.
+# The client prints its own peak memory, because the figure from wait4 starts at its parent's peak.
 _CLIENT = """
 import atexit, pathlib
 atexit.register(lambda: print(pathlib.Path("/proc/self/status").read_text()))
@@ -34,7 +34,7 @@ def megabytes(status: str, field: str = "VmHWM") -> float:
 
 def copy(sandbox: Sandbox, label: str, source: Path | str, target: Path | str) -> None:
     proxy = Path(f"/proc/{sandbox.cluster.state.processes['proxy'].pid}")
-    # Starts the proxy's high-water mark afresh.
+    # This resets the proxy's peak memory.
     (proxy / "clear_refs").write_text("5")
     before = megabytes((proxy / "status").read_text(), "VmRSS")
     requests = sandbox.folder.audit_log.read_bytes().count(b"\n")

@@ -1,4 +1,4 @@
-"""The sandbox's control plane with one real node. It runs only inside the namespaces of `isolating`."""
+"""The sandbox's control plane with one real node. It runs only inside what `linux_namespaces` creates."""
 
 import http.client
 import ipaddress
@@ -25,7 +25,7 @@ from tests.support.waiting import eventually
 
 DNS = packages.PackageSet("dns", ("coredns ==1.8.4",))
 BUSYBOX = "localhost/busybox:1"
-# The controller's default.
+# This is the controller's default.
 POD_UID = 10000
 
 _START_SECONDS = 60
@@ -56,7 +56,7 @@ class RealCluster:
         env: Mapping[str, str] | None = None,
         **settings: object,
     ) -> None:
-        """`folder` becomes the image's root. Give `name` a tag but "latest", which is always pulled."""
+        """Imports `folder` as an image. Its tag must not be "latest", which the kubelet always pulls."""
         archive = self.sandbox.folder.root / "image.tar"
         images.write(archive, name, folder, entrypoint, env or {}, **settings)
         output(_ctr("images", "import", "--snapshotter=native", str(archive)))
@@ -64,7 +64,7 @@ class RealCluster:
 
 
 def obstacle() -> str | None:
-    """Why the lane cannot run on this machine."""
+    """Returns the reason why these tests cannot run on this machine, or None."""
     if os.geteuid() != 0:
         return "a real kubelet needs root"
     if missing := {package for program, package in _DEBIAN_PACKAGES.items() if not shutil.which(program)}:
@@ -78,7 +78,7 @@ def obstacle() -> str | None:
 
 
 def fetch() -> None:
-    """For outside the namespaces, where there is a network."""
+    """Downloads the programs. Call it outside the namespaces, where there is a network."""
     for needed in (packages.CONTROL_PLANE, DNS):
         packages.fetch(needed)
 
@@ -95,7 +95,7 @@ def running(root: Path) -> Iterator[RealCluster]:
     sandbox.folder.claim()
     os.chown(sandbox.folder.storage, POD_UID, POD_UID)
     # A kubelet refuses loopback as its address, which is all that the sandbox's certificates name.
-    # Pods reach the API server at its Service's.
+    # Pods reach the API server at its Service's address.
     names = [
         *pki.LOOPBACK,
         *(x509.IPAddress(ipaddress.ip_address(one)) for one in (configs.ADDRESS, configs.API_SERVICE)),

@@ -32,7 +32,7 @@ NETWORK = {
 def containerd(network_folder: Path) -> str:
     return f"""
 version = 2
-# The first would write to /opt.
+# The first of these plugins would write to /opt.
 disabled_plugins = ["io.containerd.internal.v1.opt"]
 
 [plugins."io.containerd.grpc.v1.cri"]
@@ -54,7 +54,7 @@ def kubelet(folder: Folder) -> dict[str, object]:
         "containerRuntimeEndpoint": f"unix://{SOCKET}",
         "tlsCertFile": str(folder.secret("kubelet.crt")),
         "tlsPrivateKeyFile": str(folder.secret("kubelet.key")),
-        # That authority signed one client: the API server.
+        # That CA has signed only one client certificate, the API server's.
         "authentication": {"x509": {"clientCAFile": str(folder.secret("nodes-ca.crt"))}},
         "authorization": {"mode": "AlwaysAllow"},
         "clusterDNS": [ADDRESS],
@@ -66,15 +66,15 @@ def kubelet(folder: Folder) -> dict[str, object]:
         "failSwapOn": False,
         "makeIPTablesUtilChains": False,
         "evictionHard": {"memory.available": "0%", "nodefs.available": "0%", "imagefs.available": "0%"},
-        # An image that it collected could not be pulled again.
+        # An image that the kubelet garbage-collected could not be pulled again.
         "imageGCHighThresholdPercent": 100,
-        # Lets it go on where it may not raise its own limits.
+        # This lets the kubelet run where it may not raise its own limits.
         "featureGates": {"KubeletInUserNamespace": True},
     }
 
 
 def coredns(kubeconfig: Path) -> str:
-    """With kubeadm's cache of 30 s, since pods must cope with it. It forwards nothing."""
+    """CoreDNS has kubeadm's cache of 30 s, because pods must cope with it. It forwards no query."""
     return f"""
 . {{
     bind {ADDRESS}

@@ -18,10 +18,10 @@ from paddle_sandbox import packages
 from paddle_sandbox.errors import SandboxError
 from tests.kubelet import clusters, image_builder, linux_namespaces
 
-# Set only for the inner pytest: the file that takes its reports.
+# This names the file for the inner pytest's reports, and is set only there.
 _REPORTS = os.environ.get("PADDLE_KUBELET_REPORTS")
 _LANE_SECONDS = 1500
-# It ends by uninstalling PaddleCloud from the cluster.
+# This file runs last, because it ends by uninstalling PaddleCloud from the cluster.
 _LAST = "test_installation.py"
 _RESULTS = pytest.StashKey[dict[str, list[pytest.TestReport]]]()
 
@@ -30,7 +30,7 @@ _RESULTS = pytest.StashKey[dict[str, list[pytest.TestReport]]]()
 def image(
     request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[Future[image_builder.Stage] | None]:
-    """The Dockerfile's, if a test needs it. It is built while the cluster starts and earlier tests wait."""
+    """The Dockerfile's image, if a test needs it. It is built while the cluster and earlier tests run."""
     with ThreadPoolExecutor(1) as pool:
         needed = _REPORTS and any(_LAST in item.nodeid for item in request.session.items)
         bwrap = packages.CONTROL_PLANE.prefix / "bin" / "bwrap"
@@ -54,7 +54,7 @@ def pytest_itemcollected(item: pytest.Item) -> None:
     if _in_lane(item):
         item.add_marker(pytest.mark.heavy)
         if not _REPORTS:
-            # The first test waits for them all. Each has its own limit in the inner pytest.
+            # The first test waits for all the others. Each has its own timeout in the inner pytest.
             item.add_marker(pytest.mark.timeout(0), append=False)
 
 
@@ -81,7 +81,7 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> 
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     for report in item.session.stash[_RESULTS][item.nodeid]:
         item.ihook.pytest_runtest_logreport(report=report)
-    # The test before this one left set up whatever the two share, which the next may not.
+    # The previous test kept the fixtures that it shares with this one, which the next test may not share.
     item.session._setupstate.teardown_exact(nextitem)
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
     return True
@@ -95,7 +95,7 @@ def _run_lane(config: pytest.Config, items: list[pytest.Item]) -> dict[str, list
     results: dict[str, list[pytest.TestReport]] = {item.nodeid: [] for item in items}
     for line in reports.read_text().splitlines():
         data = json.loads(line)
-        if isinstance(data["longrepr"], list):  # A skip's, which pytest insists is a tuple.
+        if isinstance(data["longrepr"], list):  # For a skip, pytest requires a tuple.
             data["longrepr"] = tuple(data["longrepr"])
         results[data["nodeid"]].append(config.hook.pytest_report_from_serializable(config=config, data=data))
     for item in items:

@@ -39,7 +39,7 @@ _LIBRARIES = (
 class Stage:
     root: Path
     env: dict[str, str] = field(default_factory=lambda: {"PATH": "/usr/local/bin:/usr/bin:/bin"})
-    # In the words of an image's config.
+    # These have the names that an image's config uses.
     settings: dict[str, object] = field(default_factory=lambda: {"WorkingDir": "/"})
 
     def at(self, path: str) -> Path:
@@ -56,7 +56,7 @@ def instructions() -> Iterator[tuple[str, str]]:
 
 
 def copy_context(target: Path) -> None:
-    """Knows only the form that .dockerignore has: nothing, then names at the top, less patterns anywhere."""
+    """Supports only our form of .dockerignore: exclude all, include top-level names, exclude patterns."""
     lines = (REPOSITORY / ".dockerignore").read_text().splitlines()
     first, *rest = (line for line in lines if line and not line.startswith("#"))
     names = [line[1:] for line in rest if re.fullmatch(r"![\w.-]+", line)]

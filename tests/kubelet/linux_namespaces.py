@@ -35,7 +35,7 @@ _JOIN = 'while [ "$1" != -- ]; do echo $$ >"$1/cgroup.procs" || exit; shift; don
 
 @contextmanager
 def isolated(command: Sequence[str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
-    """When the block ends, so has all that the command started."""
+    """When the block ends, every process that the command started has ended too."""
     with (
         log.open("wb") as output,
         subprocess.Popen(
@@ -51,7 +51,7 @@ def isolated(command: Sequence[str], log: Path) -> Iterator[subprocess.Popen[byt
 
 
 def parent_cgroups() -> list[Path]:
-    """One in each hierarchy. They are the caller's own where possible, so its limits hold for the cluster."""
+    """Returns a cgroup for each hierarchy: the caller's own where possible, so that its limits apply."""
     lines = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
     if (CGROUPS / "cgroup.controllers").exists():
         # In version 2, a cgroup that holds processes cannot pass controllers on.
@@ -73,7 +73,7 @@ def _words(file: Path) -> list[str]:
 def _cgroup(folder: Path) -> Iterator[Path]:
     folder.mkdir()
     try:
-        for name in ("cpuset.cpus", "cpuset.mems"):  # In version 1, a cpuset is born unable to run anything.
+        for name in ("cpuset.cpus", "cpuset.mems"):  # In version 1, a new cpuset has no CPUs or memory.
             if (folder / "tasks").exists() and (folder / name).exists():
                 (folder / name).write_text((folder.parent / name).read_text())
         yield folder
@@ -82,7 +82,7 @@ def _cgroup(folder: Path) -> Iterator[Path]:
 
 
 def _remove(folder: Path) -> bool:
-    """The kernel refuses for as long as a process is in it."""
+    """The kernel refuses to remove a cgroup while a process is in it."""
     for inner, _, _ in os.walk(folder, topdown=False):
         with suppress(OSError):
             Path(inner).rmdir()

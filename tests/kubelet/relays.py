@@ -35,7 +35,7 @@ def relay(address: Address, choose: Callable[[], Address]) -> Iterator[None]:
 
 
 def endpoints(cluster: Person, namespace: str, service: str) -> Callable[[], Address]:
-    """Each of the Service's ready pods in turn, as Kubernetes lists them."""
+    """Chooses each of the Service's ready pods in turn, as Kubernetes lists them."""
     path = f"/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices"
     turns = itertools.count()
 
