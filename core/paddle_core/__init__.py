@@ -1,3 +1,3 @@
-"""What two or more of the commands need. Nothing here is a public interface."""
+"""The code that two or more of the programs share. Nothing here is a public interface."""
 
 __version__ = "0.1.0"

@@ -12,21 +12,25 @@ FORMAT = 1
 LABEL = f"{names.GROUP}/account"
 PATH = f"/api/v1/namespaces/{names.SYSTEM_NAMESPACE}/secrets"
 PREFIX = "account-"
-# Some time in the year 6325, so that every stored time can be shown as a date.
+# Stored times must be below this, which is in the year 6325, so that each can be shown as a date.
 LAST_TIME = 2**37
 
-# The controller reports in this annotation: READY, or a sentence that says what stands in the way.
+# The controller writes its report to this annotation: READY, or a sentence that says what is in the way.
 REPORT = f"{names.GROUP}/namespace"
 READY = "ready"
-# Starts a report that waiting will not change.
+# A report that starts with this is final, so there is no point in waiting.
 REFUSED = "refused: "
-# Beside the record and not in it, so that a release that knows no addresses reads the record, and keeps this.
+# The e-mail address is an annotation rather than a field of the record, so that a release from before e-mail
+# can still read the record, and keeps the address when it writes.
 EMAIL = f"{names.GROUP}/email"
 
 
 @dataclass(frozen=True)
 class Token:
-    """Times are seconds since the epoch. A token is 256 random bits, so a plain SHA-256 is enough."""
+    """A stored token. A token is 256 random bits, so a plain SHA-256 is enough to protect it.
+
+    Times are seconds since the epoch.
+    """
 
     sha256: str
     created: int
@@ -59,27 +63,28 @@ def secret_path(name: str) -> str:
 def to_secret(account: Account, metadata: dict[str, Any] | None = None) -> dict[str, Any]:
     fields = asdict(account)
     metadata = metadata or {"name": PREFIX + account.name, "labels": {LABEL: account.kind}}
-    notes = {key: value for key, value in metadata.get("annotations", {}).items() if key != EMAIL}
-    notes |= {EMAIL: email} if (email := fields.pop("email")) else {}
+    annotations = {key: value for key, value in metadata.get("annotations", {}).items() if key != EMAIL}
+    annotations |= {EMAIL: email} if (email := fields.pop("email")) else {}
     record = json.dumps({"format": FORMAT, **fields})
     return {
         "apiVersion": "v1",
         "kind": "Secret",
         "type": LABEL,
-        "metadata": metadata | ({"annotations": notes} if notes or "annotations" in metadata else {}),
+        "metadata": metadata
+        | ({"annotations": annotations} if annotations or "annotations" in metadata else {}),
         "data": {"account.json": base64.b64encode(record.encode()).decode()},
     }
 
 
 def from_secret(secret: dict[str, Any]) -> Account:
-    """Trusts nothing in the Secret. The ValueError that it raises quotes nothing but its name."""
+    """Read and check an untrusted Secret. A ValueError quotes nothing from it but the account's name."""
     try:
         record = json.loads(base64.b64decode(secret["data"]["account.json"]))
         version = record.pop("format")
         if version == FORMAT:
-            held = tuple(Token(**token) for token in record["tokens"])
+            tokens = tuple(Token(**token) for token in record["tokens"])
             email = secret["metadata"].get("annotations", {}).get(EMAIL, "")
-            account = Account(**record | {"tokens": held, "email": email if email.isprintable() else ""})
+            account = Account(**record | {"tokens": tokens, "email": email if email.isprintable() else ""})
     except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
         raise ValueError("it holds no account record") from None
     if version != FORMAT:
@@ -104,4 +109,5 @@ def from_secret(secret: dict[str, Any]) -> Account:
 
 
 def report(secret: dict[str, Any]) -> str:
+    """The controller's report on the account's namespace; empty until it has written one."""
     return str(secret["metadata"].get("annotations", {}).get(REPORT, ""))

@@ -1,4 +1,4 @@
-"""What every command does when it cannot write its output."""
+"""The base classes of the programs' top commands, which turn a failure to write into a one-line error."""
 
 import os
 import sys
@@ -18,16 +18,16 @@ class Main(click.Command):
                 sys.stdout.flush()
             except OSError:
                 discard(sys.stdout.fileno())
-            what = f"cannot use {error.filename}" if error.filename else "cannot write the output"
-            click.ClickException(f"{what}: {error.strerror or error}").show()
+            failure = f"cannot use {error.filename}" if error.filename else "cannot write the output"
+            click.ClickException(f"{failure}: {error.strerror or error}").show()
             sys.exit(1)
 
 
 def discard(descriptor: int) -> None:
-    """Drops all later output, so that Python does not fail again on what it still holds when it exits."""
-    with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
-        os.dup2(nowhere.fileno(), descriptor)
+    """Drop all later output, so that Python does not fail again when it flushes its buffer at exit."""
+    with open(os.devnull, "wb") as devnull:  # noqa: PTH123
+        os.dup2(devnull.fileno(), descriptor)
 
 
 class MainGroup(Main, click.Group):
-    pass
+    """A top command that has subcommands."""

@@ -18,7 +18,7 @@ _COLUMNS = [
 
 
 def render() -> str:
-    schema = _structural(schemas.load("trainingjob"))
+    schema = _to_structural(schemas.load("trainingjob"))
     # The API server owns the schema of metadata, and lets a CRD say nothing more of it.
     schema["properties"]["metadata"] = {"type": "object"}
     version = {
@@ -49,21 +49,21 @@ def render() -> str:
     return HEADER + yaml_writer.dump(definition)
 
 
-def _structural(schema: schemas.Schema) -> schemas.Schema:
-    """The subset of JSON Schema that a CRD may hold."""
+def _to_structural(schema: schemas.Schema) -> schemas.Schema:
+    """Reduce a schema to a structural one, which is the subset of JSON Schema that a CRD may hold."""
     result: dict[str, Any] = {}
     for key, value in schema.items():
         if key == "properties":
-            result[key] = {name: _structural(child) for name, child in value.items()}
+            result[key] = {name: _to_structural(child) for name, child in value.items()}
         elif key in ("items", "additionalProperties"):
             if value:
-                result[key] = _structural(value)
+                result[key] = _to_structural(value)
         elif key == "type" and isinstance(value, list):
             # x-kubernetes-int-or-string would refuse `cpu: 0.5`, which a Pod accepts.
             result["x-kubernetes-preserve-unknown-fields"] = True
         elif key not in ("$schema", "title", "default") and not key.startswith("x-"):
             result[key] = list(value) if isinstance(value, list) else value
-    # A default in the CRD would be stored, and the stored job is to be what the user wrote.
+    # A default is only described. The API server would store a real one, and jobs are stored as written.
     if "default" in schema:
         result["description"] += f" Default: {yaml_writer.dump([schema['default']])[2:].strip()}."
     return result

@@ -1,4 +1,4 @@
-"""Files of KEY=VALUE lines. No error quotes a line, since any part of one may be a secret."""
+"""Parses files of KEY=VALUE lines. No error quotes a line, since any part of one may be a secret."""
 
 import re
 
@@ -13,35 +13,35 @@ _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", '"': '"', "\\": "\\", "$": "$"}
 
 
 def parse(text: str) -> dict[str, str]:
-    text, at = text.replace("\r", "\n"), 0
+    text, position = text.replace("\r", "\n"), 0
     values: dict[str, str] = {}
 
-    def fault(message: str) -> InputError:
-        return InputError(Problem((), message, text.count("\n", 0, at) + 1))
+    def error_here(message: str) -> InputError:
+        return InputError(Problem((), message, text.count("\n", 0, position) + 1))
 
-    while (at := _end(_SKIPPED, text, at)) < len(text):
-        assignment = _ASSIGNMENT.match(text, at)
+    while (position := _end_of_match(_SKIPPED, text, position)) < len(text):
+        assignment = _ASSIGNMENT.match(text, position)
         if not assignment or not job_secrets.is_key(key := assignment[1]):
-            raise fault("expected KEY=VALUE, with a key of letters, digits, '_', '-' and '.'")
+            raise error_here("expected KEY=VALUE, with a key of letters, digits, '_', '-' and '.'")
         if key in values:
-            raise fault("this key is set twice")
+            raise error_here("this key is set twice")
         if quoted := _QUOTED.match(text, assignment.end()):
-            values[key], at = _unescape(quoted[2]) if quoted[1] is None else quoted[1], quoted.end()
+            values[key], position = _unescape(quoted[2]) if quoted[1] is None else quoted[1], quoted.end()
             continue
-        end = _end(_BARE, text, assignment.end())
+        end = _end_of_match(_BARE, text, assignment.end())
         bare = text[assignment.end() : end]
         if bare.lstrip().startswith(("'", '"')):
-            raise fault("the quote is not closed, or text follows it")
-        # Docker keeps such a tail and a shell drops it. A wrong guess could never be seen.
+            raise error_here("the quote is not closed, or text follows it")
+        # Docker keeps text after ' #' and a shell drops it. Nobody would notice a wrong guess, so refuse.
         if re.search(r"\s#", bare):
-            raise fault("put the value in quotes, to show whether the '#' is part of it")
-        values[key], at = bare.strip(), end
+            raise error_here("put the value in quotes, to show whether the '#' is part of it")
+        values[key], position = bare.strip(), end
     return values
 
 
-def _end(pattern: re.Pattern[str], text: str, at: int) -> int:
-    match = pattern.match(text, at)
-    return match.end() if match else at
+def _end_of_match(pattern: re.Pattern[str], text: str, position: int) -> int:
+    match = pattern.match(text, position)
+    return match.end() if match else position
 
 
 def _unescape(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Tells whether a file has changed, for the client and the proxy alike. Blocking."""
+"""Tells whether a file has changed, in the same way for the client and the proxy. These functions block."""
 
 import errno
 import os
@@ -12,12 +12,12 @@ _COARSE_TICK_SECONDS = 2
 
 
 def of(status: os.stat_result) -> str:
-    """Differs after any write, replacement or rename, even if the writer put the modification time back."""
+    """The file's version. Any write, replacement or rename changes it, even if the mtime is put back."""
     return f"{status.st_ino:x}.{status.st_size:x}.{status.st_mtime_ns:x}.{status.st_ctime_ns:x}"
 
 
 def before_reading(descriptor: int) -> os.stat_result:
-    """The file's status. Returns only once a further write would get a later time stamp."""
+    """Stat the file, then wait until a further write would get a later timestamp and so be noticed."""
     status = os.fstat(descriptor)
     tick = _FINE_TICK_SECONDS if status.st_mtime_ns % 10**9 else _COARSE_TICK_SECONDS
     if abs(age := time.time() - max(status.st_mtime, status.st_ctime)) < tick:
@@ -26,7 +26,7 @@ def before_reading(descriptor: int) -> os.stat_result:
 
 
 def was_written(before: os.stat_result, after: os.stat_result) -> bool:
-    """For one open file. Losing its name to a newer file changes its ctime, but not its bytes."""
+    """Whether an open file's bytes changed. Being replaced by a newer file changes only its ctime."""
     if before.st_nlink != after.st_nlink:
         return (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns)
     return of(before) != of(after)
@@ -39,7 +39,7 @@ class Remover:
         self._hard_linked: set[str] = set()
 
     def remove(self, name: str | Path, version: str, parent: int | None = None) -> bool:
-        """Whether the name is gone. An empty `version` stands for a folder, which must be empty."""
+        """Remove the name, and return whether it is gone. An empty `version` means an empty folder."""
         try:
             if not version:
                 os.rmdir(name, dir_fd=parent)
@@ -59,7 +59,7 @@ class Remover:
         return True
 
     def _matches(self, present: str, copied: str) -> bool:
-        """Removing one hard link changes the ctime of the others."""
+        """Compare two versions. Removing one hard link changes the ctime of the others, so ignore that."""
         if copied in self._hard_linked:
             return present.rpartition(".")[0] == copied.rpartition(".")[0]
         return present == copied

@@ -1,6 +1,7 @@
-"""Work inside a home, whose owner may put a symlink or a FIFO at any name, at any moment.
+"""Safe file operations inside a home, whose owner may put a symlink or a FIFO at any name at any moment.
 
-So a path is never handed to the kernel whole. Each step is opened from the one before, following no link.
+A path is therefore never given to the kernel whole. Each step is opened from the one before, and no link
+is followed.
 """
 
 import contextlib
@@ -13,25 +14,25 @@ from pathlib import Path
 HOMES = "home"
 PUBLIC = "public"
 
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_CLOEXEC
+_FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_CLOEXEC
 
 
 @contextlib.contextmanager
 def folder(root: Path, steps: Sequence[str], *, create: bool = False) -> Iterator[int]:
-    """A descriptor of the folder at `steps` under `root`, which must be a path that no user controls."""
-    current = os.open(root, _FOLDER)
+    """Open the folder at `steps` under `root`, and yield its descriptor. No user may control `root`."""
+    current = os.open(root, _FOLDER_FLAGS)
     try:
         for step in steps:
             if step in ("", ".", "..") or "/" in step:
                 raise ValueError(f"{step!r} is not the name of a folder")
-            made = False
+            was_created = False
             if create:
                 with contextlib.suppress(FileExistsError):
                     os.mkdir(step, 0o755, dir_fd=current)
-                    made = True
-            parent, current = current, os.open(step, _FOLDER | os.O_NOFOLLOW, dir_fd=current)
+                    was_created = True
+            parent, current = current, os.open(step, _FOLDER_FLAGS | os.O_NOFOLLOW, dir_fd=current)
             try:
-                if made:
+                if was_created:
                     inherit_owner(current, parent)
             finally:
                 os.close(parent)
@@ -41,7 +42,7 @@ def folder(root: Path, steps: Sequence[str], *, create: bool = False) -> Iterato
 
 
 def write(parent: int, name: str, data: bytes) -> None:
-    """Replaces whatever is at `name`. A part of the file never appears under that name."""
+    """Replace whatever is at `name` atomically, so that a partial file never appears under that name."""
     draft = f".{secrets.token_hex(8)}.part"
     descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_CLOEXEC, 0o644, dir_fd=parent)
     try:
@@ -56,7 +57,7 @@ def write(parent: int, name: str, data: bytes) -> None:
 
 
 def inherit_owner(descriptor: int, parent: int) -> None:
-    """A server that runs as root must not leave files that the pods' user cannot change."""
+    """Give a new file its folder's owner, so that the pods can change what a root server has was_created."""
     if os.geteuid() == 0:
         owner = os.fstat(parent)
         os.fchown(descriptor, owner.st_uid, owner.st_gid)

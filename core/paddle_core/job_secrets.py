@@ -1,4 +1,4 @@
-"""What a registry credential or a job secret may be called, and may hold. No fault quotes a value."""
+"""The rules for the names and values of registry credentials and job secrets. No message quotes a value."""
 
 import hashlib
 import json
@@ -32,12 +32,12 @@ def name_fault(name: str, *, registry: bool) -> str | None:
 
 
 def added_key_secret(secret: str, key: str) -> str:
-    """The Secret of a key that was added later. The proxy cannot read a Secret, and so cannot extend one."""
+    """Name the Secret for a key that is added later. The proxy cannot read a Secret, so cannot extend it."""
     return f"{secret}.key-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
 
 
 def secret_for_key(index: Mapping[str, str], secret: str, key: str) -> str:
-    """The Secret that has this key, or will once it is added. `index` is the data of the ConfigMap INDEX."""
+    """Name the Secret that has this key, or will once it is added. `index` is the data of INDEX."""
     added = added_key_secret(secret, key)
     try:
         return added if added in index or key not in json.loads(index[secret])["keys"] else secret

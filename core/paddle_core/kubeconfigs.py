@@ -1,4 +1,4 @@
-"""Kubeconfigs that point at the proxy."""
+"""Builds kubeconfigs that point at the proxy."""
 
 import base64
 from typing import Any
@@ -6,12 +6,12 @@ from urllib.parse import urlsplit
 
 from paddle_core import yaml_writer
 
-# Marks a context as ours, so that paddlectl never sends another cluster's credentials anywhere.
+# This extension marks a context as ours, so that paddlectl never uses another cluster's credentials.
 EXTENSION = "paddlepaddle.org/proxy"
 
 
 def build(server: str, ca: str | None, user: str, token: str) -> dict[str, Any]:
-    """One context for `user`, in their own namespace. `ca` is PEM text, or None for a public CA."""
+    """Build a kubeconfig with one context, in the user's namespace. `ca` is PEM, or None for a public CA."""
     cluster_name = "paddle-" + urlsplit(server).netloc.replace(":", "-")
     name = f"{user}@{cluster_name}"
     cluster = {"server": server}

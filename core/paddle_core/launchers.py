@@ -1,4 +1,4 @@
-"""The frameworks' own launchers, such as torchrun, as they appear in a job's shell line. No I/O."""
+"""Finds a framework's own launcher, such as torchrun, in a job's shell line. No I/O."""
 
 import re
 from dataclasses import dataclass
@@ -15,12 +15,13 @@ _END_OF_COMMAND = re.compile(r"[;&|]|(?<!\\)\n")
 _SCRIPT = re.compile(r"\.py\b")
 # The launcher's own options end at its script or module.
 _END_OF_OPTIONS = re.compile(r"\.py\b|\s(?:-m|--module)\s")
-_ONE_NODE = re.compile(r"--standalone\b|--nnodes[= ]+1(?::1)?(?![\w:])")
-_OTHER_SPLITS = re.compile(
+_SINGLE_NODE_OPTIONS = re.compile(r"--standalone\b|--nnodes[= ]+1(?::1)?(?![\w:])")
+_FIXED_RANK_OR_LOCALHOST = re.compile(
     r"--node[-_]rank[= ]+[0-9]+|--(?:master[-_]addr|rdzv[-_]endpoint)[= ]+(?:localhost|127\.0\.0\.1)"
 )
-# These two read the number of machines only from their own options.
-_NEEDED = {
+# These launchers read the number of machines only from their own options. Each has a pattern that finds
+# those options, and the advice to give if they are missing.
+_REQUIRED_OPTIONS = {
     "accelerate": (
         re.compile(r"--num[-_]machines|--config[-_]file"),
         "--num_machines $WORLD_SIZE --machine_rank $RANK --main_process_ip $MASTER_ADDR",
@@ -41,29 +42,30 @@ class Launcher:
     @property
     def is_single_node(self) -> bool:
         """Whether torchrun is told that there are no other machines."""
-        return self.name == "torchrun" and _ONE_NODE.search(self.options) is not None
+        return self.name == "torchrun" and _SINGLE_NODE_OPTIONS.search(self.options) is not None
 
     @property
     def split_warning(self) -> str:
-        """Why the trainers of a job would not join each other. Empty if they would."""
+        """Why a job's trainers would not join each other with these options; empty if they would."""
         if self.name == "torchrun" and (
-            found := _ONE_NODE.search(self.options) or _OTHER_SPLITS.search(self.options)
+            match := _SINGLE_NODE_OPTIONS.search(self.options)
+            or _FIXED_RANK_OR_LOCALHOST.search(self.options)
         ):
-            return f"has {found[0]}, so its trainers will not join each other; remove that option"
-        if self.name in _NEEDED and not _NEEDED[self.name][0].search(self.options):
+            return f"has {match[0]}, so its trainers will not join each other; remove that option"
+        if self.name in _REQUIRED_OPTIONS and not _REQUIRED_OPTIONS[self.name][0].search(self.options):
             return (
                 f"runs {self.name} for one machine, so each trainer will train alone;"
-                f" use torchrun, or give it {_NEEDED[self.name][1]}"
+                f" use torchrun, or give it {_REQUIRED_OPTIONS[self.name][1]}"
             )
         return ""
 
 
 def find(line: str) -> Launcher | None:
-    """That of the last command to have one. An earlier mention is more likely to be a check or an install."""
+    """Find the last launcher in the line. An earlier mention is more likely to be a check or an install."""
     for command in reversed(_END_OF_COMMAND.split(line)):
         # After a script, such a word is one of the script's own arguments.
-        if (found := _LAUNCHER.search(command)) and not _SCRIPT.search(command, 0, found.start()):
+        if (match := _LAUNCHER.search(command)) and not _SCRIPT.search(command, 0, match.start()):
             return Launcher(
-                str(found.lastgroup), _END_OF_OPTIONS.split(command[found.end() :], maxsplit=1)[0]
+                str(match.lastgroup), _END_OF_OPTIONS.split(command[match.end() :], maxsplit=1)[0]
             )
     return None

@@ -29,7 +29,7 @@ class Quota:
     pods: int
     jobs: int
     secrets: int
-    # Bytes in the home.
+    # The most bytes that the home may hold.
     storage: int
 
 
@@ -50,26 +50,27 @@ class Limits:
 
 @functools.cache
 def shipped_text() -> str:
+    """The limits.yaml of this release, which supplies every value that the admin's file leaves out."""
     return resources.files("paddle_policies").joinpath("limits.yaml").read_text("utf-8")
 
 
 def parse(text: str) -> Limits:
-    """Raises InputError with every fault and its line."""
-    found = documents.read_yaml(text.encode())
-    if len(found) != 1:
-        raise InputError(Problem((), f"must hold one YAML document, not {len(found)}", 1, 1))
-    value = schemas.without_nulls(found[0].value)
+    """Parse limits.yaml, or raise an InputError with every problem and its line."""
+    parsed = documents.read_yaml(text.encode())
+    if len(parsed) != 1:
+        raise InputError(Problem((), f"must hold one YAML document, not {len(parsed)}", 1, 1))
+    value = schemas.without_nulls(parsed[0].value)
     problems = schemas.check("limits", value)
     if isinstance(value, dict) and len(problems) < schemas.MAX_PROBLEMS:
-        problems += _faults(schemas.pruned(value, {problem.path for problem in problems}))
+        problems += _check_values(schemas.pruned(value, {problem.path for problem in problems}))
     if problems:
-        located = map(found[0].locate, problems[: schemas.MAX_PROBLEMS])
+        located = map(parsed[0].locate, problems[: schemas.MAX_PROBLEMS])
         raise InputError(*sorted(located, key=lambda problem: (problem.line, problem.column)))
     shipped = documents.read_yaml(shipped_text().encode())[0].value["default"]
     default = value.get("default", {})
     return Limits(
-        _build(shipped, default),
-        {name: _build(shipped, default, own) for name, own in value.get("namespaces", {}).items()},
+        _merge_sections(shipped, default),
+        {name: _merge_sections(shipped, default, own) for name, own in value.get("namespaces", {}).items()},
     )
 
 
@@ -79,16 +80,16 @@ def matches(text: str, patterns: Iterable[str]) -> bool:
 
 
 def _match(text: str, first: str, *others: str) -> bool:
-    """One pass. A regular expression would backtrack for minutes on `*/*/*/*:*` and a long name."""
+    """Match in one pass. A regular expression would backtrack for minutes on `*/*/*/*:*` and a long name."""
     if not others:
         return text == first
     *middle, last = others
-    at = len(first)
+    position = len(first)
     for piece in middle:
-        if (at := text.find(piece, at)) < 0:
+        if (position := text.find(piece, position)) < 0:
             return False
-        at += len(piece)
-    return text.startswith(first) and text[at:].endswith(last)
+        position += len(piece)
+    return text.startswith(first) and text[position:].endswith(last)
 
 
 def _is_zero(value: str | float) -> bool:
@@ -109,7 +110,7 @@ def _storage_fault(value: str | float) -> str | None:
     return None
 
 
-def _faults(value: dict[str, Any]) -> Iterable[Problem]:
+def _check_values(value: dict[str, Any]) -> Iterable[Problem]:
     sections: dict[FieldPath, Any] = {("default",): value.get("default", {})}
     for name, section in value.get("namespaces", {}).items():
         sections["namespaces", name] = section
@@ -130,9 +131,10 @@ def _faults(value: dict[str, Any]) -> Iterable[Problem]:
                 yield Problem((*path, "job", "nodeSelectors", index), "must be KEY=VALUE or KEY=*")
 
 
-def _build(*layers: dict[str, Any]) -> NamespaceLimits:
+def _merge_sections(*sections: dict[str, Any]) -> NamespaceLimits:
+    """Merge the sections, in which a later one overrides an earlier one."""
     job, quota = (
-        {key: value for layer in layers for key, value in layer.get(part, {}).items()}
+        {key: value for section in sections for key, value in section.get(part, {}).items()}
         for part in ("job", "quota")
     )
     return NamespaceLimits(

@@ -47,7 +47,7 @@ def attempts(entries: Iterable[str]) -> list[int]:
 
 
 def file_name(worker: object, replaced: int = 0) -> str:
-    """The plain name is the latest pod's. Pods that had the rank before it are numbered from 1."""
+    """Name a worker's log. The latest pod gets the plain name, and earlier ones are numbered from 1."""
     return f"{worker}.{replaced}{SUFFIX}" if replaced else f"{worker}{SUFFIX}"
 
 

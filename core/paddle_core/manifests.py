@@ -15,18 +15,20 @@ MAX_ITEMS = 200
 
 @dataclass(frozen=True)
 class Item:
+    """One manifest: a document, or an item of a `kind: List`, at `prefix` in that document."""
+
     value: Any
     document: Document
     prefix: FieldPath = ()
 
     @property
     def metadata(self) -> dict[str, Any]:
-        found = self.value.get("metadata") if isinstance(self.value, dict) else None
-        return found if isinstance(found, dict) else {}
+        metadata = self.value.get("metadata") if isinstance(self.value, dict) else None
+        return metadata if isinstance(metadata, dict) else {}
 
     @property
     def is_job(self) -> bool:
-        """True also when it names no kind, or misspells ours: the schema has the better words for that."""
+        """Whether to check this as a job. A missing or misspelled kind counts: the schema explains that."""
         kind = self.value.get("kind") if isinstance(self.value, dict) else None
         return not isinstance(kind, str) or bool(suggest(kind, [names.KIND]))
 
@@ -42,9 +44,9 @@ def read(data: bytes) -> list[Item]:
     items: list[Item] = []
     for document in documents.read_yaml(data):
         value = document.value
-        listed = isinstance(value, dict) and value.get("kind") in ("List", f"{names.KIND}List")
-        if listed and isinstance(value.get("items"), list):
-            items += (Item(one, document, ("items", index)) for index, one in enumerate(value["items"]))
+        is_list = isinstance(value, dict) and value.get("kind") in ("List", f"{names.KIND}List")
+        if is_list and isinstance(value.get("items"), list):
+            items += (Item(item, document, ("items", index)) for index, item in enumerate(value["items"]))
         else:
             items.append(Item(value, document))
     if not 0 < len(items) <= MAX_ITEMS:
@@ -55,6 +57,7 @@ def read(data: bytes) -> list[Item]:
 
 
 def repeats(items: Sequence[Item], namespaces: Sequence[str]) -> list[Problem]:
+    """Report each job whose name an earlier item uses in the same namespace."""
     seen, problems = set(), []
     for item, namespace in zip(items, namespaces, strict=True):
         if item.is_job and isinstance(name := item.metadata.get("name"), str):

@@ -1,4 +1,4 @@
-"""Names that the commands must agree on, and the rules for names that people choose."""
+"""Names that the programs must agree on, and the rules for names that people choose."""
 
 import re
 
@@ -12,11 +12,11 @@ JOBS = f"trainingjobs.{GROUP}"
 SYSTEM_NAMESPACE = "paddle-system"
 # The identity that the proxy takes in a tenant's namespace, and the ClusterRole bound to it.
 TENANT_IDENTITY = "paddle-tenant"
-# The same, for writing registry credentials and job secrets.
+# The identity and the ClusterRole for writing registry credentials and job secrets.
 SECRETS_IDENTITY = "paddle-secret-writer"
-# On a tenant's namespace and on all that the controller puts in it.
+# This label is on a tenant's namespace, and on all that the controller puts in it.
 TENANT_LABEL = f"{GROUP}/tenant"
-# Holds a deleted job until its pods are gone and their logs are kept.
+# This finalizer holds a deleted job until its pods are gone and their logs are kept.
 FINALIZER = f"{GROUP}/pods"
 JOB_LABEL = f"{GROUP}/job"
 ROLE_LABEL = f"{GROUP}/role"
@@ -47,7 +47,7 @@ def is_label_key(text: str) -> bool:
 
 
 def account_name_fault(name: str) -> str | None:
-    """Why `name` cannot be an account's, and so a namespace's; None if it can."""
+    """Say why `name` cannot name an account and its namespace, or return None if it can."""
     if not is_dns_label(name):
         return (
             f"{quote(name)} is not a valid name: use at most 63 lower-case letters, digits and '-',"
@@ -64,7 +64,7 @@ def jobs_path(namespace: str = "", name: str = "") -> str:
 
 
 def home_path(datacenter: str, namespace: str) -> str:
-    """As pods and users see it, wherever the servers have the volume mounted."""
+    """The home's path as pods and users see it. The servers may have the volume mounted elsewhere."""
     return f"/pfs/{datacenter}/home/{namespace}"
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 FieldPath = tuple[str | int, ...]
 
-# Long enough to recognise a value, short enough that an error never echoes a whole body.
+# This is long enough to recognise a value, and short enough that an error never echoes a whole body.
 QUOTED_LENGTH = 80
 
 
@@ -33,7 +33,7 @@ class Problem:
         return text.removeprefix(".")
 
     def describe(self, file: str = "") -> str:
-        """`job.yaml:9:5: spec.port: message`, less the parts that are unknown."""
+        """Format as `job.yaml:9:5: spec.port: message`, leaving out the parts that are unknown."""
         place = ":".join(str(part) for part in (file, self.line, self.column) if part)
         return ": ".join(part for part in (place, self.field, self.message) if part)
 
@@ -47,13 +47,13 @@ class InputError(Exception):
 
 
 def quote(value: object) -> str:
-    """Someone's value as one short line of ASCII, safe in a header, a log or a terminal."""
+    """Quote an untrusted value as one short line of ASCII, which is safe in a header, log or terminal."""
     text = json.dumps(value, default=str)
     return text if len(text) <= QUOTED_LENGTH else text[: QUOTED_LENGTH - 3] + "..."
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """`; did you mean "x"?` for the closest choice, or nothing when none is close."""
+    """Return `; did you mean "x"?` for the closest choice, or an empty string if none is close."""
     import difflib
 
     folded = {choice.lower(): choice for choice in choices}

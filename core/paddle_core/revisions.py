@@ -78,7 +78,7 @@ def to_config_map(metadata: dict[str, Any], files: Mapping[str, str], change: Ch
 
 
 def change_of(config_map: dict[str, Any]) -> Change | None:
-    """None when the files are no longer the ones that the recorded change wrote."""
+    """Read the recorded change. Return None if it is damaged, or if the files were edited after it."""
     try:
         record = json.loads(config_map["metadata"]["annotations"][_CHANGE])
         if record["format"] != FORMAT or record["digest"] != digest(*files_of(config_map).values()):
@@ -94,7 +94,7 @@ def change_of(config_map: dict[str, Any]) -> Change | None:
 
 
 def history(config_maps: Iterable[dict[str, Any]]) -> list[Revision]:
-    """The revisions among these ConfigMaps, oldest first."""
+    """List the revisions among these ConfigMaps, oldest first."""
     found = [
         Revision(number, files_of(config_map), change)
         for config_map in config_maps
@@ -114,16 +114,16 @@ def load_newest_usable(revisions: Sequence[Revision], load: Callable[[Revision],
 
 
 def surplus(revisions: Sequence[Revision]) -> list[Revision]:
-    """Those that are no longer kept. Minor changes push out only each other.
+    """List the revisions to delete. Minor changes push out only other minor changes.
 
     A removal is never minor, so it is kept for as long as any revision from before it, as a rollback needs.
     """
-    major = [one for one in revisions if not one.change.minor]
-    kept = {one.number for one in (*revisions[-KEPT:], *major[-KEPT:])}
-    return [one for one in revisions if one.number not in kept]
+    major = [revision for revision in revisions if not revision.change.minor]
+    kept = {revision.number for revision in (*revisions[-KEPT:], *major[-KEPT:])}
+    return [revision for revision in revisions if revision.number not in kept]
 
 
 def number_of(name: str) -> int:
-    """0 for a ConfigMap that is not named as a revision."""
+    """The revision number in a ConfigMap's name, or 0 if the name is not a revision's."""
     match = re.fullmatch(f"{_PREFIX}([1-9][0-9]*)", name)
     return int(match[1]) if match else 0

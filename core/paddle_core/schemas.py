@@ -1,4 +1,4 @@
-"""Checks values against the JSON Schemas, and words the faults for people."""
+"""Checks values against the JSON Schemas, and explains each problem to people."""
 
 import functools
 import json
@@ -11,7 +11,7 @@ from paddle_core.problems import FieldPath, Problem, quote, suggest
 
 Schema = dict[str, Any]
 
-# More than anyone mends at once. It bounds the work and the reply for a hostile body.
+# This is more than anyone fixes at once. It bounds the work and the reply for a hostile body.
 MAX_PROBLEMS = 100
 
 _TYPE_WORDS = {
@@ -26,7 +26,7 @@ _TYPE_WORDS = {
 
 @functools.cache
 def load(name: str) -> Schema:
-    """A schema from `schemas/` with its references written out, as a CRD needs it."""
+    """Load a schema from `schemas/` and inline its references, as a CRD requires."""
     schema: Schema = json.loads(resources.files("paddle_schemas").joinpath(f"{name}.json").read_bytes())
     definitions = schema.pop("$defs")
 
@@ -40,7 +40,7 @@ def load(name: str) -> Schema:
 
 
 def without_nulls(value: Any) -> Any:
-    """Kubernetes reads a field with no value as a field that is absent."""
+    """Drop the fields whose value is null, since Kubernetes reads them as absent."""
     if isinstance(value, dict):
         return {key: without_nulls(item) for key, item in value.items() if item is not None}
     if isinstance(value, list):
@@ -49,7 +49,7 @@ def without_nulls(value: Any) -> Any:
 
 
 def pruned(value: Any, faulty: Container[FieldPath], path: FieldPath = ()) -> Any:
-    """`value` less its faulty parts, so that other rules can trust its types. Lists keep their indexes."""
+    """Drop the faulty parts of `value`, so that other rules can trust its types. Lists keep their indexes."""
     if isinstance(value, dict):
         kept = (key for key in value if (*path, key) not in faulty)
         return {key: pruned(value[key], faulty, (*path, key)) for key in kept}
@@ -92,14 +92,14 @@ def _explain(name: str, error: Any) -> Iterator[Problem]:
         case "additionalProperties":
             for key in value:
                 if key not in schema["properties"]:
-                    yield Problem((*path, key), _unknown_field(load(name), schema, key))
+                    yield Problem((*path, key), _explain_unknown_field(load(name), schema, key))
         case "required":
             for key in rule:
                 if key not in value:
-                    what = schema["properties"][key]["description"].partition(". ")[0].rstrip(".")
-                    yield Problem((*path, key), f"is required: {what[0].lower()}{what[1:]}")
+                    purpose = schema["properties"][key]["description"].partition(". ")[0].rstrip(".")
+                    yield Problem((*path, key), f"is required: {purpose[0].lower()}{purpose[1:]}")
         case "type":
-            yield Problem(path, _wrong_type(rule, value))
+            yield Problem(path, _explain_wrong_type(rule, value))
         case "enum":
             if not _validator(name).is_type(value, schema["type"]):
                 return
@@ -121,7 +121,7 @@ def _explain(name: str, error: Any) -> Iterator[Problem]:
             yield Problem(path, f"breaks the schema's rule {other}")
 
 
-def _wrong_type(types: str | list[str], value: object) -> str:
+def _explain_wrong_type(types: str | list[str], value: object) -> str:
     wanted = " or ".join(_TYPE_WORDS[name] for name in ([types] if isinstance(types, str) else types))
     found = "a mapping" if isinstance(value, dict) else "a list" if isinstance(value, list) else quote(value)
     hint = ""
@@ -132,20 +132,20 @@ def _wrong_type(types: str | list[str], value: object) -> str:
     return f"must be {wanted}, not {found}{hint}"
 
 
-def _unknown_field(root: Schema, schema: Schema, key: str) -> str:
+def _explain_unknown_field(root: Schema, schema: Schema, key: str) -> str:
     if hint := schema.get("x-hints", {}).get(key):
         return str(hint)
     if hint := suggest(key, schema["properties"]):
         return f"unknown field{hint}"
     # A right name in the wrong place is usually a slip of indentation. Nearer places come first.
     for start in (schema, root):
-        if place := _find(start, key):
+        if place := _find_field(start, key):
             return f'unknown field here; did you mean to put it under "{".".join(place)}"?'
     return f"unknown field; the fields here are {', '.join(schema['properties'])}"
 
 
-def _find(schema: Schema, key: str) -> tuple[str, ...] | None:
-    """The shallowest place in `schema` that has a field `key`."""
+def _find_field(schema: Schema, key: str) -> tuple[str, ...] | None:
+    """Find the shallowest place in `schema` that has a field named `key`."""
     queue: list[tuple[tuple[str, ...], Schema]] = [((), schema)]
     for place, node in queue:
         fields = node.get("properties", {})

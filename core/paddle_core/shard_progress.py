@@ -1,4 +1,4 @@
-"""How far a job is through its shards. The job itself writes the file, so only numbers are taken. No I/O."""
+"""Reads how far a job is through its shards. The job writes the file, so only numbers are taken from it."""
 
 import json
 import re
@@ -15,7 +15,7 @@ _UNREADABLE = "progress.json is not as paddle_shards writes it"
 
 
 class UnreadableError(Exception):
-    """The message quotes nothing from the file."""
+    """The file cannot be used. The message quotes nothing from it."""
 
 
 class LaterFormatError(UnreadableError):
@@ -24,7 +24,7 @@ class LaterFormatError(UnreadableError):
 
 @dataclass(frozen=True)
 class Progress:
-    """`done` counts over all passes."""
+    """Counts of shards. `done` covers all passes, and `held` are those that trainers are working on."""
 
     passes: int
     shards: int
@@ -54,18 +54,18 @@ def file(job: dict[str, Any]) -> str:
 
 
 def read(content: bytes, uid: str) -> Progress | None:
-    """None if the file is an earlier job's."""
+    """Parse progress.json. Return None if it was written by another job than the number with this UID."""
     if len(content) > MAX_BYTES:
         raise UnreadableError(_UNREADABLE)
     try:
-        found = json.loads(content)
-        if type(found["format"]) is int and found["format"] > _FORMAT:
+        fields = json.loads(content)
+        if type(fields["format"]) is int and fields["format"] > _FORMAT:
             raise LaterFormatError("progress.json was written by a later release")
-        if found["job"] != uid:
+        if fields["job"] != uid:
             return None
-        numbers = [found[key] for key in ("passes", "shards", "done", "held", "failing")]
+        numbers = [fields[key] for key in ("passes", "shards", "done", "held", "failing")]
     except (ValueError, LookupError, TypeError, RecursionError):
         raise UnreadableError(_UNREADABLE) from None
-    if not all(type(one) is int and 0 <= one < _MAX_NUMBER for one in numbers) or 0 in numbers[:2]:
+    if not all(type(number) is int and 0 <= number < _MAX_NUMBER for number in numbers) or 0 in numbers[:2]:
         raise UnreadableError(_UNREADABLE)
     return Progress(*numbers)

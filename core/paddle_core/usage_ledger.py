@@ -1,7 +1,8 @@
-"""The ledger of what tenants have held: one file for each UTC day, outside every home.
+"""The usage ledger, which records the resources that tenants' pods have held.
 
-A day's totals and the moment that they run to are in one file, which is replaced whole. So whoever goes on
-from the newest file counts no second twice.
+It has one file for each UTC day, outside every home. A day's totals and the moment that they run to are in
+the same file, which is replaced whole. A controller that continues from the newest file therefore counts no
+second twice.
 """
 
 import math
@@ -23,7 +24,7 @@ DAY = 86_400
 
 
 class NewerFormatError(ValueError):
-    """A later release wrote it."""
+    """A later release wrote the file."""
 
 
 class Usage(NamedTuple):
@@ -35,7 +36,7 @@ class Usage(NamedTuple):
 
 
 class Pod(NamedTuple):
-    """What it asked for, which nobody else could have, whether or not it was used."""
+    """A pod and its requests. Requests count whether or not they were used, since nobody else had them."""
 
     uid: str
     namespace: str
@@ -46,6 +47,8 @@ class Pod(NamedTuple):
 
 
 class PodInterval(NamedTuple):
+    """The time during which a pod held its resources."""
+
     pod: Pod
     since: float = 0
     until: float = math.inf
@@ -53,13 +56,15 @@ class PodInterval(NamedTuple):
 
 @dataclass(frozen=True)
 class DayRecord:
+    """The contents of one day's file."""
+
     day: date
-    # In seconds since the epoch. The totals run from the start of the day to here.
+    # The totals run from the start of the day to this moment, in seconds since the epoch.
     through: float
     totals: Mapping[str, Usage] = field(default_factory=dict)
-    # Those that held something at `through`.
+    # The pods that held resources at `through`.
     pods: tuple[Pod, ...] = ()
-    # Pods whose end no controller saw. Each is counted up to the last write before that.
+    # How many pods ended while no controller watched. Each is counted up to the last write before that.
     unseen_ends: int = 0
 
 
@@ -67,70 +72,72 @@ def day_of(moment: float) -> date:
     return datetime.fromtimestamp(moment, UTC).date()
 
 
-def advance(page: DayRecord, holds: Iterable[PodInterval], now: float) -> list[DayRecord]:
-    """The page of each day from this one's to now, with what was held meanwhile added."""
-    holds, pages = list(holds), []
+def advance(record: DayRecord, intervals: Iterable[PodInterval], now: float) -> list[DayRecord]:
+    """Add the usage up to `now`, and return the record of each day from this one's to today."""
+    intervals, records = list(intervals), []
     while True:
-        midnight = datetime(page.day.year, page.day.month, page.day.day, tzinfo=UTC).timestamp() + DAY
-        end, totals = max(page.through, min(now, midnight)), dict(page.totals)
-        for pod, since, until in holds:
-            if (seconds := min(until, end) - max(since, page.through)) > 0:
-                spent = Usage(seconds * pod.millicores / 1000, seconds * pod.gpus)
-                totals[pod.namespace] = totals.get(pod.namespace, Usage()).plus(spent)
-        holding = tuple(pod for pod, since, until in holds if since <= end < until)
-        pages.append(DayRecord(page.day, end, totals, holding, page.unseen_ends))
+        midnight = datetime(record.day.year, record.day.month, record.day.day, tzinfo=UTC).timestamp() + DAY
+        end, totals = max(record.through, min(now, midnight)), dict(record.totals)
+        for pod, since, until in intervals:
+            if (seconds := min(until, end) - max(since, record.through)) > 0:
+                usage = Usage(seconds * pod.millicores / 1000, seconds * pod.gpus)
+                totals[pod.namespace] = totals.get(pod.namespace, Usage()).plus(usage)
+        running = tuple(pod for pod, since, until in intervals if since <= end < until)
+        records.append(DayRecord(record.day, end, totals, running, record.unseen_ends))
         if now < midnight:
-            return pages
-        page = DayRecord(day_of(midnight), midnight)
+            return records
+        record = DayRecord(day_of(midnight), midnight)
 
 
-def encode(page: DayRecord) -> bytes:
+def encode(record: DayRecord) -> bytes:
     return orjson.dumps(
         {
             "format": FORMAT,
-            "through": page.through,
-            "totals": {namespace: spent._asdict() for namespace, spent in page.totals.items()},
-            "pods": [pod._asdict() for pod in page.pods],
-            "unseen_ends": page.unseen_ends,
+            "through": record.through,
+            "totals": {namespace: usage._asdict() for namespace, usage in record.totals.items()},
+            "pods": [pod._asdict() for pod in record.pods],
+            "unseen_ends": record.unseen_ends,
         }
     )
 
 
 def decode(day: date, data: bytes) -> DayRecord:
-    """Raises ValueError for a file that is damaged, or is not this day's."""
+    """Parse a day's file. Raise ValueError if it is damaged, or belongs to another day."""
     try:
         fields = orjson.loads(data)
         if fields["format"] > FORMAT:
             raise NewerFormatError(f"its format is {fields['format']}, and this release reads {FORMAT}")
         totals = {
-            namespace: Usage(_amount(spent["cpu_seconds"]), _amount(spent["gpu_seconds"]))
-            for namespace, spent in fields["totals"].items()
+            namespace: Usage(_check_amount(usage["cpu_seconds"]), _check_amount(usage["gpu_seconds"]))
+            for namespace, usage in fields["totals"].items()
         }
         pods = tuple(
             Pod._make(
                 [str(pod[key]) for key in Pod._fields[:3]]
-                + [int(_amount(pod[key])) for key in Pod._fields[3:]]
+                + [int(_check_amount(pod[key])) for key in Pod._fields[3:]]
             )
             for pod in fields["pods"]
         )
-        page = DayRecord(day, _amount(fields["through"]), totals, pods, int(_amount(fields["unseen_ends"])))
-        if day not in (day_of(page.through), day_of(page.through - 1)):
+        record = DayRecord(
+            day, _check_amount(fields["through"]), totals, pods, int(_check_amount(fields["unseen_ends"]))
+        )
+        if day not in (day_of(record.through), day_of(record.through - 1)):
             raise ValueError("it is another day's")
     except (KeyError, TypeError, AttributeError, OverflowError, OSError):
         raise ValueError("it is not a page of the ledger") from None
     if not all(map(names.is_dns_label, [*totals, *(pod.namespace for pod in pods)])):
         raise ValueError("it names something that is no namespace")
-    return page
+    return record
 
 
-def _amount(value: object) -> float:
+def _check_amount(value: object) -> float:
     if not isinstance(value, int | float) or not 0 <= value < 2**63:
         raise TypeError
     return value
 
 
 def days(storage: Path, suffix: str = SUFFIX) -> list[date]:
-    """Those that have a file, in order. Blocking."""
+    """List the days that have a file, in order. This blocks."""
     try:
         files = [file.name for file in (storage / FOLDER).iterdir()]
     except FileNotFoundError:
