@@ -1,13 +1,10 @@
-"""Small changes to the policy's files that a form asks for. Comments and layout stay. No I/O."""
+"""Small changes to the text of the policy's files, which keep the comments. Nothing here does I/O."""
 
-import contextlib
-import re
 from collections.abc import Mapping
 from typing import Any
 
-from paddle_core import documents, yaml_writer
-from paddle_core.problems import InputError
-from paddle_proxy.policy import policy_files, rules
+from paddle_core import documents
+from paddle_proxy.policy import policy_files, rules, yaml_editor
 from paddle_proxy.policy.rules import Link
 
 
@@ -33,34 +30,24 @@ def without_link(text: str, subject: str, role: str, namespace: str) -> str:
 
 
 def own_quota(text: str, namespace: str) -> dict[str, Any]:
-    """The values that replace the default in this namespace, as they are written."""
-    entry = (_value(text).get("namespaces") or {}).get(namespace) or {}
+    """Return the values that replace the default quota in this namespace, as they are written."""
+    entry = (_read_value(text).get("namespaces") or {}).get(namespace) or {}
     return {key: value for key, value in (entry.get("quota") or {}).items() if value is not None}
 
 
 def with_quota(text: str, namespace: str, quota: Mapping[str, Any]) -> str:
-    """The namespace's entry is written anew, so comments inside that one entry are lost."""
-    text = documents.decode(text.encode())
-    value = _value(text)
-    others = dict(value.get("namespaces") or {})
-    entry = {key: part for key, part in (others.pop(namespace, None) or {}).items() if key != "quota"}
-    entry |= {"quota": dict(quota)} if quota else {}
-    wanted = value | {"namespaces": ({namespace: entry} if entry else {}) | others}
-    rest = policy_files.without_namespace(text, namespace)
-    if not entry:
-        return rest
-    if not (heading := re.search(r"^namespaces:[ \t]*(#.*)?$", rest, re.MULTILINE)):
-        rest = rest.rstrip("\n") + "\n\nnamespaces:"
-    at = heading.end() if heading else len(rest)
-    sibling = re.search(r"^( +)[^ #\n]", rest[at:], re.MULTILINE) if others else None
-    lines = yaml_writer.dump({namespace: entry}).splitlines()
-    block = "".join(f"\n{sibling[1] if sibling else '  '}{line}" for line in lines)
-    with contextlib.suppress(InputError):
-        if _value(candidate := rest[:at] + block + (rest[at:] or "\n")) == wanted:
-            return candidate
-    # In a file of another style, its meaning matters more than its comments.
-    return yaml_writer.dump(wanted)
+    """Return limits.yaml with `quota` as the namespace's own values. An entry left empty is removed."""
+    value = _read_value(text)
+    namespaces = dict(value.get("namespaces") or {})
+    entry = {key: part for key, part in (namespaces.pop(namespace, None) or {}).items() if key != "quota"}
+    if quota:
+        entry["quota"] = dict(quota)
+    if entry:
+        namespaces[namespace] = entry
+    if namespaces or value.get("namespaces"):
+        value["namespaces"] = namespaces or None
+    return yaml_editor.rewrite(text, value)
 
 
-def _value(text: str) -> dict[str, Any]:
+def _read_value(text: str) -> dict[str, Any]:
     return dict(documents.read_yaml(text.encode())[0].value)

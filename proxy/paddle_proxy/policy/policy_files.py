@@ -1,19 +1,18 @@
 """The policy's two files: checking them, advising on them, and taking an account out of them."""
 
 import asyncio
-import contextlib
 import functools
 from collections.abc import Container, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from paddle_core import documents, limits, revisions, yaml_writer
+from paddle_core import documents, limits, revisions
 from paddle_core.problems import InputError, Problem, suggest
 from paddle_core.revisions import LIMITS, POLICY
 from paddle_proxy.base import refusals, subjects
 from paddle_proxy.base.calls import CLUSTER, CLUSTER_RESOURCES, DEBUGGING, TENANT_RESOURCES, VERBS, Resource
 from paddle_proxy.base.request_parser import TUNNELS
-from paddle_proxy.policy import rules
+from paddle_proxy.policy import rules, yaml_editor
 from paddle_proxy.policy.enforcer import Policy
 from paddle_proxy.policy.rbac_ceiling import Ceiling
 from paddle_proxy.policy.rules import Link, Rule
@@ -141,18 +140,10 @@ def without_lines(text: str, numbers: Container[int]) -> str:
 
 
 def without_namespace(text: str, name: str) -> str:
-    before = limits.parse(text)
-    if name not in before.namespaces:
+    """Return limits.yaml without the namespace's entry and the comments inside that entry."""
+    value = documents.read_yaml(text.encode())[0].value
+    if name not in (namespaces := value.get("namespaces") or {}):
         return text
-    wanted = limits.Limits(
-        before.default, {key: one for key, one in before.namespaces.items() if key != name}
-    )
-    document = documents.read_yaml(text.encode())[0]
-    lines = [line for path, (line, _) in document.positions.items() if path[:2] == ("namespaces", name)]
-    cut = without_lines(text, range(document.positions["namespaces", name][0], max(lines) + 1))
-    del document.value["namespaces"][name]
-    # Where the entry shares a line or an anchor with another, its meaning matters more than the comments.
-    with contextlib.suppress(InputError):
-        if limits.parse(cut) == wanted:
-            return cut
-    return yaml_writer.dump(document.value)
+    del namespaces[name]
+    value["namespaces"] = namespaces or None
+    return yaml_editor.rewrite(text, value, drop_comments_in=("namespaces", name))
