@@ -1,4 +1,4 @@
-"""Asks Casbin, and remembers its answers for as long as one policy is in force."""
+"""Access decisions. Casbin makes each one, and it is cached for as long as the policy is in force."""
 
 import functools
 import logging
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from importlib import resources
 
 import casbin
+from casbin import persist
 
 from paddle_proxy.base import subjects
 from paddle_proxy.base.calls import CLUSTER, VERBS
@@ -19,21 +20,22 @@ MODEL = resources.files("paddle_policies").joinpath("model.conf").read_text("utf
 # Casbin would log its whole model each time that it reads it.
 logging.getLogger("casbin").setLevel(logging.ERROR)
 
-# Stand-ins for names that the policy never mentions, which Casbin cannot tell apart anyway. So all
-# who go unmentioned share their answers, and callers' own inventions crowd out no remembered one.
+# These replace names that the policy never mentions, which Casbin cannot tell apart anyway. All such names
+# then share their cached decisions, so a caller cannot fill the cache by inventing names.
 _SOMEONE, _SOMEWHERE, _SOMETHING = "~someone", "~somewhere", "~something"
-_REMEMBERED = 65_536
+_CACHED_DECISIONS = 65_536
 
 
 @dataclass(frozen=True)
 class Decision:
     allowed: bool
+    # The line that decided, or None if no rule matched.
     rule: Rule | None
 
 
 @dataclass(frozen=True)
 class NamespaceSet:
-    """A set of namespaces: `named` alone, or with `everywhere` all but those."""
+    """The namespaces in `named` or, if `everywhere` is set, all namespaces except those."""
 
     everywhere: bool
     named: frozenset[str]
@@ -54,32 +56,32 @@ class Policy:
     def __init__(self, entries: Sequence[Rule | Link]) -> None:
         self.entries = entries
         self._names = {name for entry in entries for name in (entry.subject, entry.namespace)}
-        self._outside = set(filter(subjects.is_outside, self._names))
+        self._external_names = set(filter(subjects.is_outside, self._names))
         self._resources = {entry.resource for entry in entries if isinstance(entry, Rule)}
         self._by_subject: dict[str, list[Rule | Link]] = defaultdict(list)
         for entry in entries:
             self._by_subject[entry.subject].append(entry)
-        self._places = functools.cache(self._places_of)
-        self._ask = functools.lru_cache(_REMEMBERED)(_Judge(entries).ask)
+        self._cached_namespaces_of = functools.cache(self._namespaces_of)
+        self._enforce = functools.lru_cache(_CACHED_DECISIONS)(_FilteredEnforcer(entries).enforce)
 
     def decide(self, user: Subject, namespace: str, resource: str, verb: str) -> Decision:
         if isinstance(user, ExternalUser):
-            return self._decide_for_outsider(user, namespace, resource, verb)
-        assert ":" not in user, "an outsider's name alone would leave out their groups"
+            return self._decide_for_external_user(user, namespace, resource, verb)
+        assert ":" not in user, "an external user's name alone would leave out their groups"
         subject = user if user in self._names else _SOMEONE
         if namespace == user:
             namespace = subject
         elif namespace not in self._names:
             namespace = _SOMEWHERE
         resource = resource if resource in self._resources else _SOMETHING
-        return self._ask(subject, namespace, resource, verb if verb in VERBS else _SOMETHING)
+        return self._enforce(subject, namespace, resource, verb if verb in VERBS else _SOMETHING)
 
     def allowed_namespaces(self, user: Subject, resource: str, verb: str) -> NamespaceSet:
-        """The namespaces in which `user` may do this."""
+        """Return the namespaces in which `user` may use `verb` on `resource`."""
         everywhere = self.decide(user, _SOMEWHERE, resource, verb).allowed
         differing = (
             namespace
-            for namespace in self._notable(user)
+            for namespace in self._relevant_namespaces(user)
             if self.decide(user, namespace, resource, verb).allowed != everywhere
         )
         return NamespaceSet(everywhere, frozenset(differing))
@@ -90,34 +92,44 @@ class Policy:
     def links_in(self, namespace: str) -> list[Link]:
         return [entry for entry in self.entries if isinstance(entry, Link) and entry.namespace == namespace]
 
-    def _decide_for_outsider(self, user: ExternalUser, namespace: str, resource: str, verb: str) -> Decision:
-        """As if `g, USER, GROUP, *` stood in the file for each group, without adding a link to Casbin.
+    def _decide_for_external_user(
+        self, user: ExternalUser, namespace: str, resource: str, verb: str
+    ) -> Decision:
+        """Decide as if the file held `g, USER, GROUP, *` for each group, without adding those links.
 
         The rules that would match the user are those that match their name or a group. So Casbin is asked
-        about each of these, and the answers combine as its own do: a deny wins, and else any allow.
+        about each of these, and the answers combine as its own do: a deny wins, and otherwise any allow.
         """
         resource = resource if resource in self._resources else _SOMETHING
         verb = verb if verb in VERBS else _SOMETHING
-        found = Decision(False, None)
-        for name in self._known(user):
-            one = self._ask(
-                name, namespace if namespace in self._places(name) else _SOMEWHERE, resource, verb
+        combined = Decision(False, None)
+        for name in self._mentioned_names(user):
+            decision = self._enforce(
+                name,
+                namespace if namespace in self._cached_namespaces_of(name) else _SOMEWHERE,
+                resource,
+                verb,
             )
-            if one.rule and not one.allowed:
-                return one
-            found = found if found.allowed else one
-        return found
+            if decision.rule and not decision.allowed:
+                return decision
+            combined = combined if combined.allowed else decision
+        return combined
 
-    def _known(self, user: ExternalUser) -> list[str]:
-        return [name for name in (user.name, *user.groups) if name in self._outside] or [_SOMEONE]
+    def _mentioned_names(self, user: ExternalUser) -> list[str]:
+        return [name for name in (user.name, *user.groups) if name in self._external_names] or [_SOMEONE]
 
-    def _notable(self, user: Subject) -> set[str]:
-        """The user's own namespace, and those on any line that could bear on them. All others are alike."""
+    def _relevant_namespaces(self, user: Subject) -> set[str]:
+        """Return the user's own namespace, and those on lines that could apply to the user.
+
+        The decisions for all other namespaces are the same.
+        """
         if isinstance(user, ExternalUser):
-            return {place for name in self._known(user) for place in self._places(name)} - {CLUSTER}
-        return (self._places_of(user) | {user}) - {CLUSTER}
+            return {
+                scope for name in self._mentioned_names(user) for scope in self._cached_namespaces_of(name)
+            } - {CLUSTER}
+        return (self._namespaces_of(user) | {user}) - {CLUSTER}
 
-    def _places_of(self, name: str) -> set[str]:
+    def _namespaces_of(self, name: str) -> set[str]:
         namespaces = set()
         reached = [name, "*"]
         for subject in reached:
@@ -128,45 +140,56 @@ class Policy:
         return namespaces - {"*"}
 
 
-class _Judge:
-    """Casbin reads every line for each question. So it is shown only the lines that could match.
+class _LineAdapter(persist.Adapter):  # type: ignore[misc]
+    """A Casbin adapter whose filter is the lines to load."""
 
-    Leaving out a line that cannot match changes no answer. Which those are follows from the model's matcher.
+    def is_filtered(self) -> bool:
+        return True
+
+    def load_filtered_policy(self, model: casbin.Model, filter: Sequence[Rule | Link]) -> None:
+        # The parser has refused any field with a comma or a bracket, so Casbin splits these as we did.
+        for entry in filter:
+            persist.load_policy_line(
+                ",".join(("p" if isinstance(entry, Rule) else "g", *entry.fields)), model
+            )
+
+
+class _FilteredEnforcer:
+    """Loads into Casbin only the lines that could match a request, since Casbin reads every loaded line.
+
+    Leaving out a line that cannot match changes no answer. The filter follows the matcher in model.conf.
     """
 
     def __init__(self, entries: Sequence[Rule | Link]) -> None:
         self._lines: dict[tuple[str, str], list[Rule | Link]] = defaultdict(list)
         for entry in entries:
             self._lines[entry.subject, entry.namespace].append(entry)
-        self._model = casbin.Model()
-        self._model.load_model_from_text(MODEL)
-        self._enforcer = casbin.Enforcer(self._model)
+        self._enforcer = casbin.Enforcer(casbin.Enforcer.new_model(text=MODEL), _LineAdapter())
         self._enforcer.add_named_domain_matching_func("g", lambda asked, written: written in ("*", asked))
-        # Names are never patterns. By default each link is compared with every name, in every namespace.
+        # Names are never patterns. Casbin's default function would compare each link with every name.
         self._enforcer.add_named_matching_func("g", None)
 
-    def ask(self, subject: str, namespace: str, resource: str, verb: str) -> Decision:
-        near = sorted(self._near(subject, namespace), key=lambda entry: entry.line)
+    def enforce(self, subject: str, namespace: str, resource: str, verb: str) -> Decision:
+        lines = sorted(self._relevant_lines(subject, namespace), key=lambda entry: entry.line)
         rules = [
             entry
-            for entry in near
+            for entry in lines
             if isinstance(entry, Rule) and entry.resource in ("*", resource) and entry.verb in ("*", verb)
         ]
-        self._model["p"]["p"].policy = [list(rule.fields) for rule in rules]
-        self._model["g"]["g"].policy = [list(entry.fields) for entry in near if isinstance(entry, Link)]
-        self._enforcer.build_role_links()
+        links = [entry for entry in lines if isinstance(entry, Link)]
+        self._enforcer.load_filtered_policy([*rules, *links])
         allowed, fields = self._enforcer.enforce_ex(subject, namespace, resource, verb)
         return Decision(allowed, next((rule for rule in rules if list(rule.fields) == fields), None))
 
-    def _near(self, subject: str, namespace: str) -> Iterator[Rule | Link]:
-        """The lines that hold in the namespace, about anyone whom the subject might count as."""
-        waiting = {subject, "*", "role:member"}
-        seen = set(waiting)
-        while waiting:
-            name = waiting.pop()
-            for place in {namespace, "*"}:
-                for entry in self._lines.get((name, place), ()):
+    def _relevant_lines(self, subject: str, namespace: str) -> Iterator[Rule | Link]:
+        """Yield the lines that apply in the namespace to the subject, or to any role that it may have."""
+        unvisited = {subject, "*", "role:member"}
+        seen = set(unvisited)
+        while unvisited:
+            name = unvisited.pop()
+            for scope in {namespace, "*"}:
+                for entry in self._lines.get((name, scope), ()):
                     yield entry
                     if isinstance(entry, Link) and entry.role not in seen:
                         seen.add(entry.role)
-                        waiting.add(entry.role)
+                        unvisited.add(entry.role)

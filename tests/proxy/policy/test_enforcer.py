@@ -1,6 +1,7 @@
 """What a policy allows, and that the shortcuts around Casbin change none of its answers."""
 
 import itertools
+import time
 
 import casbin
 import pytest
@@ -105,6 +106,15 @@ def test_one_reach_covers_another_when_it_holds_each_of_its_namespaces():
 def test_the_largest_policy_of_links_is_decided_in_many_namespaces():
     made = policy(*(f"g, user-{number}, role:viewer, *" for number in range(rules.MAX_RULES - 100)))
     assert all(made.decide("user-7", f"user-{number}", "pods", "get").allowed for number in range(5))
+
+
+def test_a_user_with_thousands_of_roles_is_decided_in_linear_time():
+    made = policy(*(f"g, bob, role:r{number}, *" for number in range(3000)))
+    started = time.process_time()
+    assert not made.decide("bob", "team", "pods", "get").allowed
+    assert time.process_time() - started < 1, (
+        "Casbin compares names pairwise despite a matching function of None"
+    )
 
 
 ROLES = ["role:member", "role:a", "group:b"]
