@@ -12,7 +12,7 @@ import click
 import orjson
 
 from paddle_core import names
-from paddle_core.kube.api import MERGE_PATCH, lines
+from paddle_core.kube.api import MERGE_PATCH
 from timing import benches
 from timing.benches import JOBS, Bench
 from timing.figures import Figure
@@ -93,7 +93,7 @@ async def _watch(bench: Bench) -> None:
     async def versions(response: aiohttp.ClientResponse) -> list[str]:
         seen = []
         async with response:
-            async for line in lines(response):
+            async for line in response.content:
                 seen.append(orjson.loads(line)["object"]["metadata"].get("resourceVersion"))
                 if len(seen) == _EVENTS:
                     # Closing it now would lighten the proxy while others still read.

@@ -1,4 +1,8 @@
-"""Accepts connections itself, to count each before its handshake and to give it the newest certificate."""
+"""The proxy's listening socket.
+
+The listener accepts connections itself, so that it can refuse one before its TLS handshake costs anything,
+and can give each the newest certificate.
+"""
 
 import asyncio
 import contextlib
@@ -12,6 +16,7 @@ from collections.abc import Callable
 from aiohttp import web
 
 from paddle_proxy.base import client_addresses, metrics
+from paddle_proxy.base.aiohttp_internals import HttpProtocol
 from paddle_proxy.base.rate_limits import Throttle
 from paddle_proxy.server.client_connection import Connection, Timeouts
 from paddle_proxy.server.request_pipeline import RequestPipeline
@@ -22,21 +27,21 @@ logger = logging.getLogger(__name__)
 _MAX_CONNECTIONS = 8192
 _BACKLOG = 1024
 # A handshake takes about a millisecond of the one thread that serves everybody.
-_HANDSHAKES_A_SECOND = 200
+_HANDSHAKES_PER_SECOND = 200
 
 
 def bind(host: str, port: int) -> list[socket.socket]:
-    """On each address of `host`. The empty host and `::` both mean IPv4 and IPv6."""
-    found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+    """Listen on each address of `host`. The empty host and `::` both mean IPv4 and IPv6."""
+    addresses = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
     return [
         socket.create_server(address, family=family, backlog=_BACKLOG, dualstack_ipv6=host == "::")
-        for family, address in {(entry[0], entry[4]) for entry in found}
-        if family != socket.AF_INET6 or len(found) == 1 or socket.has_dualstack_ipv6()
+        for family, address in {(entry[0], entry[4]) for entry in addresses}
+        if family != socket.AF_INET6 or len(addresses) == 1 or socket.has_dualstack_ipv6()
     ]
 
 
-def _capacity() -> int:
-    """A connection may need one more descriptor upstream, and a file's."""
+def _count_allowed_connections() -> int:
+    """Raise the limit on descriptors. A connection may need three: its own, one upstream and a file's."""
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
@@ -50,35 +55,36 @@ class Listener:
         pipeline: RequestPipeline,
         tls: Callable[[], ssl.SSLContext],
         settings: Settings,
-        patience: Timeouts,
+        timeouts: Timeouts,
     ) -> None:
         # Cancelling the handler is what ends the upstream watch when its client leaves.
-        self._server = web.Server(pipeline, handler_cancellation=True)
+        self._server = web.Server(self._handle, handler_cancellation=True)
         self._pipeline = pipeline
         self._tls = tls
         self._settings = settings
-        self._patience = patience
-        self._capacity = _capacity()
-        self._open: set[socket.socket] = set()
+        self._timeouts = timeouts
+        self._max_connections = _count_allowed_connections()
+        self._sockets: set[socket.socket] = set()
         self._by_source: Counter[str] = Counter()
-        rate = max(_HANDSHAKES_A_SECOND, settings.rate * 2)
-        self._arrivals = Throttle(rate, burst=rate * 5)
+        rate = max(_HANDSHAKES_PER_SECOND, settings.rate * 2)
+        self._handshake_rate = Throttle(rate, burst=rate * 5)
+        self._requests_in_flight = 0
         self._handshakes: set[asyncio.Task[None]] = set()
-        metrics.CONNECTIONS.set_function(lambda: len(self._open))
+        metrics.CONNECTIONS.set_function(lambda: len(self._sockets))
 
     async def accept(self, listening: socket.socket) -> None:
-        """Until it is cancelled, which closes the port and leaves the connections."""
-        loop, waiting = asyncio.get_running_loop(), asyncio.Event()
+        """Accept until cancelled. Cancelling closes the port, and leaves the connections open."""
+        loop, readable = asyncio.get_running_loop(), asyncio.Event()
         with listening:
             listening.setblocking(False)
             while True:
                 try:
                     accepted, address = listening.accept()
                 except BlockingIOError:
-                    waiting.clear()
-                    loop.add_reader(listening.fileno(), waiting.set)
+                    readable.clear()
+                    loop.add_reader(listening.fileno(), readable.set)
                     try:
-                        await waiting.wait()
+                        await readable.wait()
                     finally:
                         loop.remove_reader(listening.fileno())
                 except ConnectionError:
@@ -91,51 +97,79 @@ class Listener:
                     await asyncio.sleep(0)
 
     async def finish(self, seconds: float) -> None:
-        """Waits that long for the requests under way. aiohttp's own way stops reading their bodies."""
+        """Wait up to `seconds` for the requests in flight. aiohttp's shutdown would stop reading them."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                while any(isinstance(one, Connection) and one.busy for one in self._server.connections):
+                while self._requests_in_flight:
                     await asyncio.sleep(0.02)
 
     async def close(self) -> None:
         for task in self._handshakes:
             task.cancel()
         await asyncio.gather(*self._handshakes, return_exceptions=True)
-        self._server.pre_shutdown()
-        await self._server.shutdown(0.25)
+        runner = web.ServerRunner(self._server, shutdown_timeout=0.25)
+        await runner.setup()
+        await runner.cleanup()
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        connection = request.transport and request.transport.get_protocol()
+        if not isinstance(connection, Connection):
+            # The client has left, and aiohttp is about to cancel this handler.
+            return await self._pipeline(request)
+        connection.begin_request(request)
+        self._requests_in_flight += 1
+        try:
+            response = await self._pipeline(request)
+            # aiohttp would write the response after we return, but the request is in flight until then.
+            try:
+                await response.prepare(request)
+                await response.write_eof()
+            except ConnectionError:
+                response.force_close()
+            return response
+        finally:
+            self._requests_in_flight -= 1
+            connection.end_request()
 
     def _admit(self, accepted: socket.socket, peer: str) -> None:
         source = client_addresses.block(peer)
-        crowded = not client_addresses.is_trusted(peer, self._settings.trusted_proxies) and (
-            self._by_source[source] >= self._settings.max_connections or self._arrivals.take(source)
+        over_limit = not client_addresses.is_trusted(peer, self._settings.trusted_proxies) and (
+            self._by_source[source] >= self._settings.max_connections or self._handshake_rate.take(source)
         )
-        if crowded or len(self._open) >= self._capacity:
+        if over_limit or len(self._sockets) >= self._max_connections:
             metrics.LIMITED.labels("connections").inc()
             accepted.close()
             return
-        self._open.add(accepted)
+        self._sockets.add(accepted)
         self._by_source[source] += 1
-        task = asyncio.create_task(self._greet(accepted, source))
+        task = asyncio.create_task(self._start_connection(accepted, source))
         self._handshakes.add(task)
         task.add_done_callback(self._handshakes.discard)
 
-    async def _greet(self, accepted: socket.socket, source: str) -> None:
+    async def _start_connection(self, accepted: socket.socket, source: str) -> None:
         def release() -> None:
-            if accepted in self._open:
-                self._open.remove(accepted)
+            if accepted in self._sockets:
+                self._sockets.remove(accepted)
                 self._by_source[source] -= 1
                 if not self._by_source[source]:
                     del self._by_source[source]
 
         try:
             accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            http = HttpProtocol(
+                self._server,
+                self._pipeline.malformed,
+                access_log=None,
+                auto_decompress=False,
+                keepalive_timeout=self._timeouts.idle,
+            )
             await asyncio.get_running_loop().connect_accepted_socket(
-                lambda: Connection(self._server, self._patience, self._pipeline.malformed, release),
+                lambda: Connection(http, self._timeouts, release),
                 accepted,
                 ssl=self._tls(),
-                ssl_handshake_timeout=self._patience.handshake,
+                ssl_handshake_timeout=self._timeouts.handshake,
                 # A connection that is closed as idle may still hold the end of an answer for a slow reader.
-                ssl_shutdown_timeout=self._patience.reader,
+                ssl_shutdown_timeout=self._timeouts.reader,
             )
         except OSError:
             release()

@@ -1,4 +1,4 @@
-"""The TLS context for new connections, built anew whenever its files change."""
+"""The TLS context for new connections, which is rebuilt whenever its files change."""
 
 import asyncio
 import logging
@@ -17,13 +17,13 @@ _POLL_SECONDS = 1
 
 
 class Certificates:
-    """`files` are all that `build` reads, the certificate first. `build` raises if they do not fit."""
+    """`files` lists what `build` reads, the certificate first. `build` raises if they are unusable."""
 
     def __init__(self, build: Callable[[], ssl.SSLContext], files: Sequence[Path]) -> None:
         self._build = build
         self._files = files
-        self._seen = self._contents()
-        self.current = self._load(self._seen)
+        self._last_contents = self._read_files()
+        self.current = self._load(self._last_contents)
 
     async def run(self) -> None:
         while True:
@@ -31,10 +31,13 @@ class Certificates:
             await asyncio.to_thread(self.refresh)
 
     def refresh(self) -> None:
-        """Compares contents: Kubernetes swaps a link above the files, and a copy may keep their times."""
-        if (contents := self._contents()) == self._seen:
+        """Reload the files if their contents changed.
+
+        Their times would not show it: Kubernetes swaps a link above the files, and a copy may keep them.
+        """
+        if (contents := self._read_files()) == self._last_contents:
             return
-        self._seen = contents
+        self._last_contents = contents
         try:
             self.current = self._load(contents)
         except click.ClickException as error:
@@ -43,7 +46,7 @@ class Certificates:
             logger.info("loaded the new certificate in %s", self._files[0])
 
     def _load(self, contents: Sequence[bytes]) -> ssl.SSLContext:
-        # A new context, since a load that fails half-way spoils the one that it was made on.
+        # The context is a new one, because a load that fails half-way would spoil the one in use.
         context = self._build()
         try:
             if contents[0].count(b"-----BEGIN") != contents[0].count(b"-----END"):
@@ -54,7 +57,7 @@ class Certificates:
         metrics.CERTIFICATE.set(leaf.not_valid_after_utc.timestamp())
         return context
 
-    def _contents(self) -> list[bytes]:
+    def _read_files(self) -> list[bytes]:
         try:
             return [file.read_bytes() for file in self._files]
         except OSError:

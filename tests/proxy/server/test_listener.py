@@ -200,3 +200,15 @@ def test_the_addresses_of_one_ipv6_network_count_as_one_but_mapped_ones_do_not()
         != client_addresses.block("2001:db8:0:1::1")
     )
     assert client_addresses.block("::ffff:192.0.2.1") == "192.0.2.1"
+
+
+def test_the_rest_of_a_body_that_was_answered_early_does_not_count_as_slow_headers(run):
+    async def client(connect, _):
+        reader, writer = await connect()
+        writer.write(b"POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 4\r\n\r\n")
+        await reader.readuntil(b"\r\n\r\nok")
+        writer.write(b"late")
+        assert await is_hung_up_on((await connect())[0])
+        await ask(reader, writer)
+
+    run(client, replace(LONG, headers=0.2))
