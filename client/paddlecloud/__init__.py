@@ -49,7 +49,6 @@ __all__ = [
 _MODULES = (
     "errors",
     "progress",
-    "records",
     "job_secrets",
     "tokens",
     "admin",
@@ -60,6 +59,21 @@ _MODULES = (
 
 if TYPE_CHECKING:
     from paddlecloud.admin import Admin
+    from paddlecloud.admin_records import (
+        Decision,
+        JobUsage,
+        Member,
+        PasswordLink,
+        Policy,
+        PolicyChange,
+        Quota,
+        Revision,
+        Role,
+        SignUp,
+        Team,
+        Usage,
+        User,
+    )
     from paddlecloud.client import Client
     from paddlecloud.errors import (
         Error,
@@ -71,34 +85,12 @@ if TYPE_CHECKING:
         TimedOut,
         Unreachable,
     )
-    from paddlecloud.job_secrets import Secrets
+    from paddlecloud.job_secrets import Registry, Secret, Secrets
     from paddlecloud.jobs.job import Job
     from paddlecloud.progress import Progress
-    from paddlecloud.records import (
-        CopyResult,
-        Decision,
-        FileInfo,
-        JobUsage,
-        Link,
-        Member,
-        NewToken,
-        PasswordLink,
-        Policy,
-        PolicyChange,
-        Quota,
-        Registry,
-        Revision,
-        Role,
-        Secret,
-        SignUp,
-        StorageUsage,
-        Team,
-        Token,
-        Usage,
-        User,
-    )
-    from paddlecloud.storage.files import Files
-    from paddlecloud.tokens import Tokens
+    from paddlecloud.storage.files import CopyResult, FileInfo, Files, Link
+    from paddlecloud.storage.remote_side import StorageUsage
+    from paddlecloud.tokens import NewToken, Token, Tokens
 else:
 
     def __getattr__(name):

@@ -8,13 +8,10 @@ from typing import Literal, TypeVar
 from paddle_core import names
 from paddle_core.problems import quote, suggest
 from paddlecloud import records, text_files, tokens
-from paddlecloud.connection import Connection, Object, route
-from paddlecloud.errors import Error, Invalid, NotFound, RefusedWithCauses
-from paddlecloud.records import (
+from paddlecloud.admin_records import (
     Decision,
     JobUsage,
     Member,
-    NewToken,
     PasswordLink,
     Policy,
     PolicyChange,
@@ -25,8 +22,10 @@ from paddlecloud.records import (
     Usage,
     User,
 )
+from paddlecloud.connection import Connection, Object, route
+from paddlecloud.errors import Error, Invalid, NotFound, RefusedWithCauses
 from paddlecloud.text_files import TextFile
-from paddlecloud.tokens import Tokens
+from paddlecloud.tokens import NewToken, Tokens
 
 _R = TypeVar("_R")
 _Account = TypeVar("_Account", User, Team)

@@ -2,13 +2,33 @@
 
 import builtins
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from paddle_core import job_secrets
 from paddlecloud import records
 from paddlecloud.connection import Connection, route
 from paddlecloud.errors import Error
 from paddlecloud.progress import Hint
-from paddlecloud.records import Registry, Secret
+
+
+@dataclass(frozen=True)
+class Secret:
+    """A job secret as it is listed, without its values."""
+
+    name: str
+    keys: tuple[str, ...]
+    updated: int
+    by: str
+
+
+@dataclass(frozen=True)
+class Registry:
+    """Credentials for pulling images as they are listed, without the username and the password."""
+
+    name: str
+    server: str
+    updated: int
+    by: str
 
 
 class Secrets:

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from paddle_core.revisions import FILES, LIMITS, POLICY
 from paddlecloud import admin, text_files
+from paddlecloud.admin_records import Policy, PolicyChange
 from paddlecloud.connection import Connection
 from paddlecloud.errors import Error
 from paddlecloud.progress import Reporter
-from paddlecloud.records import Policy, PolicyChange
 from paddlecloud.text_files import TextFile
 
 _BASE_LINE = re.compile(r'^"?# Copied from (revision \d+ \(([0-9a-f]{12})\))[^\n]*', re.MULTILINE)

@@ -2,15 +2,37 @@
 
 import builtins
 import re
+from dataclasses import dataclass, field
 
 from paddle_core import kubeconfigs
 from paddlecloud import records
 from paddlecloud.connection import Connection, Object, route
 from paddlecloud.errors import Error
-from paddlecloud.records import NewToken, Token
 
 TOKEN_ID = re.compile("[0-9a-f]{10}")
 DEFAULT_SECONDS = 90 * 86_400
+
+
+@dataclass(frozen=True)
+class Token:
+    """A token as it is listed, without its text."""
+
+    id: str
+    created: int
+    expires: int
+    note: str
+
+
+@dataclass(frozen=True)
+class NewToken:
+    """A token that has just been made for the user `name`. The server never shows it again."""
+
+    name: str
+    id: str
+    expires: int
+    token: str = field(repr=False)
+    # The text of a kubeconfig that holds the token.
+    kubeconfig: str = field(repr=False)
 
 
 class Tokens:

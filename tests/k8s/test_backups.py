@@ -118,7 +118,7 @@ def test_a_plan(present, mode, expected):
     else:
         plan = restore_plan.plan(SAVED, list(map(stored, present)), mode)
         parts = (plan.create, plan.replace, plan.history)
-        assert tuple(" ".join(one["metadata"]["name"] for one in part) for part in parts) == expected
+        assert tuple(" ".join(entry["metadata"]["name"] for entry in part) for part in parts) == expected
 
 
 GOOD = backup_format.encode(SAVED, "https://cluster.example.com", 0)

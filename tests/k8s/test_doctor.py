@@ -14,17 +14,17 @@ from paddlectl.cluster import rbac_check, server_checks, service_checks
 from tests.support.storage import home
 
 SHIPPED = [
-    one
+    item
     for file in manifests.shipped_base_files()
-    for one in yaml.load_all(file.read_text(), yaml.CSafeLoader)
+    for item in yaml.load_all(file.read_text(), yaml.CSafeLoader)
 ]
 READY = {"conditions": [{"type": "Ready", "status": "True"}]}
 CRD = f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{names.JOBS}"
 PATCH = {"Content-Type": "application/json-patch+json"}
 
 
-def said(findings):
-    return [(one.status, one.message) for one in findings]
+def outcomes(findings):
+    return [(item.status, item.message) for item in findings]
 
 
 def by_check(result):
@@ -47,6 +47,7 @@ def test_a_sound_sandbox_lacks_only_nodes_and_a_deployment(operate, admin, new_u
     assert not list(home(admin).glob(".doctor*"))
 
 
+@pytest.mark.heavy
 def test_real_faults_are_each_named(operate, new_user, cluster, sandbox):
     user = new_user()
     field = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/image/maxLength"
@@ -117,18 +118,18 @@ def grant(subject, resource, verb):
 )
 def test_too_many_rights_are_found_however_they_are_given(kind, name, resource, verb, status):
     live = [*SHIPPED, *grant({"kind": kind, "name": name}, resource, verb)]
-    assert [one.status for one in rbac_check.compare(SHIPPED, live, [])] == [status]
+    assert [item.status for item in rbac_check.compare(SHIPPED, live, [])] == [status]
 
 
 def test_too_few_rights_are_found_in_a_role_and_in_a_tenant():
     live = copy.deepcopy(SHIPPED)
-    next(one for one in live if one["metadata"]["name"] == "paddle-reader")["rules"][0]["verbs"].remove(
+    next(item for item in live if item["metadata"]["name"] == "paddle-reader")["rules"][0]["verbs"].remove(
         "watch"
     )
-    assert said(rbac_check.compare(SHIPPED, live, [])) == [
+    assert outcomes(rbac_check.compare(SHIPPED, live, [])) == [
         ("fail", "paddle-reader may not watch trainingjobs")
     ]
-    unbound = said(rbac_check.compare(SHIPPED, SHIPPED, ["carol"]))
+    unbound = outcomes(rbac_check.compare(SHIPPED, SHIPPED, ["carol"]))
     assert ("fail", "paddle-proxy may not impersonate serviceaccounts in carol") in unbound
 
 
@@ -168,7 +169,7 @@ def test_replicas(wanted, pods, status, fix):
 )
 def test_nodes(specs, statuses):
     nodes = [{"metadata": {"name": str(n)}, "spec": spec, "status": READY} for n, spec in enumerate(specs)]
-    assert [one.status for one in server_checks.judge_nodes(nodes)] == statuses
+    assert [item.status for item in server_checks.judge_nodes(nodes)] == statuses
 
 
 @pytest.mark.parametrize(
@@ -201,7 +202,7 @@ def test_tenants_that_are_stuck_unreadable_or_left_behind():
         record("new", ""),
         record("bad", "") | {"data": {}},
     ]
-    assert said(service_checks.judge_tenants(records, ["fine", "old"])) == [
+    assert outcomes(service_checks.judge_tenants(records, ["fine", "old"])) == [
         ("fail", "the Secret account-bad is ignored: it holds no account record"),
         ("fail", "gone: the namespace is gone"),
         ("fail", "new: the controller has not seen to it"),

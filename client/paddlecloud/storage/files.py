@@ -6,7 +6,7 @@ import functools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from paddle_core import job_folders, names
 from paddle_core.file_paths import Steps
@@ -15,10 +15,9 @@ from paddlecloud import records
 from paddlecloud.connection import Connection, route
 from paddlecloud.errors import Error, Refused
 from paddlecloud.progress import Hint, Progress
-from paddlecloud.records import CopyResult, FileInfo, Link, StorageUsage
 from paddlecloud.storage import locations, transfers
 from paddlecloud.storage.locations import Resolver, StoredEntry
-from paddlecloud.storage.remote_side import RemoteSide
+from paddlecloud.storage.remote_side import RemoteSide, StorageUsage
 
 AnyPath = str | os.PathLike[str]
 Paths = AnyPath | Sequence[AnyPath]
@@ -28,6 +27,41 @@ OnInUse = Callable[[Sequence[str], str], None]
 
 LINK_ID = re.compile("[0-9a-f]{10}")
 _WEEK = 7 * 86_400
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    """An entry in storage. `kind` is file, folder, link or special, and `link` is a symbolic link's text."""
+
+    name: str
+    kind: str
+    size: int
+    modified: int
+    executable: bool
+    link: str
+
+
+@dataclass(frozen=True)
+class CopyResult:
+    """How many files were copied, their size in bytes, and how many were already there."""
+
+    copied: int
+    size: int
+    unchanged: int
+
+
+@dataclass(frozen=True)
+class Link:
+    """A published file. `url` holds the link's key, so it is known only when the link is made."""
+
+    id: str
+    path: str
+    maker: str
+    created: int
+    expires: int
+    # A link stops working while its maker has no right to read the file.
+    active: bool
+    url: str | None = field(default=None, repr=False)
 
 
 def _refuse_in_use(sentences: Sequence[str], verb: str) -> None:

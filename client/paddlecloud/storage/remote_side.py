@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from paddle_core import file_paths, names
@@ -11,7 +12,6 @@ from paddle_core.file_paths import Steps
 from paddlecloud import errors
 from paddlecloud.connection import Connection, Object, Reply, route
 from paddlecloud.errors import Error, NotFound, Refused
-from paddlecloud.records import StorageUsage
 from paddlecloud.storage import chunked_upload, copier
 from paddlecloud.storage.sides import (
     CHUNK_BYTES,
@@ -29,6 +29,14 @@ from paddlecloud.storage.sides import (
 _MAX_LINE = 2**18
 # Linux has the same limit.
 _MAX_LINK_HOPS = 40
+
+
+@dataclass(frozen=True)
+class StorageUsage:
+    """A home's size and its quota, in bytes. `allowed` is 0 where there is no quota."""
+
+    used: int
+    allowed: int
 
 
 class RemoteSide:

@@ -10,9 +10,8 @@ from paddle_core import formatting
 from paddle_core.file_paths import show_size
 from paddlecloud import records
 from paddlecloud.errors import Error, Unreachable
-from paddlecloud.records import FileInfo
 from paddlecloud.storage import files, locations, transfers
-from paddlecloud.storage.files import Files
+from paddlecloud.storage.files import FileInfo, Files
 from paddlecloud.storage.locations import Resolver
 from paddlectl import options, prompts, terminal
 

@@ -64,12 +64,14 @@ def test_a_token_is_found_only_for_its_own_server_and_user_and_no_writer_loses_o
     with ThreadPoolExecutor(6) as pool:
         list(
             pool.map(
-                lambda one: token_file.save(file, "https://a.test", one, token_file.StoredToken(one, True)),
+                lambda item: token_file.save(
+                    file, "https://a.test", item, token_file.StoredToken(item, True)
+                ),
                 users,
             )
         )
     assert [
-        settings.for_datacenter(file, Datacenter("x", "http://A.test:80/", one)).token for one in users
+        settings.for_datacenter(file, Datacenter("x", "http://A.test:80/", item)).token for item in users
     ] == users
     for endpoint, user in (("b.test", "user0"), ("a.test:444", "user0"), ("a.test", "other")):
         assert settings.for_datacenter(file, Datacenter("x", endpoint, user)).token == ""
@@ -106,7 +108,7 @@ def test_a_merge_changes_no_cluster_that_another_context_shares_and_hides_none_i
     kubeconfig_merge.merge(
         config, entry("you", "x", "new CA"), frozenset({("cluster", "paddle-a.test-2")}), use=False
     )
-    assert [one["context"]["cluster"] for one in config["contexts"]] == ["paddle-a.test", "paddle-a.test-3"]
+    assert [item["context"]["cluster"] for item in config["contexts"]] == ["paddle-a.test", "paddle-a.test-3"]
     assert config["clusters"][0] == entry("me", "x")["clusters"][0]
 
 

@@ -47,7 +47,7 @@ def test_a_disabled_user_is_shut_out_until_enabled(admin, new_user):
 
 @pytest.mark.parametrize(("form", "load"), [("json", json.loads), ("yaml", yaml.safe_load)])
 def test_the_list_of_users_can_be_read_by_a_script(admin, form, load):
-    found = {one["name"]: one for one in load(admin.paddlectl("admin", "user", "list", "-o", form).stdout)}
+    found = {item["name"]: item for item in load(admin.paddlectl("admin", "user", "list", "-o", form).stdout)}
     assert found["admin"]["roles"] == [{"role": "role:admin", "namespace": "*"}]
     assert (found["alice"]["state"], found["alice"]["password"]) == ("active", False)
 

@@ -41,11 +41,11 @@ def test_each_submit_has_its_own_copy_without_what_is_ignored(user, package):
     user.paddlectl("submit", package, "-t", "train.py")
     (package / "train.py").write_text("second")
     user.paddlectl("submit", "-t", "train.py", package)
-    assert sorted((one / "train.py").read_text() for one in copies(user)) == ["first", "second"]
-    folders = sorted(Path(one["spec"]["trainer"]["workspace"]).name for one in stored(user))
-    assert folders == [one.name for one in copies(user)]
-    held = {one.relative_to(copies(user)[0]).as_posix() for one in copies(user)[0].rglob("*")}
-    assert held == {".paddleignore", "train.py", "lib", "lib/net.py", "keep.log"}
+    assert sorted((item / "train.py").read_text() for item in copies(user)) == ["first", "second"]
+    folders = sorted(Path(item["spec"]["trainer"]["workspace"]).name for item in stored(user))
+    assert folders == [item.name for item in copies(user)]
+    present = {item.relative_to(copies(user)[0]).as_posix() for item in copies(user)[0].rglob("*")}
+    assert present == {".paddleignore", "train.py", "lib", "lib/net.py", "keep.log"}
 
 
 def test_links_inside_a_package_are_carried_and_a_windows_script_is_converted(user, package, tmp_path):
@@ -60,10 +60,10 @@ def test_links_inside_a_package_are_carried_and_a_windows_script_is_converted(us
         (package / name).symlink_to(target)
     (package / "run.sh").write_bytes(b"\xef\xbb\xbf#!/bin/sh\r\necho 1\r\n")
     for more in (["--dry-run"], []):
-        said = user.paddlectl("submit", package, "-t", "train.py", *more).stderr
-        assert re.findall(r'(\w+)" is a symbolic link', said) == ["inputs", "up"]
+        output = user.paddlectl("submit", package, "-t", "train.py", *more).stderr
+        assert re.findall(r'(\w+)" is a symbolic link', output) == ["inputs", "up"]
     (copy,) = copies(user)
-    carried = {one.name: str(one.readlink()) for one in copy.iterdir() if one.is_symlink()}
+    carried = {item.name: str(item.readlink()) for item in copy.iterdir() if item.is_symlink()}
     assert carried == {"pkg": "lib", "alias.py": "train.py"}
     assert [(copy / name).read_text() for name in ("pkg/net.py", "cfg", "big")] == [
         "first",
@@ -110,7 +110,9 @@ def test_printed_yaml_means_the_same_to_kubectl_and_to_submit(user):
     user.kubectl("create", "-f", "-", input=printed)
     again = user.paddlectl("get", "jobs", "a", "-o", "yaml").stdout
     user.paddlectl("submit", "-f", "-", "--name", "b", input=again)
-    assert [{one["name"]: one["value"] for one in job["spec"]["env"]} for job in stored(user)] == [texts] * 2
+    assert [{item["name"]: item["value"] for item in job["spec"]["env"]} for job in stored(user)] == [
+        texts
+    ] * 2
 
 
 def test_a_job_that_the_admin_does_not_allow_is_refused_by_its_flag_before_any_upload(user, package):

@@ -90,7 +90,7 @@ def test_a_flag_sets_its_field(run, line, field, expected):
 
 
 @pytest.mark.parametrize(
-    ("line", "code", "said"),
+    ("line", "code", "output"),
     [
         ("submit .", 2, "say what to run"),
         ("submit code -entyr x", 2, "--entry"),
@@ -128,10 +128,10 @@ def test_a_flag_sets_its_field(run, line, field, expected):
         ("help sumbit", 2, 'did you mean "submit"'),
     ],
 )
-def test_a_command_line_gets_a_clear_answer(run, line, code, said):
+def test_a_command_line_gets_a_clear_answer(run, line, code, output):
     result = run(line)
     assert result.exit_code == code
-    assert said in result.output
+    assert output in result.output
 
 
 @pytest.mark.parametrize("other", [None, "kind: Job", "[not yaml"])

@@ -79,12 +79,12 @@ def test_on_a_terminal_the_fingerprint_is_confirmed_and_the_password_is_not_show
     screen = laptop.type("login", answers=answers)
     assert (fingerprint in screen, PASSWORD in screen) == (True, False)
     written = list(laptop.config.parent.iterdir())
-    assert {one.name: one.stat().st_mode & 0o777 for one in written} == {
+    assert {item.name: item.stat().st_mode & 0o777 for item in written} == {
         "config": 0o600,
         "config.tokens": 0o600,
     }
-    assert all(yaml.safe_load(one.read_text())["format"] == 1 for one in written)
-    assert all(PASSWORD not in one.read_text() for one in written)
+    assert all(yaml.safe_load(item.read_text())["format"] == 1 for item in written)
+    assert all(PASSWORD not in item.read_text() for item in written)
     [first] = laptop.tokens()
     laptop.run("login", "--password-stdin", input=f"\ufeff{PASSWORD}\r\n")
     [second] = laptop.tokens()
@@ -188,11 +188,12 @@ def test_passwd_ends_what_the_old_password_gave_and_no_token_from_an_admin(lapto
     laptop.run("login", user.server, "-u", user.name, "--ca-file", ca, "--password-stdin", input=PASSWORD)
     answers = {"Current password: ": PASSWORD, "New password: ": "another one", "again: ": "another one"}
     assert "ended: 2" in laptop.type("passwd", answers=answers)
-    held = (elsewhere, made, user.token, *laptop.tokens())
-    assert [works(user, token) for token in held] == [False, False, True, True]
+    present = (elsewhere, made, user.token, *laptop.tokens())
+    assert [works(user, token) for token in present] == [False, False, True, True]
     laptop.run("login", "--password-stdin", input="another one")
 
 
+@pytest.mark.heavy
 def test_guesses_at_the_old_password_are_throttled_from_any_address(with_password):
     user = with_password()
 
@@ -260,7 +261,7 @@ def test_what_a_sign_in_merged_ends_with_it_so_the_next_account_is_the_one_in_us
         laptop.run("whoami", code=4)
     assert f"as {second.name}." in laptop.run(*login, second.name, input=PASSWORD).stdout
     assert (whoami(laptop), works(first, token)) == (second.name, False)
-    assert [one["name"] for one in yaml.safe_load(kube.read_text())["contexts"]] == ["other"]
+    assert [item["name"] for item in yaml.safe_load(kube.read_text())["contexts"]] == ["other"]
     assert token not in kube.read_text()
 
 

@@ -95,6 +95,7 @@ def test_a_failing_job_is_followed_through_its_retry_and_cannot_drive_the_termin
     assert user.paddlectl("logs", "flaky", "--attempt", "1").stdout.startswith("[trainer-0] try 1\n")
 
 
+@pytest.mark.heavy
 def test_a_job_outlives_ctrl_c_and_its_watchers_outlive_the_proxy(farm, user):
     entry = "i=0; while :; do i=$((i+1)); echo tick $PADDLE_CLOUD_ATTEMPT.$i; sleep 0.1; done"
     with running(user, "submit", "-jobname", "long", "-e", entry, *SMALL, "--follow") as first:
@@ -161,6 +162,7 @@ def test_a_secret_reaches_the_job_and_a_long_line_comes_back_whole(user):
     assert user.paddlectl("logs", "wide", "-r", "0").stdout == f"{'sesame':>40000}\n"
 
 
+@pytest.mark.heavy
 def test_whoever_waits_for_a_pserver_that_never_listens_is_told_what_to_do(user):
     with running(user, "submit", "--name", "deaf", "-e", "sleep 600", "-s", "1", "--wait") as waiter:
         waiter.read_until("submit the job again with `-s 0`")
@@ -169,6 +171,7 @@ def test_whoever_waits_for_a_pserver_that_never_listens_is_told_what_to_do(user)
         assert waiter.wait() == 6
 
 
+@pytest.mark.heavy
 def test_a_job_that_ends_and_expires_while_another_is_waited_for_keeps_its_outcome(user, job):
     def manifest(name, line, **more):
         small = {"limits": {"cpu": "100m", "memory": "128Mi"}}
@@ -217,6 +220,7 @@ def test_a_progress_bar_shows_while_it_runs_and_a_workers_lost_log_is_named(user
         ("late", [], ["A=1", "B=2"]),
     ],
 )
+@pytest.mark.heavy
 def test_a_job_that_waits_for_a_key_gets_it_however_it_is_stored(user, name, before, after):
     def store(lines):
         for text in lines:

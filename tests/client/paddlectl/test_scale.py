@@ -31,7 +31,7 @@ def test_scale_sets_the_bounds_that_it_is_given_and_no_other(owner):
 
 
 def test_a_bad_request_names_its_fault_and_changes_nothing(owner):
-    for words, code, said in [
+    for words, code, output in [
         ("j", 2, "give either COUNT"),
         ("j 3 --max 4", 2, "give either COUNT"),
         ("j 0", 2, "not in the range"),
@@ -40,5 +40,5 @@ def test_a_bad_request_names_its_fault_and_changes_nothing(owner):
         ("missing 3", 1, 'there is no job "missing"'),
     ]:
         result = owner.paddlectl("scale", *words.split(), check=False)
-        assert (result.returncode, said in result.stderr) == (code, True), result.stderr
+        assert (result.returncode, output in result.stderr) == (code, True), result.stderr
     assert bounds(owner) == (2, 4)

@@ -76,7 +76,8 @@ def test_keys_are_added_beside_the_others_and_a_terminal_is_asked_before_any_is_
 
     def keys():
         return {
-            one["name"]: one["keys"] for one in user.request("GET", route(user, "job-secrets")).json["items"]
+            item["name"]: item["keys"]
+            for item in user.request("GET", route(user, "job-secrets")).json["items"]
         }
 
     def type_key(key, keep):
@@ -110,12 +111,14 @@ def test_no_route_or_log_gives_a_value_back(new_user, sandbox, admin):
         admin.request("GET", route(user, "job-secrets/same")),
         admin.request("GET", secrets(user, "same")),
     ]
-    assert [one.status for one in answers] == [201, 201, 200, 200, 405, 403]
-    assert [(one["name"], one["server"]) for one in answers[2].json["items"]] == [("same", LOGIN["server"])]
-    assert [(one["name"], one["keys"]) for one in answers[3].json["items"]] == [("same", ["KEY"])]
-    said = b"".join(one.body for one in answers) + sandbox.folder.audit_log.read_bytes()
-    assert b"hunter2" not in said
-    assert base64.b64encode(b"hunter2") not in said
+    assert [item.status for item in answers] == [201, 201, 200, 200, 405, 403]
+    assert [(item["name"], item["server"]) for item in answers[2].json["items"]] == [
+        ("same", LOGIN["server"])
+    ]
+    assert [(item["name"], item["keys"]) for item in answers[3].json["items"]] == [("same", ["KEY"])]
+    output = b"".join(item.body for item in answers) + sandbox.folder.audit_log.read_bytes()
+    assert b"hunter2" not in output
+    assert base64.b64encode(b"hunter2") not in output
 
 
 @pytest.mark.parametrize(
@@ -159,8 +162,10 @@ def test_first_writes_in_parallel_are_all_listed(new_user):
     user, wanted = new_user(), ["a", "b", "c", "a", "b", "c"]
     with ThreadPoolExecutor(6) as pool:
         answers = pool.map(lambda name: user.request("PUT", route(user, f"registries/{name}"), LOGIN), wanted)
-        assert sorted(one.status for one in answers) == [200] * 3 + [201] * 3
-    assert [one["name"] for one in user.request("GET", route(user, "registries")).json["items"]] == wanted[:3]
+        assert sorted(item.status for item in answers) == [200] * 3 + [201] * 3
+    assert [item["name"] for item in user.request("GET", route(user, "registries")).json["items"]] == wanted[
+        :3
+    ]
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def user(new_user):
 
 def stored(user):
     items = user.request("GET", names.jobs_path(user.name)).json["items"]
-    return {one["metadata"]["name"]: one["spec"] for one in items}
+    return {item["metadata"]["name"]: item["spec"] for item in items}
 
 
 def submit(user, *documents):
@@ -44,7 +44,7 @@ def test_submitted_jobs_are_listed_for_their_owner_and_for_no_other_user(new_use
     table = user.paddlectl("get", "jobs").stdout
     assert [line.split()[0] for line in table.splitlines()] == ["NAME", "one", "two"]
     items = json.loads(admin.paddlectl("get", "jobs", "-n", user.name, "-o", "json").stdout)["items"]
-    assert [one["metadata"]["name"] for one in items] == ["one", "two"]
+    assert [item["metadata"]["name"] for item in items] == ["one", "two"]
     assert user.name in admin.paddlectl("get", "jobs", "-A").stdout
     assert user.name not in bob.paddlectl("get", "jobs", "-A").stdout
     assert bob.paddlectl("get", "jobs", "-n", user.name, check=False).returncode == 1
@@ -159,8 +159,8 @@ def test_a_file_that_cannot_be_used_is_explained(user, tmp_path, content, messag
 def test_a_secret_that_is_not_stored_is_named_at_once(user):
     user.paddlectl("secret", "wandb", "KEY", input="sesame")
     secrets = ("--secret=wandb/KEY", "--secret=wandb/KEYY", "--secret=A=wanbd/KEY")
-    said = user.paddlectl("submit", "-f", "-", *secrets, input=JOB.format("hush")).stderr
-    assert [line.split(": ")[2] for line in said.splitlines() if line.startswith("Warning")] == [
+    output = user.paddlectl("submit", "-f", "-", *secrets, input=JOB.format("hush")).stderr
+    assert [line.split(": ")[2] for line in output.splitlines() if line.startswith("Warning")] == [
         'there is no secret "wanbd"; did you mean "wandb"?',
         'the secret "wandb" has no key "KEYY"; did you mean "KEY"?',
     ]

@@ -44,6 +44,7 @@ def test_only_what_the_page_leaves_out_may_differ(shown, printed, same):
     assert matches(shown, printed) == same
 
 
+@pytest.mark.heavy
 def test_the_tutorials_commands_print_what_it_shows(farm, tmp_path):
     user = farm.new_user("reader")
     found = steps((ROOT / "docs/tutorial.md").read_text())

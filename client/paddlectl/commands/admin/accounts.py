@@ -5,8 +5,8 @@ import sys
 import click
 
 from paddlecloud.admin import Admin
+from paddlecloud.admin_records import PasswordLink, Team, User
 from paddlecloud.errors import Error
-from paddlecloud.records import PasswordLink, Team, User
 from paddlectl import options, terminal
 from paddlectl.commands import tokens
 

@@ -14,10 +14,10 @@ import click
 from paddle_core.revisions import KEPT_NOTE, LIMITS, POLICY
 from paddlecloud import policy_copies
 from paddlecloud.admin import Admin
+from paddlecloud.admin_records import PolicyChange
 from paddlecloud.connection import Connection
 from paddlecloud.errors import Error, Refused
 from paddlecloud.policy_copies import PolicyCopy
-from paddlecloud.records import PolicyChange
 from paddlectl import options, reports, terminal
 
 _limits = click.option(

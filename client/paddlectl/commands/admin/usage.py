@@ -11,7 +11,7 @@ import click
 
 from paddlecloud import records
 from paddlecloud.admin import Admin
-from paddlecloud.records import Quota
+from paddlecloud.admin_records import Quota
 from paddlectl import options, terminal
 
 # These are the keys of `quota` in schemas/limits.json, and a test holds the two together.

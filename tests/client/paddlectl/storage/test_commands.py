@@ -53,8 +53,8 @@ def test_what_cannot_be_copied_is_named_and_the_rest_arrives(user, run, tmp_path
         os.mkfifo(root / "pipe")
         (root / "escape").symlink_to("..")
     for source, target in (("up", "pfs:up"), ("pfs:down", "down")):
-        said = run(user, "mv", source, target, fails="was kept").stderr
-        assert all(words in said for words in ('bad\\udcff": the name is not UTF-8', "pipe", "escape"))
+        output = run(user, "mv", source, target, fails="was kept").stderr
+        assert all(words in output for words in ('bad\\udcff": the name is not UTF-8', "pipe", "escape"))
     assert contents(home(user) / "up") == contents(tmp_path / "down") == {"good": b"1"}
     assert (tmp_path / "up/good").exists()
     run(user, "rm", "-r", "down")
@@ -90,7 +90,7 @@ def test_listing_counting_moving_and_removing_with_globs(user, run):
     assert run(user, "ls").stdout == "a/\nb/\n"
     assert run(user, "ls", "-r", "b").stdout == "2.txt\n3.log\n"
     assert run(user, "ls", "pfs:*/*.txt").stdout == "pfs:a/1.txt\npfs:b/2.txt\n"
-    assert [one["size"] for one in json.loads(run(user, "ls", "b", "-o", "json").stdout)] == [3, 4]
+    assert [item["size"] for item in json.loads(run(user, "ls", "b", "-o", "json").stdout)] == [3, 4]
     assert "4 B" in run(user, "ls", "-l", "b").stdout
     assert run(user, "du", "-b", "b").stdout.split()[3:] == ["7", "2", "pfs:b"]
     assert run(user, "du").stdout.split()[2:] == ["10", "B", "1.0", "TiB"]

@@ -45,9 +45,11 @@ def test_a_move_keeps_what_was_made_or_changed_after_the_copy(user, run, ends, m
 
     with monkeypatch.context() as patch:
         first(patch, transfers, "remove_copied", go_on_working)
-        said = run(user, "mv", *arguments, fails="Not everything was moved").stderr
+        output = run(user, "mv", *arguments, fails="Not everything was moved").stderr
     assert contents(source) == {"log": b"line\nmore\n", "same-size": b"b", "sub/new": b"4"}
-    assert all(words in said for words in ('d/log" changed', 'd/same-size" changed', 'd/sub" got new files'))
+    assert all(
+        words in output for words in ('d/log" changed', 'd/same-size" changed', 'd/sub" got new files')
+    )
 
     run(user, "mv", *arguments)
     assert not source.exists()
@@ -154,12 +156,12 @@ def rewritten_all_the_time(path):
         writer.join()
 
 
-@pytest.mark.parametrize("size", [MIB, 64 * MIB])
+@pytest.mark.parametrize("size", [MIB, pytest.param(64 * MIB, marks=pytest.mark.heavy)])
 def test_a_file_that_keeps_changing_is_never_put_in_place_as_a_mix(user, ends, tmp_path, size):
     _, source, target = ends
     plant(source, {"busy": b"a" * size, "calm": b"1"})
     plant(target, {"busy": b"earlier"})
-    arguments = [one if one.is_relative_to(tmp_path) else "pfs:d" for one in (source, target)]
+    arguments = [entry if entry.is_relative_to(tmp_path) else "pfs:d" for entry in (source, target)]
     with rewritten_all_the_time(source / "busy"):
         result = user.paddlectl("cp", "-r", *arguments, check=False)
     assert (target / "calm").read_bytes() == b"1"

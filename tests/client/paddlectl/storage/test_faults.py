@@ -87,6 +87,7 @@ def test_the_quota_refuses_in_numbers_and_room_that_is_freed_counts_at_once(user
         run(user, "cp", "two", "pfs:")
 
 
+@pytest.mark.heavy
 def test_a_full_disk_has_its_own_error_and_damages_nothing(sandbox, user, run, tmp_path):
     private = ["unshare", "--user", "--map-root-user", "--mount"]
     if not shutil.which("unshare") or subprocess.run([*private, "true"], check=False).returncode:
@@ -101,7 +102,7 @@ def test_a_full_disk_has_its_own_error_and_damages_nothing(sandbox, user, run, t
         for line in ("large pfs:kept", "small pfs:kept", "-r crumbs pfs:"):
             run(there, "cp", *line.split(), fails="disk is full")
         assert run(there, "cat", "kept").stdout == "old"
-        assert {one["size"] for one in json.loads(run(there, "ls", "crumbs", "-o", "json").stdout)} == {2}
+        assert {item["size"] for item in json.loads(run(there, "ls", "crumbs", "-o", "json").stdout)} == {2}
         run(there, "rm", "-r", "crumbs")
         run(there, "cp", "kept", "pfs:again")
 

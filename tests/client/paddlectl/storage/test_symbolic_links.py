@@ -64,7 +64,7 @@ def test_a_link_out_of_the_home_is_named_and_neither_followed_nor_made(user, run
     (results / "out").symlink_to(target)
     run(user, "cat", "run/out", fails="no link is followed out of")
     run(user, "cp", "-r", "pfs:run", "back", fails=f'is a symbolic link to "{target}"')
-    assert sorted(one.name for one in (tmp_path / "back").iterdir()) == ["best.pt", "latest", "step-100"]
+    assert sorted(item.name for item in (tmp_path / "back").iterdir()) == ["best.pt", "latest", "step-100"]
     body = json.dumps([{"path": "run/made", "link": target}]).encode() + b"\n"
     assert user.request("POST", route(user, "/batch"), body, BYTES).status == 422
 
