@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from paddle_core import documents
-from paddle_proxy.policy import policy_files, rules, yaml_editor
+from paddle_core import documents, yaml_editor
+from paddle_proxy.policy import policy_files, rules
 from paddle_proxy.policy.rules import Link
 
 

@@ -6,13 +6,13 @@ from collections.abc import Container, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from paddle_core import documents, limits, revisions
+from paddle_core import documents, limits, revisions, yaml_editor
 from paddle_core.problems import InputError, Problem, suggest
 from paddle_core.revisions import LIMITS, POLICY
 from paddle_proxy.base import refusals, subjects
 from paddle_proxy.base.calls import CLUSTER, CLUSTER_RESOURCES, DEBUGGING, TENANT_RESOURCES, VERBS, Resource
 from paddle_proxy.base.request_parser import TUNNELS
-from paddle_proxy.policy import rules, yaml_editor
+from paddle_proxy.policy import rules
 from paddle_proxy.policy.enforcer import Policy
 from paddle_proxy.policy.rbac_ceiling import Ceiling
 from paddle_proxy.policy.rules import Link, Rule
