@@ -46,11 +46,13 @@ __all__ = [
 ]
 
 # paddlectl imports this package for every command, so each public name is imported only on first use.
+# It is taken from the first of these modules that has it.
 _MODULES = (
     "errors",
     "progress",
     "job_secrets",
     "tokens",
+    "admin_records",
     "admin",
     "storage.files",
     "jobs.job",

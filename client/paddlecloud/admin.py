@@ -85,10 +85,11 @@ class Admin:
         """List the requests for an account that wait for an admin."""
         return self._list(SignUp, route("sign-ups"))
 
-    def approve_sign_up(self, sign_up: str | SignUp, *, name: str | None = None) -> str:
-        """Add the user who asked, under `name` or else the name that they asked for, and return that name."""
+    def approve_sign_up(self, sign_up: str | SignUp) -> str:
+        """Add the user who asked, and return their name. A request may be given by its name or its ID."""
         request = self._find_sign_up(sign_up)
-        body = {"name": check_account_name(request.name if name is None else name)}
+        # The proxy refuses if the request has come to ask for another name than the admin saw.
+        body = {"name": request.name}
         return str(self._call("POST", route("sign-ups", request.id, "approve"), body)["name"])
 
     def decline_sign_up(self, sign_up: str | SignUp) -> None:
@@ -115,7 +116,7 @@ class Admin:
         return self._list(Member, _account_route("teams", team, "members"))
 
     def add_member(self, team: str, user: str, *, role: str = "member") -> Member:
-        """Give a user a role in a team. The role may be written with or without `role:`."""
+        """Give a user or a group a role in a team. The role may be written with or without `role:`."""
         body = {"name": user, "role": _full_role(role)}
         return records.from_json(Member, self._call("POST", _account_route("teams", team, "members"), body))
 
@@ -211,8 +212,7 @@ class Admin:
     ) -> Object:
         answer = self._connection.call(method, path, body, query=query)
         for warning in answer.get("warnings", ()):
-            # A change that edits the policy gives its warnings as causes.
-            self._connection.reporter.warn(warning if isinstance(warning, str) else warning["message"])
+            self._connection.reporter.warn(warning)
         return answer
 
     def _list(self, kind: type[_R], path: str, query: Mapping[str, str] | None = None) -> list[_R]:

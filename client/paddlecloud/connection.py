@@ -1,13 +1,11 @@
-"""HTTPS calls to the proxy. They use only the standard library, since importing more would double a command's
-time.
-"""
+"""Makes HTTPS calls to the proxy with only the standard library, which halves a command's time."""
 
 import contextlib
 import dataclasses
 import functools
 import http.client
 import json
-import select
+import selectors
 import ssl
 import threading
 import time
@@ -26,7 +24,7 @@ from paddlecloud.progress import Hint, Reporter
 
 Object = dict[str, Any]
 
-# The reason of an Unreachable whose cause is the server's certificate.
+# This is the reason of an Unreachable whose cause is the server's certificate.
 UNTRUSTED = "UntrustedCertificate"
 
 # This is above the proxy's own longest wait, so that the proxy's explanation arrives.
@@ -251,10 +249,7 @@ class Connection:
             while True:
                 since, connection = self._idle.pop()
                 # A socket that is readable while idle has been closed by the other end.
-                if (
-                    time.monotonic() - since < _IDLE_SECONDS
-                    and not select.select([connection.sock], [], [], 0)[0]
-                ):
+                if time.monotonic() - since < _IDLE_SECONDS and not _is_readable(connection.sock):
                     return connection
                 connection.close()
         return transport.dial(self._host, self._port, self._tls, self.settings)
@@ -280,7 +275,7 @@ class Reply:
         """Read one line, including its newline. The result is empty at the end of the body."""
         with translate_network_errors(self._server):
             line = self._response.readline(limit)
-        # Only `read` tells a cut from the end.
+        # Only `read` can tell a broken connection from the end of the body.
         return line if line.endswith(b"\n") else line + self.read(1)
 
     def chunks(self) -> Iterator[bytes]:
@@ -316,6 +311,13 @@ def translate_network_errors(server: str) -> Iterator[None]:
         raise Unreachable(
             f"cannot reach {server}: {getattr(error, 'strerror', None) or type(error).__name__}"
         ) from None
+
+
+def _is_readable(sock: Any) -> bool:
+    """Ask a selector, since select() fails in a program that has over 1,024 files open."""
+    with selectors.DefaultSelector() as selector:
+        selector.register(sock, selectors.EVENT_READ)
+        return bool(selector.select(0))
 
 
 def _parse_object(data: bytes) -> Object | None:

@@ -40,8 +40,9 @@ def tls_context(settings: Settings) -> ssl.SSLContext:
 
 
 def _load_identity(context: ssl.SSLContext, identity: bytes) -> None:
-    """Load an inline certificate and key. Python takes a key only from a file, so a private one exists
-    briefly.
+    """Load an inline certificate and key.
+
+    Python takes a key only from a file, so this writes a private one and removes it at once.
     """
     import tempfile
 

@@ -87,16 +87,29 @@ def _advice_for_broken_yaml(text: str) -> str:
 
 @contextlib.contextmanager
 def edit(path: Path, what: str) -> Iterator[dict[str, Any]]:
-    """Give the file's mapping, and save it when the block ends without an error. Comments are lost."""
+    """Give the file's mapping, and save it when the block ends without an error."""
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with _lock(path):
             value = read(path, what)
             yield value
             # The write goes through a symbolic link, since a dotfiles manager may have put one there.
-            _replace_atomically(path.resolve(), yaml_writer.dump(value))
+            _replace_atomically(path.resolve(), _dump_with_comments(path, value))
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror}") from None
+
+
+def _dump_with_comments(path: Path, value: dict[str, Any]) -> str:
+    """Write `value` with the comments that the file has, unless keeping them would respell a value."""
+    plain = yaml_writer.dump(value)
+    with contextlib.suppress(FileNotFoundError, InputError, yaml.YAMLError, IndexError):
+        if "#" in (text := _decode(path.read_bytes())):
+            from paddle_core import documents, yaml_editor
+
+            edited = yaml_editor.rewrite(text, documents.read_yaml(plain.encode())[0].value)
+            if yaml.load(edited, _Loader) == yaml.load(plain, _Loader):
+                return edited
+    return plain
 
 
 @contextlib.contextmanager

@@ -15,8 +15,9 @@ _SECONDS = 300
 
 
 def run(settings: Settings, *, has_terminal: bool) -> Settings:
-    """Return the settings with the plugin's token or certificate. Its output is secret, so no error quotes
-    it.
+    """Return the settings with the plugin's token or certificate.
+
+    The plugin's output is secret, so no error quotes it.
     """
     assert settings.plugin
     plugin, mode = settings.plugin, settings.plugin.get("interactiveMode")

@@ -219,9 +219,7 @@ class _Copy:
             self.reporter.send(Progress("file", line + " (unchanged)" * (size is None)))
 
     def _retry(self, attempt: Callable[[], None], position: Callable[[], int] = lambda: 0) -> None:
-        """Retry after a lost connection for as long as the tries make progress, and a few times after a
-        change.
-        """
+        """Retry after a lost connection while the tries make progress, and a few times after a change."""
         furthest, pause, spoiled_tries, deadline = -1, 0.0, 0, 0.0
         while True:
             try:

@@ -119,8 +119,9 @@ class Resolver:
         return Location(remote, steps, "".join(steps[-1:]))
 
     def sources(self, text: str, *, follow: bool) -> list[tuple[Location, Entry]]:
-        """Find the sources of a copy. With `follow`, a link in storage gives what it leads to, under its own
-        name.
+        """Find the sources of a copy.
+
+        With `follow`, a link in storage gives what it leads to, under the link's own name.
         """
         only_contents = text.endswith(("/.", f"{os.sep}.")) or text in (".", "pfs:.")
         if is_remote(text):

@@ -24,8 +24,9 @@ def key_of(item: Object) -> str:
 
 
 def is_kept(item: Object) -> bool:
-    """Say whether a backup holds this object. It lists exclusions, so that no new kind of record is
-    forgotten.
+    """Say whether a backup holds this object.
+
+    The rule lists exclusions, so that a kind of record that is added later is not forgotten.
     """
     label, value = names.PART_OF
     return (

@@ -111,9 +111,7 @@ def _write_history(cluster: Cluster, history: list[Object], attempts: int = 3) -
 
 
 def _with_owner_uids(item: Object, uids: dict[str, str]) -> Object:
-    """Give each owner its UID in this cluster. Kubernetes at once deletes an object whose owner it cannot
-    find.
-    """
+    """Give each owner its UID in this cluster, or Kubernetes would delete the object at once."""
     owners = [
         owner | {"uid": uids[key]}
         for owner in item["metadata"]["ownerReferences"]

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import http.server
 import json
+import re
 import socketserver
 import ssl
 import threading
@@ -32,6 +33,22 @@ def test_a_config_is_read_as_typed_and_rewritten_through_a_link_with_its_other_k
     assert datacenters.read(link).choose() == Datacenter("1", "a.test", "me", "0123")
     datacenters.save(link, Datacenter("b", "b.test"))
     assert (tmp_path / "real").read_text() == CONFIG + "- name: b\n  endpoint: b.test\nformat: 1\n"
+
+
+def test_a_configs_comments_survive_a_change(tmp_path):
+    text = "# my clusters\ndatacenters:\n# at work\n- name: a\n  endpoint: a.test\nother: kept  # why\n"
+    (file := tmp_path / "config").write_text(text)
+    datacenters.save(file, Datacenter("b", "b.test", password="0123"), current=True)
+    assert re.findall("#.*", file.read_text()) == ["# my clusters", "# at work", "# why"]
+    assert datacenters.read(file).choose() == Datacenter("b", "b.test", password="0123")
+
+
+@pytest.mark.parametrize("text", ["# only a comment\n", f"# mine\n{CONFIG}", f"# mine\n{CONFIG}---\n"])
+def test_keeping_comments_never_changes_a_value(tmp_path, text):
+    (file := tmp_path / "config").write_text(text)
+    before = datacenters.read(file).all
+    datacenters.save(file, added := Datacenter("b", "b.test"))
+    assert datacenters.read(file).all == before | {"b": added}
 
 
 @pytest.mark.parametrize(

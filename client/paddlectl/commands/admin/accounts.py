@@ -203,10 +203,9 @@ def list_sign_ups(output: str | None) -> None:
 
 @signup.command()
 @_name
-@click.option("--as", "other_name", metavar="NAME", help="Give the account this name instead.")
-def approve(name: str, other_name: str | None) -> None:
+def approve(name: str) -> None:
     """Add the user who asked for NAME. A request's ID works in place of NAME."""
-    terminal.echo(f"user {_admin().approve_sign_up(name, name=other_name)} added")
+    terminal.echo(f"user {_admin().approve_sign_up(name)} added")
 
 
 @signup.command()
