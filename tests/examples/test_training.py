@@ -52,7 +52,7 @@ def test_every_trainer_learns_the_whole_line(request, cluster_fixture, name, tra
 @pytest.mark.parametrize(
     ("cluster_fixture", "name"),
     [
-        ("farm", "fit-a-line"),
+        pytest.param("farm", "fit-a-line", marks=pytest.mark.heavy),
         pytest.param("paddle_farm", "paddle-collective", marks=HEAVY),
         pytest.param("pytorch_farm", "pytorch-ddp", marks=HEAVY),
     ],

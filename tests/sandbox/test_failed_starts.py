@@ -57,6 +57,7 @@ def test_an_interrupted_start_says_where_it_was_and_leaves_no_process(folder, nu
     assert processes_in(folder.root) == {}
 
 
+@pytest.mark.heavy
 def test_the_components_of_a_demo_die_with_it_even_on_sigkill(tmp_path):
     with streaming([*SANDBOX, "demo"], {**os.environ, "TMPDIR": str(tmp_path)}) as demo:
         eventually(lambda: any(log.stat().st_size for log in tmp_path.glob("*/*/logs/kube-apiserver.log")))

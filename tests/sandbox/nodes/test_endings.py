@@ -77,6 +77,7 @@ def test_forced_deletion_kills_at_once_and_frees_the_name(pods, tmp_path):
     assert pods.output("a") == ["second"]
 
 
+@pytest.mark.heavy
 def test_a_deadline_or_a_probe_that_never_passes_stops_a_pod(pods):
     script = f"trap 'exit 7' TERM; {PATIENT}"
     pods.start("late", script, {"activeDeadlineSeconds": 1})
