@@ -11,6 +11,7 @@ import yaml
 
 from paddle_controller import cli as controller
 from paddle_controller.base.settings import Volume
+from paddle_controller.tenants.tenant_manifests import _build_volume_source
 from paddle_core import __version__, manifests
 from paddle_proxy import cli as proxy
 from tests.kubelet import image_builder
@@ -70,7 +71,7 @@ def certificates(cluster):
 
 
 def of(objects, kind):
-    found = [one for one in objects if one["kind"] == kind]
+    found = [item for item in objects if item["kind"] == kind]
     assert found
     return found
 
@@ -79,15 +80,17 @@ def environment(objects, deployment):
     """As the kubelet makes it."""
     (container,) = deployment["spec"]["template"]["spec"]["containers"]
     place = (deployment["metadata"]["namespace"], container["envFrom"][0]["configMapRef"]["name"])
-    maps = {(one["metadata"]["namespace"], one["metadata"]["name"]): one for one in of(objects, "ConfigMap")}
+    maps = {
+        (item["metadata"]["namespace"], item["metadata"]["name"]): item for item in of(objects, "ConfigMap")
+    }
     found = dict(maps[place]["data"])
-    for one in container["env"]:
-        found[one["name"]] = re.sub(r"\$\((\w+)\)", lambda name: found[name[1]], one["value"])
+    for variable in container["env"]:
+        found[variable["name"]] = re.sub(r"\$\((\w+)\)", lambda name: found[name[1]], variable["value"])
     return found
 
 
 def test_every_component_is_tried():
-    shipped = {one.name for one in (manifests.shipped_folder() / "components").iterdir()}
+    shipped = {folder.name for folder in (manifests.shipped_folder() / "components").iterdir()}
     assert shipped == {name for components in SITES.values() for name in components}
 
 
@@ -96,7 +99,7 @@ def test_the_api_server_accepts_a_site_with_no_warning(cluster, rendered, certif
     objects = {"apiVersion": "v1", "kind": "List", "items": rendered[name]}
     options = ("--server-side", "--force-conflicts", "--dry-run=server", "--warnings-as-errors")
     assert cluster.kubectl("apply", *options, "-f-", input=objects).stdout.count("\n") == len(rendered[name])
-    placed = [one for one in rendered[name] if one["kind"] not in ("ConfigMap", "Deployment")]
+    placed = [item for item in rendered[name] if item["kind"] not in ("ConfigMap", "Deployment")]
     assert not [setting for setting in SETTINGS if setting in json.dumps(placed)]
 
 
@@ -111,13 +114,13 @@ def test_the_example_job_meets_the_restricted_standard(cluster):
 @pytest.mark.parametrize("name", SITES)
 def test_the_servers_mount_the_volume_that_tenants_get_parts_of(rendered, name):
     deployment = next(
-        one for one in of(rendered[name], "Deployment") if "controller" in one["metadata"]["name"]
+        item for item in of(rendered[name], "Deployment") if "controller" in item["metadata"]["name"]
     )
     volume = Volume.read(environment(rendered[name], deployment)["PADDLE_VOLUME"])
     assert (volume.kind, volume.path) == (name, SETTINGS["STORAGE_PATH"])
-    for one in of(rendered[name], "PersistentVolume"):
-        ((field, source),) = volume.source("", one["metadata"]["name"], False).items()
-        assert one["spec"][field] == json.loads(json.dumps(source).replace('/paddle/"', '/paddle"'))
+    for item in of(rendered[name], "PersistentVolume"):
+        ((field, source),) = _build_volume_source(volume, "", item["metadata"]["name"], False).items()
+        assert item["spec"][field] == json.loads(json.dumps(source).replace('/paddle/"', '/paddle"'))
 
 
 def test_settings_reach_the_objects_that_need_them(rendered):
@@ -138,13 +141,15 @@ def test_budgets_and_network_policies_select_their_servers_pods(rendered):
     objects = rendered["hostpath"]
     for deployment in of(objects, "Deployment"):
         own = [
-            one for one in objects if one["metadata"].get("namespace") == deployment["metadata"]["namespace"]
+            item
+            for item in objects
+            if item["metadata"].get("namespace") == deployment["metadata"]["namespace"]
         ]
         (budget,), (policy,) = of(own, "PodDisruptionBudget"), of(own, "NetworkPolicy")
         assert budget["spec"]["selector"] == policy["spec"]["podSelector"] == deployment["spec"]["selector"]
         ports = deployment["spec"]["template"]["spec"]["containers"][0]["ports"]
         assert [rule["ports"][0]["port"] for rule in policy["spec"]["ingress"]] == [
-            one["name"] for one in ports
+            item["name"] for item in ports
         ]
 
 
@@ -152,7 +157,7 @@ def test_every_variable_is_read_by_a_server(rendered):
     read = set()
     for command in (proxy.serve, controller.main):
         prefix = click.Context(command, **command.context_settings).auto_envvar_prefix
-        read |= {f"{prefix}_{one.name.upper()}" for one in command.params}
+        read |= {f"{prefix}_{item.name.upper()}" for item in command.params}
     text = (manifests.shipped_folder() / "site" / "settings.env").read_text() + json.dumps(
         of(rendered["hostpath"], "Deployment")
     )
@@ -160,8 +165,8 @@ def test_every_variable_is_read_by_a_server(rendered):
 
 
 def test_the_shipped_tag_is_this_release(rendered):
-    for one in of(rendered["hostpath"], "Deployment"):
-        assert one["spec"]["template"]["spec"]["containers"][0]["image"].endswith(f":{__version__}")
+    for item in of(rendered["hostpath"], "Deployment"):
+        assert item["spec"]["template"]["spec"]["containers"][0]["image"].endswith(f":{__version__}")
 
 
 def test_the_sandbox_installs_no_server(cluster):
@@ -172,8 +177,8 @@ def test_the_wheel_holds_all_of_k8s_and_the_images_context_every_package(tmp_pat
     config, folder = configparser.ConfigParser(), manifests.shipped_folder()
     config.read(REPOSITORY / "setup.cfg")
     patterns = config["options.package_data"]["paddle_k8s"].split(", ")
-    files = {one for one in folder.rglob("*") if one.is_file() and one.suffix not in (".py", ".pyc")}
-    assert files == {one for pattern in patterns for one in folder.glob(pattern)}
+    files = {item for item in folder.rglob("*") if item.is_file() and item.suffix not in (".py", ".pyc")}
+    assert files == {file for pattern in patterns for file in folder.glob(pattern)}
     image_builder.copy_context(tmp_path)
     for line in config["options"]["package_dir"].strip().splitlines():
         assert (tmp_path / line.split(" = ")[1] / "__init__.py").exists(), f".dockerignore hides {line}"
