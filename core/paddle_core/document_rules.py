@@ -1,4 +1,4 @@
-"""What a document must obey in either syntax: bounded size, and keys with only one reading."""
+"""The rules that the YAML and JSON readers share: limits on size, and keys that have only one meaning."""
 
 from collections.abc import Iterable, Iterator
 
@@ -6,15 +6,16 @@ from paddle_core.problems import FieldPath, InputError, Problem, quote
 
 Positions = dict[FieldPath, tuple[int, int]]
 
-# Mappings and lists inside one another. A pod template with its managedFields needs about 20.
+# The deepest nesting of mappings and lists. A pod template with its managedFields needs about 20.
 MAX_DEPTH = 32
-# Values in a whole input, aliases expanded: MAX_DOCUMENTS jobs of 250, several times a usual job.
+# The most values in one input, with aliases expanded. It allows MAX_DOCUMENTS jobs of 250 values, which is
+# several times a usual job.
 MAX_NODES = 50_000
-# Bytes of text that aliases may expand an input to. By default etcd stores no object over 1.5 MiB.
+# Aliases may expand an input to this many bytes. By default etcd stores no object over 1.5 MiB.
 MAX_TEXT = 1024 * 1024
-# Enough for a parameter sweep in one file, and few enough to check in one go.
+# This is enough for a parameter sweep in one file, and few enough to check at once.
 MAX_DOCUMENTS = 200
-# About a screenful. It keeps a refusal small however many faults the input has.
+# This is about a screenful. It keeps a refusal small however many faults the input has.
 MAX_PROBLEMS = 20
 
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep; flatten it"
@@ -27,10 +28,10 @@ _FREE_FORM = frozenset({"labels", "annotations", "nodeSelector", "nodeSelectors"
 
 
 def key_clashes(path: FieldPath, keys: Iterable[str]) -> Iterator[tuple[int, Problem]]:
-    """Each key, by index, that repeats an earlier one of the mapping at `path`.
+    """Yield the index and the problem of each key that repeats an earlier one in the mapping at `path`.
 
-    Case counts as a repeat since Go's encoding/json ignores it in field names: we could check
-    `image` while a program behind us obeys `Image`.
+    Keys that differ only in case clash too, since Go's encoding/json ignores case in field names. We might
+    check `image` while a program behind us obeys `Image`.
     """
     free_form = bool(path) and (path[-1] in _FREE_FORM or "fieldsV1" in path)
     exact: set[str] = set()
@@ -45,12 +46,12 @@ def key_clashes(path: FieldPath, keys: Iterable[str]) -> Iterator[tuple[int, Pro
 
 
 def refusal_at(text: str, offset: int, message: str, kind: type[InputError] = InputError) -> InputError:
-    """An error at the line and column of `text[offset]`."""
+    """Return an error with the line and column of `text[offset]`."""
     return kind(Problem((), message, text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)))
 
 
 def has_surrogate(text: str) -> bool:
-    """Python keeps half a UTF-16 pair in a string, and only fails later, when it is written out."""
+    """Return whether the text holds half a UTF-16 pair. Python would fail only when it is written out."""
     if not text.isascii():
         try:
             text.encode()

@@ -1,7 +1,7 @@
-"""Bytes from a stranger, turned into plain JSON values or refused with a reason.
+"""Turns untrusted YAML or JSON into plain values, or refuses it with a line and a reason.
 
-The client and the proxy both read through here, so they cannot disagree about what a manifest
-says. Every value returned has string keys, valid Unicode, finite floats and 64-bit integers.
+The client and the proxy both read through this module, so they cannot disagree about what a manifest says.
+Every value returned has string keys, valid Unicode, finite floats and 64-bit integers.
 """
 
 import codecs
@@ -34,7 +34,7 @@ class Document:
     positions: Mapping[FieldPath, tuple[int, int]] = field(default_factory=dict)
 
     def locate(self, problem: Problem, prefix: FieldPath = ()) -> Problem:
-        """The problem placed at its field or, since a field may be missing, the nearest ancestor.
+        """Return the problem with the position of its field or, if that is missing, of the nearest ancestor.
 
         `prefix` leads to the object that was checked, such as one item of a `kind: List`.
         """
@@ -46,7 +46,7 @@ class Document:
 
 
 def decode(data: bytes) -> str:
-    """The text of a file, whichever editor saved it: Windows PowerShell's `>` writes UTF-16."""
+    """Return the text of a file, whichever editor saved it. Windows PowerShell's `>` writes UTF-16."""
     if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         raise InputError(Problem((), "the text is UTF-32; save it as UTF-8"))
     encoding = "UTF-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "UTF-8"
@@ -64,17 +64,17 @@ def decode(data: bytes) -> str:
 
 
 def read_yaml(data: bytes) -> list[Document]:
-    """Every non-empty document of a manifest file, with the values that kubectl would send."""
+    """Return every non-empty document of a manifest file, with the values that kubectl would send."""
     return [Document(value, positions) for value, positions in _read_file(decode(data))]
 
 
 def read_json(data: bytes) -> Document:
-    """A request body. It gets no positions: a program wrote it, and they cost more than the parse."""
+    """Read a request body. It gets no positions, since a program wrote it and they cost more than parsing."""
     return Document(json_reader.read_one(decode(data)))
 
 
 def _read_file(text: str) -> list[tuple[Any, Positions]]:
-    """Like kubectl, try JSON first after a brace: YAML has no surrogate pairs or back-to-back values."""
+    """Try JSON first after a brace, as kubectl does. YAML has no surrogate pairs or back-to-back values."""
     if not re.match(r"\s*\{", text):
         return yaml_reader.read_all(text)
     try:

@@ -1,4 +1,4 @@
-"""Strict JSON. The standard library's C parser does the work, and one walk checks what it lets by."""
+"""Reads strict JSON. The standard library parses it, and one walk then checks what that parser allows."""
 
 import json
 import math
@@ -11,7 +11,7 @@ from paddle_core import document_rules as rules
 from paddle_core.problems import FieldPath, InputError, Problem, quote
 from paddle_core.yaml_scalars import json_number
 
-# The length of -9223372036854775808. Anything longer ends as a float, and int() is quadratic.
+# This is the length of -9223372036854775808. A longer integer becomes a float, and int() is quadratic.
 _INT64_LENGTH = 20
 
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -30,53 +30,56 @@ _ADVICE = {
 
 
 class NotJsonError(InputError):
-    """A fault of syntax alone, so the text may still be YAML."""
+    """The text has a JSON syntax error, so it may still be YAML."""
 
 
-class _Repeating(dict[str, Any]):
-    """An object with duplicate keys, kept until the walk can say where it is."""
+class _ObjectWithDuplicates(dict[str, Any]):
+    """An object with duplicate keys. It is refused during the walk, which knows its path."""
 
     written: list[str]
 
 
 @dataclass(frozen=True)
-class _Unusable:
-    """Stands in for a number for the same reason."""
+class _InvalidNumber:
+    """Stands in for a number that is refused during the walk, which knows its path."""
 
     message: str
     kind: type[InputError]
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _build_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     value = dict(pairs)
     if len(value) != len(pairs):
-        value = _Repeating(value)
+        value = _ObjectWithDuplicates(value)
         value.written = [key for key, _ in pairs]
     return value
 
 
-def _float(text: str) -> int | float | _Unusable:
+def _parse_float(text: str) -> int | float | _InvalidNumber:
     number = float(text)
     if math.isfinite(number):
         return json_number(number)
-    return _Unusable(f"the number {quote(text)} is too large; use a smaller one", InputError)
+    return _InvalidNumber(f"the number {quote(text)} is too large; use a smaller one", InputError)
 
 
-def _integer(text: str) -> int | float | _Unusable:
-    return json_number(int(text)) if len(text) <= _INT64_LENGTH else _float(text)
+def _parse_integer(text: str) -> int | float | _InvalidNumber:
+    return json_number(int(text)) if len(text) <= _INT64_LENGTH else _parse_float(text)
 
 
-def _constant(text: str) -> _Unusable:
-    return _Unusable(f"{quote(text)} is not a JSON number; put it in quotes if it is text", NotJsonError)
+def _refuse_constant(text: str) -> _InvalidNumber:
+    return _InvalidNumber(f"{quote(text)} is not a JSON number; put it in quotes if it is text", NotJsonError)
 
 
 _DECODER = json.JSONDecoder(
-    object_pairs_hook=_object, parse_float=_float, parse_int=_integer, parse_constant=_constant
+    object_pairs_hook=_build_object,
+    parse_float=_parse_float,
+    parse_int=_parse_integer,
+    parse_constant=_refuse_constant,
 )
 
 
 def read_one(text: str) -> Any:
-    """The single value that the text holds."""
+    """Return the single value that the text holds."""
     # A comma outside a string means one more value, and counting is far cheaper than building them.
     if text.count(",") > rules.MAX_NODES and _STRING.sub("", text).count(",") > rules.MAX_NODES:
         raise InputError(Problem((), rules.TOO_MANY_NODES))
@@ -88,7 +91,7 @@ def read_one(text: str) -> Any:
 
 
 def read_all(text: str) -> list[tuple[Any, rules.Positions]]:
-    """The values of a file, which may follow one another as `jq` prints them."""
+    """Return the values of a file, which may follow one another as `jq` prints them."""
     documents: list[tuple[Any, rules.Positions]] = []
     checker = _Checker()
     start = _skip_space(text, 0)
@@ -96,11 +99,11 @@ def read_all(text: str) -> list[tuple[Any, rules.Positions]]:
         if len(documents) == rules.MAX_DOCUMENTS:
             raise rules.refusal_at(text, start, rules.TOO_MANY_DOCUMENTS)
         value, end = _parse(text, start)
-        positions = _positions(text, start, end)
+        positions = _find_positions(text, start, end)
         try:
             checker.check(value)
         except InputError as error:
-            raise type(error)(*(_placed(problem, positions) for problem in error.problems)) from None
+            raise type(error)(*(_add_position(problem, positions) for problem in error.problems)) from None
         documents.append((value, positions))
         start = end
     return [(value, positions) for value, positions in documents if value is not None]
@@ -117,13 +120,15 @@ def _parse(text: str, start: int) -> tuple[Any, int]:
     except RecursionError:
         raise rules.refusal_at(text, start, rules.TOO_DEEP) from None
     except json.JSONDecodeError as error:
-        advice = next((say for sign, say in _ADVICE.items() if error.msg.startswith(sign)), error.msg)
+        advice = next(
+            (message for start, message in _ADVICE.items() if error.msg.startswith(start)), error.msg
+        )
         raise rules.refusal_at(text, error.pos, f"invalid JSON: {advice}", NotJsonError) from None
     return value, _skip_space(text, end)
 
 
 class _Checker:
-    """One walk over the values of an input, which share a single allowance of nodes."""
+    """Walks the values of one input, which share one limit on the number of nodes."""
 
     def __init__(self) -> None:
         self._nodes = 0
@@ -150,35 +155,37 @@ class _Checker:
                     self._visit(child, (*path, step))
         elif isinstance(value, str) and rules.has_surrogate(value):
             raise InputError(Problem(path, rules.LONE_SURROGATE))
-        elif isinstance(value, _Unusable):
+        elif isinstance(value, _InvalidNumber):
             raise value.kind(Problem(path, value.message))
 
     def _check_keys(self, value: dict[str, Any], path: FieldPath) -> None:
         if rules.has_surrogate("".join(value)):
             raise InputError(Problem(path, rules.LONE_SURROGATE))
-        if isinstance(value, _Repeating) or len(set(map(str.casefold, value))) < len(value):
-            clashes = rules.key_clashes(path, value.written if isinstance(value, _Repeating) else value)
+        if isinstance(value, _ObjectWithDuplicates) or len(set(map(str.casefold, value))) < len(value):
+            clashes = rules.key_clashes(
+                path, value.written if isinstance(value, _ObjectWithDuplicates) else value
+            )
             room = rules.MAX_PROBLEMS - len(self._problems)
             self._problems += (problem for _, problem in islice(clashes, room))
 
 
-def _placed(problem: Problem, positions: rules.Positions) -> Problem:
+def _add_position(problem: Problem, positions: rules.Positions) -> Problem:
     line, column = positions.get(problem.path, (0, 0))
     return replace(problem, line=line, column=column)
 
 
-def _positions(text: str, start: int, end: int) -> rules.Positions:
-    """Where the keys and items of one well-formed value are, as far as the limits reach."""
+def _find_positions(text: str, start: int, end: int) -> rules.Positions:
+    """Return the positions of the keys and items of one well-formed value, up to the limits."""
     positions: rules.Positions = {}
     # A step for each open bracket: an index, a key, or None while an object waits for its next key.
     steps: list[Any] = []
-    line, line_start, seen = 1, 0, 0
+    line, line_start, scanned = 1, 0, 0
     for match in _TOKEN.finditer(text, start, end):
         if len(steps) > rules.MAX_DEPTH or len(positions) > rules.MAX_NODES:
             break
-        if breaks := text.count("\n", seen, match.start()):
-            line, line_start = line + breaks, text.rfind("\n", seen, match.start()) + 1
-        token, seen = match.group(), match.end()
+        if breaks := text.count("\n", scanned, match.start()):
+            line, line_start = line + breaks, text.rfind("\n", scanned, match.start()) + 1
+        token, scanned = match.group(), match.end()
         position = (line, match.start() - line_start + 1)
         if token in ("]", "}"):
             steps.pop()

@@ -1,7 +1,7 @@
-"""YAML's syntax: text becomes a stream of events, or an error that a person can act on.
+"""Parses YAML text into a stream of events, or raises an error that a person can act on.
 
-Only events are taken from PyYAML. Its composer recurses without a limit, which in libyaml's
-binding crashes the process, while a stream can be dropped at the first level too many.
+Only events are taken from PyYAML. Its composer recurses without a limit, which crashes the process in
+libyaml's binding. A stream of events can be dropped as soon as it nests too deeply.
 """
 
 import re
@@ -15,13 +15,14 @@ from paddle_core.problems import InputError, Problem, quote
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 # kubectl cuts a file at these lines before it parses, and lets only a comment follow the dashes.
-_CROWDED_SEPARATOR = re.compile(r"^---[^\S\n]*+[^#\n]", re.MULTILINE)
-# Each piece may have its own byte order mark, as when files from Windows are joined.
+_TEXT_AFTER_SEPARATOR = re.compile(r"^---[^\S\n]*+[^#\n]", re.MULTILINE)
+# Each document may have its own byte order mark, as when files from Windows are joined.
 _SEPARATOR = re.compile("^---.*\n?\ufeff?", re.MULTILINE)
-# That cut parts a directive from its document, so kubectl fails. libyaml is quadratic in their number.
+# Cutting the file separates a directive from its document, so kubectl fails on one. libyaml also takes
+# quadratic time in their number.
 _DIRECTIVE = re.compile("(?<![^\n\r\x85\u2028\u2029\ufeff])%(?:YAML|TAG)[ \t]")
 
-# Words from the complaints of either parser, and what they usually mean. The first match wins.
+# These pair words in the errors of either PyYAML parser with what they usually mean. The first match wins.
 _ADVICE = (
     ("nesting depth", TOO_DEEP),
     ("escape|hexdecimal", r"unknown escape; write \\ for a backslash, or use single quotes"),
@@ -37,23 +38,23 @@ _ADVICE = (
     ("sequence entries", 'unexpected "-"; start the list on a line of its own'),
     ("any token|alias|anchor|tag", "a value cannot start like this; put it in quotes"),
 )
-# These show up far below their cause, so point at where the construct was opened.
-_BLAME_THE_START = re.compile("quoted scalar|flow sequence|flow mapping|simple key")
+# The parser notices these errors far below their cause, so we point at where the construct was opened.
+_POINT_AT_START = re.compile("quoted scalar|flow sequence|flow mapping|simple key")
 
 
 class NotYamlError(InputError):
-    """A fault of syntax alone, as opposed to well-formed YAML that we refuse."""
+    """The text has a syntax error, as opposed to being well-formed YAML that we refuse."""
 
 
 def events(text: str) -> Iterator[Any]:
-    """The parser's events, which PyYAML leaves untyped, for the text as kubectl would cut it up."""
-    if found := _UNPRINTABLE.search(text):
-        message = f"the control character {quote(found.group())} is not allowed; remove it"
-        raise refusal_at(text, found.start(), message, NotYamlError)
-    if found := _DIRECTIVE.search(text):
-        raise refusal_at(text, found.start(), "kubectl does not read YAML directives; remove this line")
-    if found := _CROWDED_SEPARATOR.search(text):
-        raise refusal_at(text, found.end() - 1, 'only a comment may follow "---"; move this to the next line')
+    """Yield PyYAML's events for the text, after cutting it into documents as kubectl does."""
+    if match := _UNPRINTABLE.search(text):
+        message = f"the control character {quote(match.group())} is not allowed; remove it"
+        raise refusal_at(text, match.start(), message, NotYamlError)
+    if match := _DIRECTIVE.search(text):
+        raise refusal_at(text, match.start(), "kubectl does not read YAML directives; remove this line")
+    if match := _TEXT_AFTER_SEPARATOR.search(text):
+        raise refusal_at(text, match.end() - 1, 'only a comment may follow "---"; move this to the next line')
     # kubectl ends the last line too, which shows in a block scalar at the end of the file.
     text = _SEPARATOR.sub("---\n", text).removesuffix("\n") + "\n"
     try:
@@ -68,10 +69,10 @@ def events(text: str) -> Iterator[Any]:
 def _explain(error: yaml.MarkedYAMLError, text: str) -> Problem:
     complaint = f"{error.context} {error.problem}"
     mark = error.problem_mark
-    advice = next((say for signs, say in _ADVICE if re.search(signs, complaint)), None)
+    advice = next((message for pattern, message in _ADVICE if re.search(pattern, complaint)), None)
     if mark and text[mark.index : mark.index + 1] == "\t":
         advice = "a tab cannot indent or separate here; use spaces"
-    elif _BLAME_THE_START.search(complaint) and "escape" not in complaint:
+    elif _POINT_AT_START.search(complaint) and "escape" not in complaint:
         mark = error.context_mark or mark
     message = f"invalid YAML: {advice or quote(error.problem) + '; correct the syntax here'}"
     return Problem((), message, mark.line + 1, mark.column + 1) if mark else Problem((), message)

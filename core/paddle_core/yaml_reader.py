@@ -1,7 +1,7 @@
-"""YAML's structure: anchors, aliases and merges become plain values, within the limits.
+"""Builds plain values from YAML's events, expanding anchors, aliases and merges within the limits.
 
-A document is first held as written, with aliases sharing nodes, and then copied out path by path.
-So limits and key rules apply wherever a value lands, and no two fields share a mutable value.
+A document is first held as it is written, with aliases sharing nodes, and is then copied out path by path. So
+the limits and the rules for keys apply wherever a value lands, and no two fields share a mutable value.
 """
 
 from collections.abc import Callable, Iterator
@@ -49,10 +49,10 @@ class _Entry:
 
 
 def read_all(text: str) -> list[tuple[Any, rules.Positions]]:
-    """The value and positions of every document that is not empty."""
+    """Return the value and the positions of every document that is not empty."""
     documents: list[tuple[Any, rules.Positions]] = []
     expander = _Expander(text_allowed=max(rules.MAX_TEXT, len(text.encode())))
-    for root in _roots(text):
+    for root in _build_trees(text):
         value, positions = expander.expand(root)
         if value is None:
             continue
@@ -64,8 +64,8 @@ def read_all(text: str) -> list[tuple[Any, rules.Positions]]:
     return documents
 
 
-def _roots(text: str) -> Iterator[_Node]:
-    """Each document as written, built without recursion."""
+def _build_trees(text: str) -> Iterator[_Node]:
+    """Yield the root of each document as it is written. This uses no recursion."""
     anchors: dict[str, _Node] = {}
     unclosed: list[_Node] = []
     top: list[_Node] = []
@@ -80,7 +80,7 @@ def _roots(text: str) -> Iterator[_Node]:
             mark: Any = event.start_mark
             node = _Node(event, (mark.line + 1, mark.column + 1))
             if isinstance(event, yaml.AliasEvent):
-                node = _follow(node, anchors, unclosed)
+                node = _resolve_alias(node, anchors, unclosed)
             elif event.anchor:
                 anchors[event.anchor] = node
             (unclosed[-1].children if unclosed else top).append(node)
@@ -93,7 +93,7 @@ def _roots(text: str) -> Iterator[_Node]:
                 raise node.refusal(rules.TOO_MANY_NODES)
 
 
-def _follow(alias: _Node, anchors: dict[str, _Node], unclosed: list[_Node]) -> _Node:
+def _resolve_alias(alias: _Node, anchors: dict[str, _Node], unclosed: list[_Node]) -> _Node:
     name = alias.event.anchor
     if name not in anchors:
         raise alias.refusal(
@@ -115,41 +115,43 @@ class _Expander:
 
     def expand(self, root: _Node) -> tuple[Any, rules.Positions]:
         self._positions = {(): root.position}
-        self._spend(1, root, ())
-        return self._value(root, (), 0), self._positions
+        self._count_nodes(1, root, ())
+        return self._expand_node(root, (), 0), self._positions
 
-    def _value(self, node: _Node, path: FieldPath, depth: int) -> Any:
+    def _expand_node(self, node: _Node, path: FieldPath, depth: int) -> Any:
         if isinstance(node.event, yaml.ScalarEvent):
-            return self._scalar(yaml_scalars.as_value, node, path)
+            return self._read_scalar(yaml_scalars.as_value, node, path)
         if isinstance(node.event, yaml.SequenceStartEvent):
-            self._enter(node, len(node.children), path, depth)
+            self._enter_collection(node, len(node.children), path, depth)
             self._positions.update({(*path, i): item.position for i, item in enumerate(node.children)})
-            return [self._value(item, (*path, i), depth + 1) for i, item in enumerate(node.children)]
-        entries = self._entries(node, path, depth)
+            return [self._expand_node(item, (*path, i), depth + 1) for i, item in enumerate(node.children)]
+        entries = self._merge_entries(node, path, depth)
         self._check_keys([(key, entry.key) for key, entry in entries.items()], path)
         self._positions.update({(*path, key): entry.key.position for key, entry in entries.items()})
-        return {key: self._value(entry.value, (*path, key), entry.depth) for key, entry in entries.items()}
+        return {
+            key: self._expand_node(entry.value, (*path, key), entry.depth) for key, entry in entries.items()
+        }
 
-    def _entries(self, node: _Node, path: FieldPath, depth: int) -> dict[str, _Entry]:
-        """A mapping with its merges applied.
+    def _merge_entries(self, node: _Node, path: FieldPath, depth: int) -> dict[str, _Entry]:
+        """Return a mapping's entries with its merges applied.
 
         go-yaml v2 goes from top to bottom, so `<<` overrides the keys above it, whatever the YAML
-        specification says. A merge counts as a level, which bounds chains of them.
+        specification says. A merge counts as a level of nesting, which bounds a chain of merges.
         """
-        self._enter(node, len(node.children) // 2, path, depth)
+        self._enter_collection(node, len(node.children) // 2, path, depth)
         entries: dict[str, _Entry] = {}
         written: list[tuple[str, _Node]] = []
         for key, value in zip(node.children[::2], node.children[1::2], strict=True):
             if key.is_merge_key:
                 is_list = isinstance(value.event, yaml.SequenceStartEvent) and not value.is_alias
                 sources = value.children if is_list else [value]
-                self._spend(len(sources), key, path)
+                self._count_nodes(len(sources), key, path)
                 for source in reversed(sources):
                     if not isinstance(source.event, yaml.MappingStartEvent):
                         raise source.refusal('"<<" merges only mappings; write *a or [*a, *b]', path)
-                    entries.update(self._entries(source, path, depth + 1))
+                    entries.update(self._merge_entries(source, path, depth + 1))
             elif isinstance(key.event, yaml.ScalarEvent):
-                name = self._scalar(yaml_scalars.as_key, key, path)
+                name = self._read_scalar(yaml_scalars.as_key, key, path)
                 written.append((name, key))
                 entries[name] = _Entry(key, value, depth + 1)
             else:
@@ -157,7 +159,7 @@ class _Expander:
         self._check_keys(written, path)
         return entries
 
-    def _scalar(self, read: Callable[[str, str | None, bool], _T], node: _Node, path: FieldPath) -> _T:
+    def _read_scalar(self, read: Callable[[str, str | None, bool], _T], node: _Node, path: FieldPath) -> _T:
         event = node.event
         if rules.has_surrogate(event.value):
             raise node.refusal(rules.LONE_SURROGATE, path)
@@ -177,12 +179,12 @@ class _Expander:
             if problem not in self.problems:
                 self.problems.append(problem)
 
-    def _enter(self, node: _Node, size: int, path: FieldPath, depth: int) -> None:
+    def _enter_collection(self, node: _Node, size: int, path: FieldPath, depth: int) -> None:
         if depth >= rules.MAX_DEPTH:
             raise node.refusal(rules.TOO_DEEP, path)
-        self._spend(size, node, path)
+        self._count_nodes(size, node, path)
 
-    def _spend(self, nodes: int, node: _Node, path: FieldPath) -> None:
+    def _count_nodes(self, nodes: int, node: _Node, path: FieldPath) -> None:
         self._nodes_left -= nodes
         if self._nodes_left < 0:
             raise node.refusal(f"with aliases expanded, {rules.TOO_MANY_NODES}", path)

@@ -52,7 +52,7 @@ _TAGGED_TYPES = {"null": (type(None),), "bool": (bool,), "int": (int,), "float":
 
 
 def as_value(text: str, tag: str | None, plain: bool) -> Scalar:
-    """The scalar's JSON value, or ValueError. `plain` means written without quotes, `|` or `>`."""
+    """Return the scalar's JSON value, or raise ValueError. A `plain` scalar has no quotes, `|` or `>`."""
     value = _resolve(text, tag, plain)
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"{quote(text)} is not a number that JSON can hold; put it in quotes if it is text")
@@ -60,19 +60,19 @@ def as_value(text: str, tag: str | None, plain: bool) -> Scalar:
 
 
 def as_key(text: str, tag: str | None, plain: bool) -> str:
-    """The string that the scalar becomes as a key, or ValueError: `on` gives "true", `0x10` gives "16"."""
+    """Return the scalar as a key, or raise ValueError. `on` gives "true", and `0x10` gives "16"."""
     value = _resolve(text, tag, plain)
     if isinstance(value, str):
         return value
     if isinstance(value, int) and value in _INT64:
         return str(value).lower()
-    if isinstance(value, float) and (key := _float_key(value)):
+    if isinstance(value, float) and (key := _format_float_key(value)):
         return key
     raise ValueError(f"{quote(text)} cannot be a key as it stands; put it in quotes")
 
 
 def json_number(number: int | float) -> int | float:
-    """A finite number after Go has written and read it: an int64 if it can be, or else a float."""
+    """Return a finite number as Go would write and read it: an int64 if it can be, or else a float."""
     if isinstance(number, int):
         return number if -(2**63) <= number < 2**63 else float(number)
     # Go writes the shortest digits that identify the float, which past 2**53 are not its exact value.
@@ -83,12 +83,12 @@ def json_number(number: int | float) -> int | float:
 
 def _resolve(text: str, tag: str | None, plain: bool) -> Scalar:
     if tag is None:
-        return _guess(text) if plain else text
+        return _resolve_plain(text) if plain else text
     name = tag.removeprefix(TAG_PREFIX) if tag.startswith(TAG_PREFIX) else ""
     if name == "binary":
-        return _binary(text)
+        return _decode_binary(text)
     if name in _TAGGED_TYPES:
-        value = _guess(text)
+        value = _resolve_plain(text)
         if type(value) in _TAGGED_TYPES[name]:
             return float(value) if name == "float" and isinstance(value, int) else value
     elif name != "timestamp" or _TIMESTAMP.fullmatch(text):
@@ -96,7 +96,7 @@ def _resolve(text: str, tag: str | None, plain: bool) -> Scalar:
     raise ValueError(f"{quote(text)} is not a valid !!{name}; correct it or remove the tag")
 
 
-def _guess(text: str) -> Scalar:
+def _resolve_plain(text: str) -> Scalar:
     if text in _WORDS:
         return _WORDS[text]
     if text[0] not in "+-0123456789" and not _FRACTION.fullmatch(text):
@@ -113,15 +113,15 @@ def _guess(text: str) -> Scalar:
     return text
 
 
-def _binary(text: str) -> str:
+def _decode_binary(text: str) -> str:
     try:
         return base64.b64decode(re.sub("[\r\n]", "", text), validate=True).decode()
     except ValueError:
         raise ValueError(f"{quote(text)} is not UTF-8 text in base64; correct it or remove the tag") from None
 
 
-def _float_key(number: float) -> str | None:
-    """Go's `%g` of the nearest 32-bit float, or None if there is no finite one."""
+def _format_float_key(number: float) -> str | None:
+    """Return Go's `%g` of the nearest 32-bit float, or None if there is no finite one."""
     try:
         packed = struct.pack("<f", number)
     except OverflowError:

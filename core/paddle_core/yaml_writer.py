@@ -1,4 +1,4 @@
-"""The one writer of YAML. Kubernetes and PyYAML both read its output as it was meant. It uses no anchors."""
+"""Writes YAML, without anchors, so that Kubernetes and PyYAML both read it as it was meant."""
 
 import copy
 import re
@@ -21,13 +21,13 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-def _text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
+def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
     block = "\n" in text and text.replace("\n", "").isprintable()
     style = "|" if block else '"' if _NOT_TEXT.fullmatch(text) or not text.isprintable() else None
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
-_Dumper.add_representer(str, _text)
+_Dumper.add_representer(str, _represent_text)
 _Dumper.add_representer(Verbatim, lambda _, text: copy.copy(text.node))
 
 

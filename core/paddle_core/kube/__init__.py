@@ -1,1 +1,1 @@
-"""Access to the Kubernetes API, for the servers. The client never imports this."""
+"""The servers' access to the Kubernetes API, and how they run. The client never imports this package."""

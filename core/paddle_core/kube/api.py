@@ -1,6 +1,7 @@
-"""Calls to the API server, as bytes or as JSON.
+"""The client of the API server. It makes calls as bytes or as JSON.
 
-The generated client in `kubernetes` cannot relay bytes, and builds a model of every object it reads.
+The generated client in `kubernetes` is not used, because it cannot relay bytes, and builds a model of every
+object that it reads.
 """
 
 import asyncio
@@ -25,11 +26,11 @@ JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 
-# The API server gives up on a request after 60 s, and its answer is better than ours.
+# The API server gives up on a request after 60 s, and its error says more than a timeout here would.
 _CALL_SECONDS = 65
-# With pauses that grow, about 2 s in all.
+# The pauses between these tries grow, and add up to about 2 s.
 _QUOTA_TRIES = 12
-_HUNG = "the Kubernetes API server cannot be reached (it does not answer)"
+_HUNG_MESSAGE = "the Kubernetes API server cannot be reached (it does not answer)"
 
 
 class UnreachableError(Exception):
@@ -50,7 +51,10 @@ class ApiError(Exception):
 
     @property
     def lost_etcd(self) -> bool:
-        """The API server passes on its etcd client's error as a 500, with no reason to tell it by."""
+        """Return whether the API server could not reach etcd.
+
+        It passes on its etcd client's error as a 500 with no reason, so only its message shows this.
+        """
         return self.code == 500 and self.message.startswith(("rpc error: code = ", "etcdserver: "))
 
 
@@ -68,14 +72,17 @@ class Api:
     async def __aexit__(self, *_: object) -> None:
         if self._pool:
             self._pool.close()
-            # A transport gives up its socket on the loop's next turn.
+            # A transport closes its socket on the loop's next turn.
             await asyncio.sleep(0)
 
     def set_hung(self, hung: bool) -> None:
-        """While it is, every call but a probe fails at once, and so do those that wait for an answer."""
+        """Mark the API server as hung or not.
+
+        While it is, waiting and new calls fail at once, except probes.
+        """
         self.hung = hung
         while hung and self._unanswered:
-            self._unanswered.pop().abort(UnreachableError(_HUNG))
+            self._unanswered.pop().abort(UnreachableError(_HUNG_MESSAGE))
 
     @contextlib.asynccontextmanager
     async def open(
@@ -91,12 +98,18 @@ class Api:
         small_buffers: bool = False,
         probe: bool = False,
     ) -> AsyncIterator[Reply]:
-        """The reply with its body unread, whatever its status. `path` is sent as it is."""
+        """Send a request, and yield the reply with its body unread, whatever its status.
+
+        `path` is sent as it is. `repeated` holds headers that may occur more than once. A `stream` may stay
+        silent for any length of time. `small_buffers` is for watches, of which there may be thousands.
+        """
         if self.hung and not probe:
-            raise UnreachableError(_HUNG)
+            raise UnreachableError(_HUNG_MESSAGE)
         target = f"{path}?{urlencode(query)}" if query else path
-        sent = [*{**self._headers, **(headers or {})}.items(), *repeated]
-        request = Request(method, target, sent, body or b"", None if stream else _CALL_SECONDS, small_buffers)
+        all_headers = [*{**self._headers, **(headers or {})}.items(), *repeated]
+        request = Request(
+            method, target, all_headers, body or b"", None if stream else _CALL_SECONDS, small_buffers
+        )
         try:
             pool, reply = await self._send(request, set() if probe else self._unanswered)
             try:
@@ -107,18 +120,19 @@ class Api:
             raise UnreachableError(f"the Kubernetes API server cannot be reached ({error})") from None
 
     async def _send(self, request: Request, waiting: set[ByteStream]) -> tuple[ConnectionPool, Reply]:
+        """Send the request. After a 401, read the credentials again and send it once more."""
         access = await self._credentials.get()
         for renewed in (False, True):
-            pool = self._pool_for(access)
-            proof = [("Authorization", access.authorization)] if access.authorization else []
-            if (reply := await pool.send(request, proof, waiting)).status != 401:
+            pool = self._get_pool(access)
+            authorization = [("Authorization", access.authorization)] if access.authorization else []
+            if (reply := await pool.send(request, authorization, waiting)).status != 401:
                 return pool, reply
             pool.release(reply)
             if not renewed:
                 access = await self._credentials.renew(access)
         raise UnreachableError("the Kubernetes API server does not accept this server's credentials")
 
-    def _pool_for(self, access: Access) -> ConnectionPool:
+    def _get_pool(self, access: Access) -> ConnectionPool:
         if self._pool is None or not self._pool.matches(access):
             if self._pool:
                 self._pool.close()
@@ -135,9 +149,10 @@ class Api:
         content_type: str = JSON,
         headers: Mapping[str, str] | None = None,
     ) -> Object:
+        """Send JSON and return the JSON reply. Raise ApiError if the API server refuses."""
         data = None if body is None else orjson.dumps(body)
-        sent = {**(headers or {}), "Content-Type": content_type}
-        send = functools.partial(self.open, method, path, query=query, headers=sent, body=data)
+        all_headers = {**(headers or {}), "Content-Type": content_type}
+        send = functools.partial(self.open, method, path, query=query, headers=all_headers, body=data)
         async with retry_quota_conflicts(send) as response:
             reply = await response.read()
         if response.status >= 300:
@@ -145,12 +160,13 @@ class Api:
         return dict(orjson.loads(reply))
 
     async def find(self, path: str, *, headers: Mapping[str, str] | None = None) -> Object | None:
+        """Return the object at `path`, or None if there is none."""
         return await self.unless(404, "GET", path, headers=headers)
 
     async def unless(
         self, code: int, method: str, path: str, body: object = None, **options: Any
     ) -> Object | None:
-        """As `call`, but None for the one failure that the caller expects."""
+        """Do as `call` does, but return None if the API server answers with the expected failure `code`."""
         try:
             return await self.call(method, path, body, **options)
         except ApiError as error:
@@ -163,9 +179,9 @@ class Api:
 async def retry_quota_conflicts(
     send: Callable[[], contextlib.AbstractAsyncContextManager[Reply]],
 ) -> AsyncIterator[Reply]:
-    """Sends a write again when it lost a race to update the namespace's ResourceQuota.
+    """Send a write again when it lost a race to update the namespace's ResourceQuota.
 
-    Admission counts the object there before anything is stored, so the write has not happened.
+    Admission counts the object there before anything is stored, so such a write has not happened.
     """
     for attempt in range(1, _QUOTA_TRIES + 1):
         async with send() as response:
@@ -179,17 +195,17 @@ async def retry_quota_conflicts(
 
 
 def _is_quota_admission(details: Object | None) -> bool:
-    """A conflict of a server-side apply lists its causes, and is no race."""
+    """Tell a quota race from a server-side apply's conflict on a quota, which lists its causes."""
     return details is not None and details.get("kind") == "resourcequotas" and "causes" not in details
 
 
 async def lines(response: Reply) -> AsyncIterator[bytes]:
-    """Each whole line of a stream. aiohttp's own reader gives up on a line as long as a large event."""
+    """Yield each complete line of a streamed reply, however long it is."""
     pending = b""
     async for chunk in response.chunks():
-        *whole, pending = (pending + chunk).split(b"\n")
+        *complete, pending = (pending + chunk).split(b"\n")
         # A watch is idle for most of its life, and must not hold on to its last burst meanwhile.
         del chunk
-        whole.reverse()
-        while whole:
-            yield whole.pop() + b"\n"
+        complete.reverse()
+        while complete:
+            yield complete.pop() + b"\n"

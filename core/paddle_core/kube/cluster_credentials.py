@@ -1,4 +1,7 @@
-"""Credentials for the cluster, from a kubeconfig or the pod's ServiceAccount, read again as they rotate."""
+"""Credentials for the cluster, from a kubeconfig or the pod's ServiceAccount.
+
+They are reread as they rotate.
+"""
 
 import asyncio
 import logging
@@ -16,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 # client-go reads a token file again every minute.
 REFRESH_SECONDS = 60
-# After a 401 they are read at once, but no more often than this: an exec plugin may be slow.
+# After a 401 the credentials are read again, but no more often than this, since an exec plugin may be slow.
 RETRY_SECONDS = 1
 
 
@@ -26,6 +29,8 @@ class CredentialsError(Exception):
 
 @dataclass(frozen=True)
 class Access:
+    """The API server's address, and all that is needed to authenticate to it."""
+
     server: str
     tls: ssl.SSLContext
     server_name: str | None
@@ -34,13 +39,13 @@ class Access:
 
 class Credentials:
     def __init__(self, kubeconfig: Path | None) -> None:
-        """With no kubeconfig: $KUBECONFIG, else the pod's ServiceAccount, else ~/.kube/config."""
+        """With no `kubeconfig`, use $KUBECONFIG, else the pod's ServiceAccount, else ~/.kube/config."""
         self._kubeconfig = str(kubeconfig) if kubeconfig else os.environ.get("KUBECONFIG")
         if not self._kubeconfig and "KUBERNETES_SERVICE_HOST" not in os.environ:
             self._kubeconfig = str(Path.home() / ".kube" / "config")
         self._access: Access | None = None
         self._tls_inputs: object = None
-        self._identified = False
+        self._had_identity = False
         self._read_at = 0.0
         self._lock = asyncio.Lock()
 
@@ -53,10 +58,13 @@ class Credentials:
             return await self._refresh()
 
     async def renew(self, refused: Access) -> Access:
-        """After a 401. They may have rotated just after the last read, so this waits for its turn to read."""
-        asked = time.monotonic()
+        """Read the credentials again after a 401.
+
+        They may have rotated just after the last read, so this waits until another read is allowed.
+        """
+        asked_at = time.monotonic()
         async with self._lock:
-            if self._access and (self._access != refused or self._read_at > asked):
+            if self._access and (self._access != refused or self._read_at > asked_at):
                 return self._access
             await asyncio.sleep(max(0, self._read_at + RETRY_SECONDS - time.monotonic()))
             return await self._refresh()
@@ -74,12 +82,12 @@ class Credentials:
 
     async def _read(self) -> Access:
         settings = Configuration()
-        # Its default is http://localhost, where a kubeconfig with no server would send the token.
+        # The default host is http://localhost, and a kubeconfig with no server would send the token there.
         settings.host = ""
         source = self._kubeconfig or "the pod's ServiceAccount"
         try:
             if self._kubeconfig:
-                if not any(Path(one).expanduser().is_file() for one in self._kubeconfig.split(os.pathsep)):
+                if not any(Path(path).expanduser().is_file() for path in self._kubeconfig.split(os.pathsep)):
                     raise FileNotFoundError("there is no such file")
                 await config.load_kube_config(
                     self._kubeconfig, client_configuration=settings, persist_config=False
@@ -87,15 +95,15 @@ class Credentials:
             else:
                 config.load_incluster_config(settings, try_refresh_token=False)
             authorization = settings.api_key.get("BearerToken", "").strip()
-            identified = bool(authorization or settings.cert_file)
+            has_identity = bool(authorization or settings.cert_file)
             if not settings.host.startswith(("https://", "http://")):
                 raise config.ConfigException("it names no server that starts with https://")
             if authorization and not re.fullmatch(r"[!-~]+ [!-~]+", authorization):
                 raise config.ConfigException("the token is empty or is not one word")
-            # Without one the answers would be 403, and only a 401 has the file read again.
-            if self._identified and not identified:
+            # Without an identity the answers would be 403, and only a 401 makes us read the file again.
+            if self._had_identity and not has_identity:
                 raise config.ConfigException("it no longer gives a token or a certificate")
-            tls = self._tls(settings)
+            tls = self._build_tls_context(settings)
         except (config.ConfigException, OSError) as error:
             # The loader names an entry of the file by printing all of it, token included.
             reason = re.sub(r" in [^{]*\{.*", "", str(error), flags=re.DOTALL).partition("{")[0]
@@ -103,11 +111,11 @@ class Credentials:
         except Exception as error:
             # The text of a parser's error would quote the file, and so perhaps the token.
             raise CredentialsError(f"{source} is not a valid kubeconfig ({type(error).__name__})") from None
-        self._identified = identified
+        self._had_identity = has_identity
         return Access(settings.host, tls, settings.tls_server_name, authorization)
 
-    def _tls(self, settings: Configuration) -> ssl.SSLContext:
-        """The same context while its inputs stay the same, since connections are pooled by context."""
+    def _build_tls_context(self, settings: Configuration) -> ssl.SSLContext:
+        """Return the context in use if its inputs are unchanged, since connections are pooled by context."""
         files = (settings.ssl_ca_cert, settings.cert_file, settings.key_file)
         inputs = (settings.verify_ssl, *(file and Path(file).read_bytes() for file in files))
         if self._access and inputs == self._tls_inputs:

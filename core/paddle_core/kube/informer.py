@@ -1,4 +1,4 @@
-"""A local copy of a collection, kept current by a watch."""
+"""An informer: a local copy of a collection, which a watch keeps current."""
 
 import asyncio
 import logging
@@ -13,7 +13,7 @@ from paddle_core.kube.api import Api, ApiError, Object, UnreachableError, lines
 
 logger = logging.getLogger(__name__)
 
-# Namespace (empty for an object of the cluster) and name.
+# An object's namespace, which is empty for a cluster-scoped object, and its name.
 Key = tuple[str, str]
 Listener = Callable[[Object | None, Object | None], None]
 
@@ -30,12 +30,12 @@ def key_of(item: Object) -> Key:
 
 
 def version_of(item: Object) -> int:
-    """Kubernetes orders the versions of one resource as whole numbers."""
+    """Return the resourceVersion as a number, since Kubernetes orders one resource's versions that way."""
     return int(item["metadata"]["resourceVersion"])
 
 
 class Informer:
-    """`listener(old, new)` hears of each change, after `objects` holds it."""
+    """Keeps `objects` current, and calls `listener(old, new)` after each change to it."""
 
     def __init__(self, api: Api, path: str, listener: Listener, **selectors: str) -> None:
         self.objects: dict[Key, Object] = {}
@@ -50,25 +50,25 @@ class Informer:
         self._version = 0
 
     def offer(self, item: Object) -> None:
-        """Takes an object from a write or a fresh read, so that nobody acts on the older copy meanwhile."""
-        # At or below this version the watch has told all, and that may include the object's deletion.
+        """Take an object from a write or a fresh read, so that nobody acts on the older copy meanwhile."""
+        # The watch has reported everything up to this version, which may include the object's deletion.
         if version_of(item) > self._version:
-            self._keep(item)
+            self._store(item)
 
     async def run(self) -> None:
         pause, listed = 0.1, False
         while True:
             try:
                 if not listed:
-                    began = time.monotonic()
+                    started = time.monotonic()
                     await self._list()
-                    self.confirmed, listed = began, True
-                began = time.monotonic()
+                    self.confirmed, listed = started, True
+                started = time.monotonic()
                 await self._watch()
                 pause = 0.1
-                # One that was ended at once, as by a server that is stopping, may have told nothing.
-                if time.monotonic() - began > 0.5:
-                    self.confirmed = began
+                # A watch that ended at once, as on a server that is stopping, may have reported nothing.
+                if time.monotonic() - started > 0.5:
+                    self.confirmed = started
                     continue
             except (ApiError, UnreachableError, ValueError) as error:
                 # After a 410 events were missed. After an outage the cluster may be a restored backup,
@@ -100,7 +100,7 @@ class Informer:
             if key not in items and (rewound or version_of(item) <= version):
                 self._listener(self.objects.pop(key), None)
         for item in items.values():
-            self._keep(item, even_older=rewound)
+            self._store(item, even_older=rewound)
         self.synced.set()
 
     async def _watch(self) -> None:
@@ -118,23 +118,23 @@ class Informer:
                 if response.status != 200:
                     raise ApiError(response.status, await response.read())
                 async for line in lines(response):
-                    self._apply(orjson.loads(line))
+                    self._apply_event(orjson.loads(line))
         except TimeoutError:
             raise UnreachableError("the watch fell silent") from None
 
-    def _apply(self, event: Object) -> None:
+    def _apply_event(self, event: Object) -> None:
         item = event["object"]
         if event["type"] == "ERROR":
             raise ApiError(item.get("code", 500), orjson.dumps(item))
         self._version = version_of(item)
         if event["type"] == "DELETED":
-            held = self.objects.get(key_of(item))
-            if held and version_of(held) <= self._version:
+            cached = self.objects.get(key_of(item))
+            if cached and version_of(cached) <= self._version:
                 self._listener(self.objects.pop(key_of(item)), None)
         elif event["type"] != "BOOKMARK":
-            self._keep(item)
+            self._store(item)
 
-    def _keep(self, item: Object, *, even_older: bool = False) -> None:
+    def _store(self, item: Object, *, even_older: bool = False) -> None:
         old = self.objects.get(key_of(item))
         if old is None or even_older or version_of(old) < version_of(item):
             item["metadata"].pop("managedFields", None)

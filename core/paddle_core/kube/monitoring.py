@@ -1,4 +1,4 @@
-"""The port for probes and for Prometheus. It asks for no token, so nothing on it names a user or a job."""
+"""The port for probes and Prometheus. It asks for no token, so nothing on it names a user or a job."""
 
 import contextlib
 import logging
@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 # aiohttp would log the bytes of a bad request, and one sent here by mistake may hold a token.
-_silent = logging.Logger(__name__, logging.CRITICAL + 1)
+_silent_logger = logging.Logger(__name__, logging.CRITICAL + 1)
 _IDLE_SECONDS = 75
 
 prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -28,7 +28,7 @@ class Address:
 async def serving(
     address: Address, why_not_ready: Callable[[], str], why_not_live: Callable[[], str] = str
 ) -> AsyncIterator[None]:
-    """Answered on the server's own event loop, so a loop that is stuck fails /livez."""
+    """Serve /livez, /readyz and /metrics. They run on the server's own loop, so a stuck loop fails /livez."""
     if address.port is None:
         yield
         return
@@ -52,7 +52,7 @@ async def serving(
     ):
         app.router.add_get(path, handler)
     runner = web.AppRunner(
-        app, access_log=None, logger=_silent, keepalive_timeout=_IDLE_SECONDS, shutdown_timeout=0.5
+        app, access_log=None, logger=_silent_logger, keepalive_timeout=_IDLE_SECONDS, shutdown_timeout=0.5
     )
     await runner.setup()
     try:

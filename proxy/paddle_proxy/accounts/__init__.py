@@ -1,1 +1,1 @@
-"""Accounts, and the tokens and passwords that prove them."""
+"""The stores of accounts and guests, and the tokens and passwords that authenticate them."""

@@ -1,4 +1,4 @@
-"""The accounts: read from a watch, and changed one at a time against their latest version."""
+"""The store of accounts. Reads come from a watch, and each change is made to the account's latest version."""
 
 import asyncio
 import time
@@ -22,44 +22,45 @@ class AccountStore(SecretStore[Account]):
         super().__init__(api, accounts.LABEL, accounts.PREFIX, accounts.from_secret, on_change)
         # What the controller last reported about each account's namespace.
         self.reports: dict[str, str] = {}
-        self._wakeup = asyncio.Event()
+        self._changed = asyncio.Event()
 
     def is_tenant(self, name: str) -> bool:
-        """Whether the controller has made this namespace for an account, and is not taking it away."""
+        """Return whether the controller has made this namespace for an account, and is not removing it."""
         return self.reports.get(name) == accounts.READY and self.all[name].state != "removing"
 
     async def fresh(self, name: str) -> Account | None:
-        """From the API server, since another replica may have written a moment ago."""
+        """Read the account from the API server, since another replica may have just written it."""
         found = await self._read(name)
         return found[0] if found else None
 
     async def get(self, name: str) -> Account:
-        return await self.fresh(name) or self._missing(name)
+        """Read the account from the API server, or refuse with a 404."""
+        return await self.fresh(name) or self._raise_not_found(name)
 
     async def create(
         self, name: str, kind: Literal["user", "team"], password: str = "", email: str = ""
     ) -> Account:
-        """Returns once the account's namespace is ready for jobs."""
+        """Store a new account, and return once its namespace is ready for jobs."""
         if fault := names.account_name_fault(name):
             raise Refusal(422, fault)
         account = Account(name, uuid.uuid4().hex, kind, int(time.time()), password=password, email=email)
         secret = await self._api.unless(409, "POST", accounts.PATH, accounts.to_secret(account))
         if secret is None:
-            raise Refusal(409, _why_taken(name, await self.fresh(name)), reason="AlreadyExists")
+            raise Refusal(409, _explain_name_conflict(name, await self.fresh(name)), reason="AlreadyExists")
         self.informer.offer(secret)
-        if (report := await self.provisioned(name)) != accounts.READY:
+        if (report := await self._wait_for_namespace(name)) != accounts.READY:
             await self._api.unless(404, "DELETE", accounts.secret_path(name))
             raise Refusal(409, f'"{name}" was not added: {report.removeprefix(accounts.REFUSED)}')
         return account
 
-    async def provisioned(self, name: str) -> str:
-        """Waits for the controller's last word on the account's namespace."""
+    async def _wait_for_namespace(self, name: str) -> str:
+        """Wait until the controller reports the account's namespace as ready or refused."""
         try:
             async with asyncio.timeout(PROVISION_SECONDS):
                 while not (report := self.reports.get(name, "")).startswith(
                     (accounts.READY, accounts.REFUSED)
                 ):
-                    await self._wakeup.wait()
+                    await self._changed.wait()
         except TimeoutError:
             raise Refusal(
                 504,
@@ -69,10 +70,10 @@ class AccountStore(SecretStore[Account]):
         return report
 
     async def update(self, name: str, edit: Callable[[Account], Account]) -> Account:
-        """Stores what `edit` returns. It is called again if the account changes meanwhile, and may refuse."""
+        """Store what `edit` makes of the account. `edit` may refuse, and runs again after a conflict."""
 
         async def attempt() -> Account:
-            before, metadata = await self._read(name) or self._missing(name)
+            before, metadata = await self._read(name) or self._raise_not_found(name)
             if (after := edit(before)) != before:
                 await self._write_secret(name, accounts.to_secret(after, metadata))
             return after
@@ -82,6 +83,7 @@ class AccountStore(SecretStore[Account]):
         )
 
     async def _read(self, name: str) -> tuple[Account, Object] | None:
+        """Return the account and its Secret's metadata, or None if there is no readable account."""
         secret = await self._api.find(accounts.secret_path(name)) if names.is_dns_label(name) else None
         if secret is None or accounts.LABEL not in secret["metadata"].get("labels", {}):
             return None
@@ -91,7 +93,7 @@ class AccountStore(SecretStore[Account]):
         except ValueError:
             return None
 
-    def _missing(self, name: str) -> NoReturn:
+    def _raise_not_found(self, name: str) -> NoReturn:
         raise Refusal(404, f"there is no account {quote(name)}{suggest(name, self.all.keys() - {name})}")
 
     def _update_cache(self, key: str, secret: Object | None) -> None:
@@ -99,15 +101,15 @@ class AccountStore(SecretStore[Account]):
         self.reports.pop(key, None)
         if secret and key in self.all:
             self.reports[key] = accounts.report(secret)
-        self._wakeup.set()
-        self._wakeup.clear()
+        self._changed.set()
+        self._changed.clear()
 
 
-def _why_taken(name: str, holder: Account | None) -> str:
-    if holder is None:
+def _explain_name_conflict(name: str, existing: Account | None) -> str:
+    if existing is None:
         return (
             f"the Secret {accounts.PREFIX}{name} in {names.SYSTEM_NAMESPACE} holds that name but no readable"
             " account; mend or delete it with cluster credentials, or choose another name"
         )
-    what = "is still being removed" if holder.state == "removing" else "already exists"
-    return f'the {holder.kind} "{name}" {what}'
+    state = "is still being removed" if existing.state == "removing" else "already exists"
+    return f'the {existing.kind} "{name}" {state}'

@@ -1,6 +1,7 @@
-"""People who have no account: those signed in to the console through OIDC, and those who have asked for one.
+"""The store of guests, who are people with no account.
 
-Each has one Secret, which goes when it expires.
+An outsider has signed in to the console through OIDC. An applicant has asked for an account. Each guest has
+one Secret, which is deleted after it expires.
 """
 
 import asyncio
@@ -25,7 +26,7 @@ Kind = Literal["outsider", "applicant"]
 
 FORMAT = 1
 LABEL = f"{names.GROUP}/guest"
-# No account's name starts like this, so a key says by itself where to look for it.
+# No account's name starts like this, so the name in a token shows which store holds the token.
 PREFIX = "paddle-guest-"
 MAX_GUESTS: dict[Kind, int] = {"outsider": 10_000, "applicant": 1000}
 _SWEEP_SECONDS = 300
@@ -33,14 +34,16 @@ _SWEEP_SECONDS = 300
 
 @dataclass(frozen=True)
 class Guest:
-    """`who` and `keys` are an outsider's name and sign-ins, or an applicant's address and mailed links."""
+    """The stored record of one guest."""
 
     kind: Kind
+    # An outsider's name, or an applicant's e-mail address.
     who: str
     expires: int
+    # An outsider's console sessions, or the links that were mailed to an applicant.
     keys: tuple[Token, ...] = ()
     groups: tuple[str, ...] = ()
-    # What an applicant chose, once they had opened their link. The password is a hash.
+    # An applicant chooses these after opening their link. The password is stored as a hash.
     name: str = ""
     password: str = ""
 
@@ -54,7 +57,7 @@ def encode(guest: Guest) -> dict[str, str]:
 
 
 def decode(secret: Object) -> Guest:
-    """Raises ValueError for a record that this release cannot read."""
+    """Read a guest from its Secret. Raise ValueError for a record that this release cannot read."""
     try:
         record = json.loads(base64.b64decode(secret["data"]["guest.json"]))
         if (version := record.pop("format")) == FORMAT:
@@ -81,15 +84,20 @@ class GuestStore(SecretStore[Guest]):
         super().__init__(api, LABEL, "", decode, on_change)
 
     def of_kind(self, kind: Kind) -> dict[str, Guest]:
+        """Return the unexpired guests of one kind, by ID."""
         now = time.time()
-        return {key: one for key, one in self.all.items() if one.kind == kind and one.expires > now}
+        return {key: guest for key, guest in self.all.items() if guest.kind == kind and guest.expires > now}
 
     async def fresh(self, guest_id: str) -> Guest | None:
-        """From the API server, since another replica may have written a moment ago."""
+        """Read the guest from the API server, since another replica may have just written it."""
         return (await self._read(guest_id))[0]
 
     async def update(self, guest_id: str, edit: Callable[[Guest | None], Guest | None]) -> None:
-        """None is no guest. `edit` is called again if the record changes meanwhile, and may refuse."""
+        """Store what `edit` makes of the guest.
+
+        None stands for no guest, both as its argument and as its result. `edit` may refuse, and runs again
+        after a conflict.
+        """
 
         async def attempt() -> None:
             before, metadata = await self._read(guest_id)
@@ -114,7 +122,8 @@ class GuestStore(SecretStore[Guest]):
                 logger.warning("cannot remove expired sign-ins: %s", error)
 
     async def sweep(self) -> None:
-        for guest_id in [key for key, one in self.all.items() if one.expires <= time.time()]:
+        """Delete the expired guests. `update` reads each as None, and storing None deletes it."""
+        for guest_id in [key for key, guest in self.all.items() if guest.expires <= time.time()]:
             await self.update(guest_id, lambda guest: guest)
 
     async def _delete(self, guest_id: str, metadata: Object) -> None:

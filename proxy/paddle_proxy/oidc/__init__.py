@@ -1,1 +1,1 @@
-"""OpenID Connect: the issuer's keys, ID tokens and the code flow."""
+"""Sign-in with OpenID Connect: the issuer's keys, ID tokens and the code flow."""

@@ -24,12 +24,15 @@ CALLBACK = "/console/oidc/callback"
 
 
 def derive(secret: str, use: str) -> str:
-    """The state, the nonce and PKCE's verifier all come from one secret, which stays in a cookie."""
+    """Derive the state, the nonce or PKCE's verifier from the one secret that the browser's cookie holds."""
     return _digest(f"{use} {secret}")
 
 
 def error_code(text: object) -> str:
-    """A provider's other words might repeat the code, and anyone can put words into a link."""
+    """Return the provider's error code if it is a plain one.
+
+    Any other text is dropped. It might repeat the authorization code, and anyone can put text into a link.
+    """
     return text if isinstance(text, str) and re.fullmatch(r"[a-z_]{1,40}", text) else "no reason given"
 
 
@@ -38,17 +41,17 @@ class Client:
         self, provider: Provider, client_id: str, secret_file: Path | None, scope: str, public_url: str
     ) -> None:
         self._verifier = Verifier(dataclasses.replace(provider, audiences=(client_id,)))
-        self._id = client_id
-        self._for_terminals = provider.audiences[0]
+        self._client_id = client_id
+        self._kubelogin_client_id = provider.audiences[0]
         self._secret_file = secret_file
         self._scope = scope
         self._callback = public_url + CALLBACK
 
     async def start(self, secret: str) -> str:
-        """Where to send the browser."""
+        """Return the provider's URL to send the browser to."""
         query = {
             "response_type": "code",
-            "client_id": self._id,
+            "client_id": self._client_id,
             "redirect_uri": self._callback,
             "scope": self._scope,
             "state": derive(secret, "state"),
@@ -59,6 +62,7 @@ class Client:
         return str(URL(await self._endpoint("authorization_endpoint")).update_query(query))
 
     async def finish(self, secret: str, code: str) -> Identity:
+        """Exchange the code for an ID token, and return the identity that the token proves."""
         endpoint, provider = await self._endpoint("token_endpoint"), self._verifier.provider
         form = {
             "grant_type": "authorization_code",
@@ -67,7 +71,7 @@ class Client:
             "code_verifier": derive(secret, "verifier"),
         }
         try:
-            credentials, headers = self._credentials()
+            credentials, headers = self._client_credentials()
             async with (
                 asyncio.timeout(jwks.FETCH_SECONDS),
                 aiohttp.ClientSession() as session,
@@ -90,9 +94,9 @@ class Client:
         return await self._verifier.verify(token, derive(secret, "nonce"))
 
     def plugin(self) -> dict[str, object]:
-        """A kubeconfig's `exec` entry, which gets ID tokens with kubelogin. It holds no secret."""
+        """Return a kubeconfig's `exec` entry, which gets ID tokens with kubelogin. It holds no secret."""
         provider = self._verifier.provider
-        flags = [f"--oidc-issuer-url={provider.issuer}", f"--oidc-client-id={self._for_terminals}"]
+        flags = [f"--oidc-issuer-url={provider.issuer}", f"--oidc-client-id={self._kubelogin_client_id}"]
         flags += [f"--oidc-extra-scope={scope}" for scope in self._scope.split() if scope != "openid"]
         return {
             "apiVersion": "client.authentication.k8s.io/v1",
@@ -101,23 +105,26 @@ class Client:
             "interactiveMode": "IfAvailable",
         }
 
-    def _credentials(self) -> tuple[dict[str, str], dict[str, str]]:
-        """For the form and for the headers. The secret is read each time, so that it can be rotated."""
+    def _client_credentials(self) -> tuple[dict[str, str], dict[str, str]]:
+        """Return the form fields and the headers that authenticate this client.
+
+        The secret is read each time, so that it can be rotated.
+        """
         if self._secret_file is None:
-            return {"client_id": self._id}, {}
+            return {"client_id": self._client_id}, {}
         secret = self._secret_file.read_text("utf-8-sig").strip()
         methods = self._verifier.keys.metadata.get("token_endpoint_auth_methods_supported")
         if isinstance(methods, list) and "client_secret_post" in methods:
-            return {"client_id": self._id, "client_secret": secret}, {}
-        pair = f"{quote_plus(self._id)}:{quote_plus(secret)}"
+            return {"client_id": self._client_id, "client_secret": secret}, {}
+        pair = f"{quote_plus(self._client_id)}:{quote_plus(secret)}"
         return {}, {"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}
 
     async def _endpoint(self, name: str) -> str:
         await self._verifier.keys.current()
-        found = self._verifier.keys.metadata.get(name)
-        if not (isinstance(found, str) and re.fullmatch(r"https://[!-~]+", found)):
+        url = self._verifier.keys.metadata.get(name)
+        if not (isinstance(url, str) and re.fullmatch(r"https://[!-~]+", url)):
             raise Refusal(502, f"your organisation's provider names no https:// {name}; tell an admin")
-        return found
+        return url
 
 
 def _digest(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Checks an OIDC ID token, however it came: as a bearer token, or at the end of the code flow."""
+"""Verifies an OIDC ID token, whether it came as a bearer token or at the end of the code flow."""
 
 import hmac
 import time
@@ -13,7 +13,7 @@ from paddle_proxy.oidc import jwks
 from paddle_proxy.oidc.jwks import Key, KeySet
 from paddle_proxy.oidc.provider_options import Provider
 
-# How far ahead of ours the issuer's clock may run. Expiry gets no such grace.
+# The issuer's clock may run this far ahead of ours. A token's expiry gets no such grace.
 SKEW_SECONDS = 60
 
 _EXPIRED = "has expired; sign in again with your organisation"
@@ -25,35 +25,39 @@ class Verifier:
         self.keys = KeySet(provider, clock)
 
     async def verify(self, text: str, nonce: str | None = None) -> Identity:
-        """Raises a 401 for a bad token, and a 503 when there is no telling. Neither quotes the token."""
-        header = self._header(text)
-        claims = self._claims(text, header, await self.keys.current())
-        if claims is None:
-            claims = self._claims(text, header, await self.keys.refreshed())
-        if claims is None:
-            raise jwks.unreachable() if self.keys.failing else _bad("is signed by no key of its issuer")
-        if nonce is not None and not hmac.compare_digest(ascii(claims.get("nonce")), ascii(nonce)):
-            raise _bad("belongs to another sign-in")
-        return _identity(self.provider, claims)
+        """Return the identity that the token proves.
 
-    def _header(self, text: str) -> dict[str, Any]:
-        """Turns away what can be turned away without a key, so that it costs the issuer nothing."""
+        A bad token is refused with a 401, and one that cannot be checked with a 503. Neither quotes the
+        token.
+        """
+        header = self._check_header(text)
+        claims = self._verify_claims(text, header, await self.keys.current())
+        if claims is None:
+            claims = self._verify_claims(text, header, await self.keys.refreshed())
+        if claims is None:
+            raise jwks.unreachable() if self.keys.failing else _invalid("is signed by no key of its issuer")
+        if nonce is not None and not hmac.compare_digest(ascii(claims.get("nonce")), ascii(nonce)):
+            raise _invalid("belongs to another sign-in")
+        return _read_identity(self.provider, claims)
+
+    def _check_header(self, text: str) -> dict[str, Any]:
+        """Return the header, after the checks that need no key and so cost the issuer nothing."""
         try:
             unchecked = jwt.decode_complete(text, options={"verify_signature": False})
         except (jwt.PyJWTError, ValueError, RecursionError):
-            raise _bad("is not a well-formed JWT") from None
+            raise _invalid("is not a well-formed JWT") from None
         header: dict[str, Any] = unchecked["header"]
         if header.get("alg") not in jwks.ALGORITHMS:
-            raise _bad(f"must be signed with one of {', '.join(jwks.ALGORITHMS)}")
+            raise _invalid(f"must be signed with one of {', '.join(jwks.ALGORITHMS)}")
         if str(header.get("typ", "")).lower().endswith("+jwt"):
-            raise _bad("is another kind of token, such as an access token; send the id_token")
+            raise _invalid("is another kind of token, such as an access token; send the id_token")
         if unchecked["payload"].get("iss") != self.provider.issuer:
-            raise _bad("is from an issuer that this proxy does not trust")
+            raise _invalid("is from an issuer that this proxy does not trust")
         return header
 
-    def _claims(self, text: str, header: dict[str, Any], held: list[Key]) -> dict[str, Any] | None:
-        """None if no key fits."""
-        for key in held:
+    def _verify_claims(self, text: str, header: dict[str, Any], keys: list[Key]) -> dict[str, Any] | None:
+        """Return the verified claims, or None if none of the keys signed the token."""
+        for key in keys:
             if header["alg"] not in key.algorithms or header.get("kid", key.id) != key.id:
                 continue
             try:
@@ -69,40 +73,40 @@ class Verifier:
             except jwt.InvalidSignatureError:
                 continue
             except jwt.ExpiredSignatureError:
-                raise _bad(_EXPIRED) from None
+                raise _invalid(_EXPIRED) from None
             except jwt.ImmatureSignatureError:
-                raise _bad("is not valid yet; the issuer's clock or the proxy's is wrong") from None
+                raise _invalid("is not valid yet; the issuer's clock or the proxy's is wrong") from None
             except jwt.InvalidAudienceError:
-                raise _bad("is for another audience; ask an admin which client ID to use") from None
+                raise _invalid("is for another audience; ask an admin which client ID to use") from None
             except jwt.MissingRequiredClaimError as error:
-                raise _bad(f'has no claim "{error.claim}"') from None
+                raise _invalid(f'has no claim "{error.claim}"') from None
             except (jwt.PyJWTError, TypeError, ValueError, OverflowError):
-                raise _bad("has a claim of the wrong type") from None
+                raise _invalid("has a claim of the wrong type") from None
         return None
 
 
-def _identity(provider: Provider, claims: dict[str, Any]) -> Identity:
+def _read_identity(provider: Provider, claims: dict[str, Any]) -> Identity:
     name, groups = claims.get(provider.username_claim), claims.get(provider.groups_claim)
     if type(claims["exp"]) not in (int, float):
-        raise _bad("has a claim of the wrong type")
+        raise _invalid("has a claim of the wrong type")
     if claims["exp"] <= time.time():
-        raise _bad(_EXPIRED)
+        raise _invalid(_EXPIRED)
     if not isinstance(name, str):
-        raise _bad(f'has no claim "{provider.username_claim}" to name you by; ask for its scope')
+        raise _invalid(f'has no claim "{provider.username_claim}" to name you by; ask for its scope')
     if provider.username_claim == "email" and claims.get("email_verified") is not True:
-        raise _bad("does not say that your e-mail address is verified")
-    # To read either of these as "no groups" would slip past a deny.
+        raise _invalid("does not say that your e-mail address is verified")
+    # Distributed or malformed groups are refused. Reading them as "no groups" would bypass a deny rule.
     if (
         groups is None
-        and isinstance(far := claims.get("_claim_names"), dict)
-        and provider.groups_claim in far
+        and isinstance(distributed := claims.get("_claim_names"), dict)
+        and provider.groups_claim in distributed
     ):
-        raise _bad("points elsewhere for your groups; ask an admin to have them put in the token")
+        raise _invalid("points elsewhere for your groups; ask an admin to have them put in the token")
     groups = [] if groups is None else [groups] if isinstance(groups, str) else groups
     if not isinstance(groups, list) or not all(isinstance(group, str) for group in groups):
-        raise _bad(f'has a claim "{provider.groups_claim}" that is not a list of names')
+        raise _invalid(f'has a claim "{provider.groups_claim}" that is not a list of names')
     return identity("oidc", name, groups, claims["exp"])
 
 
-def _bad(why: str) -> Refusal:
-    return Refusal(401, f"the ID token {why}")
+def _invalid(reason: str) -> Refusal:
+    return Refusal(401, f"the ID token {reason}")

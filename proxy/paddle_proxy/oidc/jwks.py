@@ -1,4 +1,4 @@
-"""The issuer's signing keys, found by discovery and fetched again as they rotate."""
+"""The issuer's signing keys, which are found by discovery and fetched again as they rotate."""
 
 import asyncio
 import logging
@@ -18,18 +18,19 @@ from paddle_proxy.oidc.provider_options import Provider
 
 logger = logging.getLogger(__name__)
 
-# A key that the issuer withdraws is trusted this much longer.
+# Keys are fetched again after this long, so a key that the issuer withdraws is trusted until then.
 FRESH_SECONDS = 300
-# While the issuer is down, the keys last seen serve for this long.
+# While the issuer is down, the last keys that were fetched are used for this long.
 STALE_SECONDS = 3600
-# Anyone can send a token with an unknown key, so fetches are rationed: a few at once, then one this often.
+# Anyone can send a token with an unknown key, so fetches are rate limited to a burst, then one per pause.
 BURST, PAUSE_SECONDS = 3, 10
 FETCH_SECONDS = 5
 MAX_BYTES = 256 * 1024
 MAX_KEYS = 64
 
 _MIN_RSA_BITS = 2048
-# By key type and curve. None is symmetric: with HS256, a public key would serve as the secret.
+# The algorithms for each key type and curve. None of them is symmetric, because with HS256 the public key
+# would serve as the secret.
 _ALGORITHMS = {
     ("RSA", None): ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512"),
     ("EC", "P-256"): ("ES256",),
@@ -59,33 +60,36 @@ class KeySet:
         self._provider = provider
         self._clock = clock
         self._keys: list[Key] = []
-        self._fetched = self._rationed = -math.inf
+        self._fetched_at = self._next_fetch_due = -math.inf
         self._fetching: asyncio.Task[None] | None = None
 
     async def current(self) -> list[Key]:
-        age = self._clock() - self._fetched
+        age = self._clock() - self._fetched_at
         if self.failing and FRESH_SECONDS <= age < STALE_SECONDS:
-            # Nobody waits for an issuer that is known to be down.
-            self._start()
+            # The issuer is known to be down, so the request does not wait for the fetch.
+            self._start_fetch()
         elif age >= FRESH_SECONDS:
             return await self.refreshed()
         return self._keys
 
     async def refreshed(self) -> list[Key]:
-        """As new as the ration allows. Callers share one fetch, which outlives any that leave."""
-        if fetching := self._start():
+        """Fetch the keys if the rate limit allows, and return them.
+
+        Callers share one fetch, which goes on if a caller is cancelled.
+        """
+        if fetching := self._start_fetch():
             await asyncio.shield(fetching)
-        if self._clock() - self._fetched >= STALE_SECONDS:
+        if self._clock() - self._fetched_at >= STALE_SECONDS:
             raise unreachable()
         return self._keys
 
-    def _start(self) -> asyncio.Task[None] | None:
+    def _start_fetch(self) -> asyncio.Task[None] | None:
         if self._fetching and not self._fetching.done():
             return self._fetching
         now = self._clock()
-        if self._rationed - now > (BURST - 1) * PAUSE_SECONDS:
+        if self._next_fetch_due - now > (BURST - 1) * PAUSE_SECONDS:
             return None
-        self._rationed = max(self._rationed, now) + PAUSE_SECONDS
+        self._next_fetch_due = max(self._next_fetch_due, now) + PAUSE_SECONDS
         self._fetching = asyncio.create_task(self._fetch())
         return self._fetching
 
@@ -93,20 +97,20 @@ class KeySet:
         issuer = self._provider.issuer
         try:
             async with asyncio.timeout(FETCH_SECONDS), aiohttp.ClientSession() as session:
-                found = await self._get(session, f"{issuer.rstrip('/')}/.well-known/openid-configuration")
-                if found.get("issuer") != issuer:
-                    raise IssuerError(f"it calls itself {found.get('issuer')!r:.200}")
-                if not str(found.get("jwks_uri")).startswith("https://"):
+                metadata = await self._get(session, f"{issuer.rstrip('/')}/.well-known/openid-configuration")
+                if metadata.get("issuer") != issuer:
+                    raise IssuerError(f"it calls itself {metadata.get('issuer')!r:.200}")
+                if not str(metadata.get("jwks_uri")).startswith("https://"):
                     raise IssuerError("its jwks_uri does not start with https://")
-                listed = (await self._get(session, found["jwks_uri"])).get("keys")
+                listed = (await self._get(session, metadata["jwks_uri"])).get("keys")
             if not isinstance(listed, list) or len(listed) > MAX_KEYS:
                 raise IssuerError(f"its key set is not a list of at most {MAX_KEYS} keys")
         except (IssuerError, aiohttp.ClientError, OSError, ValueError) as error:
             logger.warning("cannot fetch the keys of %s: %s", issuer, str(error) or "it took too long")
             self.failing = True
             return
-        self._keys = list(_usable(listed))
-        self.metadata, self._fetched, self.failing = found, self._clock(), False
+        self._keys = list(_read_usable_keys(listed))
+        self.metadata, self._fetched_at, self.failing = metadata, self._clock(), False
         if not self._keys:
             logger.warning("%s lists no usable signing key, so all of its tokens are refused", issuer)
 
@@ -136,8 +140,8 @@ def unreachable() -> Refusal:
     )
 
 
-def _usable(listed: list[Any]) -> Iterator[Key]:
-    """A key that is broken, weak, private or for encryption does not spoil the others."""
+def _read_usable_keys(listed: list[Any]) -> Iterator[Key]:
+    """Yield the signing keys. Skip any that is broken, weak, private or meant for encryption."""
     for entry in listed:
         with suppress(jwt.PyJWTError, LookupError, TypeError, ValueError, AttributeError):
             family = _ALGORITHMS[entry["kty"], entry.get("crv")]

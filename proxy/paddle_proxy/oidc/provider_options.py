@@ -1,4 +1,4 @@
-"""The OIDC provider that the admin named, and the flags that name it."""
+"""The OIDC provider's settings, and the command-line flags that give them."""
 
 import functools
 import re
@@ -23,7 +23,7 @@ class Provider:
 
 
 def options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the --oidc flags, which reach `command` as one argument, `oidc`."""
+    """Add the --oidc flags to a command, which receives them as one argument, `oidc`."""
 
     @click.option("--oidc-issuer", metavar="URL", help="Accept ID tokens from this issuer.")
     @click.option("--oidc-audience", multiple=True, help="A client ID that they may be for. Repeatable.")
@@ -35,15 +35,15 @@ def options(command: Callable[..., None]) -> Callable[..., None]:
         help="The CA of the issuer's certificate, unless it is a public one.",
     )
     @functools.wraps(command)
-    def wrapper(**given: Any) -> None:
+    def wrapper(**arguments: Any) -> None:
         flags = ("issuer", "audience", "ca_file", "username_claim", "groups_claim")
-        oidc = _provider(*(given.pop(f"oidc_{flag}") for flag in flags))
-        command(**given, oidc=oidc)
+        oidc = _build_provider(*(arguments.pop(f"oidc_{flag}") for flag in flags))
+        command(**arguments, oidc=oidc)
 
     return wrapper
 
 
-def _provider(
+def _build_provider(
     issuer: str | None, audiences: tuple[str, ...], ca_file: Path | None, username: str, groups: str
 ) -> Provider | None:
     if issuer is None and not audiences and not ca_file:

@@ -1,1 +1,1 @@
-"""The Casbin policy: reading it, asking it and keeping it."""
+"""The Casbin policy and the limits: parsing, enforcing, editing and storing them."""

@@ -1,4 +1,4 @@
-"""The policy's two files: checking them, advising on them, and taking an account out of them."""
+"""The policy's two files, policy.csv and limits.yaml: compiling them, warnings, and removing an account."""
 
 import asyncio
 import functools
@@ -19,7 +19,7 @@ from paddle_proxy.policy.rules import Link, Rule
 
 # Both files go into one ConfigMap, which holds 1 MiB.
 MAX_BYTES = {POLICY: 700 * 1024, LIMITS: 300 * 1024}
-# Its own thread, so that a revocation never queues behind the parsing of users' large bodies.
+# Compiling has its own thread, so that a revocation never waits behind the parsing of users' large bodies.
 _COMPILER = ThreadPoolExecutor(1, "policy")
 
 
@@ -31,13 +31,13 @@ class CompiledPolicy:
 
     @functools.cached_property
     def named(self) -> frozenset[str]:
-        """Every user, team or role that either file says something of."""
+        """Return every user, team and role that either file mentions."""
         in_rules = (name for entry in self.policy.entries for name in (entry.subject, entry.namespace))
         return frozenset((*in_rules, *self.limits.namespaces))
 
 
 def compile_files(files: Mapping[str, str]) -> CompiledPolicy:
-    """Raises a Refusal with the file and line of every fault."""
+    """Parse both files, or raise a Refusal with the file and line of every fault."""
     if isinstance(outcome := _compile(files[POLICY], files[LIMITS]), CompiledPolicy):
         return outcome
     message = "; ".join(problem.describe(name) for name, problem in outcome)
@@ -46,11 +46,11 @@ def compile_files(files: Mapping[str, str]) -> CompiledPolicy:
 
 
 async def compile_ahead(files: Mapping[str, str]) -> None:
-    """Does the work of `compile_files` in a thread, so that calling it next holds up no request."""
+    """Compile in a thread and cache the result, so that `compile_files` then blocks no request."""
     await asyncio.get_running_loop().run_in_executor(_COMPILER, _compile, files[POLICY], files[LIMITS])
 
 
-# One edit is compiled to be checked, again to be advised on, and again when the watch brings it back.
+# One edit is compiled three times: to check it, to find its warnings, and when the watch brings it back.
 @functools.lru_cache(maxsize=3)
 def _compile(policy_text: str, limits_text: str) -> CompiledPolicy | list[tuple[str, Problem]]:
     files = {POLICY: policy_text, LIMITS: limits_text}
@@ -70,12 +70,12 @@ def _compile(policy_text: str, limits_text: str) -> CompiledPolicy | list[tuple[
 
 
 def find_warnings(policy: Policy, ceiling: Ceiling, accounts: Container[str]) -> Iterator[Problem]:
-    """Lines that are valid but will not do what their author hopes."""
+    """Yield a problem for each line that is valid but will not do what its author expects."""
     roles = {entry.subject for entry in policy.entries if ":" in entry.subject}
-    held = {entry.role for entry in policy.entries if isinstance(entry, Link)}
-    held |= {"role:member", "role:viewer", "role:admin"}
-    # Most rules differ only in whom and where they are about.
-    futility: dict[tuple[str, ...], list[str]] = {}
+    granted_roles = {entry.role for entry in policy.entries if isinstance(entry, Link)}
+    granted_roles |= {"role:member", "role:viewer", "role:admin"}
+    # Most rules differ only in their subject and namespace, so they share their notes.
+    notes_by_kind: dict[tuple[str, ...], list[str]] = {}
     for entry in policy.entries:
         notes = [
             f'there is no user or team "{name}"; one made later under that name gets this line'
@@ -86,16 +86,20 @@ def find_warnings(policy: Policy, ceiling: Ceiling, accounts: Container[str]) ->
             if entry.role not in roles:
                 notes.append(f'no rule is about "{entry.role}"{suggest(entry.role, roles)}')
         else:
-            if ":" in entry.subject and not subjects.is_outside(entry.subject) and entry.subject not in held:
-                notes.append(f'nobody has "{entry.subject}"{suggest(entry.subject, held)}')
+            if (
+                ":" in entry.subject
+                and not subjects.is_outside(entry.subject)
+                and entry.subject not in granted_roles
+            ):
+                notes.append(f'nobody has "{entry.subject}"{suggest(entry.subject, granted_roles)}')
             kind = (entry.namespace if entry.namespace in ("*", CLUSTER) else "", *entry.fields[2:])
-            if kind not in futility:
-                futility[kind] = list(_futility(entry, ceiling))
-            notes += futility[kind]
+            if kind not in notes_by_kind:
+                notes_by_kind[kind] = list(_explain_ineffective_rule(entry, ceiling))
+            notes += notes_by_kind[kind]
         yield from (Problem((), note, entry.line, 1) for note in notes)
 
 
-def _futility(rule: Rule, ceiling: Ceiling) -> Iterator[str]:
+def _explain_ineffective_rule(rule: Rule, ceiling: Ceiling) -> Iterator[str]:
     resource = Resource.read(rule.resource)
     verbs = VERBS if rule.verb == "*" else (rule.verb,)
     if resource in CLUSTER_RESOURCES:
@@ -106,8 +110,8 @@ def _futility(rule: Rule, ceiling: Ceiling) -> Iterator[str]:
             shells = "; that includes exec and port-forward" if "create" in verbs else ""
             yield f"* grants no more than the cluster's RBAC ceiling, the ClusterRole paddle-tenant{shells}"
     elif rule.namespace == CLUSTER:
-        own = ", ".join(map(str, CLUSTER_RESOURCES))
-        yield f"this rule has no effect: only {own} are checked in {CLUSTER}; * means every namespace"
+        listed = ", ".join(map(str, CLUSTER_RESOURCES))
+        yield f"this rule has no effect: only {listed} are checked in {CLUSTER}; * means every namespace"
     elif resource in TENANT_RESOURCES:
         return
     elif resource in DEBUGGING and "create" not in verbs:
@@ -127,7 +131,7 @@ def _futility(rule: Rule, ceiling: Ceiling) -> Iterator[str]:
 
 
 def without_account(files: Mapping[str, str], name: str) -> dict[str, str]:
-    """The files less all that they say of one account. Comments and layout stay."""
+    """Return the files without their lines about one account. Other comments and lines stay."""
     policy, limits_text = (documents.decode(files[file].encode()) for file in (POLICY, LIMITS))
     return {
         POLICY: without_lines(policy, set(rules.lines_naming(policy, name))),

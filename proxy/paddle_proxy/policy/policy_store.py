@@ -1,7 +1,7 @@
-"""Keeps the policy in force in step with the live ConfigMap, and records each good one as a revision.
+"""Keeps the policy in force in step with the live ConfigMap, and records each valid policy as a revision.
 
-Writing the live ConfigMap is what changes the policy. Whichever replica first sees good files there that
-differ from the newest revision records the next; its name is its number, so only one can succeed.
+Writing the live ConfigMap is what changes the policy. When a replica sees valid files there that differ from
+the newest revision, it records the next one. A revision is named by its number, so only one replica succeeds.
 """
 
 import asyncio
@@ -25,7 +25,7 @@ SHIPPED = revisions.SHIPPED
 BOOTSTRAP = "(bootstrap)"
 IN_CLUSTER = "(edited in the cluster)"
 _ATTEMPTS = 10
-_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
 def shipped_files() -> dict[str, str]:
@@ -38,15 +38,15 @@ def no_policy() -> Refusal:
 
 class PolicyStore:
     def __init__(self, api: Api, on_change: Callable[[], None]) -> None:
-        self.informer = Informer(api, PATH, self._changed)
+        self.informer = Informer(api, PATH, self._on_event)
         self.in_force: CompiledPolicy | None = None
         self.history: list[Revision] = []
-        # Why the live ConfigMap is not the policy in force, when it is not.
+        # This says why the live ConfigMap is not the policy in force, and is empty when it is.
         self.fault = ""
         self._api = api
         self._on_change = on_change
         self._unrecorded: tuple[Mapping[str, str], Change] | None = None
-        self._wakeup = asyncio.Event()
+        self._needs_sync = asyncio.Event()
         self._edited = asyncio.Event()
         self._writing = asyncio.Lock()
 
@@ -59,45 +59,45 @@ class PolicyStore:
     async def run(self) -> None:
         await self.informer.synced.wait()
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._follow())
-            tasks.create_task(self._record())
+            tasks.create_task(self._follow_edits())
+            tasks.create_task(self._record_revisions())
 
-    async def _follow(self) -> None:
-        """Takes no lock and calls nobody, so that a slow write cannot keep an edit from coming into force."""
+    async def _follow_edits(self) -> None:
+        """Put each edit in force. This takes no lock and makes no call, so a slow write cannot delay it."""
         while True:
             await self._edited.wait()
             self._edited.clear()
-            await self._catch_up()
+            await self._compile_and_load()
 
-    async def _record(self) -> None:
+    async def _record_revisions(self) -> None:
         while True:
-            self._wakeup.clear()
+            self._needs_sync.clear()
             try:
                 async with self._writing:
-                    await self._settle()
+                    await self._sync()
             except (ApiError, UnreachableError) as error:
                 logger.warning("cannot record the policy: %s", error)
                 await asyncio.sleep(1)
             else:
-                await self._wakeup.wait()
+                await self._needs_sync.wait()
 
     async def refresh(self) -> None:
-        """Catches up with the API server, so that `current` and `history` hold every write so far."""
+        """Catch up with the API server, so that `current` and `history` hold every write so far."""
         async with self._writing:
-            await self._read()
-            await self._settle()
+            await self._fetch_changes()
+            await self._sync()
 
     async def write(self, edit: Callable[[], Mapping[str, str]], change: Change) -> Revision:
-        """Stores what `edit` returns. It is called again if the policy changes meanwhile, and may refuse."""
+        """Store the files that `edit` returns. `edit` may refuse, and runs again after a conflict."""
 
         async def attempt() -> Revision:
-            await self._read()
-            await self._settle()
-            live, files = self._live(), edit()
-            if live and (files != revisions.files_of(live) or self._must_mark(change)):
+            await self._fetch_changes()
+            await self._sync()
+            live, files = self._live_config_map(), edit()
+            if live and (files != revisions.files_of(live) or self._must_record_removal(change)):
                 body = revisions.to_config_map(live["metadata"], files, change)
                 await write_object(self._api, self.informer, "PUT", f"{PATH}/{LIVE}", body)
-                await self._settle()
+                await self._sync()
             for revision in reversed(self.history):
                 if revision.files == files:
                     return revision
@@ -107,57 +107,66 @@ class PolicyStore:
             give_up = Refusal(409, "the policy keeps changing; try again")
             return await retry_on_conflict(attempt, give_up, (0,) * _ATTEMPTS)
 
-    def _must_mark(self, change: Change) -> bool:
-        """A removal that drops no line is a revision all the same, if a rollback could bring one back."""
-        name, texts = change.removed, (text for one in self.history for text in one.files.values())
+    def _must_record_removal(self, change: Change) -> bool:
+        """Return whether an account's removal needs a revision although it drops no line.
+
+        It does if a rollback could bring back a line about that account.
+        """
+        name, texts = change.removed, (text for revision in self.history for text in revision.files.values())
         return bool(name) and any(name in text for text in texts) and self.history[-1].change != change
 
-    def _live(self) -> Object | None:
+    def _live_config_map(self) -> Object | None:
         return next((item for key, item in self.informer.objects.items() if key[1] == LIVE), None)
 
-    async def _read(self) -> None:
-        """Only what the watch has not yet brought is fetched: the revisions may come to 20 MiB."""
-        for listed in (await self._api.call("GET", PATH, headers={"Accept": _METADATA}))["items"]:
-            held = self.informer.objects.get(key := key_of(listed))
-            behind = held is None or version_of(held) < version_of(listed)
+    async def _fetch_changes(self) -> None:
+        """Fetch only what the watch has not yet brought, since the revisions may total 20 MiB."""
+        for listed in (await self._api.call("GET", PATH, headers={"Accept": _METADATA_ONLY}))["items"]:
+            cached = self.informer.objects.get(key := key_of(listed))
+            behind = cached is None or version_of(cached) < version_of(listed)
             if behind and (item := await self._api.find(f"{PATH}/{key[1]}")):
                 self.informer.offer(item)
 
-    def _changed(self, old: Object | None, new: Object | None) -> None:
+    def _on_event(self, old: Object | None, new: Object | None) -> None:
         name = (new or old or {})["metadata"]["name"]
         if number := revisions.number_of(name):
-            others = [one for one in self.history if one.number != number]
+            others = [revision for revision in self.history if revision.number != number]
             changed = revisions.history([new] if new else [])
-            self.history = sorted([*others, *changed], key=lambda one: one.number)
+            self.history = sorted([*others, *changed], key=lambda revision: revision.number)
             self._unrecorded = None
         elif name != LIVE:
             return
-        # While the first list is read in, the history is not whole. `_settle` loads after it.
+        # The history is incomplete until the first list has been read, and `_sync` loads the policy after
+        # that.
         if self.informer.synced.is_set():
             self._edited.set()
-        self._wakeup.set()
+        self._needs_sync.set()
 
-    async def _catch_up(self) -> None:
-        """Compiles off the event loop, and then loads whatever is live, so an older edit never wins."""
-        if (live := self._live()) and not (self.in_force and self.in_force.files == revisions.files_of(live)):
+    async def _compile_and_load(self) -> None:
+        """Compile off the event loop, then load whatever is live by then, so an older edit never wins."""
+        if (live := self._live_config_map()) and not (
+            self.in_force and self.in_force.files == revisions.files_of(live)
+        ):
             await compile_ahead(revisions.files_of(live))
         self._load()
 
     def _load(self) -> None:
-        live, fault = self._live(), f"the ConfigMap {LIVE} is missing"
-        if live and not (fault := self._enforce(files := revisions.files_of(live))):
+        """Put the live files in force. If they are invalid, fall back to the newest valid policy."""
+        live, fault = self._live_config_map(), f"the ConfigMap {LIVE} is missing"
+        if live and not (fault := self._put_in_force(files := revisions.files_of(live))):
             change = revisions.change_of(live) or Change(IN_CLUSTER, int(time.time()))
             last = self.history[-1] if self.history else None
             recorded = last and last.files == files and (not change.removed or last.change == change)
             self._unrecorded = None if recorded else (files, change)
         elif not self._unrecorded:
-            revisions.load_newest_usable(self.history, lambda old: None if self._enforce(old.files) else old)
+            revisions.load_newest_usable(
+                self.history, lambda old: None if self._put_in_force(old.files) else old
+            )
         if live and fault and fault != self.fault:
             logger.error("the ConfigMap %s is not in force, and the last good one is: %s", LIVE, fault)
         self.fault = fault
 
-    def _enforce(self, files: Mapping[str, str]) -> str:
-        """Puts the files in force, or says why not."""
+    def _put_in_force(self, files: Mapping[str, str]) -> str:
+        """Put the files in force and return "", or return why they are invalid."""
         if self.in_force is None or files != self.in_force.files:
             try:
                 self.in_force = compile_files(files)
@@ -166,16 +175,16 @@ class PolicyStore:
             self._on_change()
         return ""
 
-    async def _settle(self) -> None:
-        """Makes the live ConfigMap if it is missing, records it if it is new, and drops old revisions."""
+    async def _sync(self) -> None:
+        """Create the live ConfigMap if it is missing, record it if it is new, and delete old revisions."""
         for _ in range(_ATTEMPTS):
-            await self._catch_up()
+            await self._compile_and_load()
             if self._unrecorded:
-                taken = [revisions.number_of(name) for _, name in self.informer.objects]
-                revision = Revision(max(taken, default=0) + 1, *self._unrecorded)
+                numbers = [revisions.number_of(name) for _, name in self.informer.objects]
+                revision = Revision(max(numbers, default=0) + 1, *self._unrecorded)
                 body = revisions.to_config_map({"name": revision.name}, revision.files, revision.change)
                 body["immutable"] = True
-            elif not self._live():
+            elif not self._live_config_map():
                 files = self.in_force.files if self.in_force else shipped_files()
                 body = revisions.to_config_map({"name": LIVE}, files, Change(SHIPPED, int(time.time())))
             else:
@@ -183,8 +192,9 @@ class PolicyStore:
             if created := await self._api.unless(409, "POST", PATH, body):
                 self.informer.offer(created)
             else:
-                await self._read()
+                await self._fetch_changes()
         for revision in revisions.surplus(self.history):
             await self._api.unless(404, "DELETE", f"{PATH}/{revision.name}")
-        # An edit that came meanwhile may still be compiling, and the caller must not build on the one before.
+        # An edit that came meanwhile may still be compiling, and the caller must not build on the policy
+        # before it.
         self._load()

@@ -1,6 +1,6 @@
-"""The second wall as the proxy sees it: what the cluster's RBAC lets any tenant do.
+"""The RBAC ceiling, which is the most that the cluster's RBAC lets any tenant do.
 
-The API server enforces it. The proxy reads it only so as to promise nothing above it.
+The API server enforces it. The proxy reads it only so that it never promises more.
 """
 
 from dataclasses import dataclass
@@ -38,9 +38,9 @@ class CeilingWatcher:
         self.informer = Informer(
             api,
             "/apis/rbac.authorization.k8s.io/v1/clusterroles",
-            self._changed,
+            self._on_event,
             fieldSelector=f"metadata.name={names.TENANT_IDENTITY}",
         )
 
-    def _changed(self, _: Object | None, role: Object | None) -> None:
+    def _on_event(self, _: Object | None, role: Object | None) -> None:
         self.current = Ceiling((role or {}).get("rules") or [])

@@ -1,4 +1,4 @@
-"""Reads policy.csv into rules that remember their lines."""
+"""Parses policy.csv into rules and role links, each with its line number."""
 
 import csv
 import functools
@@ -12,11 +12,11 @@ from paddle_proxy.base import subjects
 from paddle_proxy.base.calls import CLUSTER, OWN_RESOURCES, VERBS
 
 MAX_RULES = 10_000
-# Casbin follows nine links and no more, and the first may be from a user. A deny past that would be missed.
+# Casbin follows at most nine links, and the first may be from a user. It would miss a deny rule beyond that.
 MAX_NESTING = 8
 _MAX_PROBLEMS = 100
-# An edit leaves most lines as they were, so what those of ordinary length say is remembered.
-_REMEMBERED_LENGTH = 200
+# An edit leaves most lines as they were, so parsed lines up to this length are cached.
+_MAX_CACHED_LENGTH = 200
 
 _SUBJECT = re.compile(r"(role|group):[A-Za-z0-9][-A-Za-z0-9_.:@/]{0,199}")
 _RESOURCE = re.compile(r"[a-z][a-z0-9]*(\.[a-z0-9][-a-z0-9]*)*(/[a-z]+)?")
@@ -24,7 +24,7 @@ USUAL_RESOURCES = (
     names.JOBS, f"{names.JOBS}/status", "pods", "pods/log", "pods/exec", "pods/portforward", "events",
     "resourcequotas", "limitranges", "namespaces", *map(str, OWN_RESOURCES),
 )  # fmt: skip
-# A rule that names one of these would match nothing, and a deny rule would fail without a sound.
+# A rule that names one of these would match nothing, so a deny rule would fail silently.
 MISNOMERS = {
     **dict.fromkeys(("tj", "trainingjob", "trainingjobs", "jobs", "job"), names.JOBS),
     "pod": "pods",
@@ -40,6 +40,8 @@ _FORMS = {"p": "p, SUBJECT, NAMESPACE, RESOURCE, VERB, allow|deny", "g": "g, SUB
 
 @dataclass(frozen=True)
 class Rule:
+    """A `p` line, which allows or denies a verb on a resource."""
+
     line: int
     subject: str
     namespace: str
@@ -61,6 +63,8 @@ class Rule:
 
 @dataclass(frozen=True)
 class Link:
+    """A `g` line, which gives a subject a role in a namespace."""
+
     line: int
     subject: str
     role: str
@@ -72,40 +76,44 @@ class Link:
 
 
 def parse(text: str) -> list[Rule | Link]:
-    """Raises InputError with every broken line."""
-    found: list[Rule | Link] = []
+    """Parse the file, or raise InputError with every broken line."""
+    entries: list[Rule | Link] = []
     problems: list[Problem] = []
     for number, line in enumerate(split_lines(text), 1):
         try:
-            fields, faults = (_remembered if len(line) <= _REMEMBERED_LENGTH else _read)(line)
+            fields, faults = (_read_line_cached if len(line) <= _MAX_CACHED_LENGTH else _read_line)(line)
         except csv.Error:
             problems.append(Problem((), "this line cannot be read as comma-separated values", number, 1))
             continue
         if not fields:
             continue
         for index, message in faults:
-            problems.append(Problem((), message, number, _column(line, index)))
+            problems.append(Problem((), message, number, _column_of(line, index)))
         if not faults:
-            found.append((Rule if fields[0] == "p" else Link)(number, *fields[1:]))
-        if len(found) > MAX_RULES:
+            entries.append((Rule if fields[0] == "p" else Link)(number, *fields[1:]))
+        if len(entries) > MAX_RULES:
             problems.append(Problem((), f"a policy holds at most {MAX_RULES} rules", number, 1))
-        if len(found) > MAX_RULES or len(problems) >= _MAX_PROBLEMS:
+        if len(entries) > MAX_RULES or len(problems) >= _MAX_PROBLEMS:
             break
-    if problems := problems or _too_deep([entry for entry in found if isinstance(entry, Link)]):
+    if problems := problems or _check_nesting([entry for entry in entries if isinstance(entry, Link)]):
         raise InputError(*problems)
-    return found
+    return entries
 
 
-def _read(line: str) -> tuple[Sequence[str], Sequence[tuple[int, str]]]:
-    fields = _fields(line)
-    return tuple(fields), tuple(_faults(fields)) if fields else ()
+def _read_line(line: str) -> tuple[Sequence[str], Sequence[tuple[int, str]]]:
+    fields = _split_fields(line)
+    return tuple(fields), tuple(_check_fields(fields)) if fields else ()
 
 
-_remembered = functools.lru_cache(2 * MAX_RULES)(_read)
+_read_line_cached = functools.lru_cache(2 * MAX_RULES)(_read_line)
 
 
-def _too_deep(links: list[Link]) -> list[Problem]:
-    """Each round keeps the links that come after one kept in the last. A circle never runs out."""
+def _check_nesting(links: list[Link]) -> list[Problem]:
+    """Report roles that nest too deeply or form a cycle.
+
+    Each round keeps only the links that follow a link kept in the round before. In a cycle some always
+    remain.
+    """
     nested = [link for link in links if link.subject.startswith(("role:", "group:"))]
     if len({link.subject for link in nested}) <= MAX_NESTING:
         return []
@@ -117,7 +125,7 @@ def _too_deep(links: list[Link]) -> list[Problem]:
 
 
 def split_lines(text: str) -> list[str]:
-    """A lone CR ends a line too. Otherwise a first comment would swallow every rule of such a file."""
+    """Split at LF, CRLF or a lone CR. Otherwise the first comment of a CR file would hide every rule."""
     return re.split(r"\r\n?|\n", text)
 
 
@@ -148,23 +156,26 @@ def usual_resource_like(resource: str) -> str:
     return suggest(resource, USUAL_RESOURCES)
 
 
-def _separator(line: str) -> str:
-    """Spreadsheets also save with semicolons or tabs. No field can hold either, so nothing is guessed."""
+def _find_separator(line: str) -> str:
+    """Return the line's separator.
+
+    Spreadsheets also save with semicolons or tabs. No field can hold either, so this is never a guess.
+    """
     content = line.partition("#")[0]
     return next((mark for mark in ",;\t" if mark in content), ",")
 
 
-def _fields(line: str) -> list[str]:
-    """Comments, and the quotes and empty cells that a spreadsheet adds, are dropped."""
+def _split_fields(line: str) -> list[str]:
+    """Return the line's fields, without its comment or the quotes and empty cells of a spreadsheet."""
     # Files joined with `cat` have a byte order mark in the middle.
     content = line.partition("#")[0].removeprefix("\ufeff").strip().rstrip(";")
-    fields = [] if re.fullmatch("sep=,?", content) else _cells(content)
-    # A whole line in one cell, as when a spreadsheet that expects semicolons has opened the file.
-    return _cells(fields[0]) if len(fields) == 1 else fields
+    fields = [] if re.fullmatch("sep=,?", content) else _split_cells(content)
+    # A spreadsheet that expects semicolons puts a whole line into one cell.
+    return _split_cells(fields[0]) if len(fields) == 1 else fields
 
 
-def _cells(content: str) -> list[str]:
-    separator = _separator(re.sub(r'"[^"]*"', "", content))
+def _split_cells(content: str) -> list[str]:
+    separator = _find_separator(re.sub(r'"[^"]*"', "", content))
     if separator != "\t":
         content = content.replace("\t", " ")
     row = next(csv.reader([content.strip()], delimiter=separator, skipinitialspace=True), [])
@@ -174,12 +185,13 @@ def _cells(content: str) -> list[str]:
     return cells
 
 
-def _column(line: str, index: int) -> int:
-    rest = line.split(_separator(line), index)[-1]
+def _column_of(line: str, index: int) -> int:
+    rest = line.split(_find_separator(line), index)[-1]
     return len(line) - len(rest.lstrip()) + 1
 
 
-def _faults(fields: list[str]) -> Iterator[tuple[int, str]]:
+def _check_fields(fields: list[str]) -> Iterator[tuple[int, str]]:
+    """Yield the index of each faulty field, and what is wrong with it."""
     kind = fields[0]
     if kind not in _FORMS:
         yield 0, f"a line is `{_FORMS['p']}` or `{_FORMS['g']}`, with commas, and not {quote(kind)}"
@@ -194,9 +206,12 @@ def _faults(fields: list[str]) -> Iterator[tuple[int, str]]:
     elif not (names.is_dns_label(subject) or _SUBJECT.fullmatch(subject) or (kind, subject) == ("p", "*")):
         forms = "a user's name, group:NAME or role:NAME, or oidc:NAME or cert:NAME"
         yield 1, f"{quote(subject)} is not a subject; use {forms}"
-    place = 2 if kind == "p" else 3
-    if not (names.is_dns_label(fields[place]) or fields[place] in ("*", CLUSTER)):
-        yield place, f"{quote(fields[place])} is not a namespace; use its name, {CLUSTER}, or * alone for all"
+    index = 2 if kind == "p" else 3
+    if not (names.is_dns_label(fields[index]) or fields[index] in ("*", CLUSTER)):
+        yield (
+            index,
+            f"{quote(fields[index])} is not a namespace; use its name, {CLUSTER}, or * alone for all",
+        )
     if kind == "g":
         if not _SUBJECT.fullmatch(fields[2]):
             yield 2, f"{quote(fields[2])} is not a role; write it as role:NAME or group:NAME"

@@ -1,4 +1,4 @@
-"""A home or the public folder, the only ways into it, and what the disk's errors mean to its user."""
+"""Storage areas. An area is a home or the public folder, and all access to its files goes through `Area`."""
 
 import contextlib
 import errno
@@ -39,6 +39,7 @@ _ERRORS = {
 
 
 def steps_of(path: object) -> Steps:
+    """Split a user's path into its names, or refuse it with a 400."""
     if not isinstance(path, str):
         raise Refusal(400, "a path must be text")
     try:
@@ -49,12 +50,15 @@ def steps_of(path: object) -> Steps:
 
 @dataclass(frozen=True)
 class Area:
-    """`id` tells a home from an earlier one of that name. `allowed` is in bytes, and None for no quota."""
+    """A home or the public folder. Its methods open paths inside it, and never follow a symbolic link."""
 
     volume: Path
     name: str
+    # The account's ID, which tells a home from an earlier one of the same name.
     id: str
+    # The area's path as its user knows it.
     shown: str
+    # The quota in bytes, or None if there is none.
     allowed: int | None
 
     @property
@@ -66,7 +70,7 @@ class Area:
 
     @contextlib.contextmanager
     def translate_errors(self, steps: Steps) -> Iterator[None]:
-        """Turns the disk's errors into refusals, which name the path as the user knows it."""
+        """Turn the disk's errors into refusals that name the path as the user knows it."""
         try:
             yield
         except OSError as error:
@@ -78,15 +82,17 @@ class Area:
 
     @contextlib.contextmanager
     def folder(self, steps: Steps, *, create: bool = False) -> Iterator[int]:
-        with contextlib.ExitStack() as held:
+        """Open a folder, and yield its descriptor."""
+        with contextlib.ExitStack() as stack:
             try:
-                descriptor = held.enter_context(homes.folder(self.volume, (*self.top, *steps)))
+                descriptor = stack.enter_context(homes.folder(self.volume, (*self.top, *steps)))
             except FileNotFoundError:
                 if not create:
                     raise
-                # Only the controller makes a home: this one may just have been archived.
-                held.enter_context(homes.folder(self.volume, self.top))
-                descriptor = held.enter_context(homes.folder(self.volume, (*self.top, *steps), create=True))
+                # Only the controller creates a home. This one may just have been archived, so it must still
+                # exist.
+                stack.enter_context(homes.folder(self.volume, self.top))
+                descriptor = stack.enter_context(homes.folder(self.volume, (*self.top, *steps), create=True))
             yield descriptor
 
     def status(self, steps: Steps) -> os.stat_result:
@@ -95,7 +101,7 @@ class Area:
 
     @contextlib.contextmanager
     def file(self, steps: Steps) -> Iterator[int]:
-        """Open for reading. Its kind is checked after the opening, when it can no longer be swapped."""
+        """Open a plain file for reading. Its kind is checked once it is open, when a job cannot swap it."""
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY | os.O_CLOEXEC
         with self.translate_errors(steps):
             with self.folder(steps[:-1]) as parent:

@@ -1,4 +1,7 @@
-"""Listings, contents and checksums, as streams of bounded chunks. Blocking: run these on a disk thread."""
+"""Listings, contents and checksums, as streams of bounded chunks.
+
+These block, so run them on a disk thread.
+"""
 
 import contextlib
 import hashlib
@@ -25,7 +28,7 @@ _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 
 @dataclass(frozen=True)
 class FileRange:
-    """Reading starts at `offset` and stops at `size`. A checksum is skipped unless the file is that long."""
+    """The part of a file from `offset` up to `size`. A checksum is made only if the file has that size."""
 
     steps: Steps
     offset: int = 0
@@ -33,7 +36,7 @@ class FileRange:
 
 
 def json_line(value: dict[str, Any]) -> bytes:
-    """The standard library's encoder, which can spell a name that is not UTF-8."""
+    """Encode one line of JSON. Unlike orjson, the standard library can encode a name that is not UTF-8."""
     return json.dumps(value, separators=(",", ":")).encode() + b"\n"
 
 
@@ -48,8 +51,8 @@ def describe(status: os.stat_result) -> dict[str, Any]:
     }
 
 
-def _link_target(status: os.stat_result, parent: int, name: str) -> dict[str, str]:
-    """A link's text is read, and never followed."""
+def _read_link(status: os.stat_result, parent: int, name: str) -> dict[str, str]:
+    """Return the entry's field for a symbolic link's target. The link is never followed."""
     if stat.S_ISLNK(status.st_mode):
         # A job may have replaced or removed the link since it was listed.
         with contextlib.suppress(OSError):
@@ -58,35 +61,36 @@ def _link_target(status: os.stat_result, parent: int, name: str) -> dict[str, st
 
 
 def entries(area: Area, steps: Steps, depth: str) -> Generator[dict[str, Any], None, None]:
-    """The path itself, then to a `depth` of "0", "1" or "all" what it holds, by relative path."""
+    """Yield the path itself, then what it holds by relative path, to a `depth` of "0", "1" or "all"."""
     with area.translate_errors(steps):
         status = area.status(steps)
         with area.folder(steps[:-1]) as parent:
-            link = _link_target(status, parent, "".join(steps[-1:]))
+            link = _read_link(status, parent, "".join(steps[-1:]))
         yield {"path": "", **describe(status), **link}
         if depth == "0" or not stat.S_ISDIR(status.st_mode):
             return
         with (
             area.folder(steps) as folder,
-            contextlib.closing(file_trees.walk(folder, recursive=depth == "all")) as everything,
+            contextlib.closing(file_trees.walk(folder, recursive=depth == "all")) as walk,
         ):
-            for found in everything:
+            for entry in walk:
                 heartbeat()
-                closed = {"closed": found.error.strerror} if found.error else {}
-                link = _link_target(found.status, found.parent, found.steps[-1])
-                yield {"path": "/".join(found.steps), **describe(found.status), **closed, **link}
+                closed = {"closed": entry.error.strerror} if entry.error else {}
+                link = _read_link(entry.status, entry.parent, entry.steps[-1])
+                yield {"path": "/".join(entry.steps), **describe(entry.status), **closed, **link}
 
 
 def listing(area: Area, steps: Steps, depth: str) -> Chunks:
-    with contextlib.closing(entries(area, steps, depth)) as found:
-        yield json_line(next(found))
+    with contextlib.closing(entries(area, steps, depth)) as listed:
+        yield json_line(next(listed))
         try:
-            yield from map(json_line, found)
+            yield from map(json_line, listed)
         except Refusal as refusal:
             yield json_line({"error": refusal.status()})
 
 
 def read_range(descriptor: int, start: int, end: int) -> Chunks:
+    """Yield the bytes from `start` to `end`. Raise EOFError if the file ends first."""
     while start < end:
         heartbeat()
         if not (chunk := os.pread(descriptor, min(CHUNK, end - start), start)):
@@ -96,19 +100,19 @@ def read_range(descriptor: int, start: int, end: int) -> Chunks:
 
 
 def read_consistent_range(descriptor: int, start: int, end: int) -> Chunks:
-    """Raises EOFError in place of the last chunk if the bytes are not all of one version of the file."""
-    before, digest, held = file_versions.before_reading(descriptor), hashlib.sha256(), b""
+    """Yield a range, but raise EOFError in place of its last chunk if it was rewritten meanwhile."""
+    before, digest, previous = file_versions.before_reading(descriptor), hashlib.sha256(), b""
     for chunk in read_range(descriptor, start, end):
-        yield held
-        digest.update(held := chunk)
+        yield previous
+        digest.update(previous := chunk)
     written = file_versions.was_written(before, os.fstat(descriptor))
-    if written and _rewritten(descriptor, start, end, digest.hexdigest()):
+    if written and _was_rewritten(descriptor, start, end, digest.hexdigest()):
         raise EOFError
-    yield held
+    yield previous
 
 
-def _rewritten(descriptor: int, start: int, end: int, sha256: str) -> bool:
-    """False for a file that was only appended to, such as a log."""
+def _was_rewritten(descriptor: int, start: int, end: int, sha256: str) -> bool:
+    """Return whether the range's bytes changed. They have not if the file was only appended to."""
     digest = hashlib.sha256()
     with contextlib.suppress(EOFError):
         for chunk in read_range(descriptor, start, end):
@@ -117,27 +121,30 @@ def _rewritten(descriptor: int, start: int, end: int, sha256: str) -> bool:
 
 
 def contents(area: Area, files: Iterable[FileRange]) -> Chunks:
-    """For each file a line about it, its bytes, and a line with their checksum; or a line with an error."""
-    for wanted in files:
-        with contextlib.ExitStack() as held:
+    """Yield three things for each file: a line about it, its bytes, and a line with their checksum.
+
+    A file that cannot be opened gets one line with the error instead.
+    """
+    for requested in files:
+        with contextlib.ExitStack() as stack:
             try:
-                descriptor = held.enter_context(area.file(wanted.steps))
+                descriptor = stack.enter_context(area.file(requested.steps))
             except Refusal as refusal:
                 yield json_line({"error": refusal.status()})
                 continue
             before, digest = file_versions.before_reading(descriptor), hashlib.sha256()
             yield json_line(describe(before))
-            end = before.st_size if wanted.size is None else min(wanted.size, before.st_size)
-            for chunk in read_range(descriptor, wanted.offset, end):
+            end = before.st_size if requested.size is None else min(requested.size, before.st_size)
+            for chunk in read_range(descriptor, requested.offset, end):
                 digest.update(chunk)
                 yield chunk
             sha256, changed = digest.hexdigest(), file_versions.was_written(before, os.fstat(descriptor))
-            appended = changed and not _rewritten(descriptor, wanted.offset, end, sha256)
+            appended = changed and not _was_rewritten(descriptor, requested.offset, end, sha256)
             yield json_line({"sha256": sha256, "changed": changed, "appended": appended})
 
 
 def hash_file(descriptor: int, size: int) -> Generator[bytes, None, str]:
-    """Returns the checksum. Meanwhile it yields empty lines, so that no hop takes the answer for dead."""
+    """Return the checksum. Meanwhile yield empty lines, so that no load balancer times the answer out."""
     digest = hashlib.sha256()
     for chunk in read_range(descriptor, 0, size):
         digest.update(chunk)
@@ -146,13 +153,13 @@ def hash_file(descriptor: int, size: int) -> Generator[bytes, None, str]:
 
 
 def checksums(area: Area, files: Iterable[FileRange]) -> Chunks:
-    """A line for each file, which is `{}` for one that cannot be read, has another size or is changing."""
-    for wanted in files:
+    """Yield a line for each file. It is `{}` if the file is unreadable, has another size or is changing."""
+    for requested in files:
         heartbeat()
         answer = {}
-        with contextlib.suppress(Refusal, EOFError), area.file(wanted.steps) as descriptor:
+        with contextlib.suppress(Refusal, EOFError), area.file(requested.steps) as descriptor:
             status = file_versions.before_reading(descriptor)
-            if wanted.size in (None, status.st_size):
+            if requested.size in (None, status.st_size):
                 sha256 = yield from hash_file(descriptor, status.st_size)
                 if not file_versions.was_written(status, os.fstat(descriptor)):
                     answer = describe(status) | {"sha256": sha256}
@@ -160,7 +167,10 @@ def checksums(area: Area, files: Iterable[FileRange]) -> Chunks:
 
 
 def read_batch(chunks: Iterator[bytes]) -> bytes:
-    """About a chunk's worth, or what a second brings; empty at the end. A call costs a change of thread."""
+    """Join about CHUNK bytes, or what one second brings, and return b"" at the end.
+
+    Each call costs a switch of threads, so small chunks are not passed on one by one.
+    """
     parts, size, deadline = [], 0, time.monotonic() + _FLUSH_SECONDS
     for chunk in chunks:
         parts.append(chunk)

@@ -1,4 +1,4 @@
-"""Making, moving and removing. Blocking: run these on a disk thread."""
+"""Making, moving and removing files and folders. These block, so run them on a disk thread."""
 
 import contextlib
 import os
@@ -12,7 +12,7 @@ from paddle_proxy.storage.disk_threads import heartbeat
 
 
 def make_folder(area: Area, steps: Steps) -> bool:
-    """False if the folder was there already."""
+    """Make a folder and its parents. Return False if it already existed."""
     with area.translate_errors(steps):
         with contextlib.suppress(FileNotFoundError), area.folder(steps):
             return False
@@ -21,9 +21,9 @@ def make_folder(area: Area, steps: Steps) -> bool:
 
 
 def move(area: Area, source: Steps, target: Steps) -> None:
-    """As rename(2): a file replaces a file, and a folder replaces only an empty folder."""
-    _keep_top(area, source)
-    _keep_top(area, target)
+    """Move as rename(2) does: a file replaces a file, and a folder replaces only an empty folder."""
+    _refuse_top_folder(area, source)
+    _refuse_top_folder(area, target)
     if target[: len(source)] == source:
         raise area.refusal(409, source, "it cannot be moved onto or into itself")
     with area.translate_errors(source):
@@ -37,28 +37,28 @@ def move(area: Area, source: Steps, target: Steps) -> None:
 
 
 def remove(area: Area, steps: Steps, recursive: bool) -> None:
-    """A link is removed, never what it points at."""
-    _keep_top(area, steps)
+    """Remove a file or a folder. A symbolic link is removed itself, and never its target."""
+    _refuse_top_folder(area, steps)
     with area.translate_errors(steps), area.folder(steps[:-1]) as parent:
         if not stat.S_ISDIR(os.stat(steps[-1], dir_fd=parent, follow_symlinks=False).st_mode):
             os.unlink(steps[-1], dir_fd=parent)
             return
         if not recursive:
             raise area.refusal(409, steps, "it is a folder; add -r to remove it and all that it holds")
-        with area.folder(steps) as folder, contextlib.closing(file_trees.walk(folder)) as everything:
-            for found in everything:
+        with area.folder(steps) as folder, contextlib.closing(file_trees.walk(folder)) as walk:
+            for entry in walk:
                 heartbeat()
-                with area.translate_errors((*steps, *found.steps)), contextlib.suppress(FileNotFoundError):
-                    _remove_one(found)
+                with area.translate_errors((*steps, *entry.steps)), contextlib.suppress(FileNotFoundError):
+                    _remove_entry(entry)
         os.rmdir(steps[-1], dir_fd=parent)
 
 
 def remove_unchanged(area: Area, versions: Sequence[tuple[Steps, str]]) -> list[Steps]:
-    """Removes each path that still has its version, and each folder that is empty. Returns the others."""
+    """Remove each file that still has its version, and each empty folder. Return the other paths."""
     remover, kept = file_versions.Remover(), []
     for steps, version in versions:
         heartbeat()
-        _keep_top(area, steps)
+        _refuse_top_folder(area, steps)
         with (
             area.translate_errors(steps),
             contextlib.suppress(FileNotFoundError),
@@ -69,13 +69,13 @@ def remove_unchanged(area: Area, versions: Sequence[tuple[Steps, str]]) -> list[
     return kept
 
 
-def _remove_one(found: file_trees.Found) -> None:
+def _remove_entry(entry: file_trees.Found) -> None:
     try:
-        (os.rmdir if stat.S_ISDIR(found.status.st_mode) else os.unlink)(found.steps[-1], dir_fd=found.parent)
+        (os.rmdir if stat.S_ISDIR(entry.status.st_mode) else os.unlink)(entry.steps[-1], dir_fd=entry.parent)
     except OSError as error:
-        raise found.error or error from None
+        raise entry.error or error from None
 
 
-def _keep_top(area: Area, steps: Steps) -> None:
+def _refuse_top_folder(area: Area, steps: Steps) -> None:
     if not steps:
         raise area.refusal(409, steps, "the top folder itself cannot be moved, replaced or removed")

@@ -1,4 +1,7 @@
-"""Uploads. A file is written as a draft, checked, and only then renamed into its place. Blocking."""
+"""Uploads. A file is written as a draft, checked, and only then renamed into its place.
+
+Everything here blocks, so run it on a disk thread.
+"""
 
 import contextlib
 import errno
@@ -17,13 +20,13 @@ from paddle_proxy.storage.areas import Area
 from paddle_proxy.storage.disk_threads import heartbeat
 from paddle_proxy.storage.quota_meter import QuotaMeter
 
-# The reason of a refusal that starting the same upload again will cure.
+# A refusal has this reason if starting the same upload again will cure it.
 RESTART = "Restart"
 
 
 @dataclass(frozen=True)
 class BatchItem:
-    """A file that comes whole, a symbolic link to `link`, or with neither a folder."""
+    """One item of a batch: a whole file if `data` is set, a symbolic link if `link` is, or else a folder."""
 
     steps: Steps
     data: memoryview | None = None
@@ -34,11 +37,13 @@ class BatchItem:
 
 @dataclass(frozen=True)
 class Upload:
+    """A large file that arrives in chunks."""
+
     area: Area
     user: str
     steps: Steps
     size: int
-    # Whether the file may take the place of one that has its name.
+    # Whether the upload may replace a file of the same name.
     replace: bool = True
 
     @property
@@ -47,9 +52,9 @@ class Upload:
 
 
 def write_batch(meter: QuotaMeter, area: Area, items: Sequence[BatchItem]) -> None:
-    """Nothing is written unless every checksum holds and all of it fits."""
+    """Write the items. Nothing is written unless every checksum matches and the whole batch fits."""
     total = growth = 0
-    # Of a path that is named twice the last counts, so that the file it replaces is credited once.
+    # If a path is named twice, only the last counts, so that the file which it replaces is credited once.
     items = list({item.steps: item for item in items}.values())
     for item in items:
         heartbeat()
@@ -57,9 +62,9 @@ def write_batch(meter: QuotaMeter, area: Area, items: Sequence[BatchItem]) -> No
             raise area.refusal(422, item.steps, f"a link must be relative, and stay inside {area.shown}")
         if item.data is not None:
             if hashlib.sha256(item.data).hexdigest() != item.sha256:
-                raise _damaged(area, item.steps)
+                raise _checksum_refusal(area, item.steps)
             total += len(item.data)
-            growth += len(item.data) - _replaced(area, item.steps)
+            growth += len(item.data) - _replaced_size(area, item.steps)
     with (
         area.translate_errors(()),
         partial_uploads.folder(area) as parent,
@@ -76,38 +81,38 @@ def write_batch(meter: QuotaMeter, area: Area, items: Sequence[BatchItem]) -> No
                         file_operations.make_folder(area, item.steps)
                     continue
                 with area.translate_errors(item.steps), scratch(parent, 0) as (name, descriptor):
-                    _write(descriptor, item.data)
-                    _place(area, item.steps, parent, name, descriptor, item.executable)
+                    _write_all(descriptor, item.data)
+                    _move_into_place(area, item.steps, parent, name, descriptor, item.executable)
         finally:
             meter.add(area, growth)
 
 
 def begin(meter: QuotaMeter, upload: Upload) -> downloads.Chunks:
-    """Reserves room, and ends with a line that says what earlier tries have left."""
+    """Reserve room for an upload. The last line that is yielded says how much earlier attempts have sent."""
     area, name = upload.area, upload.draft
     if not upload.replace:
         with area.translate_errors(upload.steps), contextlib.suppress(FileNotFoundError):
             area.status(upload.steps)
             raise FileExistsError(errno.EEXIST, "")
-    growth = upload.size - _replaced(area, upload.steps)
-    with _opened(upload, create=True) as (parent, descriptor):
-        for other in partial_uploads.survey(parent):
+    growth = upload.size - _replaced_size(area, upload.steps)
+    with _open_draft(upload, create=True) as (parent, descriptor):
+        for other in partial_uploads.list_drafts(parent):
             if other.name != name and other.name.partition("-")[0] == name.partition("-")[0]:
                 partial_uploads.discard(parent, other.name)
-        held = os.fstat(descriptor).st_size
+        received = os.fstat(descriptor).st_size
         try:
-            meter.admit(area, parent, name, growth, upload.size - held)
+            meter.admit(area, parent, name, growth, upload.size - received)
         except Refusal:
             os.unlink(name, dir_fd=parent)
             raise
         os.utime(descriptor)
-        sha256 = yield from downloads.hash_file(descriptor, held)
-        answer = {"offset": held, "sha256": sha256, "version": _version(descriptor)}
+        sha256 = yield from downloads.hash_file(descriptor, received)
+        answer = {"offset": received, "sha256": sha256, "version": _version(descriptor)}
     yield downloads.json_line(answer)
 
 
 class UploadChunk:
-    """One stretch of a large file, with a checksum of its own."""
+    """One chunk of a large file, which has a checksum of its own."""
 
     def __init__(self, upload: Upload, parent: int, descriptor: int, offset: int) -> None:
         self._upload, self._parent, self._descriptor, self._offset = upload, parent, descriptor, offset
@@ -116,21 +121,21 @@ class UploadChunk:
     def write(self, chunks: Sequence[bytes]) -> None:
         data = b"".join(chunks)
         self._digest.update(data)
-        with self._dropping_on_error():
-            _write(self._descriptor, memoryview(data))
+        with self._delete_draft_on_error():
+            _write_all(self._descriptor, memoryview(data))
 
     def finish(self, meter: QuotaMeter, digest: bytes, executable: bool) -> str:
-        """Returns the version to name with the next piece, or nothing once the file is in its place."""
+        """Check the chunk. Return the version for the next chunk, or "" once the file is in its place."""
         upload = self._upload
-        with self._dropping_on_error():
+        with self._delete_draft_on_error():
             if digest != self._digest.digest():
                 os.ftruncate(self._descriptor, self._offset)
-                raise _damaged(upload.area, upload.steps)
+                raise _checksum_refusal(upload.area, upload.steps)
             _flush(self._descriptor)
             if os.fstat(self._descriptor).st_size < upload.size:
                 return _version(self._descriptor)
             meter.add(upload.area, upload.size)
-            _place(
+            _move_into_place(
                 upload.area,
                 upload.steps,
                 self._parent,
@@ -142,8 +147,8 @@ class UploadChunk:
         return ""
 
     @contextlib.contextmanager
-    def _dropping_on_error(self) -> Iterator[None]:
-        """A draft that filled the disk must not keep it full."""
+    def _delete_draft_on_error(self) -> Iterator[None]:
+        """Delete the draft after a disk error, so that it does not keep a full disk full."""
         with self._upload.area.translate_errors(self._upload.steps):
             try:
                 yield
@@ -154,10 +159,13 @@ class UploadChunk:
 
 @contextlib.contextmanager
 def open_chunk(upload: Upload, version: str, offset: int) -> Iterator[UploadChunk]:
-    """`version` proves that nobody else has written since the sender last looked. Offset 0 starts afresh."""
-    with _opened(upload) as (parent, descriptor):
+    """Open the draft to write a chunk at `offset`. An offset of 0 starts the file again.
+
+    `version` proves that nobody else has written to the draft since the sender last saw it.
+    """
+    with _open_draft(upload) as (parent, descriptor):
         if version != _version(descriptor) or offset not in (0, os.fstat(descriptor).st_size):
-            raise _contested(upload)
+            raise _conflict_refusal(upload)
         if not offset and os.fstat(descriptor).st_size:
             os.ftruncate(descriptor, 0)
         os.lseek(descriptor, offset, os.SEEK_SET)
@@ -165,18 +173,19 @@ def open_chunk(upload: Upload, version: str, offset: int) -> Iterator[UploadChun
 
 
 @contextlib.contextmanager
-def _opened(upload: Upload, *, create: bool = False) -> Iterator[tuple[int, int]]:
-    with upload.area.translate_errors(upload.steps), contextlib.ExitStack() as held:
-        parent = held.enter_context(partial_uploads.folder(upload.area))
+def _open_draft(upload: Upload, *, create: bool = False) -> Iterator[tuple[int, int]]:
+    with upload.area.translate_errors(upload.steps), contextlib.ExitStack() as stack:
+        parent = stack.enter_context(partial_uploads.folder(upload.area))
         try:
-            descriptor = held.enter_context(partial_uploads.locked(parent, upload.draft, create=create))
+            descriptor = stack.enter_context(partial_uploads.locked(parent, upload.draft, create=create))
         except (BlockingIOError, FileNotFoundError):
-            raise _contested(upload) from None
+            raise _conflict_refusal(upload) from None
         yield parent, descriptor
 
 
 @contextlib.contextmanager
 def scratch(parent: int, size: int) -> Iterator[tuple[str, int]]:
+    """Create a temporary draft that reserves `size` bytes, and yield its name and descriptor."""
     name = f"{secrets.token_hex(16)}-{size}"
     descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_CLOEXEC, 0o600, dir_fd=parent)
     try:
@@ -187,8 +196,8 @@ def scratch(parent: int, size: int) -> Iterator[tuple[str, int]]:
         os.close(descriptor)
 
 
-def _replaced(area: Area, steps: Steps) -> int:
-    """The size of the file that an upload here would replace."""
+def _replaced_size(area: Area, steps: Steps) -> int:
+    """Return the size of the file that an upload to this path would replace."""
     with area.translate_errors(steps), contextlib.suppress(FileNotFoundError):
         status = area.status(steps)
         if stat.S_ISDIR(status.st_mode):
@@ -197,7 +206,7 @@ def _replaced(area: Area, steps: Steps) -> int:
     return 0
 
 
-def _place(
+def _move_into_place(
     area: Area, steps: Steps, parent: int, name: str, descriptor: int, executable: bool, replace: bool = True
 ) -> None:
     os.fchmod(descriptor, 0o755 if executable else 0o644)
@@ -224,13 +233,16 @@ def _place_link(area: Area, steps: Steps, link: str) -> None:
             raise
 
 
-def _write(descriptor: int, data: memoryview) -> None:
+def _write_all(descriptor: int, data: memoryview) -> None:
     while data:
         data = data[os.write(descriptor, data) :]
 
 
 def _flush(descriptor: int) -> None:
-    """NFS sends what it has held back, and reports a full disk, at a close. Closing a copy keeps the lock."""
+    """Close a copy of the descriptor, since NFS sends its buffered data and reports a full disk at a close.
+
+    Closing only a copy keeps the lock.
+    """
     os.close(os.dup(descriptor))
 
 
@@ -239,9 +251,9 @@ def _version(descriptor: int) -> str:
     return f"{status.st_ino}.{status.st_size}.{status.st_mtime_ns}"
 
 
-def _damaged(area: Area, steps: Steps) -> Refusal:
+def _checksum_refusal(area: Area, steps: Steps) -> Refusal:
     return area.refusal(422, steps, "what arrived does not match its checksum, and was not stored", RESTART)
 
 
-def _contested(upload: Upload) -> Refusal:
+def _conflict_refusal(upload: Upload) -> Refusal:
     return upload.area.refusal(409, upload.steps, "another upload to this path got in between", RESTART)

@@ -1,4 +1,7 @@
-"""Copies a folder within a home, so that a job can run again without touching its first results. Blocking."""
+"""Copies a folder within a home, so that a job can run again without touching its first results.
+
+Copying blocks, so run it on a disk thread.
+"""
 
 import contextlib
 import os
@@ -14,7 +17,7 @@ from paddle_proxy.storage.quota_meter import QuotaMeter
 
 
 def copy_folder(meter: QuotaMeter, area: Area, source: Steps, target: Steps) -> None:
-    """`target` must be new. It is removed again unless all was copied. Special files are left out."""
+    """Copy `source` to the new folder `target`, leaving out special files. A failure removes `target`."""
     if target[: len(source)] == source:
         raise area.refusal(409, source, "it cannot be copied onto or into itself")
     with area.translate_errors(source), area.folder(source) as folder:
@@ -28,28 +31,28 @@ def copy_folder(meter: QuotaMeter, area: Area, source: Steps, target: Steps) -> 
         with area.folder(target[:-1], create=True) as parent:
             os.mkdir(target[-1], 0o755, dir_fd=parent)
             try:
-                with area.folder(target) as made:
-                    homes.inherit_owner(made, parent)
-                _fill(area, source, target)
+                with area.folder(target) as created:
+                    homes.inherit_owner(created, parent)
+                _copy_contents(area, source, target)
             except BaseException:
                 shutil.rmtree(target[-1], ignore_errors=True, dir_fd=parent)
                 raise
         meter.add(area, size)
 
 
-def _fill(area: Area, source: Steps, target: Steps) -> None:
+def _copy_contents(area: Area, source: Steps, target: Steps) -> None:
     old, new = ("/".join((area.shown, *steps, "")) for steps in (source, target))
-    with area.folder(source) as folder, contextlib.closing(file_trees.walk(folder)) as everything:
-        for found in everything:
+    with area.folder(source) as folder, contextlib.closing(file_trees.walk(folder)) as walk:
+        for entry in walk:
             heartbeat()
-            steps, mode, name = (*source, *found.steps), found.status.st_mode, found.steps[-1]
-            inside = found.steps if stat.S_ISDIR(mode) else found.steps[:-1]
+            steps, mode, name = (*source, *entry.steps), entry.status.st_mode, entry.steps[-1]
+            inside = entry.steps if stat.S_ISDIR(mode) else entry.steps[:-1]
             with area.translate_errors(steps), area.folder((*target, *inside), create=True) as parent:
-                if found.error:
-                    raise found.error
+                if entry.error:
+                    raise entry.error
                 if stat.S_ISLNK(mode):
                     # A link into the old folder would let the new run write there.
-                    link = os.readlink(name, dir_fd=found.parent)
+                    link = os.readlink(name, dir_fd=entry.parent)
                     os.symlink(
                         new + link[len(old) :] if f"{link}/".startswith(old) else link, name, dir_fd=parent
                     )

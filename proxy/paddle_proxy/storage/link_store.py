@@ -1,4 +1,4 @@
-"""Published links: one Secret for each namespace, which holds the hash of each link's key."""
+"""The store of published links. Each namespace has one Secret, which holds the hash of each link's key."""
 
 import base64
 import json
@@ -21,7 +21,10 @@ MAX_SECONDS = 90 * 86_400
 
 @dataclass(frozen=True)
 class Link:
-    """The two ids are of accounts, so that a later holder of either name inherits nothing."""
+    """A published link.
+
+    `home_id` and `maker_id` are account IDs, so a later holder of a name inherits nothing.
+    """
 
     sha256: str
     path: str
@@ -42,7 +45,7 @@ def encode(links: list[Link]) -> dict[str, str]:
 
 
 def decode(secret: Object) -> list[Link]:
-    """Raises ValueError for a record that this release cannot read."""
+    """Read the links from their Secret. Raise ValueError for a record that this release cannot read."""
     try:
         record = json.loads(base64.b64decode(secret["data"]["links.json"]))
         links = [Link(**link) for link in record["links"]] if record["format"] == FORMAT else None

@@ -1,4 +1,4 @@
-"""How much each home holds, and whether more fits. Blocking: run these on a disk thread."""
+"""Measures each home against its storage quota. Measuring blocks, so run it on a disk thread."""
 
 import contextlib
 import os
@@ -14,9 +14,9 @@ from paddle_proxy.storage import partial_uploads
 from paddle_proxy.storage.areas import Area
 from paddle_proxy.storage.disk_threads import heartbeat
 
-# A count is trusted for this long, or for ten times what it took, so that counting is never most of the work.
+# A count is reused for this long, or for ten times what it took, so that counting is never most of the work.
 _TRUSTED_SECONDS = 5
-# A draft that has waited so long for its next piece gives way to an upload that needs its room.
+# A draft that has waited this long for its next chunk is deleted when another upload needs its room.
 _ABANDONED_SECONDS = 60
 
 
@@ -32,7 +32,8 @@ class QuotaMeter:
         self._counts: dict[tuple[str, str], _Count] = {}
 
     def used(self, area: Area, *, fresh: bool = True) -> int:
-        with self._count(area) as count:
+        """Return the bytes that the area holds. Unless `fresh` is set, a recent count is reused."""
+        with self._lock_count(area) as count:
             if fresh or count.trusted_until < time.monotonic():
                 started = time.monotonic()
                 with area.translate_errors(()), area.folder(()) as top:
@@ -42,21 +43,30 @@ class QuotaMeter:
             return count.used
 
     def add(self, area: Area, size: int) -> None:
-        """Nothing is ever taken off: a count that is too high is made anew before it refuses anyone."""
-        with self._count(area) as count:
+        """Add to the cached count.
+
+        Nothing is ever subtracted, because a count that is too high is measured again before it refuses
+        anyone.
+        """
+        with self._lock_count(area) as count:
             count.used += max(size, 0)
 
-    def admit(self, area: Area, parent: int, own: str, growth: int, to_write: int) -> None:
-        """Refuses unless the home may grow by `growth`. `own` is the caller's draft, in `parent`."""
-        if not self._fits(area, parent, own, growth):
-            others = [draft for draft in partial_uploads.survey(parent) if draft.name != own]
+    def admit(self, area: Area, parent: int, own_draft: str, growth: int, to_write: int) -> None:
+        """Refuse unless the area may grow by `growth` bytes, and the disk has `to_write` bytes free.
+
+        `parent` is the folder of the area's drafts, and `own_draft` is the caller's draft in it.
+        """
+        if not self._fits(area, parent, own_draft, growth):
+            others = [draft for draft in partial_uploads.list_drafts(parent) if draft.name != own_draft]
             used = self.used(area)
             if area.allowed is None or used + growth <= area.allowed:
                 for draft in sorted(others, key=lambda draft: -draft.idle_seconds):
-                    if draft.idle_seconds > _ABANDONED_SECONDS and not self._fits(area, parent, own, growth):
+                    if draft.idle_seconds > _ABANDONED_SECONDS and not self._fits(
+                        area, parent, own_draft, growth
+                    ):
                         partial_uploads.discard(parent, draft.name)
-            if not self._fits(area, parent, own, growth):
-                raise _too_much(area, used, growth, others)
+            if not self._fits(area, parent, own_draft, growth):
+                raise _quota_refusal(area, used, growth, others)
         disk = os.fstatvfs(parent)
         if disk.f_blocks and to_write > (free := disk.f_bavail * disk.f_frsize):
             raise Refusal(
@@ -65,8 +75,8 @@ class QuotaMeter:
                 f" and {show_size(free)} are free; tell an admin",
             )
 
-    def _fits(self, area: Area, parent: int, own: str, growth: int) -> bool:
-        others = [draft.size for draft in partial_uploads.survey(parent) if draft.name != own]
+    def _fits(self, area: Area, parent: int, own_draft: str, growth: int) -> bool:
+        others = [draft.size for draft in partial_uploads.list_drafts(parent) if draft.name != own_draft]
         if len(others) >= partial_uploads.MAX_DRAFTS:
             return False
         if area.allowed is None or growth <= 0:
@@ -74,7 +84,7 @@ class QuotaMeter:
         return sum(others) + self.used(area, fresh=False) + growth <= area.allowed
 
     @contextlib.contextmanager
-    def _count(self, area: Area) -> Iterator[_Count]:
+    def _lock_count(self, area: Area) -> Iterator[_Count]:
         count = self._counts.setdefault((area.name, area.id), _Count())
         while not count.lock.acquire(timeout=1):
             heartbeat()
@@ -84,7 +94,7 @@ class QuotaMeter:
             count.lock.release()
 
 
-def _too_much(area: Area, used: int, growth: int, others: list[partial_uploads.Draft]) -> Refusal:
+def _quota_refusal(area: Area, used: int, growth: int, others: list[partial_uploads.Draft]) -> Refusal:
     if area.allowed is None or len(others) >= partial_uploads.MAX_DRAFTS:
         return Refusal(
             429, f"{partial_uploads.MAX_DRAFTS} uploads are unfinished here; try again in a minute"

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import socket
 import ssl
 
@@ -18,6 +19,9 @@ OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}"
 HALF = b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\n{}"
 # In a script: close without a word, or say nothing and stay.
 CLOSE, SILENCE = None, b""
+# An answer that ends in this is followed by a close.
+HANG_UP = b"<hang up>"
+CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n"
 
 
 class Fixed:
@@ -41,7 +45,9 @@ async def scripted(*answers, prefix=""):
                 seen.append((number, (await reader.readuntil(b"\r\n\r\n")).decode()))
                 if (answer := script.pop(0)) is CLOSE:
                     return
-                writer.write(answer)
+                writer.write(answer.removesuffix(HANG_UP))
+                if answer.endswith(HANG_UP):
+                    return
 
     async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
         async with Api(
@@ -58,10 +64,8 @@ def connections(seen):
 
 async def test_calls_in_a_row_use_one_connection_and_the_servers_prefix():
     async with scripted(OK, b"HTTP/1.1 100 Continue\r\n\r\n" + OK, prefix="/k8s/c-1/") as (client, seen):
-        assert [await client.call(method, "/api", query={"a": "b c"}) for method in ("GET", "POST")] == [
-            {},
-            {},
-        ]
+        for method in ("GET", "POST"):
+            assert await client.call(method, "/api", query={"a": "b c"}) == {}
     assert connections(seen) == [1, 1]
     assert seen[0][1].startswith("GET /k8s/c-1/api?a=b+c HTTP/1.1\r\nHost: 127.0.0.1:")
     assert "\r\nContent-Length: 0\r\n" in seen[1][1]
@@ -139,14 +143,63 @@ async def test_nothing_can_end_a_line_of_the_request(path, value):
     assert not seen
 
 
+@pytest.mark.parametrize(
+    "answer",
+    [b"HTTP/1.1 200 OK\r\n\r\n{}" + HANG_UP, CHUNKED + b"0\r\nWarning: a trailer\r\n\r\n"],
+    ids=["ended by a close", "chunked"],
+)
+async def test_a_body_with_no_stated_length_is_read_whole(answer):
+    async with scripted(answer) as (client, _), client.open("GET", "/") as reply:
+        assert (await reply.read(), reply.headers.get("Warning")) == (b"{}", None)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [HALF + HANG_UP, CHUNKED + HANG_UP, CHUNKED + b"nonsense\r\n", b"HTTP/1.1 200 OK\r\nA: " + b"x" * 2**21],
+    ids=["short body", "no last chunk", "bad chunk", "endless head"],
+)
+async def test_a_reply_that_is_cut_short_or_broken_is_an_error(answer):
+    async with scripted(answer) as (client, _):
+        with pytest.raises(UnreachableError):
+            await client.call("GET", "/")
+
+
+@pytest.mark.parametrize("fault", [None, "unknown CA", "another name"])
+async def test_the_servers_certificate_is_checked_before_anything_is_sent(tmp_path, fault):
+    authority, serving = make_server_tls(tmp_path)
+    requests = []
+
+    async def serve(reader, writer):
+        with contextlib.closing(writer):
+            requests.append(await reader.readuntil(b"\r\n\r\n"))
+            writer.write(OK)
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0, ssl=serving) as server:
+        credentials = Fixed(f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+        if fault != "unknown CA":
+            credentials.access.tls.load_verify_locations(cadata=authority.certificate)
+        if fault == "another name":
+            credentials.access = dataclasses.replace(credentials.access, server_name="other.invalid")
+        refused = pytest.raises(UnreachableError, match="SSLCertVerificationError")
+        async with Api(credentials, "test") as client:
+            with refused if fault else contextlib.nullcontext():
+                await client.call("GET", "/")
+    assert len(requests) == (0 if fault else 1)
+
+
+def make_server_tls(folder):
+    authority = pki.new_authority("test")
+    pair = pki.issue(authority, Subject("server", server=True))
+    (folder / "pair").write_text(pair.certificate + pair.key)
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(folder / "pair")
+    return authority, context
+
+
 @pytest.mark.parametrize("polite", [True, False], ids=["close_notify", "no close_notify"])
 @pytest.mark.parametrize("lines", [6_000, 7_000, 9_000, 12_000, 20_000])
 def test_a_slow_reader_gets_all_that_the_server_sent_before_it_closed(tmp_path, polite, lines):
-    authority = pki.new_authority("test")
-    pair = pki.issue(authority, Subject("server", server=True))
-    (tmp_path / "pair").write_text(pair.certificate + pair.key)
-    serving = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    serving.load_cert_chain(tmp_path / "pair")
+    authority, serving = make_server_tls(tmp_path)
     line = b"x" * 99 + b"\n"
 
     def serve(listener):

@@ -30,7 +30,7 @@ async def test_the_loop_runs_while_an_edit_compiles_and_a_later_edit_wins(monkey
     monkeypatch.setattr(rules, "parse", parse)
     store = policy_store.PolicyStore(None, on_change)
     store.informer.synced.set()
-    following = asyncio.create_task(store._follow())
+    following = asyncio.create_task(store._follow_edits())
     store.informer.offer(live(1, "p, first, *, pods, get, allow"))
     await began.wait()
     store.informer.offer(live(2, "p, second, *, pods, get, allow"))

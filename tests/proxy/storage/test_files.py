@@ -13,8 +13,7 @@ import time
 import pytest
 
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.storage import disk_threads
-from paddle_proxy.storage import partial_uploads as stored_drafts
+from paddle_proxy.storage import disk_threads, partial_uploads
 from tests.support import policies
 from tests.support.storage import BYTES, MIB, contents, drafts, home, plant, put, replica, route, via
 from tests.support.waiting import eventually
@@ -151,7 +150,7 @@ def test_an_unfinished_upload_holds_its_room_on_every_replica_until_it_is_abando
 def test_old_drafts_expire_and_recent_ones_stay(tmp_path):
     plant(tmp_path / "uploads/alice", {"old-5": b"x", "new-5": b"x"})
     os.utime(tmp_path / "uploads/alice/old-5", (0, time.time() - 86_500))
-    stored_drafts.expire(tmp_path)
+    partial_uploads.expire(tmp_path)
     assert list(contents(tmp_path)) == ["uploads/alice/new-5"]
 
 
@@ -198,17 +197,32 @@ def test_a_hung_disk_leaves_the_kubernetes_paths_and_shutdown_alone(sandbox, use
 
 async def test_a_disk_thread_gives_up_on_a_silent_disk_but_not_on_long_work():
     def long_work():
-        for _ in range(100):
+        for _ in range(30):
             disk_threads.heartbeat()
             threading.Event().wait(0.02)
         return "done"
 
     answered = threading.Event()
-    with disk_threads.DiskThreads(patience=1).open("alice") as disk:
+    with disk_threads.DiskThreads(timeout=0.3).open("alice") as disk:
         assert await disk.run(long_work) == "done"
         with pytest.raises(Refusal, match="does not answer"):
             await asyncio.wait_for(disk.run(answered.wait), 10)
     answered.set()
+
+
+async def test_work_whose_request_has_ended_stops_at_its_next_heartbeat():
+    started, abandoned = threading.Event(), threading.Event()
+
+    def work():
+        started.set()
+        abandoned.wait(10)
+        disk_threads.heartbeat()
+
+    with disk_threads.DiskThreads().open("alice") as disk:
+        outcome = disk.start(work)
+        assert started.wait(10)
+    abandoned.set()
+    assert isinstance(outcome.exception(10), disk_threads.AbandonedError)
 
 
 @pytest.mark.parametrize("taken", ["before", "meanwhile"])

@@ -5,7 +5,7 @@ import logging
 
 import pytest
 
-from paddle_core.kube import log_format
+from paddle_core.kube import server_process
 
 FORGED = "job\n2026-01-01 INFO ready\r\x1b[2J\u2028\x85\udcff训练"
 
@@ -15,13 +15,13 @@ def record():
     return logging.LogRecord("a", logging.ERROR, "", 0, "bad %s", (FORGED,), (ValueError, fault, None))
 
 
-@pytest.mark.parametrize("form", log_format.FORMATS)
+@pytest.mark.parametrize("form", server_process.LOG_FORMATS)
 def test_no_text_or_traceback_breaks_a_line(form):
-    line = log_format.FORMATS[form]().format(record())
+    line = server_process.LOG_FORMATS[form]().format(record())
     assert line.isprintable()
     assert "ValueError" in line
 
 
 def test_json_gives_the_text_back_as_it_was():
-    fields = json.loads(log_format.Json().format(record()))
+    fields = json.loads(server_process.JsonFormatter().format(record()))
     assert (fields["level"], fields["logger"], fields["message"]) == ("error", "a", f"bad {FORGED}")
