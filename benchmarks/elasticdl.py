@@ -12,6 +12,7 @@ from pathlib import Path
 import click
 
 from paddle_core import homes, names
+from paddle_core.job_status import Phase
 from paddle_sandbox.clusters import Cluster, output
 from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.sandboxes import Sandbox
@@ -73,7 +74,10 @@ def run_both_jobs(cluster: Cluster, label: str, min_trainers: int, shards: int, 
         output(cluster.kubectl("alice", "create", "-f", str(path)))
     for name in jobs:
         while (status := _status(cluster, name)).get("phase") != "Succeeded":
-            if status.get("phase") in names.FINISHED or time.time() > began + 120 + shards * SHARD_SECONDS:
+            if (
+                Phase(status.get("phase", "")).is_finished
+                or time.time() > began + 120 + shards * SHARD_SECONDS
+            ):
                 raise click.ClickException(f"{name} did not succeed: {status.get('message')}")
             time.sleep(0.25)
     seconds, spans = time.time() - began, []
