@@ -12,36 +12,36 @@ from timing import benches, chart, command_rows, controller_row, figures, reques
 
 from paddle_sandbox.errors import SandboxError
 
-# These share one sandbox. `create` leaves thousands of jobs behind, so it comes last.
-SHARING = {
+# These rows share one sandbox. `create` leaves thousands of jobs behind, so it comes last.
+SHARED_SANDBOX_ROWS = {
     "get": request_rows.get,
     "throughput": request_rows.throughput,
     "polling": request_rows.polling,
     "kubectl": command_rows.kubectl,
     "paddlectl": command_rows.paddlectl,
-    "cp": command_rows.copying,
+    "cp": command_rows.cp,
     "watches": scale_rows.watches,
     "create": request_rows.create,
 }
-ALONE = {"accounts": scale_rows.accounts, "controller": controller_row.controller}
+OWN_SANDBOX_ROWS = {"accounts": scale_rows.accounts, "controller": controller_row.controller}
 TOOLS = dict.fromkeys(("get", "throughput", "polling", "create", "accounts"), ("wrk",)) | {
     "cp": ("nginx", "curl")
 }
 
 
 def measure(rows: tuple[str, ...], effort: wrk_load.Effort) -> Iterator[figures.Figure]:
-    if sharing := [row for name, row in SHARING.items() if name in rows]:
-        with benches.fresh() as bench:
+    if shared_rows := [row for name, row in SHARED_SANDBOX_ROWS.items() if name in rows]:
+        with benches.start_bench() as bench:
             bench.add_jobs("alice")
-            for row in sharing:
+            for row in shared_rows:
                 yield from row(bench, effort)
-    for name, alone in ALONE.items():
+    for name, row in OWN_SANDBOX_ROWS.items():
         if name in rows:
-            yield from alone(effort)
+            yield from row(effort)
 
 
 @click.command()
-@click.argument("rows", nargs=-1, type=click.Choice([*SHARING, *ALONE]))
+@click.argument("rows", nargs=-1, type=click.Choice([*SHARED_SANDBOX_ROWS, *OWN_SANDBOX_ROWS]))
 @click.option(
     "--rounds", type=click.IntRange(1, 25), default=9, show_default=True, help="Turns for each server."
 )
@@ -50,25 +50,25 @@ def measure(rows: tuple[str, ...], effort: wrk_load.Effort) -> Iterator[figures.
 )
 @click.option("--svg", type=click.Path(dir_okay=False, path_type=Path), help="Where to write the plot.")
 def main(rows: tuple[str, ...], rounds: int, seconds: int, svg: Path | None) -> None:
-    """Runs the rows that are named, or all of them."""
-    rows = rows or (*SHARING, *ALONE)
+    """Run the named rows, or all of them."""
+    rows = rows or (*SHARED_SANDBOX_ROWS, *OWN_SANDBOX_ROWS)
     for row in rows:
         for name in TOOLS.get(row, ()):
-            wrk_load.tool(name)
-    click.echo(f"TLS, authentication, policy and audit are on. Raised: {' '.join(benches.RAISED)}\n")
+            wrk_load.find_tool(name)
+    click.echo(f"TLS, authentication, policy and audit are on. Raised: {' '.join(benches.RAISED_LIMITS)}\n")
     click.echo(figures.HEAD)
-    found = []
+    results = []
     try:
         with contextlib.closing(measure(rows, wrk_load.Effort(rounds, seconds))) as measured:
             for figure in measured:
                 click.echo(figure.line())
-                found.append(figure)
+                results.append(figure)
     except SandboxError as error:
         raise click.ClickException(str(error)) from None
     finally:
-        click.echo("".join(f"\n- {one.work}: {one.note}" for one in found if one.note))
+        click.echo("".join(f"\n- {figure.work}: {figure.note}" for figure in results if figure.note))
     if svg:
-        chart.plot(svg, found)
+        chart.plot(svg, results)
 
 
 if __name__ == "__main__":

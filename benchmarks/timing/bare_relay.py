@@ -1,6 +1,6 @@
-"""The floor: aiohttp and uvloop relaying over TLS as the tenant, with no check and no audit.
+"""The cheapest possible relay: aiohttp and uvloop over TLS as the tenant, with no check and no audit.
 
-Run as `bare_relay.py SECRETS_FOLDER PORT`.
+Run it as `bare_relay.py SECRETS_FOLDER PORT`.
 """
 
 import asyncio

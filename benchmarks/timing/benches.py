@@ -1,4 +1,4 @@
-"""A sandbox made ready for measuring, and the servers that stand beside its proxy."""
+"""A sandbox that is prepared for measuring, and the reference servers that run beside its proxy."""
 
 import asyncio
 import contextlib
@@ -26,9 +26,10 @@ from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.sandboxes import Sandbox
 
 JOBS = 50
-# One user at one address stands in for a crowd. These are all that differs from a default proxy.
-RAISED = ("--rate=1000000", "--max-streams=4000", "--max-connections=4000")
-# The scheduler's own 50 calls a second would be all that the controller's row measured.
+# One user at one address stands in for a crowd, so these limits are raised. The proxy is otherwise as
+# shipped.
+RAISED_LIMITS = ("--rate=1000000", "--max-streams=4000", "--max-connections=4000")
+# At kube-scheduler's default of 50 calls a second, the controller's row would measure only that limit.
 _SCHEDULER = ("--kube-api-qps=1000", "--kube-api-burst=1000")
 _QUOTA = {"jobs": 100_000, "pods": 10_000, "cpu": 10_000, "memory": "100Ti"}
 
@@ -39,7 +40,7 @@ def job(name: str, trainers: int = 2) -> Object:
     return {"apiVersion": names.API_VERSION, "kind": names.KIND, "metadata": {"name": name}, "spec": spec}
 
 
-def until(what: str, condition: Callable[[], object], seconds: float = 90) -> None:
+def wait_until(what: str, condition: Callable[[], object], seconds: float = 90) -> None:
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:
@@ -66,35 +67,35 @@ class Bench:
         return Api(Credentials(self.folder.kubeconfig("cluster")), "speed")
 
     def create(self, items: Iterable[tuple[str, Object]]) -> None:
-        """Posts each object to its path, straight to the API server."""
+        """Post each object to its path, straight to the API server."""
 
-        async def post(api: Api, rest: Iterator[tuple[str, Object]]) -> None:
-            for path, item in rest:
+        async def post(api: Api, remaining: Iterator[tuple[str, Object]]) -> None:
+            for path, item in remaining:
                 await api.call("POST", path, item)
 
-        async def post_all(rest: Iterator[tuple[str, Object]]) -> None:
+        async def post_all(remaining: Iterator[tuple[str, Object]]) -> None:
             async with self.api() as api:
-                await asyncio.gather(*(post(api, rest) for _ in range(16)))
+                await asyncio.gather(*(post(api, remaining) for _ in range(16)))
 
         asyncio.run(post_all(iter(items)))
 
     def add_jobs(self, *namespaces: str) -> None:
-        """Then stops the controller, whose work on new jobs and accounts would compete for the cores."""
-        self.create((names.jobs_path(one), job(f"job-{n}")) for one in namespaces for n in range(JOBS))
-        until(
+        """Add jobs, then stop the controller, whose work would compete for the cores."""
+        self.create((names.jobs_path(name), job(f"job-{n}")) for name in namespaces for n in range(JOBS))
+        wait_until(
             "the jobs' statuses",
-            lambda: all("status" in one for one in self.read(names.jobs_path())["items"]),
+            lambda: all("status" in item for item in self.read(names.jobs_path())["items"]),
         )
         self.sandbox.stop("controller")
 
     def add_accounts(self, prefix: str, count: int) -> list[str]:
-        """Their tokens. They get no namespaces of their own."""
+        """Add accounts that have no namespaces, and return their tokens."""
         minted = {f"{prefix}-{n}": tokens.mint(f"{prefix}-{n}", tokens.DAY, "speed") for n in range(count)}
-        made = (
+        records = (
             accounts.Account(name, uuid.uuid4().hex, "user", int(time.time()), tokens=(token,))
             for name, (_, token) in minted.items()
         )
-        self.create((accounts.PATH, accounts.to_secret(account)) for account in made)
+        self.create((accounts.PATH, accounts.to_secret(account)) for account in records)
         return [text for text, _ in minted.values()]
 
     def read(self, path: str) -> Object:
@@ -108,22 +109,24 @@ class Bench:
         def raised() -> bool:
             quotas = self.read("/api/v1/resourcequotas")["items"]
             return all(
-                one["status"]["hard"].get("pods") == "10k" for one in quotas if "pods" in one["spec"]["hard"]
+                quota["status"]["hard"].get("pods") == "10k"
+                for quota in quotas
+                if "pods" in quota["spec"]["hard"]
             )
 
-        until("the quotas", raised)
+        wait_until("the quotas", raised)
 
     def put_policy(self, lines: Sequence[str]) -> None:
-        """The shipped policy, and then these lines."""
+        """Put the shipped policy in force, with these lines after it."""
         self._put(
             {"policy.csv": "\n".join([shipped_files()["policy.csv"], "g, admin, role:admin, *", *lines])}
         )
 
-    def _put(self, sent: dict[str, str]) -> None:
-        """From this process, since starting a kubectl would take a core from what is being measured."""
+    def _put(self, files: dict[str, str]) -> None:
+        """Send the files from this process, since starting a command would disturb the measurement."""
         request = urllib.request.Request(
             f"{self.url('proxy')}/paddle/v1/policy",
-            json.dumps({"files": sent, "force": True}).encode(),
+            json.dumps({"files": files, "force": True}).encode(),
             {"Authorization": f"Bearer {self.token('admin')}", "Content-Type": "application/json"},
             method="PUT",
         )
@@ -135,7 +138,7 @@ class Bench:
             reply.read()
 
     def direct_token(self) -> str:
-        """wrk shows no client certificate, so it goes straight there as a ServiceAccount with every right."""
+        """Return an all-powerful ServiceAccount's token, since wrk cannot show a client certificate."""
         name = f"speed-{uuid.uuid4().hex[:8]}"
         binding = ("--clusterrole=cluster-admin", f"--serviceaccount=default:{name}")
         output(self.cluster.kubectl("cluster", "create", "serviceaccount", name, "-n", "default"))
@@ -143,8 +146,8 @@ class Bench:
         return output(self.cluster.kubectl("cluster", "create", "token", name, "-n", "default")).strip()
 
     @contextlib.contextmanager
-    def beside(self, name: str, command: Sequence[str], port: int) -> Iterator[int]:
-        """Runs a server, and gives its pid once it listens."""
+    def run_server(self, name: str, command: Sequence[str], port: int) -> Iterator[int]:
+        """Run a server, and yield its pid once it listens."""
         log = self.folder.log(name)
         with processes.spawn(processes.tied_to_parent(command), log) as process:
 
@@ -155,15 +158,15 @@ class Bench:
                     return probe.connect_ex(("127.0.0.1", port)) == 0
 
             try:
-                until(name, listens)
+                wait_until(name, listens)
                 yield process.pid
             finally:
                 process.kill()
 
 
 @contextlib.contextmanager
-def fresh() -> Iterator[Bench]:
-    arguments = {"proxy": RAISED, "kube-scheduler": _SCHEDULER}
+def start_bench() -> Iterator[Bench]:
+    arguments = {"proxy": RAISED_LIMITS, "kube-scheduler": _SCHEDULER}
     with (
         tempfile.TemporaryDirectory() as root,
         Sandbox(Path(root), nodes=NodeSettings(count=0), arguments=arguments) as sandbox,

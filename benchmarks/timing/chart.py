@@ -1,4 +1,4 @@
-"""One bar for each figure, against its target."""
+"""Plots one bar for each figure, against its target."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,9 +13,9 @@ def plot(path: Path, figures: Sequence[Figure]) -> None:
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "speed", "font.size": 9})
     canvas = matplotlib.figure.Figure(figsize=(7, 0.8 + 0.24 * len(figures)), layout="constrained")
     axes = canvas.subplots()
-    colours = ["#2a6fb0" if one.headroom >= 1 else "#d1651a" for one in figures]
-    labels = [one.work.replace("`", "") for one in figures]
-    axes.barh(labels, [one.headroom - 1 for one in figures], left=1, height=0.6, color=colours)
+    colours = ["#2a6fb0" if figure.headroom >= 1 else "#d1651a" for figure in figures]
+    labels = [figure.work.replace("`", "") for figure in figures]
+    axes.barh(labels, [figure.headroom - 1 for figure in figures], left=1, height=0.6, color=colours)
     axes.set_xscale("log", base=2)
     ticks = (0.125, 0.25, 0.5, 1, 2, 4, 8)
     axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])

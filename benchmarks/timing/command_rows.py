@@ -17,9 +17,9 @@ from paddle_sandbox import ports, processes
 from timing import benches
 from timing.benches import Bench
 from timing.figures import Figure
-from timing.wrk_load import Effort, tool
+from timing.wrk_load import Effort, find_tool
 
-# Given the round's number, it prepares for a command and returns it.
+# Prepares for a command and returns it, given the round's number.
 Command = Callable[[int], Sequence[str | Path]]
 
 _MEGABYTES = 1000
@@ -39,20 +39,22 @@ http {{
 """
 
 
-def _in_turns(bench: Bench, commands: Sequence[Command], rounds: int, uncounted: int = 1) -> list[float]:
-    """The median seconds of each."""
+def _time_interleaved(
+    bench: Bench, commands: Sequence[Command], rounds: int, warm_ups: int = 1
+) -> list[float]:
+    """Return the median seconds of each command."""
     # An installed package has its bytecode. A checkout may not, and may be told never to write any.
     environment = processes.environment() | {"PYTHONPYCACHEPREFIX": str(bench.folder.root / "bytecode")}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
     times: dict[Command, list[float]] = {command: [] for command in commands}
-    for number in range(uncounted + rounds):
+    for number in range(warm_ups + rounds):
         for command in reversed(commands) if number % 2 else commands:
-            words, began = command(number), time.perf_counter()
+            words, started = command(number), time.perf_counter()
             done = subprocess.run(words, capture_output=True, text=True, env=environment, check=False)
-            times[command].append(time.perf_counter() - began)
+            times[command].append(time.perf_counter() - started)
             if done.returncode:
                 raise click.ClickException(f"{' '.join(map(str, words))} failed: {done.stderr}")
-    return [statistics.median(taken[uncounted:]) for taken in times.values()]
+    return [statistics.median(samples[warm_ups:]) for samples in times.values()]
 
 
 def _paddlectl(bench: Bench, *arguments: str | Path) -> list[str | Path]:
@@ -65,10 +67,10 @@ def kubectl(bench: Bench, effort: Effort) -> Iterator[Figure]:
         shutil.rmtree(bench.folder.root / "cache" / person, ignore_errors=True)
         return bench.cluster.kubectl(person, *arguments)
 
-    def getting(person: str) -> Command:
+    def get_command(person: str) -> Command:
         return lambda _: cold(person, "get", "tj", "--namespace=alice")
 
-    def applying(person: str) -> Command:
+    def apply_command(person: str) -> Command:
         def command(number: int) -> list[str]:
             (file := bench.folder.root / "job.json").write_text(
                 json.dumps(benches.job(f"by-{person}-{number}"))
@@ -78,10 +80,10 @@ def kubectl(bench: Bench, effort: Effort) -> Iterator[Figure]:
         return command
 
     for work, commands in (
-        ("`kubectl get tj`, cold cache", (getting("alice"), getting("cluster"))),
-        ("`kubectl apply`, cold cache", (applying("bob"), applying("cluster"))),
+        ("`kubectl get tj`, cold cache", (get_command("alice"), get_command("cluster"))),
+        ("`kubectl apply`, cold cache", (apply_command("bob"), apply_command("cluster"))),
     ):
-        ours, direct = _in_turns(bench, commands, effort.rounds * 5)
+        ours, direct = _time_interleaved(bench, commands, effort.rounds * 5)
         yield Figure(work, "ms", ours * 1000, direct * 1000, "API server", 1)
 
 
@@ -91,12 +93,14 @@ def paddlectl(bench: Bench, effort: Effort) -> Iterator[Figure]:
         lambda _: bench.cluster.kubectl("alice", "get", "tj"),
         lambda _: [sys.executable, "-c", "import click, http.client, json, ssl, yaml"],
     ]
-    ours, theirs, floor = (seconds * 1000 for seconds in _in_turns(bench, commands, effort.rounds * 5))
+    ours, theirs, floor = (
+        seconds * 1000 for seconds in _time_interleaved(bench, commands, effort.rounds * 5)
+    )
     note = f"Python importing click, PyYAML and HTTPS alone, {floor:.0f} ms"
     yield Figure("`paddlectl get jobs`", "ms", ours, theirs, "`kubectl get tj`", 2, note=note)
 
 
-def copying(bench: Bench, effort: Effort) -> Iterator[Figure]:
+def cp(bench: Bench, effort: Effort) -> Iterator[Figure]:
     (root := bench.folder.root / "nginx").mkdir()
     source, back, port = root / "source", root / "back", ports.choose(None, ())
     stored, served = bench.folder.storage / "home" / "alice" / "large", root / "large"
@@ -107,17 +111,17 @@ def copying(bench: Bench, effort: Effort) -> Iterator[Figure]:
         _NGINX.format(root=root, port=port, secrets=bench.folder.secret(""))
     )
     curl = [
-        tool("curl"),
+        find_tool("curl"),
         "-fsS",
         "--cacert",
         bench.folder.secret("ca.crt"),
         f"https://127.0.0.1:{port}/large",
     ]
 
-    def making(target: Path, words: Sequence[str | Path]) -> Command:
+    def writing_to(target: Path, words: Sequence[str | Path]) -> Command:
         def command(_: int) -> Sequence[str | Path]:
             target.unlink(missing_ok=True)
-            # Or one command would pay for writing out what the one before left in memory.
+            # Without this, one command would pay for writing out what the one before it left in memory.
             os.sync()
             return words
 
@@ -125,19 +129,20 @@ def copying(bench: Bench, effort: Effort) -> Iterator[Figure]:
 
     ways = {
         "up": (
-            making(stored, _paddlectl(bench, "cp", source, "pfs:large")),
-            making(served, [*curl, "--upload-file", source]),
+            writing_to(stored, _paddlectl(bench, "cp", source, "pfs:large")),
+            writing_to(served, [*curl, "--upload-file", source]),
         ),
         "down": (
-            making(back, _paddlectl(bench, "cp", "pfs:large", back)),
-            making(root / "fetched", [*curl, "--output", root / "fetched"]),
+            writing_to(back, _paddlectl(bench, "cp", "pfs:large", back)),
+            writing_to(root / "fetched", [*curl, "--output", root / "fetched"]),
         ),
     }
-    _in_turns(bench, [lambda _: _paddlectl(bench, "cp", "--help")], 1)
-    with bench.beside("nginx", [tool("nginx"), "-e", "stderr", "-c", str(config)], port):
+    _time_interleaved(bench, [lambda _: _paddlectl(bench, "cp", "--help")], 1)
+    with bench.run_server("nginx", [find_tool("nginx"), "-e", "stderr", "-c", str(config)], port):
         for way, commands in ways.items():
             ours, theirs = (
-                _MEGABYTES / one for one in _in_turns(bench, commands, min(effort.rounds, 3), uncounted=0)
+                _MEGABYTES / seconds
+                for seconds in _time_interleaved(bench, commands, min(effort.rounds, 3), warm_ups=0)
             )
             yield Figure(f"`paddlectl cp` of 1 GB, {way}", "MB/s", ours, theirs, "curl and nginx", 0.5, True)
     if not filecmp.cmp(source, back, shallow=False):

@@ -18,7 +18,7 @@ from timing.figures import Figure
 from timing.wrk_load import Effort, cpu_seconds, peak_megabytes
 
 _PODS = 4
-# Only Node objects and their leases, with room for 4,400 pods. No kubelet listens on the port.
+# The nodes are only Node objects and their leases, with room for 4,400 pods. No kubelet listens on the port.
 _NODES, _NO_PORT = NodeSettings(count=40, cpus=256), 1
 _NAMESPACES = ("alice", "bob", "admin")
 _PARTS = ("kube-apiserver", "etcd", "kube-controller-manager", "kube-scheduler", "controller")
@@ -52,11 +52,11 @@ async def _place(bench: Bench, jobs: int) -> _Run:
         await registration.register(api, _NODES, _NO_PORT)
         pods = Informer(api, "/api/v1/pods", changed, fieldSelector="spec.nodeName!=")
         tasks = [
-            asyncio.create_task(one) for one in (pods.run(), registration.keep_alive(api, _NODES, _NO_PORT))
+            asyncio.create_task(work) for work in (pods.run(), registration.keep_alive(api, _NODES, _NO_PORT))
         ]
         try:
             bench.sandbox.start("controller")
-            before, began = {part: cpu_seconds(bench.pid(part)) for part in _PARTS}, time.monotonic()
+            before, started = {part: cpu_seconds(bench.pid(part)) for part in _PARTS}, time.monotonic()
             await asyncio.wait_for(finished.wait(), _GIVE_UP_SECONDS)
         except TimeoutError:
             raise click.ClickException(f"only {len(placed)} pods of {jobs * _PODS} were placed") from None
@@ -65,11 +65,11 @@ async def _place(bench: Bench, jobs: int) -> _Run:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
     cpu = {part: cpu_seconds(bench.pid(part)) - before[part] for part in _PARTS}
-    return _Run(jobs, time.monotonic() - began, peak_megabytes(bench.pid("controller")), cpu)
+    return _Run(jobs, time.monotonic() - started, peak_megabytes(bench.pid("controller")), cpu)
 
 
 def run(jobs: int) -> _Run:
-    with benches.fresh() as bench:
+    with benches.start_bench() as bench:
         bench.sandbox.stop("controller")
         bench.create(
             (names.jobs_path(_NAMESPACES[n % 3]), benches.job(f"job-{n}", _PODS)) for n in range(jobs)

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Figure:
-    """The `bound` is on ours over the reference, or on ours itself when there is none."""
+    """One measured row.
+
+    `bound` limits ours divided by the reference, or ours itself if there is no reference.
+    """
 
     work: str
     unit: str
@@ -22,7 +25,7 @@ class Figure:
 
     @property
     def headroom(self) -> float:
-        """1 on the target, and more on its good side."""
+        """Return 1 at the target, and more than 1 when the figure is better than the target."""
         return self.value / self.bound if self.at_least else self.bound / self.value
 
     def line(self) -> str:

@@ -16,14 +16,14 @@ from paddle_core.kube.api import MERGE_PATCH
 from timing import benches
 from timing.benches import JOBS, Bench
 from timing.figures import Figure
-from timing.wrk_load import Effort, Load, in_turns, peak_megabytes, request
+from timing.wrk_load import Effort, Load, peak_megabytes, request, run_interleaved
 
 _NAMESPACES = ("alice", "bob", "admin")
 _WATCHES, _EVENTS, _EDITING_SECONDS = 2000, 20, 5
 
 
-def _policy(rules: int) -> list[str]:
-    """Each rule names another account and bears on its reads, so no two of those share a decision."""
+def _build_policy(rules: int) -> list[str]:
+    """Return rules that each name another account and apply to its reads, so no two share a decision."""
     shared = [f"p, *, {namespace}, {names.JOBS}, get, allow" for namespace in _NAMESPACES]
     return shared + [f"p, user-{n}, {_NAMESPACES[n % 3]}, {names.JOBS}, *, allow" for n in range(rules)]
 
@@ -31,7 +31,7 @@ def _policy(rules: int) -> list[str]:
 def _populate(bench: Bench, accounts: int, rules: int) -> Load:
     bench.add_jobs(*_NAMESPACES)
     tokens = bench.add_accounts("user", accounts)
-    bench.put_policy(_policy(rules))
+    bench.put_policy(_build_policy(rules))
     # No job is read again within 50 requests, so 32 connections share no call.
     turns = ((n % accounts, n % JOBS) for n in range(10_000))
     requests = (
@@ -41,25 +41,27 @@ def _populate(bench: Bench, accounts: int, rules: int) -> Load:
 
 
 def accounts(effort: Effort) -> Iterator[Figure]:
-    with benches.fresh() as small, benches.fresh() as large:
+    with benches.start_bench() as small, benches.start_bench() as large:
         loads = [_populate(large, 10_000, 1000), _populate(small, 10, 10)]
-        many, few = in_turns(loads, 32, effort)
+        many, few = run_interleaved(loads, 32, effort)
         note = f"CPU a request {many.cpu_ms:.2f} ms and {few.cpu_ms:.2f} ms"
         note += f"; the proxy's peak {peak_megabytes(large.pid('proxy')):.0f} MB"
         yield Figure("10,000 accounts, 1,000 rules", "/s", many.rate, few.rate, "10 of each", 0.9, True, note)
 
-        yield _editing(large, loads[0], "longest GET of a job during policy edits")
+        yield _measure_during_edits(large, loads[0], "longest GET of a job during policy edits")
         # The API server shares the cores, and has slow moments of its own. These requests never reach it.
-        own = Load(large.url("proxy"), large.pid("proxy"), [request("/paddle/v1/me", large.token("alice"))])
-        yield _editing(large, own, "longest request to the proxy alone during edits")
+        proxy_only = Load(
+            large.url("proxy"), large.pid("proxy"), [request("/paddle/v1/me", large.token("alice"))]
+        )
+        yield _measure_during_edits(large, proxy_only, "longest request to the proxy alone during edits")
 
 
-def _editing(bench: Bench, load: Load, work: str) -> Figure:
+def _measure_during_edits(bench: Bench, load: Load, work: str) -> Figure:
     quiet, edits = load.run(4, _EDITING_SECONDS), 0
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(load.run, 4, _EDITING_SECONDS)
         while not wait([running], 0.3).done:
-            bench.put_policy([f"p, user-{edits}, *, pods, get, deny", *_policy(1000)])
+            bench.put_policy([f"p, user-{edits}, *, pods, get, deny", *_build_policy(1000)])
             edits += 1
     note = f"{edits} edits under 4 connections; with no edit, {quiet.longest_ms:.0f} ms"
     return Figure(work, "ms", running.result().longest_ms, None, "", 50, note=note)
@@ -96,7 +98,7 @@ async def _watch(bench: Bench) -> None:
             async for line in response.content:
                 seen.append(orjson.loads(line)["object"]["metadata"].get("resourceVersion"))
                 if len(seen) == _EVENTS:
-                    # Closing it now would lighten the proxy while others still read.
+                    # Closing this watch now would lighten the proxy's load while others still read.
                     await all_read.wait()
                     break
         return seen
@@ -111,8 +113,8 @@ async def _watch(bench: Bench) -> None:
             item = await api.call("PATCH", f"{path}/job-{number}", patch, content_type=MERGE_PATCH)
             written.append(item["metadata"]["resourceVersion"])
         try:
-            whole = all(seen == written for seen in await asyncio.wait_for(reading, 60))
+            complete = all(seen == written for seen in await asyncio.wait_for(reading, 60))
         except TimeoutError:
-            whole = False
-    if not whole:
+            complete = False
+    if not complete:
         raise click.ClickException("a watch lost an event, or got one out of order")

@@ -1,4 +1,4 @@
-"""Loads servers with wrk, in turns, so that a change in the machine's mood falls on all of them."""
+"""Loads servers with wrk. They take turns, so that a change in the machine's speed affects all of them."""
 
 import json
 import os
@@ -33,7 +33,7 @@ class Result:
     cpu_ms: float
 
 
-def tool(name: str) -> str:
+def find_tool(name: str) -> str:
     if found := shutil.which(name) or shutil.which(name, path="/usr/sbin"):
         return found
     raise click.ClickException(f"{name} is not installed; on Debian, run `apt-get install {name}`")
@@ -49,7 +49,7 @@ def peak_megabytes(pid: int) -> float:
 
 
 def request(path: str, token: str, body: object = None) -> str:
-    """A GET, or a POST of `body`."""
+    """Return the text of a GET, or of a POST if there is a `body`."""
     data = "" if body is None else json.dumps(body)
     lines = [f"{'POST' if data else 'GET'} {path} HTTP/1.1", "Host: 127.0.0.1", "Accept: application/json"]
     lines += [f"Authorization: Bearer {token}"] if token else []
@@ -58,7 +58,7 @@ def request(path: str, token: str, body: object = None) -> str:
 
 
 class Load:
-    """Each run goes on through the requests from where the last one stopped."""
+    """The requests for one server. Each run continues from where the last one stopped."""
 
     def __init__(self, url: str, pid: int, requests: Iterable[str]) -> None:
         self._url, self._pid, self._requests = url, pid, deque(requests)
@@ -69,21 +69,21 @@ class Load:
             file.flush()
             options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", f"--script={_SCRIPT}"]
             before = cpu_seconds(self._pid)
-            printed = output([tool("wrk"), *options, self._url, "--", file.name])
+            printed = output([find_tool("wrk"), *options, self._url, "--", file.name])
         *numbers, example = printed.splitlines()[-1].split(" ", 5)
         count, duration, median, longest, failed = map(float, numbers)
         if not count:
             raise click.ClickException(f"{self._url} answered nothing in {seconds} s; is the machine busy?")
         if failed:
             raise click.ClickException(f"{self._url}: {failed:.0f} of {count:.0f} requests failed: {example}")
-        # Some were sent and not yet answered, and wrk draws one to check the script.
+        # Skip the requests that were sent but not answered, and the one that wrk takes to check the script.
         self._requests.rotate(-int(count) - connections - 1)
         cpu = cpu_seconds(self._pid) - before
         return Result(count / duration * 1e6, median / 1000, longest / 1000, cpu / count * 1000)
 
 
-def in_turns(loads: Sequence[Load], connections: int, effort: Effort) -> list[Result]:
-    """For each load, the medians over the rounds. A second of each comes first, and is not counted."""
+def run_interleaved(loads: Sequence[Load], connections: int, effort: Effort) -> list[Result]:
+    """Return each load's medians over the rounds, after one second of warm-up for each."""
     for load in loads:
         load.run(connections, 1)
     runs: dict[Load, list[Result]] = {load: [] for load in loads}
@@ -92,10 +92,10 @@ def in_turns(loads: Sequence[Load], connections: int, effort: Effort) -> list[Re
             runs[load].append(load.run(connections, effort.seconds))
     return [
         Result(
-            statistics.median(one.rate for one in results),
-            statistics.median(one.median_ms for one in results),
-            max(one.longest_ms for one in results),
-            statistics.median(one.cpu_ms for one in results),
+            statistics.median(result.rate for result in results),
+            statistics.median(result.median_ms for result in results),
+            max(result.longest_ms for result in results),
+            statistics.median(result.cpu_ms for result in results),
         )
         for results in runs.values()
     ]

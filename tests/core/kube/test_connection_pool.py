@@ -17,14 +17,14 @@ from paddle_sandbox.pki import Subject
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}"
 HALF = b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\n{}"
-# In a script: close without a word, or say nothing and stay.
+# With these answers, the server closes without answering, or stays open and never answers.
 CLOSE, SILENCE = None, b""
 # An answer that ends in this is followed by a close.
 HANG_UP = b"<hang up>"
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n"
 
 
-class Fixed:
+class FixedCredentials:
     def __init__(self, server):
         self.access = Access(server, ssl.create_default_context(), None, "Bearer secret")
 
@@ -34,7 +34,7 @@ class Fixed:
 
 @contextlib.asynccontextmanager
 async def scripted(*answers, prefix=""):
-    """Gives an Api, and each request's connection number and head."""
+    """Run a server that gives these answers. Yield an Api, and each request's connection number and head."""
     script, seen, serving = list(answers), [], []
 
     async def serve(reader, writer):
@@ -51,7 +51,7 @@ async def scripted(*answers, prefix=""):
 
     async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
         async with Api(
-            Fixed(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}{prefix}"), "test"
+            FixedCredentials(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}{prefix}"), "test"
         ) as made:
             yield made, seen
         # Each ends only when the client has closed its connection.
@@ -175,7 +175,7 @@ async def test_the_servers_certificate_is_checked_before_anything_is_sent(tmp_pa
             writer.write(OK)
 
     async with await asyncio.start_server(serve, "127.0.0.1", 0, ssl=serving) as server:
-        credentials = Fixed(f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+        credentials = FixedCredentials(f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}")
         if fault != "unknown CA":
             credentials.access.tls.load_verify_locations(cadata=authority.certificate)
         if fault == "another name":
@@ -215,7 +215,7 @@ def test_a_slow_reader_gets_all_that_the_server_sent_before_it_closed(tmp_path, 
                     tls.unwrap()
 
     async def read(listener):
-        credentials = Fixed(f"https://127.0.0.1:{listener.getsockname()[1]}")
+        credentials = FixedCredentials(f"https://127.0.0.1:{listener.getsockname()[1]}")
         credentials.access.tls.load_verify_locations(cadata=authority.certificate)
         served, count = asyncio.create_task(asyncio.to_thread(serve, listener)), 0
         async with Api(credentials, "test") as client, client.open("GET", "/log", stream=True) as reply:

@@ -1,4 +1,4 @@
-"""Tunnels, against an API server whose end of each upgrade the test plays. All else reaches the real one."""
+"""Tunnels. The test plays the API server's end of each upgrade, and other requests reach the real one."""
 
 import json
 import queue
@@ -17,7 +17,7 @@ from tests.support import policies
 from tests.support.apis import MERGE, create, refusal
 
 UPGRADES = pytest.mark.parametrize("upgrade", ["websocket", "SPDY/3.1"])
-ASKING = {"Connection": "Upgrade", "Upgrade": "SPDY/3.1"}
+UPGRADE_HEADERS = {"Connection": "Upgrade", "Upgrade": "SPDY/3.1"}
 # Far more than the sockets' and the proxy's buffers hold together.
 FLOOD = 256 * 2**20
 
@@ -39,7 +39,7 @@ def rest(connection):
 
 @pytest.fixture(scope="module")
 def upgrades(sandbox, alice, tmp_path_factory):
-    """Each upgrade that the proxy sends upstream: its head, and its connection."""
+    """A queue of the upgrades that the proxy sends upstream, each as its head and its connection."""
     config = yaml.safe_load(sandbox.folder.secret("paddle-proxy.kubeconfig").read_text())
     real, found = urlsplit(config["clusters"][0]["cluster"]["server"]), queue.Queue()
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
@@ -79,7 +79,7 @@ def upgrades(sandbox, alice, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def path(user, cluster, admin, pod):
-    """Of exec in a pod that a job owns, which the user is granted."""
+    """The exec path of a pod that a job owns. The user is allowed to exec there."""
     owner = create(user, "owner")
     reference = {key: owner[key] for key in ("apiVersion", "kind")} | {"controller": True, "name": "owner"}
     patch = {"metadata": {"ownerReferences": [reference | {"uid": owner["metadata"]["uid"]}]}}
@@ -91,7 +91,10 @@ def path(user, cluster, admin, pod):
 
 @pytest.fixture
 def ask(user, path, upgrades):
-    """Sends a handshake. Gives the client's connection, and the head and the connection upstream."""
+    """Send a handshake.
+
+    Return the client's connection, and the head and the connection that arrive upstream.
+    """
 
     def send(upgrade, query="command=sh", pipelined=b"", token=user.token):
         connection = user.connect()
@@ -162,7 +165,7 @@ def test_the_handshake_is_rebuilt_and_audited_and_bytes_pass_both_ways(ask, user
 
 
 def test_a_refused_command_is_audited_too_and_a_long_one_is_cut(bob, path, proxy_audit):
-    assert refusal(bob.request("POST", f"{path}?command={'x' * 5000}", headers=ASKING), 403)
+    assert refusal(bob.request("POST", f"{path}?command={'x' * 5000}", headers=UPGRADE_HEADERS), 403)
     assert [one["command"] for one in proxy_audit.events() if "command" in one] == ["x" * 4096 + " (cut)"]
 
 
@@ -170,11 +173,11 @@ def test_tunnels_count_as_streams(ask, user, path):
     for _ in range(4):
         client, _, upstream = ask("websocket")
         accept(client, upstream, "websocket")
-    assert "4 streams open" in refusal(user.request("POST", path, headers=ASKING), 429)
+    assert "4 streams open" in refusal(user.request("POST", path, headers=UPGRADE_HEADERS), 429)
 
 
 def flood(sender):
-    """Sends until the other end takes no more, and says how much surely went."""
+    """Send until the other end takes no more, and return how many bytes were surely sent."""
     sender.settimeout(0.3)
     sent = 0
     with suppress(TimeoutError):
@@ -224,11 +227,11 @@ def test_a_policy_edit_cuts_a_tunnel(ask, admin, user, stage):
     ("target", "headers", "body", "code", "words"),
     [
         ("", {}, None, 400, "needs an upgrade"),
-        ("", ASKING | {"Upgrade": "h2c"}, None, 400, "needs an upgrade"),
-        ("", ASKING, "x", 400, "has no body"),
-        ("/more", ASKING, None, 400, "goes on after"),
-        ("?comand=sh", ASKING, None, 400, 'did you mean "command"'),
-        ("?container=debugger", ASKING, None, 403, "not one of the job's own containers"),
+        ("", UPGRADE_HEADERS | {"Upgrade": "h2c"}, None, 400, "needs an upgrade"),
+        ("", UPGRADE_HEADERS, "x", 400, "has no body"),
+        ("/more", UPGRADE_HEADERS, None, 400, "goes on after"),
+        ("?comand=sh", UPGRADE_HEADERS, None, 400, 'did you mean "command"'),
+        ("?container=debugger", UPGRADE_HEADERS, None, 403, "not one of the job's own containers"),
     ],
 )
 def test_a_bad_handshake_is_refused_here(user, path, upgrades, target, headers, body, code, words):
@@ -241,7 +244,9 @@ def test_a_pod_that_is_no_jobs_stays_shut(user, cluster, path, upgrades):
     owners = cluster.request("GET", at).json["metadata"]["ownerReferences"]
     cluster.request("PATCH", at, {"metadata": {"ownerReferences": None}}, MERGE)
     try:
-        assert "not belong to a TrainingJob" in refusal(user.request("POST", path, headers=ASKING), 403)
+        assert "not belong to a TrainingJob" in refusal(
+            user.request("POST", path, headers=UPGRADE_HEADERS), 403
+        )
     finally:
         assert cluster.request("PATCH", at, {"metadata": {"ownerReferences": owners}}, MERGE).status == 200
 

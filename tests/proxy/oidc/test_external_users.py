@@ -132,6 +132,7 @@ def test_expiry_ends_an_open_watch(issuer, team, holding):
     assert "expired" in refusal(brief.request("GET", "/version"), 401)
 
 
+@pytest.mark.heavy
 def test_a_certificates_expiry_ends_an_open_watch(team, presenting, monkeypatch):
     monkeypatch.setattr(pki, "LIFETIME", timedelta(seconds=3))
     pair = pki.issue(AUTHORITY, Subject("ada", "ml", client=True))

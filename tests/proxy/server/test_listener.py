@@ -1,4 +1,4 @@
-"""Slow clients and crowds, against the real listener with short timeouts, on the servers' event loop."""
+"""Slow clients and too many connections, against the real listener on uvloop, with short timeouts."""
 
 import asyncio
 import contextlib
@@ -25,7 +25,7 @@ SETTINGS = Settings("main", Path("/pfs"), 100, max_connections=2)
 GET = b"GET / HTTP/1.1\r\nHost: a\r\n\r\n"
 
 
-class Answers:
+class FakePipeline:
     """Stands in for the pipeline."""
 
     def __init__(self):
@@ -55,14 +55,14 @@ def files(tmp_path):
 
 @pytest.fixture
 def run(files):
-    """Calls `client(connect, gate)` with a listener running."""
+    """Calls `client(connect, pipeline)` with a listener running."""
     tls, trusting = lifecycle.tls_context(*files), ssl.create_default_context(cafile=files[0])
     trusting.check_hostname = False
     trusting.verify_mode = ssl.CERT_NONE
 
-    async def main(client, patience, settings):
-        pipeline, writers = Answers(), []
-        listener = Listener(pipeline, lambda: tls, settings, patience)
+    async def main(client, timeouts, settings):
+        pipeline, writers = FakePipeline(), []
+        listener = Listener(pipeline, lambda: tls, settings, timeouts)
         (port,) = bind("127.0.0.1", 0)
         accepting = asyncio.create_task(listener.accept(port))
 
@@ -81,7 +81,7 @@ def run(files):
             accepting.cancel()
             await listener.close()
 
-    return lambda client, patience=LONG, settings=SETTINGS: uvloop.run(main(client, patience, settings))
+    return lambda client, timeouts=LONG, settings=SETTINGS: uvloop.run(main(client, timeouts, settings))
 
 
 async def is_hung_up_on(reader):

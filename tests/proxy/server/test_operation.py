@@ -1,4 +1,4 @@
-"""A real replica: its metrics, its limits, its certificate, its shutdown and its doubts."""
+"""A real replica's metrics, limits, certificate, shutdown and refusals when its state is stale."""
 
 import json
 import os
@@ -24,7 +24,7 @@ def watch(person):
 
 
 def half_sent(person, name):
-    """A request that is under way until the function is called, which gives its status."""
+    """Start a request. Return a function that sends the rest of it and returns its status."""
     connection, body = person.connect(), json.dumps(idle(name)).encode()
     headers = {"Authorization": f"Bearer {person.token}", "Content-Length": str(len(body))}
     connection.request("POST", f"{jobs_path(person.namespace)}?dryRun=All", body[:5], headers)
@@ -38,7 +38,7 @@ def half_sent(person, name):
 
 
 def mount(folder, name, certificate, key):
-    """As the kubelet updates a Secret: a new folder, and one link swapped."""
+    """Update the files as the kubelet updates a Secret: make a new folder, and swap one link."""
     (folder / name).mkdir()
     (folder / name / "tls.crt").write_text(certificate)
     (folder / name / "tls.key").write_text(key)

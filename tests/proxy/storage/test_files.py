@@ -44,8 +44,8 @@ def begin(user, path, size):
     return user.request("POST", route(user, "/upload", path=path, size=size))
 
 
-def start_piece(user, size, sent):
-    """An upload that is under way."""
+def start_chunk(user, size, sent):
+    """Start to upload a chunk, and return the connection once the first bytes are on the disk."""
     version = begin(user, "big", size).json["version"]
     connection = user.connect()
     headers = {"Authorization": f"Bearer {user.token}", "Content-Length": size + 32, **BYTES}
@@ -157,7 +157,7 @@ def test_old_drafts_expire_and_recent_ones_stay(tmp_path):
 def test_revoking_a_token_ends_its_upload_and_its_download(user, admin, second_proxy):
     with (home(user) / "huge").open("wb") as file:
         file.truncate(2**30)
-    with start_piece(user, 8 * MIB, b"x" * 2 * MIB) as upload, contextlib.closing(user.connect()) as download:
+    with start_chunk(user, 8 * MIB, b"x" * 2 * MIB) as upload, contextlib.closing(user.connect()) as download:
         assert begin(via(user, second_proxy), "big", 8 * MIB).json["reason"] == "Restart"
         download.request(
             "GET", route(user, "/content", path="huge"), None, {"Authorization": f"Bearer {user.token}"}
@@ -181,6 +181,7 @@ def test_requests_are_audited_with_their_path(user, bob, proxy_audit):
     assert (events[0]["user"], events[0]["decision"]) == ("bob", "deny")
 
 
+@pytest.mark.heavy
 def test_a_hung_disk_leaves_the_kubernetes_paths_and_shutdown_alone(sandbox, user, tmp_path):
     # No real disk can be made to hang without root, so in this proxy every step into the volume blocks.
     hang = "import threading, paddle_core.homes as h; h.folder = lambda *_, **__: threading.Event().wait()"
