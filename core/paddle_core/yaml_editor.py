@@ -7,13 +7,14 @@ import contextlib
 import io
 import itertools
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import yaml
 from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
+from ruamel.yaml.error import ReusedAnchorWarning, YAMLError
 
 from paddle_core import documents, yaml_parser, yaml_writer
 from paddle_core.document_rules import MAX_DEPTH
@@ -22,6 +23,10 @@ from paddle_core.problems import FieldPath, InputError
 
 # A line that holds no part of the value: a blank line, a comment or a document marker.
 _COMMENT_LINE = re.compile(r"(---|\.\.\.)?\s*(#.*)?")
+_TRAILING_COMMENT = re.compile(r"\s(#.*)")
+
+# An anchor may be defined twice. The warning about it would quote lines of the file, which may hold a token.
+warnings.filterwarnings("ignore", category=ReusedAnchorWarning)
 
 
 def rewrite(text: str, value: dict[str, Any], *, drop_comments_in: FieldPath | None = None) -> str:
@@ -112,21 +117,40 @@ def _split_comments(text: str) -> tuple[str, dict[int, str]]:
     """Return the text without its comment lines, and those lines by their numbers.
 
     ruamel.yaml ties such a line to the value above it. It would delete the comment about one key along with
-    the key before it, and would add a new key between a comment and its subject.
+    the key before it, and would add a new key between a comment and its subject. It also joins what is in
+    brackets into one line and drops the comments there, so those become comment lines too.
     """
-    inside_scalars = {
-        number
-        for event in yaml_parser.events(text)
-        if isinstance(event, yaml.ScalarEvent) and event.start_mark and event.end_mark
-        for number in range(event.start_mark.line + 2, event.end_mark.line + 1 + bool(event.end_mark.column))
-    }
-    lines = dict(enumerate(text.removesuffix("\n").split("\n"), 1))
-    comments = {
-        number: line + "\n"
-        for number, line in lines.items()
-        if _COMMENT_LINE.fullmatch(line) and number not in inside_scalars
-    }
-    return "".join(line + "\n" for number, line in lines.items() if number not in comments), comments
+    inside_scalars: set[int] = set()
+    # For each line that ends inside brackets, the column at which its last value or bracket ends.
+    flow_ends: dict[int, int] = {}
+    is_flow = [False]
+    for event in yaml_parser.events(text):
+        start: Any = event.start_mark
+        end: Any = event.end_mark
+        if isinstance(event, yaml.ScalarEvent):
+            inside_scalars.update(range(start.line + 2, end.line + 1 + bool(end.column)))
+        elif isinstance(event, yaml.CollectionStartEvent):
+            is_flow.append(bool(event.flow_style))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            is_flow.pop()
+        if is_flow[-1]:
+            flow_ends[end.line + 1] = end.column
+        else:
+            flow_ends.pop(end.line + 1, None)
+    content, comments = [], {}
+    for number, line in enumerate(text.removesuffix("\n").split("\n"), 1):
+        if _COMMENT_LINE.fullmatch(line) and number not in inside_scalars:
+            comments[number] = line + "\n"
+        elif (
+            number in flow_ends
+            and number + 1 not in inside_scalars
+            and (match := _TRAILING_COMMENT.search(line, flow_ends[number]))
+        ):
+            content.append(line[: match.start()] + "\n")
+            comments[number] = " " * _indent_of(line) + match[1] + "\n"
+        else:
+            content.append(line + "\n")
+    return "".join(content), comments
 
 
 def _restore_comments(
@@ -147,9 +171,10 @@ def _restore_comments(
     )
     target, keep = min(added, default=len(lines) + 1), True
     above: dict[int, list[str]] = defaultdict(list)
-    for line in sorted({*comments, *(line for line, _ in old.positions.values())}, reverse=True):
-        if line not in comments:
+    field_lines = {line for line, _ in old.positions.values()}
+    for line in sorted({*comments, *field_lines}, reverse=True):
+        if line in field_lines:
             target, keep = moved.get(line, target), line in moved or line not in dropped_lines
-        elif keep:
+        if line in comments and keep:
             above[target].append(comments[line])
     return "".join("".join(reversed(above[number])) + line for number, line in enumerate([*lines, ""], 1))

@@ -69,6 +69,13 @@ def test_the_files_own_indentation_is_kept():
     assert amendments.with_quota(text, "bob", {"gpus": 1}) == text + "        quota:\n            gpus: 1\n"
 
 
+def test_comments_inside_brackets_move_to_lines_of_their_own():
+    text = "format: 1\ndefault:\n  job:\n    images: [  # ours\n      'a #1',  # old\n      b\n    ]  # all\n"
+    edited = amendments.with_quota(text, "bob", {"gpus": 1})
+    assert "    # ours\n      # old\n    images: ['a #1', b]" in edited
+    assert "# all" in edited
+
+
 LAYOUTS = {
     "YAML 1.1 scalars": "namespaces:\n  on: {quota: {gpus: 010, pods: 0x10, jobs: 1_0, cpu: 1e1}}\n  bob: {}",
     "a key that YAML 1.2 reads otherwise": "namespaces:\n  010: {quota: {gpus: 2}}\n  10: {}\n  bob: {}",
