@@ -197,7 +197,7 @@ async def test_a_reader_who_is_refused_while_waiting_gets_nothing(revoked, monke
     @contextlib.asynccontextmanager
     async def upstream(*_, **__):
         calls.append(content := asyncio.Queue())
-        yield SimpleNamespace(status=200, headers=CIMultiDict(), content=SimpleNamespace(readany=content.get))
+        yield SimpleNamespace(status=200, headers=CIMultiDict(), read_chunk=content.get)
 
     def read(person):
         def check():
