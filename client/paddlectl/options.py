@@ -1,6 +1,5 @@
 """What all commands share: the common options, Go's spellings of flags, and the connection."""
 
-import difflib
 import re
 import sys
 from collections.abc import Callable, Mapping
@@ -154,6 +153,8 @@ def _respell(words: list[str], by_spelling: Mapping[str, click.Option]) -> list[
 def _refuse_misspelling(name: str, by_spelling: Mapping[str, click.Option]) -> None:
     """Refuse a misspelled long flag with one dash, since click would read `-entyr` as `-e ntyr`."""
     if len(name) > 3 and name[0] == "-" and name[1] != "-":
+        import difflib
+
         known = {spelling.lstrip("-"): spelling for spelling in by_spelling if len(spelling) > 3}
         if close := difflib.get_close_matches(name[1:], known, n=1, cutoff=0.75):
             raise click.NoSuchOption(name, possibilities=[known[close[0]]])

@@ -6,7 +6,6 @@ import posixpath
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from paddle_core import file_paths
@@ -105,6 +104,9 @@ def run(
     source: Side, target: Side, items: Sequence[CopyItem], report: CopyReport, reporter: Reporter, label: str
 ) -> None:
     """Copy the items of a plan. `label` names the transfer in the reports of its progress."""
+    # This import loads `logging`, for which commands that copy nothing should not wait.
+    from concurrent.futures import ThreadPoolExecutor
+
     copy = _Copy(source, target, report, reporter, label, sum(item.entry.size for item in items))
     try:
         copy.advance(0)

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import os
 import sys
-import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -218,6 +217,8 @@ class _MountProbe:
 
 def _locate(folder: Path, remote: RemoteSide, near: Steps) -> Steps | None:
     """Return the path of a local folder in storage, if that path is `near`, above it or below it."""
+    import tempfile
+
     above = [near[:depth] for depth in range(len(near) + 1)]
     below = [(*near, *folder.parts[depth:]) for depth in range(1, len(folder.parts))]
     try:

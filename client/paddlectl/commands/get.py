@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from paddle_core import compute_resources, formatting, job_status, names
+from paddle_core import formatting, job_status, names
 from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Connection, Object
 from paddlecloud.errors import Refused
@@ -227,6 +227,7 @@ def events(job: str | None, **listing_options: Any) -> None:
 @options.output
 def quota(namespace: str | None, output: str | None) -> None:
     """Show how much you use, and how much you may."""
+    from paddle_core import compute_resources
     from paddlecloud.storage.files import Files
 
     connection = options.connect()
