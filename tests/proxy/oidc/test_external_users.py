@@ -125,6 +125,7 @@ def test_a_route_that_needs_a_local_account_says_so(issuer, team, holding, line)
     assert "only a local account can" in refusal(response, 403)
 
 
+@pytest.mark.heavy
 def test_expiry_ends_an_open_watch(issuer, team, holding):
     brief = holding(token=issuer.token(groups=["ml"], exp=int(time.time()) + 3))
     with opened(brief, f"{jobs_path(team)}?watch=1") as watch:

@@ -73,6 +73,7 @@ def test_no_link_fifo_or_dots_lead_outside_the_home(user, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["secret"]
 
 
+@pytest.mark.heavy
 def test_swapping_names_in_the_middle_of_requests_leads_nowhere(user, tmp_path):
     outside = plant(tmp_path, {"f": b"classified"})
     root, stop = plant(home(user), {"real/f": b"own"}), threading.Event()
