@@ -63,10 +63,33 @@ paths:
                         namespace: {type: string}
         default: {$ref: '#/components/responses/Status'}
   /paddle/v1/me/tokens:
+    get:
+      summary: List the caller's tokens that have not expired
+      responses:
+        '200': {$ref: '#/components/responses/tokens'}
+        default: {$ref: '#/components/responses/Status'}
     post:
-      summary: Make a token for a kubeconfig. The caller's token must have come from signing in
+      summary: Make a token. The caller's token must have come from signing in
+      requestBody:
+        description: With neither field, the token is for a kubeconfig, and at the limit it replaces the oldest such.
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                seconds: {type: integer, minimum: 1, maximum: 31622400, default: 7776000}
+                note: {type: string, maxLength: 195, description: 'It is stored after the prefix "own: ".'}
       responses:
         '201': {$ref: '#/components/responses/postLogin'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/me/tokens/{id}:
+    parameters:
+    - {$ref: '#/components/parameters/id'}
+    delete:
+      summary: Revoke one of the caller's tokens. The caller's token must have come from signing in
+      responses:
+        '200': {$ref: '#/components/responses/postLogout'}
         default: {$ref: '#/components/responses/Status'}
   /paddle/v1/me/password:
     put:
@@ -252,24 +275,7 @@ paths:
     get:
       summary: List a user's tokens
       responses:
-        '200':
-          description: The tokens, without their text.
-          content:
-            application/json:
-              schema:
-                type: object
-                required: [items]
-                properties:
-                  items:
-                    type: array
-                    items:
-                      type: object
-                      required: [id, created, expires, note]
-                      properties:
-                        id: {type: string}
-                        created: {type: integer}
-                        expires: {type: integer}
-                        note: {type: string, maxLength: 200}
+        '200': {$ref: '#/components/responses/tokens'}
         default: {$ref: '#/components/responses/Status'}
     post:
       summary: Make a token for a user
@@ -288,10 +294,7 @@ paths:
   /paddle/v1/users/{name}/tokens/{id}:
     parameters:
     - {$ref: '#/components/parameters/name'}
-    - name: id
-      in: path
-      required: true
-      schema: {type: string}
+    - {$ref: '#/components/parameters/id'}
     delete:
       summary: Revoke a user's token
       responses:
@@ -385,6 +388,172 @@ paths:
                       properties:
                         name: {type: string}
                         role: {type: string}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/teams/{name}/members:
+    parameters:
+    - {$ref: '#/components/parameters/name'}
+    get:
+      summary: List a team's members
+      responses:
+        '200':
+          description: One item for each role of each member.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, role]
+                      properties:
+                        name: {type: string}
+                        role: {type: string}
+        default: {$ref: '#/components/responses/Status'}
+    post:
+      summary: Give a user or a group a role in a team. One shipped role replaces another
+      parameters:
+      - {$ref: '#/components/parameters/accountId'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [name]
+              properties:
+                name: {type: string, description: 'An account, an external user or a group, as the policy spells it.'}
+                role: {type: string, default: 'role:member'}
+      responses:
+        '200':
+          description: The change is in force.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [name, role, warnings]
+                properties:
+                  name: {type: string}
+                  role: {type: string}
+                  warnings: {type: array, items: {type: string}}
+        default: {$ref: '#/components/responses/Status'}
+    delete:
+      summary: Take a member out of a team
+      parameters:
+      - {$ref: '#/components/parameters/accountId'}
+      - {name: member, in: query, required: true, schema: {type: string}}
+      - {name: role, in: query, description: Take away only this role., schema: {type: string}}
+      responses:
+        '200':
+          description: The roles that were taken away.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [name, roles, warnings]
+                properties:
+                  name: {type: string}
+                  roles: {type: array, items: {type: string}}
+                  warnings: {type: array, items: {type: string}}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/quotas/{name}:
+    parameters:
+    - {$ref: '#/components/parameters/name'}
+    get:
+      summary: Read the quota of a user or a team
+      responses:
+        '200': {$ref: '#/components/responses/quota'}
+        default: {$ref: '#/components/responses/Status'}
+    patch:
+      summary: Set some keys of a quota in limits.yaml. A null returns a key to the default
+      parameters:
+      - {$ref: '#/components/parameters/accountId'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                cpu: {type: [string, number, 'null']}
+                memory: {type: [string, number, 'null']}
+                gpus: {type: [integer, 'null']}
+                storage: {type: [string, number, 'null']}
+                pods: {type: [integer, 'null']}
+                jobs: {type: [integer, 'null']}
+                secrets: {type: [integer, 'null']}
+      responses:
+        '200': {$ref: '#/components/responses/quota'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/sign-ups:
+    get:
+      summary: List the requests for an account that wait for an admin
+      responses:
+        '200':
+          description: The requests, with the oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items:
+                    type: array
+                    items:
+                      type: object
+                      required: [id, name, email, expires]
+                      properties:
+                        id: {type: string}
+                        name: {type: string}
+                        email: {type: string}
+                        expires: {type: integer}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/sign-ups/{id}:
+    parameters:
+    - {$ref: '#/components/parameters/id'}
+    delete:
+      summary: Decline a request. No mail is sent
+      responses:
+        '200':
+          description: The name that it asked for.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [name]
+                properties:
+                  name: {type: string}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/sign-ups/{id}/approve:
+    parameters:
+    - {$ref: '#/components/parameters/id'}
+    post:
+      summary: Create the account, wait for its namespace, and mail its owner
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [name]
+              properties:
+                name: {type: string, description: The name that the admin saw. A request that now asks for another is refused.}
+      responses:
+        '201':
+          description: The account is ready.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [name, warnings]
+                properties:
+                  name: {type: string}
+                  warnings: {type: array, items: {type: string}}
         default: {$ref: '#/components/responses/Status'}
   /paddle/v1/policy:
     get:
@@ -1108,6 +1277,7 @@ components:
   securitySchemes:
     token: {type: http, scheme: bearer}
   parameters:
+    id: {name: id, in: path, required: true, schema: {type: string}}
     name:
       name: name
       in: path
@@ -1237,6 +1407,36 @@ components:
               path: {type: string}
               to: {type: string}
   responses:
+    tokens:
+      description: The tokens, without their text.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [items]
+            properties:
+              items:
+                type: array
+                items:
+                  type: object
+                  required: [id, created, expires, note]
+                  properties:
+                    id: {type: string}
+                    created: {type: integer}
+                    expires: {type: integer}
+                    note: {type: string, maxLength: 200}
+    quota:
+      description: The values of this namespace that replace the default and the default.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [name, own, default]
+            properties:
+              name: {type: string}
+              own: {type: object}
+              default: {type: object}
+              warnings: {type: array, items: {type: string}}
     PasswordLink:
       description: The link. It works once, and is not shown again.
       content:

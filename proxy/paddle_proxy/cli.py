@@ -11,13 +11,12 @@ from paddle_core.kube.api import Api
 from paddle_core.kube.cluster_credentials import Credentials
 from paddle_proxy.base.client_addresses import Network
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.console import console_options
 from paddle_proxy.middleware.audit_log import AuditLog
 from paddle_proxy.oidc import provider_options
-from paddle_proxy.server import lifecycle
+from paddle_proxy.server import console_options, lifecycle
 from paddle_proxy.server.tls_certificates import Certificates
 from paddle_proxy.services import admin_bootstrap
-from paddle_proxy.services.proxy_settings import Console, Settings
+from paddle_proxy.services.proxy_settings import ConsoleSettings, Settings
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -100,7 +99,7 @@ def serve(
     tls_key: Path,
     client_ca_file: Path | None,
     oidc: provider_options.Provider | None,
-    console: Console,
+    console: ConsoleSettings,
     audit_log: Path | None,
     rate: float,
     max_requests: int,

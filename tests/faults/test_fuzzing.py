@@ -11,8 +11,8 @@ import yaml
 from paddle_core import documents, file_paths, limits, manifests, quantities
 from paddle_core.problems import InputError
 from paddle_proxy.api import file_routes
+from paddle_proxy.base import protobuf
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.kube import protobufs
 from paddle_proxy.policy import rules
 from paddle_proxy.server import router
 from tests.faults.mutations import variants
@@ -34,8 +34,8 @@ LISTED = [
     {"path": "a/b", "size": 0, "sha256": hashlib.sha256().hexdigest(), "executable": True},
     {"path": "c"},
 ]
-ATTRIBUTES = protobufs.build([(1, b"alice"), (2, b"get"), (5, b"pods"), (6, b"log")])
-PROTOBUF = protobufs.build([(2, protobufs.build([(2, protobufs.build([(1, ATTRIBUTES)]))]))])
+ATTRIBUTES = protobuf.build([(1, b"alice"), (2, b"get"), (5, b"pods"), (6, b"log")])
+PROTOBUF = protobuf.build([(2, protobuf.build([(2, protobuf.build([(1, ATTRIBUTES)]))]))])
 REVIEW = {"spec": {"resourceAttributes": {"namespace": "a", "verb": "get", "resource": "pods", "group": ""}}}
 REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
@@ -46,15 +46,15 @@ def text(data):
 
 # Each parser, a sample that it accepts, and the one exception that it may raise.
 PARSERS = {
-    "path": (lambda data: router.route("GET", text(data)), b"/api/v1/namespaces/a/pods?limit=1", Refusal),
-    "protobuf": (lambda data: protobufs.pick(data, 2, 2, 1, 5), PROTOBUF, ValueError),
+    "path": (lambda data: router.match("GET", text(data)), b"/api/v1/namespaces/a/pods?limit=1", Refusal),
+    "protobuf": (lambda data: protobuf.pick(data, 2, 2, 1, 5), PROTOBUF, ValueError),
     "yaml": (manifests.read, JOB_YAML, InputError),
     "json": (documents.read_json, JOB, InputError),
     "policy": (lambda data: rules.parse(text(data)), POLICY, InputError),
     "limits": (lambda data: limits.parse(text(data)), LIMITS, InputError),
     "quantity": (lambda data: quantities.parse(text(data)), b"12.5Gi", ValueError),
     "storage path": (lambda data: file_paths.split(text(data)), b"data/a b/c.txt", ValueError),
-    "batch": (lambda data: file_routes._unpack(data + b"\n"), LISTED, Refusal),
+    "batch": (lambda data: file_routes.parse_batch(data + b"\n"), LISTED, Refusal),
 }
 
 

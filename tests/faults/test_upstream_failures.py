@@ -6,10 +6,10 @@ import pytest
 from aiohttp import web
 
 from paddle_core.kube.api import ApiError
+from paddle_proxy.base import refusals
 from paddle_proxy.base.calls import JOBS, Call
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.kube import forwarder
-from paddle_proxy.server import request_pipeline
+from paddle_proxy.services.kubernetes import forwarder
 from tests.support.apis import APPLY, idle, jobs_path, refusal
 
 
@@ -27,8 +27,8 @@ async def test_a_write_caught_by_the_loss_of_etcd_gets_a_503_that_names_no_addre
     app = web.Application()
     app.router.add_get("/", fail)
     with pytest.raises(ApiError) as raised:
-        await forwarder.whole(await (await aiohttp_client(app)).get("/"))
-    ours = request_pipeline._as_refusal(raised.value, "id")
+        await forwarder.read_answer(await (await aiohttp_client(app)).get("/"))
+    ours = refusals.from_exception(raised.value, "id")
     assert (ours.code, ours.retry_after) == (503, 1)
     assert ours.message == "the Kubernetes API server cannot reach etcd; try again shortly"
 
@@ -46,7 +46,7 @@ async def test_a_refusal_by_rbac_counts_only_from_a_server_that_is_ready(aiohttp
         user="alice",
         call=call,
         audit=SimpleNamespace(id="id"),
-        request=SimpleNamespace(headers={}),
+        user_agent="",
         state=SimpleNamespace(
             api=SimpleNamespace(open=lambda method, path, **_: client.request(method, path))
         ),

@@ -1,1 +1,1 @@
-"""The proxy's own routes, under /paddle/v1/."""
+"""The front end for /paddle/v1/. schemas/openapi.yaml describes its routes."""

@@ -1,224 +1,195 @@
-"""Users, teams and tokens, for admins."""
+"""The routes for one's own account, and an admin's routes for users, sign-ups, teams and quotas."""
 
-import asyncio
 import dataclasses
-import time
-from collections.abc import Callable
 
 from aiohttp import web
 
-from paddle_core.accounts import Account
-from paddle_core.kube.api import Object
 from paddle_core.problems import quote
-from paddle_core.revisions import Change
-from paddle_proxy.accounts import tokens
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.mail import smtp
-from paddle_proxy.middleware.request_context import RequestContext, reply
-from paddle_proxy.policy import policy_files
-from paddle_proxy.services import lockouts
+from paddle_proxy.services import me, sign_in, sign_up, teams, users
+from paddle_proxy.web.request import Omittable, Request, json_response
+from paddle_proxy.web.routes import RouteTable
 
-MAX_NOTE = 200
-# An empty address removes it, so absence needs another spelling. No address looks like this.
-_UNCHANGED = "(unchanged)"
+table = RouteTable()
 
 
-async def list_users(context: RequestContext) -> web.StreamResponse:
-    return _listing(context, "user")
+@table.add("POST", "/login", sign_in.log_in)
+async def _log_in(request: Request) -> web.StreamResponse:
+    given = await request.fields(username=str, password=str)
+    return json_response(await sign_in.log_in(request.context, given["username"], given["password"]), 201)
 
 
-async def list_teams(context: RequestContext) -> web.StreamResponse:
-    return _listing(context, "team")
+@table.add("POST", "/logout", me.log_out)
+async def _log_out(request: Request) -> web.StreamResponse:
+    await me.log_out(request.context)
+    return json_response({"id": request.context.caller.token.id})
 
 
-async def add_user(context: RequestContext) -> web.StreamResponse:
-    given = await context.fields(name=str, password="", seconds=tokens.DEFAULT_SECONDS)
-    name = context.audit.name = given["name"]
-    check_lifetime(given["seconds"])
-    password = await context.state.passwords.hash(given["password"]) if given["password"] else ""
-    await context.state.accounts.create(name, "user", password)
-    issued = await _issue(context, name, given["seconds"], "first")
-    return reply(issued | {"warnings": inherited(context, name)}, 201)
-
-
-async def add_team(context: RequestContext) -> web.StreamResponse:
-    name = context.audit.name = (await context.fields(name=str))["name"]
-    await context.state.accounts.create(name, "team")
-    return reply({"name": name, "warnings": inherited(context, name)}, 201)
-
-
-async def change_user(context: RequestContext) -> web.StreamResponse:
-    given = await context.fields(state="", password="", email=_UNCHANGED)
-    if (email := given.pop("email")) not in (_UNCHANGED, ""):
-        email = smtp.address(email)
-    if given["state"] not in ("", "active", "disabled"):
-        raise Refusal(422, 'state must be "active" or "disabled"')
-    if given["password"]:
-        given["password"] = await context.state.passwords.hash(given["password"])
-
-    def edit(account: Account) -> Account:
-        _expect(account, "user")
-        if account.state == "removing":
-            raise Refusal(409, f'"{account.name}" is being removed')
-        if email not in (_UNCHANGED, account.email):
-            require_free_address(context, email, account.name)
-            account = dataclasses.replace(tokens.without_notes(account, tokens.LINK_NOTES), email=email)
-        if given["password"]:
-            account = tokens.without_notes(account, (tokens.CONSOLE_NOTE, *tokens.LINK_NOTES))
-        return dataclasses.replace(account, **{key: value for key, value in given.items() if value})
-
-    return reply(_describe(context, await update(context, context.call.name, edit)))
-
-
-async def remove_user(context: RequestContext) -> web.StreamResponse:
-    return await _remove(context, "user")
-
-
-async def remove_team(context: RequestContext) -> web.StreamResponse:
-    return await _remove(context, "team")
-
-
-async def list_tokens(context: RequestContext) -> web.StreamResponse:
-    account = _expect(await context.state.accounts.get(context.call.name), "user")
-    items = [
-        {"id": token.id, "created": token.created, "expires": token.expires, "note": token.note}
-        for token in account.tokens
-    ]
-    return reply({"items": items})
-
-
-async def create_token(context: RequestContext) -> web.StreamResponse:
-    given = await context.fields(seconds=tokens.DEFAULT_SECONDS, note="")
-    check_lifetime(given["seconds"])
-    check_note(given["note"])
-    return reply(await _issue(context, context.call.name, given["seconds"], given["note"]), 201)
-
-
-async def revoke_token(context: RequestContext) -> web.StreamResponse:
-    wanted = context.call.parts["id"]
-
-    def edit(account: Account) -> Account:
-        kept = tuple(token for token in account.tokens if token.id != wanted)
-        if kept == account.tokens:
-            raise Refusal(404, f'"{account.name}" has no token with that id; `token list` shows the ids')
-        return dataclasses.replace(account, tokens=kept)
-
-    await update(context, context.call.name, edit)
-    return reply({"id": wanted})
-
-
-def check_note(note: str) -> None:
-    if len(note) > MAX_NOTE or not note.isprintable():
-        raise Refusal(422, f"a note is one line of at most {MAX_NOTE} characters")
-
-
-def check_lifetime(seconds: int) -> None:
-    if not 0 < seconds <= tokens.MAX_SECONDS:
-        raise Refusal(422, f"a token lasts from 1 second to {tokens.MAX_SECONDS // tokens.DAY} days")
-
-
-def require_same(account: Account, wanted_id: str) -> None:
-    """`wanted_id` is that of the account that the caller saw, or empty for whichever has the name now."""
-    if wanted_id not in ("", account.id):
-        raise Refusal(
-            409, f'"{account.name}" is now another account of the same name, so nothing was changed'
-        )
-
-
-def require_free_address(context: RequestContext, email: str, name: str) -> None:
-    """People sign in by their address, so it must lead to one account."""
-    for other in context.state.accounts.all.values():
-        if email and other.name != name and other.email.lower() == email.lower():
-            raise Refusal(409, f'the account "{other.name}" has that e-mail address already')
-
-
-def _expect(account: Account, kind: str) -> Account:
-    if account.kind != kind:
-        raise Refusal(409, f"{quote(account.name)} is a {account.kind}, not a {kind}")
-    return account
-
-
-async def _issue(context: RequestContext, name: str, seconds: int, note: str) -> Object:
-    text, token = tokens.mint(name, seconds, note)
-    await context.state.accounts.update(name, lambda account: tokens.with_token(account, token))
-    return {"name": name, "token": text, "id": token.id, "expires": token.expires}
-
-
-async def update(context: RequestContext, name: str, edit: Callable[[Account], Account]) -> Account:
-    """Refuses a change that would leave no admin."""
-    state = context.state
-
-    def guarded(before: Account) -> Account:
-        require_same(before, context.call.query.get("id", ""))
-        after, policy = edit(before), state.policy.current.policy
-        if lockouts.is_admin(policy, after.name):
-            lockouts.require_an_admin(policy, (state.accounts.all | {after.name: after}).values())
-        return after
-
-    async with state.administering:
-        return await state.accounts.update(name, guarded)
-
-
-async def _remove(context: RequestContext, kind: str) -> web.StreamResponse:
-    """The policy forgets the name before the controller may free it, so its next holder inherits nothing."""
-    name, state = context.call.name, context.state
-
-    def disable(account: Account) -> Account:
-        _expect(account, kind)
-        return account if account.state == "removing" else dataclasses.replace(account, state="disabled")
-
-    async def steps() -> Account:
-        disabled = await update(context, name, disable)
-        change = Change(context.user, int(time.time()), f"remove the {kind} {name}", removed=name)
-
-        def mark(account: Account) -> Account:
-            require_same(account, disabled.id)
-            return dataclasses.replace(account, state="removing", tokens=(), password="", email="")
-
-        def without_it() -> dict[str, str]:
-            return policy_files.without_account(state.policy.current.files, name)
-
-        async with state.administering:
-            await state.policy.write(without_it, change)
-            marked = await state.accounts.update(name, mark)
-            # Until the mark, another replica could still give the name a role or a quota.
-            await state.policy.refresh()
-            if name in state.policy.current.named:
-                await state.policy.write(without_it, change)
-        return marked
-
-    # A client that hangs up must not leave the removal half done.
-    return reply(_describe(context, await asyncio.shield(steps())), 202)
-
-
-def inherited(context: RequestContext, name: str) -> list[str]:
-    entries = context.state.policy.current.policy.entries
-    lines = [str(entry.line) for entry in entries if name in (entry.subject, entry.namespace)]
-    return [f'the policy already names "{name}", on line {", ".join(lines)}'] if lines else []
-
-
-def _listing(context: RequestContext, kind: str) -> web.Response:
-    found = (account for _, account in sorted(context.state.accounts.all.items()) if account.kind == kind)
-    return reply({"items": [_describe(context, account) for account in found]})
-
-
-def _describe(context: RequestContext, account: Account) -> Object:
-    policy = context.state.policy.current.policy
-    described: Object = {
-        "name": account.name,
-        "id": account.id,
-        "state": account.state,
-        "namespace": context.state.accounts.reports.get(account.name) or "waiting for the controller",
-        "created": account.created,
-    }
-    if account.kind == "team":
-        return described | {
-            "members": [{"name": one.subject, "role": one.role} for one in policy.links_in(account.name)]
+@table.add("GET", "/me", me.get_profile)
+async def _get_profile(request: Request) -> web.StreamResponse:
+    profile = await me.get_profile(request.context)
+    return json_response(
+        {
+            "name": profile.name,
+            "datacenter": request.context.settings.datacenter,
+            "local": bool(profile.account_id),
+            "groups": profile.groups,
+            "namespace": profile.default_namespace,
+            "hasPassword": profile.has_password,
+            "token": {"id": profile.token.id, "expires": profile.token.expires, "login": profile.is_login},
+            "roles": profile.roles,
         }
-    roles = [{"role": one.role, "namespace": one.namespace} for one in policy.links_of(account.name)]
-    return described | {
-        "roles": roles,
-        "tokens": len(tokens.unexpired(account)),
-        "password": bool(account.password),
-        "email": account.email,
-    }
+    )
+
+
+@table.add("GET", "/me/tokens", me.list_tokens)
+async def _list_own_tokens(request: Request) -> web.StreamResponse:
+    return json_response({"items": await me.list_tokens(request.context)})
+
+
+@table.add("POST", "/me/tokens", me.create_token)
+async def _create_own_token(request: Request) -> web.StreamResponse:
+    given = await request.fields(seconds=Omittable(int), note=Omittable(str))
+    return json_response(await me.create_token(request.context, given["seconds"], given["note"]), 201)
+
+
+@table.add("DELETE", "/me/tokens/{id}", me.revoke_token)
+async def _revoke_own_token(request: Request) -> web.StreamResponse:
+    await me.revoke_token(request.context, request.parts["id"])
+    return json_response({"id": request.parts["id"]})
+
+
+@table.add("PUT", "/me/password", me.change_password)
+async def _change_password(request: Request) -> web.StreamResponse:
+    given = await request.fields(old="", new=str)
+    revoked = await me.change_password(request.context, given["old"], given["new"])
+    return json_response({"name": request.context.user, "ended": revoked})
+
+
+@table.add("GET", "/users", users.list_users)
+async def _list_users(request: Request) -> web.StreamResponse:
+    return json_response({"items": await users.list_users(request.context)})
+
+
+@table.add("POST", "/users", users.create_user)
+async def _create_user(request: Request) -> web.StreamResponse:
+    given = await request.fields(name=str, password="", seconds=users.DEFAULT_TOKEN_SECONDS)
+    user = await users.create_user(request.context, given["name"], given["password"], given["seconds"])
+    return json_response(user, 201)
+
+
+@table.add("PATCH", "/users/{name}", users.update_user, "id")
+async def _update_user(request: Request) -> web.StreamResponse:
+    change = users.UserChange(**await request.fields(state="", password="", email=Omittable(str)))
+    return json_response(await users.update_user(request.context, request.call.name, change, _id(request)))
+
+
+@table.add("DELETE", "/users/{name}", users.remove_user, "id")
+async def _remove_user(request: Request) -> web.StreamResponse:
+    return json_response(await users.remove_user(request.context, request.call.name, _id(request)), 202)
+
+
+@table.add("GET", "/users/{name}/tokens", users.list_tokens)
+async def _list_tokens(request: Request) -> web.StreamResponse:
+    return json_response({"items": await users.list_tokens(request.context, request.call.name)})
+
+
+@table.add("POST", "/users/{name}/tokens", users.create_token)
+async def _create_token(request: Request) -> web.StreamResponse:
+    given = await request.fields(seconds=users.DEFAULT_TOKEN_SECONDS, note="")
+    issued = await users.create_token(request.context, request.call.name, given["seconds"], given["note"])
+    return json_response(issued, 201)
+
+
+@table.add("DELETE", "/users/{name}/tokens/{id}", users.revoke_token)
+async def _revoke_token(request: Request) -> web.StreamResponse:
+    await users.revoke_token(request.context, request.call.name, request.parts["id"])
+    return json_response({"id": request.parts["id"]})
+
+
+@table.add("POST", "/invitations", users.invite_user)
+async def _invite_user(request: Request) -> web.StreamResponse:
+    given = await request.fields(name=str, email="")
+    return json_response(await users.invite_user(request.context, given["name"], given["email"]), 201)
+
+
+@table.add("POST", "/users/{name}/password-link", users.create_password_link, "id")
+async def _create_password_link(request: Request) -> web.StreamResponse:
+    return json_response(
+        await users.create_password_link(request.context, request.call.name, _id(request)), 201
+    )
+
+
+@table.add("GET", "/sign-ups", sign_up.list_sign_ups)
+async def _list_sign_ups(request: Request) -> web.StreamResponse:
+    return json_response({"items": await sign_up.list_sign_ups(request.context)})
+
+
+@table.add("POST", "/sign-ups/{id}/approve", sign_up.approve)
+async def _approve_sign_up(request: Request) -> web.StreamResponse:
+    name = (await request.fields(name=str))["name"]
+    fault = await sign_up.approve(request.context, request.parts["id"], name)
+    return json_response({"name": name, "warnings": [f"they were not told: {fault}"] if fault else []}, 201)
+
+
+@table.add("DELETE", "/sign-ups/{id}", sign_up.decline)
+async def _decline_sign_up(request: Request) -> web.StreamResponse:
+    return json_response({"name": await sign_up.decline(request.context, request.parts["id"])})
+
+
+@table.add("GET", "/teams", teams.list_teams)
+async def _list_teams(request: Request) -> web.StreamResponse:
+    return json_response({"items": await teams.list_teams(request.context)})
+
+
+@table.add("POST", "/teams", teams.create_team)
+async def _create_team(request: Request) -> web.StreamResponse:
+    name = (await request.fields(name=str))["name"]
+    return json_response({"name": name, "warnings": await teams.create_team(request.context, name)}, 201)
+
+
+@table.add("DELETE", "/teams/{name}", teams.remove_team, "id")
+async def _remove_team(request: Request) -> web.StreamResponse:
+    return json_response(await teams.remove_team(request.context, request.call.name, _id(request)), 202)
+
+
+@table.add("GET", "/teams/{name}/members", teams.get_team)
+async def _list_members(request: Request) -> web.StreamResponse:
+    return json_response({"items": (await teams.get_team(request.context, request.call.name)).team.members})
+
+
+@table.add("POST", "/teams/{name}/members", teams.add_member, "id")
+async def _add_member(request: Request) -> web.StreamResponse:
+    given = await request.fields(name=str, role="role:member")
+    member, role = given["name"], given["role"]
+    warnings = await teams.add_member(request.context, request.call.name, member, role, _id(request))
+    return json_response({"name": member, "role": role, "warnings": warnings})
+
+
+# The member is in the query because an external user's name may hold a slash.
+@table.add("DELETE", "/teams/{name}/members", teams.remove_member, "member", "role", "id")
+async def _remove_member(request: Request) -> web.StreamResponse:
+    member, role = request.query.get("member", ""), request.query.get("role", "")
+    return json_response(
+        await teams.remove_member(request.context, request.call.name, member, role, _id(request))
+    )
+
+
+@table.add("GET", "/quotas/{name}", teams.get_quota)
+async def _get_quota(request: Request) -> web.StreamResponse:
+    return json_response(await teams.get_quota(request.context, request.call.name))
+
+
+@table.add("PATCH", "/quotas/{name}", teams.set_quota, "id")
+async def _set_quota(request: Request) -> web.StreamResponse:
+    changes = await request.json_object()
+    for key, value in changes.items():
+        if value is not None and type(value) not in (str, int, float):
+            raise Refusal(400, f"{quote(key)} must be a number, a quantity such as 8Gi, or null")
+    quota, warnings = await teams.set_quota(request.context, request.call.name, changes, _id(request))
+    return json_response(dataclasses.asdict(quota) | {"warnings": warnings})
+
+
+def _id(request: Request) -> str:
+    """The id of the account that the caller saw, which keeps a later account of that name from changing."""
+    return request.query.get("id", "")

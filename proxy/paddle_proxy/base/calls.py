@@ -8,19 +8,24 @@ from urllib.parse import quote
 
 from paddle_core import names
 
-# The reserved namespace in which the policy is asked about what belongs to no tenant.
+# The policy is asked about resources that belong to no tenant in this reserved namespace.
 CLUSTER = "_cluster"
+
+# This stands in a namespace's place for the public folder. No namespace can have this name.
+PUBLIC_FOLDER = "_public"
 
 READS = ("get", "list", "watch")
 VERBS = (*READS, "create", "update", "patch", "delete", "deletecollection")
 
 
 class Needs(enum.Enum):
+    """What a caller needs to make a call."""
+
     NOTHING = enum.auto()
     SIGN_IN = enum.auto()
     # The policy must allow the verb on the resource, in the call's namespace.
     RULE = enum.auto()
-    # It must allow them in some namespace. The handler keeps to the ones where it does.
+    # The policy must allow them in some namespace. The operation touches only the namespaces where it does.
     RULE_SOMEWHERE = enum.auto()
 
 
@@ -43,6 +48,10 @@ class Resource:
 
 JOBS = Resource.read(names.JOBS)
 NAMESPACES = Resource("", "namespaces")
+PODS = Resource("", "pods")
+POD_LOGS = Resource("", "pods", "log")
+EVENTS = Resource("", "events")
+RESOURCE_QUOTAS = Resource("", "resourcequotas")
 USERS = Resource("", "users")
 POLICY = Resource("", "policy")
 USAGE = Resource("", "usage")
@@ -51,7 +60,7 @@ FILES = Resource("", "files")
 LINKS = Resource("", "links")
 REGISTRIES = Resource("", "registries")
 JOB_SECRETS = Resource("", "job-secrets")
-# Our own resources, which no API server knows: those that belong to no tenant, and those that do.
+# These resources are the proxy's own, and no API server knows them.
 CLUSTER_RESOURCES = (USERS, POLICY, USAGE, PUBLIC_FILES)
 TENANT_RESOURCES = (FILES, LINKS, REGISTRIES, JOB_SECRETS)
 OWN_RESOURCES = (*CLUSTER_RESOURCES, *TENANT_RESOURCES)
@@ -60,13 +69,19 @@ OWN_RESOURCES = (*CLUSTER_RESOURCES, *TENANT_RESOURCES)
 OWN_TOKENS = Resource("", "tokens")
 OWN_PASSWORD = Resource("", "password")
 
-# Exec and port-forward. A WebSocket asks with GET and SPDY with POST; to the policy both are `create`.
+ACCESS_REVIEWS = Resource("authorization.k8s.io", "selfsubjectaccessreviews")
+RULES_REVIEWS = Resource("authorization.k8s.io", "selfsubjectrulesreviews")
+IDENTITY_REVIEWS = Resource("authentication.k8s.io", "selfsubjectreviews")
+# The proxy answers these itself, for anyone who is signed in.
+REVIEWS = (ACCESS_REVIEWS, RULES_REVIEWS, IDENTITY_REVIEWS)
+
+# A WebSocket asks for these with GET and SPDY with POST. To the policy, both are `create`.
 DEBUGGING = (Resource("", "pods", "exec"), Resource("", "pods", "portforward"))
 
 
 @dataclass(frozen=True)
 class Call:
-    """`version` is set only for a resource of the Kubernetes API, and `parts` only for a route of ours."""
+    """A verb on an object, like Kubernetes' RequestInfo. Only a forwarded call has a `version`."""
 
     verb: str
     resource: Resource | None = None
@@ -75,18 +90,12 @@ class Call:
     needs: Needs = Needs.RULE
     version: str = ""
     query: Mapping[str, str] = field(default_factory=dict)
-    parts: Mapping[str, str] = field(default_factory=dict)
     # A tunnel's `command` or `ports`, which a query holds once for each value.
     repeated: tuple[tuple[str, str], ...] = ()
-    # On a path of the console, where the credential is a cookie.
-    browser: bool = False
-
-    def upstream_path(self) -> str:
-        """Built from the parts that were checked, never from the text that was sent."""
-        return self._path
 
     @functools.cached_property
-    def _path(self) -> str:
+    def upstream_path(self) -> str:
+        """The path is built from the parts that were checked, never from the text that was sent."""
         assert self.resource
         group, plural = self.resource.group, self.resource.plural
         steps = ["apis", group, self.version] if group else ["api", self.version]
@@ -97,4 +106,5 @@ class Call:
 
 
 def needs_of(verb: str, namespace: str) -> Needs:
+    """A list or a watch that names no namespace covers all in which the caller may make it."""
     return Needs.RULE_SOMEWHERE if not namespace and verb in ("list", "watch") else Needs.RULE

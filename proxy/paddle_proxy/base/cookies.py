@@ -3,12 +3,12 @@
 from aiohttp import web
 
 SESSION = "__Host-paddle"
-# Ties a form to its browser, before there is a session to do so.
+# This ties a form to its browser, before there is a session to do so.
 FORM = "__Host-paddle-form"
-# A sentence for the next page to show.
+# This holds a sentence for the next page to show.
 NOTE = "__Host-paddle-note"
-# A sign-in that is away at the OIDC provider.
-JOURNEY = "__Host-paddle-oidc"
+# This holds the secret of a sign-in while the browser is at the OIDC provider.
+OIDC = "__Host-paddle-oidc"
 
 
 def get(request: web.BaseRequest, name: str) -> str:
@@ -17,7 +17,7 @@ def get(request: web.BaseRequest, name: str) -> str:
 
 
 def put(response: web.StreamResponse, name: str, value: str, seconds: int | None = None) -> None:
-    """Lax, so that a link from a chat opens signed in. No GET changes what is stored."""
+    """Set a cookie. It is Lax, so that a link from a chat opens signed in; no GET changes what is stored."""
     response.set_cookie(name, value, max_age=seconds, secure=True, httponly=True, samesite="Lax")
 
 

@@ -15,7 +15,7 @@ _WORD = re.compile(r"[a-z][a-z0-9]{0,62}")
 _GROUP = re.compile(r"[a-z0-9][-a-z0-9.]{0,252}")
 _BAD_ESCAPE = re.compile(r"%(?![0-9A-Fa-f]{2})")
 _MAX_PARAMETERS = 32
-# Each word of a command is one.
+# Each word of an exec's command is one parameter.
 _MAX_EXEC_PARAMETERS = 512
 
 _ANY = {"pretty", "timeout", "includeObject"}
@@ -61,15 +61,14 @@ class Target:
 
 
 def split(target: str) -> Target:
-    """The path's segments and the query. Of a repeated parameter the first counts, as in Kubernetes."""
+    """Split a target into its segments and query. A repeated parameter's first value counts, as upstream."""
     path, _, query = target.partition("?")
     if not path.startswith("/") or not target.isascii() or "#" in target or _BAD_ESCAPE.search(target):
         raise Refusal(400, "the request's target is not a plain, well-encoded path")
     # The official Python client ends its discovery paths with a slash.
     segments = tuple(unquote(segment) for segment in path.removesuffix("/").split("/")[1:])
     for segment in segments:
-        if not _SEGMENT.fullmatch(segment):
-            raise Refusal(400, f"{quote(segment)} cannot be part of a path: it is empty, dots or not a name")
+        check_segment(segment)
     if ";" in query:
         raise Refusal(400, "a ';' in the query must be written %3B")
     most = _MAX_EXEC_PARAMETERS if path.endswith("/exec") else _MAX_PARAMETERS
@@ -114,7 +113,7 @@ def resource_call(method: str, target: Target) -> Call:
         single = {key: value for key, value in target.query.items() if key not in _REPEATED}
         repeated = tuple(pair for pair in target.pairs if pair[0] in _REPEATED)
         return Call("create", resource, namespace, name, Needs.RULE, version, single, repeated=repeated)
-    # Nothing but a watch goes upstream with this parameter, so its spelling there cannot matter.
+    # Only a watch goes upstream with this parameter, so the API server cannot read it differently.
     query = {key: value for key, value in target.query.items() if key != "watch"}
     query |= {"watch": "true"} if verb == "watch" else {}
     return Call(verb, resource, namespace, name, needs_of(verb, namespace), version, query)
@@ -126,8 +125,26 @@ def check_parameters(query: Iterable[str], known: set[str]) -> None:
             raise Refusal(400, f"the query parameter {quote(key)} is not known here{suggest(key, known)}")
 
 
+def check_headers(names_sent: Iterable[str], call: Call) -> None:
+    """Refuse the headers that would change a request's meaning. Other unknown headers are dropped."""
+    for name in map(str.lower, names_sent):
+        if name.startswith("impersonate-"):
+            raise Refusal(
+                403, "impersonation (--as) is not allowed; an admin can use `paddlectl admin policy check`"
+            )
+        if name == "upgrade" and call.resource not in DEBUGGING:
+            raise Refusal(
+                403, "connection upgrades are not allowed here; watches and logs stream over plain HTTPS"
+            )
+
+
+def check_segment(segment: str) -> None:
+    if not _SEGMENT.fullmatch(segment):
+        raise Refusal(400, f"{quote(segment)} cannot be part of a path: it is empty, dots or not a name")
+
+
 def is_true(value: str | None) -> bool:
-    """As Kubernetes reads a flag in a query: anything but 0 and false is true, even nothing."""
+    """Read a flag in a query as Kubernetes does: every value but 0 and false is true, even an empty one."""
     return value is not None and value.casefold() not in ("0", "false")
 
 

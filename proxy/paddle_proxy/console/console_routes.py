@@ -1,10 +1,8 @@
-"""Every path of the console."""
+"""Every route of the console. A new module of pages is listed here."""
 
 from aiohttp import web
 
-from paddle_proxy.api.route_table import Route
 from paddle_proxy.base import request_parser
-from paddle_proxy.base.calls import Needs
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.console import renderer
 from paddle_proxy.console.admin import policy_page, teams_page, usage_page, users_page
@@ -13,45 +11,40 @@ from paddle_proxy.console.pages import (
     files_page,
     job_list_page,
     job_page,
-    log_page,
+    log_viewer,
     quota_page,
     sign_in_page,
-    sign_up_page,
     submit_page,
 )
-from paddle_proxy.middleware.request_context import RequestContext
+from paddle_proxy.services.operations import public
+from paddle_proxy.web.request import Request
+from paddle_proxy.web.routes import Route
 
-_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_MODULES = (
+    sign_in_page, job_list_page, job_page, log_viewer, submit_page, files_page, quota_page, account_page,
+    users_page, teams_page, usage_page, policy_page,
+)  # fmt: skip
+_CONTENT_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
-async def _root(context: RequestContext) -> web.StreamResponse:
-    if "text/html" not in context.request.headers.get("Accept", ""):
+async def _root(request: Request) -> web.StreamResponse:
+    if "text/html" not in request.http.headers.get("Accept", ""):
         raise Refusal(404, request_parser.NOTHING_HERE)
     return renderer.redirect(renderer.url())
 
 
-async def _static(context: RequestContext) -> web.StreamResponse:
-    if (name := context.call.name) not in renderer.static_files():
+async def _static(request: Request) -> web.StreamResponse:
+    if (name := request.call.name) not in renderer.static_files():
         raise Refusal(404, "there is no such file")
     data, version = renderer.static_files()[name]
     # During an upgrade, a page from one replica may ask another for a version that it does not have.
-    keeping = (
-        {"Cache-Control": "max-age=31536000, immutable"} if context.call.query.get("v") == version else {}
-    )
-    kind = _TYPES[name.rpartition(".")[2]]
-    return web.Response(body=data, content_type=kind, charset="utf-8", headers=renderer.HEADERS | keeping)
+    caching = {"Cache-Control": "max-age=31536000, immutable"} if request.query.get("v") == version else {}
+    kind = _CONTENT_TYPES[name.rpartition(".")[2]]
+    return web.Response(body=data, content_type=kind, charset="utf-8", headers=renderer.HEADERS | caching)
 
 
 ROUTES = (
-    Route("GET", "", _root, Needs.NOTHING),
-    Route("GET", f"{renderer.TOP}/static/{{name}}", _static, Needs.NOTHING, parameters=("v",), browser=True),
-    *(
-        route
-        for module in (
-            sign_in_page, sign_up_page, job_list_page, job_page, log_page,
-            submit_page, files_page, quota_page, account_page,
-            users_page, teams_page, usage_page, policy_page,
-        )
-        for route in module.ROUTES
-    ),
-)  # fmt: skip
+    Route("GET", "", _root, public()),
+    Route("GET", f"{renderer.TOP}/static/{{name}}", _static, public(), ("v",), browser=True),
+    *(route for module in _MODULES for route in module.table.routes),
+)

@@ -1,16 +1,19 @@
-"""The submit form's fields into a manifest, and the API's faults back to the fields. No I/O.
+"""Turns the submit form's fields into a manifest, and a manifest's faults back into the form's fields.
 
-What is typed goes into the manifest as it is, so that the one validator judges it.
+What is typed goes into the manifest as it is, so that the one validator checks it. This module does no I/O.
 """
 
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from paddle_core import compute_resources, env_files, manifests, names
+from paddle_core import compute_resources, env_files, names
 from paddle_core.kube.api import Object
 from paddle_core.problems import InputError, Problem
+from paddle_core.training_job import TrainingJob
 from paddle_proxy.base import refusals
+from paddle_proxy.base.refusals import Cause, Refusal
+from paddle_proxy.services.submission import NOTHING_SUBMITTED
 
 DEFAULTS = {
     "name": "",
@@ -27,7 +30,8 @@ DEFAULTS = {
     "env": "",
 }
 FOLDER = "folder"
-# The end of a field's path, or a part of it, and the form's field that fills it.
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+# Each key is a part of a field's path in the manifest, and its value is the form's field that fills it.
 _FIELDS = {
     "metadata.namespace": "",
     "metadata.name": "name",
@@ -46,19 +50,19 @@ _FIELDS = {
 }
 
 
-def manifest(form: Mapping[str, str], workspace: str = "") -> Object:
+def to_manifest(form: Mapping[str, str], workspace: str = "") -> Object:
     typed = {name: form.get(name, "").strip() for name in DEFAULTS}
-    each = _given({"cpu": _number(typed["cpu"]), "memory": typed["memory"]})
+    each = _without_empty({"cpu": _number(typed["cpu"]), "memory": typed["memory"]})
     trainer = {
         "entrypoint": typed["command"],
-        **_given(
+        **_without_empty(
             {
                 "workspace": workspace,
                 "min-instance": _number(typed["fewest"]),
                 "max-instance": _number(typed["most"]),
             }
         ),
-        "resources": {"limits": each | _given({compute_resources.GPU: _number(typed["gpus"]) or ""})},
+        "resources": {"limits": each | _without_empty({compute_resources.GPU: _number(typed["gpus"]) or ""})},
     }
     pservers = _number(typed["pservers"])
     spec = {
@@ -66,42 +70,67 @@ def manifest(form: Mapping[str, str], workspace: str = "") -> Object:
         "framework": typed["framework"],
         "trainer": trainer,
         "pserver": {"min-instance": pservers, "resources": {"limits": each}} if pservers else "",
-        "env": variables(form)[0] or "",
+        "env": _parse_env(form)[0] or "",
     }
     metadata = {"name": typed["name"]} if typed["name"] else {"generateName": "job-"}
-    return {"apiVersion": names.API_VERSION, "kind": names.KIND, "metadata": metadata, "spec": _given(spec)}
+    return {
+        "apiVersion": names.API_VERSION,
+        "kind": names.KIND,
+        "metadata": metadata,
+        "spec": _without_empty(spec),
+    }
 
 
-def by_field(causes: Sequence[Object]) -> dict[str, list[str]]:
-    """What belongs to no field is under the empty name."""
-    found: dict[str, list[str]] = {}
-    for cause in causes:
-        path = cause.get("field", "")
-        name = next((name for part, name in _FIELDS.items() if part in path), "")
-        message = cause["message"].replace("min-instance", "the number of trainers")
-        message = f"this {message}" if message.startswith(("is ", "must ", "has ")) else message
-        if message not in found.setdefault(name, []):
-            found[name].append(message)
-    return found
+def as_written(job: TrainingJob) -> Object:
+    """Return a stored job's manifest without what the cluster and kubectl added to it."""
+    stored = job.manifest
+    annotations = {
+        key: text for key, text in stored["metadata"].get("annotations", {}).items() if key != _LAST_APPLIED
+    }
+    metadata = {"name": job.name, "labels": dict(job.labels), "annotations": annotations}
+    return {
+        "apiVersion": stored["apiVersion"],
+        "kind": stored["kind"],
+        "metadata": {key: value for key, value in metadata.items() if value},
+        "spec": stored.get("spec", {}),
+    }
 
 
-def jobs_in(text: bytes) -> list[Object]:
-    """Of a valid manifest."""
-    return [item.value for item in manifests.read(text)]
-
-
-def as_list(jobs: list[Object]) -> Object:
+def to_list(jobs: list[Object]) -> Object:
     return {"apiVersion": "v1", "kind": "List", "items": jobs}
 
 
-def refusal(problems: Sequence[Problem], earlier: refusals.Refusal | None = None) -> refusals.Refusal:
-    """The form's own faults, with those of an `earlier` refusal by the API."""
-    own = refusals.listing(422, "nothing was submitted", problems)
-    own.details["causes"] += earlier.details.get("causes", [{"message": earlier.message}]) if earlier else []
-    return own
+def find_problems(form: Mapping[str, str]) -> list[Problem]:
+    """Find the faults that the validator cannot see, or would describe in the manifest's words."""
+    problems = _parse_env(form)[1]
+    fewest, most = (_number(form.get(name, "").strip()) for name in ("fewest", "most"))
+    if isinstance(fewest, int) and isinstance(most, int) and most < fewest:
+        message = f"is {most}, below the number of trainers ({fewest})"
+        problems.append(Problem(("spec", "trainer", "max-instance"), message))
+    return problems
 
 
-def _given(fields: dict[str, Any]) -> dict[str, Any]:
+def refusal(problems: Sequence[Problem], validation: Refusal | None = None) -> Refusal:
+    """Refuse with the form's own problems, and with the validator's for the other fields."""
+    result = refusals.from_problems(422, NOTHING_SUBMITTED, problems)
+    if validation:
+        causes = validation.causes or [refusals.cause(Problem((), validation.message))]
+        own_fields = {problem.field for problem in problems}
+        result.details["causes"] += [cause for cause in causes if cause.get("field") not in own_fields]
+    return result
+
+
+def group_by_field(causes: Sequence[Cause]) -> dict[str, list[str]]:
+    """Group the messages by the form's field. Those that belong to no field are under the empty name."""
+    messages: dict[str, list[str]] = {}
+    for cause in causes:
+        name = next((name for part, name in _FIELDS.items() if part in cause.get("field", "")), "")
+        if cause["message"] not in messages.setdefault(name, []):
+            messages[name].append(cause["message"])
+    return messages
+
+
+def _without_empty(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value != ""}
 
 
@@ -109,8 +138,8 @@ def _number(text: str) -> int | str:
     return int(text) if re.fullmatch(r"-?[0-9]{1,15}", text) else text
 
 
-def variables(form: Mapping[str, str]) -> tuple[list[Object], list[Problem]]:
-    """The Environment field is read as an env file is. Gives its variables, or else its fault."""
+def _parse_env(form: Mapping[str, str]) -> tuple[list[Object], list[Problem]]:
+    """Read the Environment field as an env file. Return its variables, or else its fault."""
     try:
         return [
             {"name": name, "value": value} for name, value in env_files.parse(form.get("env", "")).items()

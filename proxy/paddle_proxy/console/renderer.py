@@ -1,4 +1,4 @@
-"""Templates into responses. Every value is escaped, and a page may load nothing but our own static files."""
+"""Renders templates. Every value is escaped, and a page may load nothing but our own static files."""
 
 import functools
 import hashlib
@@ -12,7 +12,9 @@ import jinja2
 from aiohttp import web
 
 from paddle_core import durations, file_paths, formatting
-from paddle_proxy.accounts import tokens
+from paddle_proxy.base import cookies
+from paddle_proxy.base.refusals import Refusal
+from paddle_proxy.services import users
 
 TOP = "/console"
 _POLICY = (
@@ -31,13 +33,13 @@ HEADERS = {
 
 
 def url(*steps: object, **query: object) -> str:
-    """A page's address. Empty parameters are left out."""
+    """Build a page's address. Empty parameters are left out."""
     path = "/".join([TOP, *(quote(str(step), safe="") for step in steps or [""])])
     kept = urlencode({key: value for key, value in query.items() if value}, errors="replace", safe="/")
     return f"{path}?{kept}" if kept else path
 
 
-def page(template: str, status: int, /, **values: Any) -> web.Response:
+def render(template: str, status: int, /, **values: Any) -> web.Response:
     # A file's name need not be UTF-8.
     body = _environment().get_template(f"{template}.html").render(values).encode(errors="replace")
     return web.Response(body=body, status=status, content_type="text/html", charset="utf-8", headers=HEADERS)
@@ -47,17 +49,33 @@ def redirect(location: str) -> web.Response:
     return web.Response(status=303, headers=HEADERS | {"Location": location})
 
 
+def wants_error_page(http: web.BaseRequest) -> bool:
+    """A script that calls from a page gets a Status instead, as other clients do."""
+    return http.raw_path.startswith(TOP) and "json" not in http.headers.get("Accept", "")
+
+
+def error_page(http: web.BaseRequest, refusal: Refusal) -> web.Response:
+    """Show a browser why the pipeline refused its request, or send it to sign in."""
+    if refusal.code != 401:
+        return render("failure", refusal.code, error=refusal, page=None)
+    # The browser keeps what was typed into these two forms, and puts it back.
+    has_draft = http.path in (url("submit"), url("admin", "policy"))
+    can_return = (http.method == "GET" or has_draft) and http.raw_path != url()
+    has_ended = bool(cookies.get(http, cookies.SESSION))
+    return redirect(url("sign-in", next=http.raw_path if can_return else "", ended=has_ended))
+
+
 @functools.cache
 def static_files() -> dict[str, tuple[bytes, str]]:
-    """Each one's bytes and version, by name."""
+    """Return each static file's bytes and version, by its name."""
     folder = resources.files(__package__).joinpath("static")
     contents = {file.name: file.read_bytes() for file in folder.iterdir()}
     return {name: (data, hashlib.sha256(data).hexdigest()[:12]) for name, data in contents.items()}
 
 
 def sentence(text: str) -> str:
-    """A refusal's message, as a page shows it."""
-    text = tokens.redact(text)
+    """Give a message a capital letter and a full stop, and hide any token in it."""
+    text = users.hide_tokens(text)
     first = text.partition(" ")[0]
     return (text[:1].upper() + text[1:] if first.isalpha() else text) + (
         "" if text.endswith((".", "?")) else "."
@@ -69,7 +87,7 @@ def _seconds(moment: str | float) -> float:
 
 
 def _stamp(moment: str | float) -> str:
-    """A job can give its files any time at all."""
+    """Format a time. It is clamped, because a job can give its files any time at all."""
     return datetime.fromtimestamp(min(max(_seconds(moment), 0), 2**37), UTC).strftime("%Y-%m-%d %H:%M:%SZ")
 
 

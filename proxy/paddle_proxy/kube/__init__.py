@@ -1,1 +1,1 @@
-"""Answers on the paths of the Kubernetes API."""
+"""The front end that speaks the Kubernetes API, for kubectl and client libraries."""

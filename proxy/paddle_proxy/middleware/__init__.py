@@ -1,1 +1,1 @@
-"""What every request passes: authentication, its context and its audit line."""
+"""The stages that every request passes once: authentication, rate limits and the audit line."""

@@ -1,123 +1,102 @@
-"""Finds out who is calling."""
+"""Authentication by bearer token, ID token, client certificate or the console's cookie."""
 
 import hashlib
-import time
-from dataclasses import dataclass
+import ssl
+from collections.abc import Mapping
+from typing import Any
 
 from aiohttp import web
 
 from paddle_core.accounts import Token
 from paddle_proxy.accounts import guests, tokens
 from paddle_proxy.accounts.account_store import AccountStore
+from paddle_proxy.accounts.guests import GuestStore
 from paddle_proxy.base import cookies
-from paddle_proxy.base.identities import Identity
-from paddle_proxy.base.rate_limits import Throttle
+from paddle_proxy.base.identities import Caller, Identity, identity
+from paddle_proxy.base.rate_limits import SourceThrottle
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.base.subjects import ExternalUser
-from paddle_proxy.middleware import client_certificates
 from paddle_proxy.oidc.id_tokens import Verifier
-from paddle_proxy.services.replica_state import State
+from paddle_proxy.oidc.provider_options import Provider
 
 
-@dataclass(frozen=True)
-class Caller:
-    """The `token` of an ID token or a certificate is kept nowhere. It gives the digest and the expiry."""
+class Authenticator:
+    """Finds out who is calling. Authorization checks later that the credential is still in force."""
 
-    name: str
-    token: Token
-    outsider: ExternalUser | None = None
-    # For an outsider in the console: the record that does keep their token.
-    guest: str = ""
+    def __init__(self, accounts: AccountStore, guest_store: GuestStore, provider: Provider | None) -> None:
+        self._accounts = accounts
+        self._guests = guest_store
+        self._verifier = Verifier(provider) if provider else None
+        # Another replica may have made a token so recently that the watch has not brought it yet. An unknown
+        # token is therefore looked up in the API server, at a limited rate for each address.
+        self._lookups = SourceThrottle(5, burst=20)
 
-    @property
-    def groups(self) -> tuple[str, ...]:
-        return self.outsider.groups if self.outsider else ()
-
-
-async def authenticate(
-    request: web.BaseRequest, accounts: AccountStore, rereads: Throttle, verifier: Verifier | None
-) -> Caller:
-    given = request.headers.getall("Authorization", [])
-    scheme, _, text = given[0].partition(" ") if len(given) == 1 else ("", "", "")
-    if scheme.lower() != "bearer":
-        if not given and (certified := _by_certificate(request)):
-            return certified
-        raise Refusal(401, "send one bearer token; an admin gives you a kubeconfig that holds it")
-    token = None
-    if name := tokens.owner(text.strip()):
-        token = await _find(request, accounts, rereads, name, text.strip())
-    elif verifier and text.count(".") == 2 and text.isascii() and not text.strip().startswith("paddle."):
-        return _outsider(await verifier.verify(text.strip()), text.strip().encode(), "ID token")
-    if name is None or token is None:
+    async def by_token_or_certificate(self, request: web.BaseRequest) -> Caller:
+        headers = request.headers.getall("Authorization", [])
+        scheme, _, text = headers[0].partition(" ") if len(headers) == 1 else ("", "", "")
+        if scheme.lower() != "bearer":
+            if not headers and (caller := _by_certificate(request)):
+                return caller
+            raise Refusal(401, "send one bearer token; an admin gives you a kubeconfig that holds it")
+        text = text.strip()
+        if name := tokens.owner(text):
+            if token := await self._find_token(request, name, text):
+                return Caller(name, token)
+        elif self._verifier and text.count(".") == 2 and text.isascii() and not text.startswith("paddle."):
+            return _external_caller(await self._verifier.verify(text), text.encode(), "ID token")
         raise Refusal(
             401, "the token is not valid, or was revoked; sign in again, or ask an admin for a new one"
         )
-    return Caller(name, token)
 
+    async def by_cookie(self, request: web.BaseRequest) -> Caller:
+        """Authenticate a request to the console, which takes no other credential."""
+        text = cookies.get(request, cookies.SESSION)
+        name = tokens.owner(text) or ""
+        if name.startswith(guests.PREFIX):
+            guest = self._guests.all.get(name)
+            is_known = guest and tokens.find(guest.keys, text, tokens.FOR_CONSOLE)
+            if not is_known and self._may_look_up(request):
+                guest = await self._guests.fresh(name)
+            if guest and (token := tokens.find(guest.keys, text, tokens.FOR_CONSOLE)):
+                return Caller(guest.who, token, ExternalUser(guest.who, guest.groups), name)
+        elif name and (token := await self._find_token(request, name, text, tokens.FOR_CONSOLE)):
+            return Caller(name, token)
+        raise Refusal(401, "you are not signed in")
 
-async def by_cookie(request: web.BaseRequest, state: State, rereads: Throttle) -> Caller:
-    """For the console's paths, which take no other credential."""
-    text = cookies.get(request, cookies.SESSION)
-    name = tokens.owner(text) or ""
-    if name.startswith(guests.PREFIX):
-        guest = state.guests.all.get(name)
-        known = guest and tokens.find(guest.keys, text, tokens.FOR_CONSOLE)
-        if not known and not rereads.take(request.remote or ""):
-            guest = await state.guests.fresh(name)
-        if guest and (token := tokens.find(guest.keys, text, tokens.FOR_CONSOLE)):
-            return Caller(guest.who, token, ExternalUser(guest.who, guest.groups), name)
-    elif name and (token := await _find(request, state.accounts, rereads, name, text, tokens.FOR_CONSOLE)):
-        return Caller(name, token)
-    raise Refusal(401, "you are not signed in")
+    async def _find_token(
+        self, request: web.BaseRequest, name: str, text: str, purpose: str = ""
+    ) -> Token | None:
+        account = self._accounts.all.get(name)
+        token = tokens.find(account.tokens, text, purpose) if account else None
+        if token is None and self._may_look_up(request) and (account := await self._accounts.fresh(name)):
+            token = tokens.find(account.tokens, text, purpose)
+        return token
 
-
-async def _find(
-    request: web.BaseRequest,
-    accounts: AccountStore,
-    rereads: Throttle,
-    name: str,
-    text: str,
-    purpose: str = "",
-) -> Token | None:
-    account = accounts.all.get(name)
-    token = tokens.find(account.tokens, text, purpose) if account else None
-    # Another replica may have made the token so lately that the watch has not told of it.
-    if token is None and not rereads.take(request.remote or "") and (account := await accounts.fresh(name)):
-        token = tokens.find(account.tokens, text, purpose)
-    return token
-
-
-def confirm(caller: Caller, state: State) -> None:
-    """Refuses a caller whose token does not hold at this moment."""
-    if caller.guest:
-        guest = state.guests.all.get(caller.guest)
-        if guest is None or caller.token not in guest.keys or guest.groups != caller.groups:
-            raise Refusal(401, "this sign-in has ended")
-    account = state.accounts.all.get(caller.name)
-    if account is None or caller.token not in account.tokens:
-        if caller.outsider:
-            if caller.token.expires <= time.time():
-                raise Refusal(
-                    401, f"the {caller.token.note} has expired; get a new one from your organisation"
-                )
-            return
-        raise Refusal(401, "the token was revoked; sign in again, or ask an admin for a new one")
-    if caller.token.expires <= time.time():
-        raise Refusal(401, "the token has expired; sign in again, or ask an admin for a new one")
-    if account.state != "active" or account.kind != "user":
-        raise Refusal(401, f'the account "{caller.name}" is disabled; ask an admin')
+    def _may_look_up(self, request: web.BaseRequest) -> bool:
+        return not self._lookups.take(request.remote or "")
 
 
 def _by_certificate(request: web.BaseRequest) -> Caller | None:
+    """TLS has already checked the certificate's chain."""
     tls = request.get_extra_info("ssl_object")
     if tls is None or not (certificate := tls.getpeercert()):
         return None
     # A browser presents its certificate for any site that asks it to call us, WebSockets included.
     if "Origin" in request.headers or request.headers.get("Sec-Fetch-Site", "none") != "none":
         raise Refusal(401, "a client certificate does not sign in a request that a web page made")
-    return _outsider(client_certificates.read(certificate), tls.getpeercert(True), "client certificate")
+    return _external_caller(_read_certificate(certificate), tls.getpeercert(True), "client certificate")
 
 
-def _outsider(identity: Identity, credential: bytes, kind: str) -> Caller:
-    token = Token(hashlib.sha256(credential).hexdigest(), 0, identity.expires, kind)
-    return Caller(identity.outsider.name, token, identity.outsider)
+def _read_certificate(certificate: Mapping[str, Any]) -> Identity:
+    """Read what `getpeercert` returns. As in Kubernetes, CN is the user's name and each O is a group."""
+    fields = [field for part in certificate["subject"] for field in part]
+    common_names = [value for key, value in fields if key == "commonName"]
+    if len(common_names) != 1:
+        raise Refusal(401, "the client certificate's subject must hold exactly one common name (CN)")
+    groups = (value for key, value in fields if key == "organizationName")
+    return identity("cert", common_names[0], groups, ssl.cert_time_to_seconds(certificate["notAfter"]))
+
+
+def _external_caller(holder: Identity, credential: bytes, kind: str) -> Caller:
+    token = Token(hashlib.sha256(credential).hexdigest(), 0, holder.expires, kind)
+    return Caller(holder.outsider.name, token, holder.outsider)

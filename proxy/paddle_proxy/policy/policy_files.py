@@ -42,7 +42,8 @@ def compile_files(files: Mapping[str, str]) -> CompiledPolicy:
         return outcome
     message = "; ".join(problem.describe(name) for name, problem in outcome)
     causes = [refusals.cause(problem, name) for name, problem in outcome]
-    raise refusals.Refusal(422, f"the policy is not valid: {message}", details={"causes": causes})
+    summary = "the policy is not valid"
+    raise refusals.Refusal(422, f"{summary}: {message}", details={"causes": causes}, summary=summary)
 
 
 async def compile_ahead(files: Mapping[str, str]) -> None:

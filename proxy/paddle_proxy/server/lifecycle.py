@@ -1,4 +1,4 @@
-"""The proxy's life: what it starts, and the order in which it stops."""
+"""Wires the proxy together, starts it, and stops its parts in order."""
 
 import asyncio
 import contextlib
@@ -14,9 +14,7 @@ from paddle_core.kube import monitoring
 from paddle_core.kube.api import Api, ApiError, UnreachableError
 from paddle_core.kube.cluster_credentials import Credentials
 from paddle_proxy.base import metrics
-from paddle_proxy.middleware import client_certificates
 from paddle_proxy.middleware.audit_log import AuditLog
-from paddle_proxy.server import router
 from paddle_proxy.server.client_connection import Timeouts
 from paddle_proxy.server.listener import Listener, bind
 from paddle_proxy.server.request_pipeline import RequestPipeline
@@ -27,7 +25,7 @@ from paddle_proxy.storage import partial_uploads
 
 logger = logging.getLogger(__name__)
 
-# The least time that a shutdown gives the requests under way.
+# A shutdown gives the requests under way at least this long.
 _FINISH_SECONDS = 2
 _ACCOUNTS_UNFROZEN = 1000
 
@@ -41,8 +39,19 @@ def tls_context(certificate: Path, key: Path, client_ca: Path | None = None) -> 
             f"{certificate} and {key} are not a PEM certificate and its unencrypted key"
         ) from None
     if client_ca:
-        client_certificates.trust(context, client_ca)
+        _accept_client_certificates(context, client_ca)
     return context
+
+
+def _accept_client_certificates(context: ssl.SSLContext, authorities: Path) -> None:
+    """Ask each client for a certificate, and accept one from these CAs only. A client may send none."""
+    try:
+        context.load_verify_locations(authorities)
+    except OSError:
+        raise click.ClickException(f"{authorities} holds no PEM certificate of a CA") from None
+    context.verify_mode = ssl.CERT_OPTIONAL
+    # An intermediate CA must work without its root, because the root would let in all of its other CAs.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
 
 
 async def _warn_of_excess_rights(api: Api) -> None:
@@ -58,15 +67,15 @@ async def _warn_of_excess_rights(api: Api) -> None:
             )
 
 
-async def _spare_the_collector(state: State) -> None:
-    """A full collection stops every request while it walks the modules and accounts, which stay."""
+async def _freeze_long_lived_objects(state: State) -> None:
+    """Exempt the modules and accounts from garbage collection, which stops every request while it runs."""
     await state.accounts.informer.synced.wait()
-    # The default of 700 is less than a few dozen requests under way hold, so it would promote their objects.
+    # A few dozen requests hold more than the default of 700 objects, which would then be promoted.
     gc.set_threshold(10_000)
     while True:
         gc.collect()
         gc.freeze()
-        # Seldom, since a cycle among frozen objects is never freed.
+        # This is done seldom, because a cycle among frozen objects is never freed.
         enough = len(state.accounts.all) + _ACCOUNTS_UNFROZEN
         while len(state.accounts.all) < enough:
             await asyncio.sleep(1)
@@ -87,7 +96,7 @@ async def serve(
     metrics.TASKS.set_function(lambda: len(asyncio.all_tasks()))
 
     def why_not_ready() -> str:
-        return router.why_not_ready(state) if audit_log.is_writable() else "the audit log cannot be written"
+        return state.why_not_ready() if audit_log.is_writable() else "the audit log cannot be written"
 
     async with (
         Api(credentials, "paddle-proxy") as api,
@@ -97,14 +106,14 @@ async def serve(
         pipeline = RequestPipeline(state, audit_log, settings)
         listener = Listener(pipeline, lambda: certificates.current, settings, Timeouts())
         try:
-            ports = [asyncio.create_task(listener.accept(one)) for one in bind(host, port)]
+            ports = [asyncio.create_task(listener.accept(socket)) for socket in bind(host, port)]
         except OSError as error:
             raise click.ClickException(f"cannot listen on {host}:{port}: {error.strerror}") from None
         tasks.extend(ports)
         tasks.append(asyncio.create_task(partial_uploads.run(state.disks, settings.storage_dir)))
         tasks.append(asyncio.create_task(certificates.run()))
         tasks.append(asyncio.create_task(state.guests.run()))
-        tasks.append(asyncio.create_task(_spare_the_collector(state)))
+        tasks.append(asyncio.create_task(_freeze_long_lived_objects(state)))
         logger.info("listening on https://%s:%d", host, port)
         try:
             await _warn_of_excess_rights(api)

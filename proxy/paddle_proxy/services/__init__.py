@@ -1,1 +1,1 @@
-"""Authorization, a replica's state, and the operations that use more than one store."""
+"""One typed function for each thing that a caller can do. All three front ends go through these."""

@@ -18,7 +18,7 @@ _MANAGED = ("users", "policy")
 
 
 async def bootstrap(api: Api, name: str) -> str:
-    """Returns a new token for `name`, who is by then enabled and may manage accounts and the policy."""
+    """Return a new token for `name`, who is by then enabled and may manage accounts and the policy."""
     # A watch would retry for ever; one plain call says at once what is wrong.
     if not await api.find(f"/api/v1/namespaces/{names.SYSTEM_NAMESPACE}"):
         raise Refusal(404, "PaddleCloud is not installed in this cluster; run `kubectl apply -k k8s/` first")

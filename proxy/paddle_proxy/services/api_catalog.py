@@ -22,7 +22,7 @@ _KEPT_VIEWS = 256
 
 
 @dataclass(frozen=True)
-class Original:
+class Document:
     body: bytes
     digest: str
     etag: str
@@ -31,37 +31,40 @@ class Original:
 class Catalog:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._originals: dict[tuple[str, str], tuple[float, Original]] = {}
+        self._documents: dict[tuple[str, str], tuple[float, Document]] = {}
         self._derived: OrderedDict[Hashable, bytes] = OrderedDict()
         self._groups: tuple[tuple[str, ...], list[Object]] = ((), [])
         self._deriving = asyncio.Lock()
         self._views: dict[Hashable, list[Object]] = {}
         self._basis: Sequence[object] = ()
 
-    async def original(self, path: str, form: str = JSON) -> Original:
-        """Callers pass only paths that the API server itself listed, which bounds what is kept."""
-        fetched, held = self._originals.get((path, form), (0.0, None))
-        if held and time.monotonic() - fetched < _FRESH_SECONDS:
-            return held
-        headers = {"Accept": form} | ({"If-None-Match": held.etag} if held and held.etag else {})
+    async def fetch(self, path: str, form: str = JSON) -> Document:
+        """Fetch and cache a document. Callers pass only paths that the API server listed, which bounds it."""
+        fetched, cached = self._documents.get((path, form), (0.0, None))
+        if cached and time.monotonic() - fetched < _FRESH_SECONDS:
+            return cached
+        headers = {"Accept": form} | ({"If-None-Match": cached.etag} if cached and cached.etag else {})
         async with self._api.open("GET", path, headers=headers) as response:
             body = await response.read()
         if response.status == 200:
-            held = Original(body, hashlib.sha256(body).hexdigest(), response.headers.get("ETag", ""))
-        elif response.status != 304 or held is None:
+            cached = Document(body, hashlib.sha256(body).hexdigest(), response.headers.get("ETag", ""))
+        elif response.status != 304 or cached is None:
             raise ApiError(response.status, body)
-        self._originals[path, form] = (time.monotonic(), held)
-        return held
+        self._documents[path, form] = (time.monotonic(), cached)
+        return cached
 
     async def groups(self) -> list[Object]:
         """Every API group in aggregated form, the core group first."""
-        originals = [await self.original(path, AGGREGATED) for path in ("/api", "/apis")]
-        if (digests := tuple(one.digest for one in originals)) != self._groups[0]:
-            self._groups = digests, [group for one in originals for group in orjson.loads(one.body)["items"]]
+        documents = [await self.fetch(path, AGGREGATED) for path in ("/api", "/apis")]
+        if (digests := tuple(document.digest for document in documents)) != self._groups[0]:
+            self._groups = (
+                digests,
+                [group for root in documents for group in orjson.loads(root.body)["items"]],
+            )
         return self._groups[1]
 
     def view(self, basis: Sequence[object], user: Hashable, make: Callable[[], list[Object]]) -> list[Object]:
-        """A user's part of the API, remembered for as long as it would be made from the very same objects."""
+        """Return a user's part of the API. It is cached for as long as `basis` holds the same objects."""
         if list(map(id, basis)) != list(map(id, self._basis)) or len(self._views) >= _KEPT_VIEWS:
             self._basis, self._views = basis, {}
         if user not in self._views:
@@ -69,7 +72,7 @@ class Catalog:
         return self._views[user]
 
     async def derived(self, key: Hashable, make: Callable[[], bytes]) -> bytes:
-        """Makes a document in a thread, or finds the one made before under this key."""
+        """Make a document in a thread, or return the one that is cached under this key."""
         if key not in self._derived:
             async with self._deriving:
                 if key not in self._derived:

@@ -1,11 +1,11 @@
-"""Decides whether a user may make a call. The pipeline, `auth can-i` and `policy check` all ask here.
+"""Authorization. `require` is the check that every operation passes; `can_i` answers questions about it.
 
-No answer depends on whether an object or another tenant's namespace exists, so no refusal tells.
+No verdict depends on whether an object or another tenant's namespace exists, so no refusal reveals that.
 """
 
+import enum
+import time
 from dataclasses import dataclass
-
-from aiohttp import web
 
 from paddle_core import names
 from paddle_proxy.base.calls import (
@@ -16,63 +16,96 @@ from paddle_proxy.base.calls import (
     NAMESPACES,
     OWN_RESOURCES,
     READS,
+    REVIEWS,
+    TENANT_RESOURCES,
     Call,
     Needs,
     Resource,
+    needs_of,
 )
+from paddle_proxy.base.identities import Caller
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.base.request_parser import TUNNELS
 from paddle_proxy.base.subjects import ExternalUser, Subject
 from paddle_proxy.policy.enforcer import Policy
+from paddle_proxy.services.context import Context
 from paddle_proxy.services.replica_state import State
 
+BUILT_IN = "built in"
 CEILING = "the policy allows it, but the cluster's RBAC ceiling for tenants does not"
 NO_HOME = "no user or team has that namespace"
 NO_TENANT = "the policy allows it, but the cluster's RBAC does not: no user or team has that namespace"
 
 
+class DecidedBy(enum.Enum):
+    POLICY_LINE = enum.auto()
+    # No line of the policy matched.
+    DEFAULT_DENY = enum.auto()
+    # The proxy's own rules, which no policy changes.
+    PROXY = enum.auto()
+    # A line of the policy allows it, and then this stands in the way.
+    CLUSTER_RBAC = enum.auto()
+    MISSING_HOME = enum.auto()
+
+
 @dataclass(frozen=True)
 class Verdict:
-    """`rule` is for admins and the audit log; `reason` is for the user who was refused."""
-
     allowed: bool
-    rule: str
+    decided_by: DecidedBy
+    # For admins and the audit log.
+    rule: str = ""
+    # For the user who was refused.
     reason: str = ""
 
 
-def judge(policy: Policy, user: Subject, call: Call) -> Verdict:
-    """Asks the policy alone. The cluster's RBAC checks a forwarded call again."""
+def require(context: Context, call: Call | None = None) -> None:
+    """Refuse unless the caller may make `call` at this moment. The default is the operation's own call."""
+    call, state = call or context.call, context.state
+    state.freshness.require_fresh()
+    _require_credential(context.caller, state)
+    verdict = decide(state.policy.current.policy, context.subject, call)
+    context.audit.allowed, context.audit.rule = verdict.allowed, verdict.rule
+    if not verdict.allowed:
+        raise forbidden(context.user, call, verdict.reason)
+    # These resources are not forwarded, so no API server would refuse a namespace that belongs to nobody.
+    is_tenants_own = call.needs is Needs.RULE and call.resource in TENANT_RESOURCES
+    if is_tenants_own and not state.accounts.is_tenant(call.namespace):
+        raise forbidden(context.user, call, NO_HOME)
+
+
+def decide(policy: Policy, user: Subject, call: Call) -> Verdict:
+    """Ask the policy alone. The cluster's RBAC checks a forwarded call again."""
     resource = call.resource
     if call.needs is Needs.SIGN_IN:
-        return Verdict(True, "any signed-in user")
+        return Verdict(True, DecidedBy.PROXY, "any signed-in user")
     if resource is None:
-        return Verdict(False, "built in", "the call names no resource, so no rule can allow it")
-    if reason := never(resource, call.verb):
-        return Verdict(False, "built in", reason)
+        return Verdict(False, DecidedBy.PROXY, BUILT_IN, "the call names no resource, so no rule allows it")
+    if reason := why_never_allowed(resource, call.verb):
+        return Verdict(False, DecidedBy.PROXY, BUILT_IN, reason)
     namespace = call.namespace or CLUSTER
     if call.needs is Needs.RULE_SOMEWHERE:
-        reach = policy.allowed_namespaces(user, str(resource), call.verb)
-        if not reach:
-            return Verdict(False, "no rule allows it", _advice(policy, user, call))
+        if not (reach := policy.allowed_namespaces(user, str(resource), call.verb)):
+            return _denied_by_default(policy, user, call)
         namespace = "" if reach.everywhere else min(reach.named)
     decision = policy.decide(user, namespace, str(resource), call.verb)
     if decision.allowed:
-        return Verdict(True, str(decision.rule))
+        return Verdict(True, DecidedBy.POLICY_LINE, str(decision.rule))
     if decision.rule:
-        return Verdict(False, str(decision.rule), "a rule in the policy denies it; ask an admin")
-    return Verdict(False, "no rule allows it", _advice(policy, user, call))
+        reason = "a rule in the policy denies it; ask an admin"
+        return Verdict(False, DecidedBy.POLICY_LINE, str(decision.rule), reason)
+    return _denied_by_default(policy, user, call)
 
 
 def can_i(state: State, user: Subject, call: Call, draft: Policy | None = None) -> Verdict:
-    """Says whether both the policy and the cluster's RBAC would allow the call, without making it."""
-    verdict = judge(policy := draft or state.policy.current.policy, user, call)
+    """Say whether both the policy and the cluster's RBAC would allow the call, without making it."""
+    verdict = decide(policy := draft or state.policy.current.policy, user, call)
     if not verdict.allowed or call.resource is None or call.needs is Needs.SIGN_IN:
         return verdict
     if call.resource in OWN_RESOURCES:
-        homeless = call.namespace != CLUSTER and not state.accounts.is_tenant(call.namespace)
-        return Verdict(False, verdict.rule, NO_HOME) if homeless else verdict
+        has_home = call.namespace == CLUSTER or state.accounts.is_tenant(call.namespace)
+        return verdict if has_home else Verdict(False, DecidedBy.MISSING_HOME, verdict.rule, NO_HOME)
     if not state.ceiling.current.allows(call.resource, call.verb):
-        return Verdict(False, verdict.rule, CEILING)
+        return Verdict(False, DecidedBy.CLUSTER_RBAC, verdict.rule, CEILING)
     namespaces = frozenset([call.namespace])
     if call.needs is Needs.RULE_SOMEWHERE:
         reach = policy.allowed_namespaces(user, str(call.resource), call.verb)
@@ -80,23 +113,52 @@ def can_i(state: State, user: Subject, call: Call, draft: Policy | None = None) 
             return verdict
         namespaces = reach.named
     if not any(map(state.accounts.is_tenant, namespaces)):
-        return Verdict(False, verdict.rule, NO_TENANT)
+        return Verdict(False, DecidedBy.CLUSTER_RBAC, verdict.rule, NO_TENANT)
     return verdict
 
 
-def home(state: State, user: Subject) -> str:
-    """Where a call goes that names no namespace. An outsider has such a place only if there is no choice."""
+def call_for(verb: str, resource: Resource, namespace: str, name: str = "") -> Call:
+    """Build the call that a client would make to do this."""
+    if resource in REVIEWS and verb == "create":
+        return Call(verb, resource, needs=Needs.SIGN_IN)
+    if resource in OWN_RESOURCES:
+        return Call(verb, resource, CLUSTER if resource in CLUSTER_RESOURCES else namespace)
+    if resource in DEBUGGING and verb == "get":
+        verb = "create"
+    if resource == NAMESPACES:
+        # kubectl sends its current namespace even when it asks about the namespaces themselves.
+        namespace = "" if verb in ("list", "watch", "create") else name or namespace
+    return Call(verb, resource, namespace, name, needs_of(verb, namespace))
+
+
+def review(context: Context, verb: str, resource: Resource, namespace: str = "", name: str = "") -> Verdict:
+    """Answer `can_i` for the caller."""
+    return can_i(context.state, context.subject, call_for(verb, resource, namespace, name))
+
+
+def allowed_namespaces(context: Context, verb: str, resource: Resource) -> list[str]:
+    """List, in order, the tenants' namespaces in which the policy lets the caller do this."""
+    state = context.state
+    reach = state.policy.current.policy.allowed_namespaces(context.subject, str(resource), verb)
+    candidates = state.accounts.all if reach.everywhere else reach.named
+    return sorted(name for name in candidates if name in reach and state.accounts.is_tenant(name))
+
+
+def default_namespace(state: State, user: Subject) -> str:
+    """Choose the namespace of a call that names none. An external user has one only if no other is open."""
     if isinstance(user, str):
         return user
     for verb in ("create", "list"):
         reach = state.policy.current.policy.allowed_namespaces(user, names.JOBS, verb)
-        if reach.everywhere or (found := list(filter(state.accounts.is_tenant, reach.named))):
-            return found[0] if not reach.everywhere and len(found) == 1 else ""
+        if reach.everywhere:
+            return ""
+        if tenants := list(filter(state.accounts.is_tenant, reach.named)):
+            return tenants[0] if len(tenants) == 1 else ""
     return ""
 
 
-def never(resource: Resource, verb: str) -> str:
-    """Why no policy can allow this; empty if one can."""
+def why_never_allowed(resource: Resource, verb: str) -> str:
+    """Say why no policy can allow this. The result is empty if a policy can."""
     if resource.subresource in TUNNELS:
         if resource not in DEBUGGING:
             return (
@@ -108,24 +170,36 @@ def never(resource: Resource, verb: str) -> str:
     return ""
 
 
-def check_headers(request: web.BaseRequest, call: Call) -> None:
-    """Other unknown headers are dropped. These change a request's meaning, so silence would mislead."""
-    if any(name.lower().startswith("impersonate-") for name in request.headers):
-        raise Refusal(
-            403, "impersonation (--as) is not allowed; an admin can use `paddlectl admin policy check`"
-        )
-    if "Upgrade" in request.headers and call.resource not in DEBUGGING:
-        raise Refusal(
-            403, "connection upgrades are not allowed here; watches and logs stream over plain HTTPS"
-        )
-
-
 def forbidden(user: str, call: Call, reason: str) -> Refusal:
     place = f' in the namespace "{call.namespace}"' if call.namespace not in ("", CLUSTER) else ""
     return Refusal(403, f'user "{user}" may not {call.verb} {call.resource}{place}: {reason}')
 
 
-def _advice(policy: Policy, user: Subject, call: Call) -> str:
+def _require_credential(caller: Caller, state: State) -> None:
+    """Refuse a caller whose credential has expired or was revoked since it was authenticated."""
+    if caller.guest_id:
+        guest = state.guests.all.get(caller.guest_id)
+        if guest is None or caller.token not in guest.keys or guest.groups != caller.groups:
+            raise Refusal(401, "this sign-in has ended")
+    if caller.external:
+        if caller.token.expires <= time.time():
+            raise Refusal(401, f"the {caller.token.note} has expired; get a new one from your organisation")
+        return
+    account = state.accounts.all.get(caller.name)
+    if account is None or caller.token not in account.tokens:
+        raise Refusal(401, "the token was revoked; sign in again, or ask an admin for a new one")
+    if caller.token.expires <= time.time():
+        raise Refusal(401, "the token has expired; sign in again, or ask an admin for a new one")
+    if account.state != "active" or account.kind != "user":
+        raise Refusal(401, f'the account "{caller.name}" is disabled; ask an admin')
+
+
+def _denied_by_default(policy: Policy, user: Subject, call: Call) -> Verdict:
+    return Verdict(False, DecidedBy.DEFAULT_DENY, "no rule allows it", _advise(policy, user, call))
+
+
+def _advise(policy: Policy, user: Subject, call: Call) -> str:
+    """Tell a refused user what they can do instead."""
     if call.resource in CLUSTER_RESOURCES:
         return "this is for admins"
     if isinstance(user, ExternalUser) and not policy.decide(user, call.namespace, names.JOBS, "list").allowed:

@@ -1,6 +1,6 @@
 """Finds out whether the API server answers, and whether this replica's copies can still be believed.
 
-A quiet watch and a dead one look alike. So each watch is short, and only its orderly end counts as news.
+A quiet watch looks like a dead one. So each watch is short, and only its orderly end confirms the copies.
 An API server that has lost etcd still ends its watches in order, so a read from etcd must succeed as well.
 """
 
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 _PROBE_EVERY_SECONDS = 1
 _PROBE_SECONDS = 5
-# A name that nothing has: the cheapest read that no cache may answer.
+# No object has this name, which makes it the cheapest read that must reach etcd.
 _PROBE_PATH = f"{revisions.PATH}/paddle-probe"
 
 
@@ -28,13 +28,13 @@ class FreshnessCheck:
         self, api: Api, informers: Sequence[Informer], stale_seconds: int, on_stale: Callable[[], None]
     ) -> None:
         self._api = api
-        self._mirrors = informers
+        self._informers = informers
         self._stale_seconds = stale_seconds
         self._on_stale = on_stale
         self._started = self._probed = time.monotonic()
         self._good_until = 0.0
         for informer in informers:
-            # Leaves time to notice a dead watch and list again, with no pause in service.
+            # This leaves time to notice a dead watch and list again, with no pause in service.
             informer.watch_seconds = min(max(stale_seconds // 6, 1), 5)
         metrics.UNCONFIRMED.set_function(lambda: time.monotonic() - self._confirmed())
 
@@ -64,10 +64,10 @@ class FreshnessCheck:
                     logger.info("serving again: the policy and accounts are confirmed")
 
     def _confirmed(self) -> float:
-        return max(self._started, min(self._probed, *(informer.confirmed for informer in self._mirrors)))
+        return max(self._started, min(self._probed, *(informer.confirmed for informer in self._informers)))
 
     def _is_stale(self) -> bool:
-        """By the clock, so that it holds at once in a process that was frozen."""
+        """Go by the clock and not by a flag, so that a process that was frozen refuses at once."""
         if (now := time.monotonic()) < self._good_until:
             return False
         self._good_until = self._confirmed() + self._stale_seconds

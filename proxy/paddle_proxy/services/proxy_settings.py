@@ -4,22 +4,37 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from paddle_proxy.base.client_addresses import Network
+from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.mail.smtp import Mailer
 from paddle_proxy.oidc.code_flow import Client
 from paddle_proxy.oidc.provider_options import Provider
 
 
 @dataclass(frozen=True)
-class Console:
+class ConsoleSettings:
     public_url: str = ""
     # PEM text for kubeconfigs; empty for a public CA.
     ca: str = ""
-    client: Client | None = None
+    oidc_client: Client | None = None
     mailer: Mailer | None = None
     sign_up: str = "off"
     domains: tuple[str, ...] = ()
 
-    def welcomes(self, email: str) -> bool:
+    async def send_mail(self, to: str, subject: str, text: str) -> str:
+        """Return why the message was not sent, or nothing if the mail server took it."""
+        return await self.mailer.send(to, subject, text) if self.mailer else "the proxy has no --smtp-url"
+
+    def require_mailer(self) -> Mailer:
+        if self.mailer is None:
+            raise Refusal(404, "this site sends no mail; ask an admin for a link to choose a new password")
+        return self.mailer
+
+    def require_sign_up(self) -> Mailer:
+        if self.sign_up == "off":
+            raise Refusal(404, "sign-up is off here; ask an admin for an invitation")
+        return self.require_mailer()
+
+    def allows_sign_up(self, email: str) -> bool:
         return not self.domains or email.rpartition("@")[2] in self.domains
 
 
@@ -28,7 +43,7 @@ class Settings:
     datacenter: str
     storage_dir: Path
     rate: float
-    # At once: the first two for each user, and the third for each address.
+    # These limit what is open at once: requests and streams for each user, and connections for each address.
     max_requests: int = 64
     max_streams: int = 200
     max_connections: int = 1024
@@ -36,4 +51,4 @@ class Settings:
     stale_seconds: int = 30
     drain_seconds: int = 0
     oidc: Provider | None = None
-    console: Console = field(default_factory=Console)
+    console: ConsoleSettings = field(default_factory=ConsoleSettings)

@@ -31,37 +31,37 @@ class State:
         self.ceiling = CeilingWatcher(api)
         self.catalog = Catalog(api)
         self.passwords = Passwords()
-        # Ten wrong passwords from one address, then one every six seconds.
+        # One address may send ten wrong passwords, and then one every six seconds.
         self.sign_ins = SourceThrottle(1 / 6, 10)
-        # Requests for mail from one address: twenty, then one a minute.
-        self.letters = SourceThrottle(1 / 60, 20)
+        # One address may ask for twenty mails, and then one a minute.
+        self.mail_requests = SourceThrottle(1 / 60, 20)
         self.disks = DiskThreads()
         self.meter = QuotaMeter()
         self.links = LinkStore(api, self._changed)
-        # Requests for published links from one address. Each costs a read from the API server.
-        self.visits = SourceThrottle(10, 100)
+        # Each request for a published link costs a read from the API server.
+        self.link_downloads = SourceThrottle(10, 100)
         # The newest upstream call for each read that is under way.
         self.reads: dict[Hashable, SharedRead[Any]] = {}
-        # Each open stream's check of its own right to go on.
-        self.watchdogs: set[Callable[[], None]] = set()
-        # Held while a change is checked against locking out every admin, and made.
-        self.administering = asyncio.Lock()
-        # A shutdown's steps: readiness fails; streams with no end of their own end; all else is cut.
+        # Each open stream has a function here that authorizes it again.
+        self.stream_checks: set[Callable[[], None]] = set()
+        # It is held from the check that a change leaves an admin until the change is stored.
+        self.admin_lock = asyncio.Lock()
+        # A shutdown sets these in order: readiness fails, then endless streams end, then the rest are cut.
         self.draining = False
         self.finishing = False
         self.closing = False
-        self._mirrors = (
+        self._informers = (
             self.accounts.informer,
             self.guests.informer,
             self.policy.informer,
             self.ceiling.informer,
             self.links.informer,
         )
-        self.freshness = FreshnessCheck(api, self._mirrors, stale_seconds, self._changed)
+        self.freshness = FreshnessCheck(api, self._informers, stale_seconds, self._changed)
 
     @property
     def synced(self) -> bool:
-        return all(informer.synced.is_set() for informer in self._mirrors)
+        return all(informer.synced.is_set() for informer in self._informers)
 
     def require_ready(self) -> None:
         if not self.synced:
@@ -72,10 +72,17 @@ class State:
             raise no_policy()
         self.freshness.require_fresh()
 
+    def why_not_ready(self) -> str:
+        try:
+            self.require_ready()
+        except Refusal as refusal:
+            return refusal.message
+        return "this replica of the proxy is stopping" if self.draining else ""
+
     @contextlib.asynccontextmanager
     async def watching(self) -> AsyncIterator[list[asyncio.Task[None]]]:
-        """The tasks never end by themselves. If one does, this replica no longer knows the truth."""
-        tasks = [asyncio.create_task(part.run()) for part in (*self._mirrors, self.policy, self.freshness)]
+        """Run the informers. If one of the tasks ends, this replica's copies are no longer kept current."""
+        tasks = [asyncio.create_task(part.run()) for part in (*self._informers, self.policy, self.freshness)]
         try:
             yield tasks
         finally:
@@ -92,5 +99,5 @@ class State:
         self._changed()
 
     def _changed(self) -> None:
-        for watchdog in list(self.watchdogs):
-            watchdog()
+        for check in list(self.stream_checks):
+            check()

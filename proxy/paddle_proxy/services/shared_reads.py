@@ -18,16 +18,16 @@ _T = TypeVar("_T")
 
 
 class SharedRead(Generic[_T]):
-    """One read's place. `latest` is the replica's table of the newest call for each key."""
+    """One read in the queue for its key. `latest` is the replica's table of the newest read for each key."""
 
     def __init__(self, latest: dict[Hashable, "SharedRead[_T]"], key: Hashable, person: str) -> None:
-        # Everyone who waits for this read's call, its own reader first. It is whole once `take` returns.
+        # The users who wait for this read's call, starting with its own. It is complete once `take` returns.
         self.people = [person]
         self.waited = False
         self._latest = latest
         self._key = key
         self._sent = False
-        self._over = asyncio.Event()
+        self._finished = asyncio.Event()
         self._answer: _T | None = None
 
     def __enter__(self) -> Self:
@@ -37,17 +37,17 @@ class SharedRead(Generic[_T]):
         self.finish(None)
 
     async def take(self) -> _T | None:
-        """Another read's answer, or None when it is this read's turn to make a call."""
+        """Return another read's answer, or None when it is this read's turn to make a call."""
         ahead = self._latest.get(self._key)
         self.waited = ahead is not None
         if ahead and not ahead._sent and ahead._admit(self.people[0]):
-            await ahead._over.wait()
+            await ahead._finished.wait()
             return ahead._answer
         self._latest[self._key] = self
         if ahead:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(WAIT_SECONDS):
-                    await ahead._over.wait()
+                    await ahead._finished.wait()
         self._sent = True
         return None
 
@@ -57,9 +57,9 @@ class SharedRead(Generic[_T]):
         return person in self.people
 
     def finish(self, answer: _T | None) -> None:
-        """The first call counts. With nothing to share, those who waited each make their own call."""
-        if not self._over.is_set():
+        """Hand the answer to the waiting reads, once. With None, each of them makes its own call."""
+        if not self._finished.is_set():
             self._answer = answer
-            self._over.set()
+            self._finished.set()
             if self._latest.get(self._key) is self:
                 del self._latest[self._key]

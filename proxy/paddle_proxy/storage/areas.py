@@ -11,12 +11,12 @@ from pathlib import Path
 
 from paddle_core import file_paths, homes
 from paddle_core.file_paths import Steps
+from paddle_proxy.base.calls import PUBLIC_FOLDER
 from paddle_proxy.base.refusals import Refusal
 
 logger = logging.getLogger(__name__)
 
-# No namespace can have this name.
-PUBLIC = "_public"
+PUBLIC = PUBLIC_FOLDER
 
 _NO_FOLDER = (409, "a file or a symbolic link stands where a folder is needed; links are not followed")
 _FULL = (507, "the storage's disk is full, whatever your quota says; tell an admin")

@@ -17,7 +17,7 @@ from paddle_controller.usage import accountant
 from paddle_controller.usage.accountant import Meter
 from paddle_core import job_status, names, usage_ledger
 from paddle_core.usage_ledger import DayRecord, Usage
-from paddle_proxy.api import usage_routes as reports
+from paddle_proxy.services import usage as reports
 from paddlectl.commands.admin.usage import as_csv
 
 DAY, HOUR, JOB = date(2026, 1, 31), 3600, ("alice", "job")
@@ -49,8 +49,8 @@ def lead(storage, now, *pods):
 
 
 def hours(storage, now, by="total"):
-    found = reports.report(storage, DAY, date(2026, 12, 31), by, "", now)
-    return {one["period"]: one["gpuHours"] for one in found["items"]}, found["warnings"]
+    found = reports.sum_hours(storage, DAY, date(2026, 12, 31), by, "", now)
+    return {row.period: row.gpu_hours for row in found.items}, found.warnings
 
 
 def test_a_job_counts_at_each_of_its_sizes_and_not_while_a_pod_waits():

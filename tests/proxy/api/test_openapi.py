@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import time
 from dataclasses import dataclass, field, replace
 from importlib import resources
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -11,10 +12,13 @@ import openapi_spec_validator
 import pytest
 import yaml
 
-from paddle_proxy.api.route_table import PREFIX
+from paddle_core import accounts
+from paddle_proxy.accounts import guests
 from paddle_proxy.base.calls import Needs
 from paddle_proxy.server import router
+from paddle_proxy.web.routes import API_PREFIX as PREFIX
 from tests.support.jobs import job
+from tests.support.waiting import eventually
 
 DOCUMENT = yaml.safe_load(resources.files("paddle_schemas").joinpath("openapi.yaml").read_text())
 ROUTES = {(route.method, route.path): route for route in router.ROUTES if route.path.startswith(PREFIX)}
@@ -147,6 +151,12 @@ def walk_admin(call, admin):
     call(admin, "POST", "/users/{name}/password-link")
     call(admin, "POST", "/invitations", {"name": "described-guest", "email": "guest@example.com"})
     call(admin, "POST", "/teams", {"name": "described-team"})
+    team = {"name": "described-team"}
+    call(admin, "POST", "/teams/{name}/members", {"name": "described"}, parts=team)
+    call(admin, "GET", "/teams/{name}/members", parts=team)
+    call(admin, "DELETE", "/teams/{name}/members", parts=team, member="described")
+    call(admin, "PATCH", "/quotas/{name}", {"gpus": 1})
+    call(admin, "GET", "/quotas/{name}")
     for path in ("/users", "/teams", "/policy/revisions", "/usage", "/usage/now"):
         call(admin, "GET", path)
     call(admin, "GET", "/policy/check", user="described", verb="get", resource="pods")
@@ -162,16 +172,47 @@ def walk_admin(call, admin):
     call(admin, "DELETE", "/users/{name}")
 
 
-def test_every_route_takes_and_answers_what_it_says(admin):
+def walk_sign_ups(call, admin, cluster):
+    """The requests are stored directly, because the shared proxy has no mail server to confirm an address."""
+    for name in ("described-a", "described-b"):
+        guest = guests.Guest("applicant", f"{name}@example.com", int(time.time()) + 600, name=name)
+        metadata = {"name": guests.id_of("applicant", guest.who), "labels": {guests.LABEL: "applicant"}}
+        secret = {"metadata": metadata, "data": guests.encode(guest)}
+        assert cluster.request("POST", accounts.PATH, secret).status == 201
+
+    def waiting():
+        ids = {item["name"]: item["id"] for item in call(admin, "GET", "/sign-ups")["items"]}
+        return "described-b" in ids and ids
+
+    ids = eventually(waiting)
+    call(
+        admin,
+        "POST",
+        "/sign-ups/{id}/approve",
+        {"name": "other"},
+        parts={"id": ids["described-a"]},
+        expect=409,
+    )
+    call(admin, "POST", "/sign-ups/{id}/approve", {"name": "described-a"}, parts={"id": ids["described-a"]})
+    call(admin, "DELETE", "/sign-ups/{id}", parts={"id": ids["described-b"]})
+    assert {"described-a", "described-b"} & {
+        user["name"] for user in call(admin, "GET", "/users")["items"]
+    } == {"described-a"}
+
+
+def test_every_route_takes_and_answers_what_it_says(admin, cluster):
     call = Walk({"namespace": "described", "name": "described"})
     call(admin, "POST", "/users", {"name": "described"})
     call(admin, "PATCH", "/users/{name}", {"password": "first password"})
     signed_in = call(admin, "POST", "/login", {"username": "described", "password": "first password"})
     user = replace(admin, token=signed_in["token"])
     call(user, "GET", "/me")
-    call(user, "POST", "/me/tokens")
+    token = call(user, "POST", "/me/tokens", {"note": "described"})
+    call(user, "GET", "/me/tokens")
+    call(user, "DELETE", "/me/tokens/{id}", parts={"id": token["id"]})
     call(user, "PUT", "/me/password", {"old": "first password", "new": "second password"})
     walk_tenant(call, user)
     call(user, "POST", "/logout")
     walk_admin(call, admin)
+    walk_sign_ups(call, admin, cluster)
     assert call.done == OPERATIONS.keys()

@@ -84,8 +84,8 @@ def test_what_could_be_read_in_two_ways_is_refused(target):
 @given(st.sampled_from(["", "/", "/api/v1/", "/apis/a/v1/", f"{PODS}/", f"{PODS}?"]), st.text())
 def test_any_target_is_refused_or_rebuilt_into_one_that_reads_the_same(start, rest):
     with suppress(Refusal):
-        call, _ = router.route("GET", start + rest)
-        assert not call.version or read("GET", f"{call.upstream_path()}?{urlencode(call.query)}") == call
+        call, *_ = router.match("GET", start + rest)
+        assert not call.version or read("GET", f"{call.upstream_path}?{urlencode(call.query)}") == call
 
 
 # Nothing of these names exists in the cluster, so the requests change nothing there.
@@ -117,7 +117,7 @@ def test_the_api_server_reads_each_accepted_request_and_its_rebuilt_form_as_we_d
     sent = {}
     with closing(cluster.connect()) as connection:
         for (method, target), call in accepted_requests(400).items():
-            for form in (target, f"{call.upstream_path()}?{urlencode(call.query)}"):
+            for form in (target, f"{call.upstream_path}?{urlencode(call.query)}"):
                 sent[audit_id := str(uuid.uuid4())] = (method, form, call)
                 connection.request(method, form, headers={"Audit-ID": audit_id})
                 connection.getresponse().read()

@@ -166,5 +166,7 @@ def test_the_usage_page_shows_quotas_only_to_those_who_may_read_the_policy(admin
 )
 def test_a_refused_change_to_users_is_audited_with_its_verb_and_object(surfer, proxy_audit, form, verb):
     assert surfer.post(f"admin/users/{form}", id="x").status == 403
-    (line,) = eventually(lambda: [one for one in proxy_audit.events() if one["path"].endswith(form)])
+    (line,) = eventually(
+        lambda: [one for one in proxy_audit.events() if one["path"].endswith(form) and "via" not in one]
+    )
     assert (line["verb"], line["resource"], line["decision"]) == (verb, "users", "deny")

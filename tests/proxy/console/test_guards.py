@@ -7,7 +7,7 @@ from urllib.parse import quote, urlencode
 import pytest
 
 from paddle_proxy.base import cookies
-from paddle_proxy.base.calls import Needs
+from paddle_proxy.base.calls import READS, Needs
 from paddle_proxy.server import router
 from tests.support import console_clients, policies, storage
 from tests.support.apis import JOBS, create, jobs_path, refusal, stored
@@ -62,7 +62,9 @@ def test_no_form_can_be_forged(user, surfer, chief, forgery, proxy_audit):
         response = who.send(method, path, f"proof={proof}", X_Paddle_Proof=proof, **headers.get(forgery, {}))
         assert response.status == 403, path
     assert len(changes) > 30
-    assert not [line for line in proxy_audit.events() if "via" in line and line["method"] != "GET"]
+    assert not [
+        line for line in proxy_audit.events() if line["decision"] == "allow" and line["verb"] not in READS
+    ]
     assert surfer.signed_in
 
 
@@ -187,7 +189,22 @@ def test_a_button_is_checked_and_audited_as_the_call_that_it_makes(user, surfer,
         "kept",
         "deny",
     )
-    assert (lines[call["via"]]["path"], lines[call["via"]]["decision"]) == (f"/console/{path}/kill", "deny")
+    assert (call["path"], call["status"]) == (f"/console/{path}/kill", 403)
+
+
+def test_a_page_is_one_request_and_each_of_its_reads_is_audited(sandbox, user, surfer, proxy_audit):
+    create(user, "polled")
+    path = f"jobs/{user.namespace}/polled"
+    surfer.get(path)
+    (page,) = (line for line in proxy_audit.events() if line["path"].endswith(path) and "via" not in line)
+    reads = [
+        (line["verb"], line["resource"]) for line in proxy_audit.events() if line.get("via") == page["id"]
+    ]
+    assert reads == [("get", JOBS), ("list", "pods"), ("list", "events"), ("get", "files")]
+    # This rate allows a burst of five requests.
+    with storage.replica(sandbox, "--rate=1") as port:
+        pages = [surfer.at(port).get(path) for _ in range(5)]
+    assert [(page.status, "Not shown" in page.text) for page in pages] == [(200, False)] * 5
 
 
 def test_nothing_of_another_namespace_or_of_the_admins_is_open(user, surfer, alice):

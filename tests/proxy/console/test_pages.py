@@ -9,7 +9,7 @@ from urllib.parse import quote, urlsplit
 import pytest
 
 from paddle_proxy.accounts import tokens
-from paddle_proxy.console.pages import log_page
+from paddle_proxy.console.pages import log_viewer
 from tests.support import console_clients, policies, storage
 from tests.support.apis import JOBS, MERGE, create, jobs_path, stored
 from tests.support.console_clients import PASSWORD, ConsoleClient
@@ -164,7 +164,7 @@ def test_a_jobs_page_shows_what_it_may_and_says_what_it_may_not(user, surfer, ad
     eventually(lambda: stored(user, "past").get("status", {}).get("phase") == "Killed")
     cluster.request("PATCH", f"{jobs_path(user.namespace, 'past')}/status", {"status": {"attempt": 2}}, MERGE)
     progress = {"format": 1, "job": uid, "passes": 2, "shards": 10, "done": 13, "held": 2, "failing": 0}
-    long = b"early\n" + b"x" * log_page.KEPT_BYTES + b"\nlate\n"
+    long = b"early\n" + b"x" * log_viewer.KEPT_BYTES + b"\nlate\n"
     files = {
         "attempt-1/trainer-0.log": b"first\n",
         "attempt-2/trainer-0.log": long,
@@ -183,7 +183,7 @@ def test_a_jobs_page_shows_what_it_may_and_says_what_it_may_not(user, surfer, ad
         ).response.body
 
     assert (log("attempt=1"), log("worker=pserver-0")) == (b"first\n", b"")
-    assert log("") == long[-log_page.KEPT_BYTES :]
+    assert log("") == long[-log_viewer.KEPT_BYTES :]
     assert (
         surfer.get(f"jobs/{user.namespace}/past").content("shards") == "pass 2 of 2: 3 of 10 done, 2 in hand"
     )
@@ -251,7 +251,7 @@ def test_changes_to_own_tokens_are_audited_whether_refused_or_not(user, surfer, 
     holder.request("POST", "/paddle/v1/me/tokens")
 
     def changes():
-        lines = (one for one in proxy_audit.events() if one["resource"] == "tokens")
+        lines = (one for one in proxy_audit.events() if one["resource"] == "tokens" and one["verb"] != "list")
         return [(one["verb"], one["name"], one["status"]) for one in lines]
 
     eventually(lambda: len(changes()) == 4)

@@ -7,12 +7,12 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paddle_core import documents, limits, yaml_writer
+from paddle_core import documents, job_status, limits, yaml_writer
 from paddle_core.accounts import Account
 from paddle_proxy import cli
 from paddle_proxy.accounts import tokens
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.console import excerpts, size_plot
+from paddle_proxy.console import editor, size_plot
 from paddle_proxy.mail import smtp
 from paddle_proxy.policy import amendments
 from tests.support import mailboxes
@@ -114,7 +114,7 @@ LINES = st.lists(st.sampled_from("abcdef"), min_size=1, max_size=30)
 
 @given(LINES, LINES)
 def test_a_difference_holds_all_that_it_takes_to_get_from_one_text_to_the_other(old, new):
-    found = excerpts.difference("\r\n".join(old), "\n".join(new) + "\n")
+    found = editor.difference("\r\n".join(old), "\n".join(new) + "\n")
     removed = {one.number for one in found if one.kind == "removed" and old[one.number - 1] == one.text}
     rebuilt = [line for number, line in enumerate(old, 1) if number not in removed]
     for one in found:
@@ -128,8 +128,10 @@ def test_the_plot_runs_to_now_or_to_the_jobs_end():
         {"time": f"1970-01-01T00:00:{at}Z", "trainers": count} for at, count in ((10, 2), (20, 4), (30, 0))
     ]
     running, ended = (
-        size_plot.plot({"sizes": sizes[:2]}, 50),
-        size_plot.plot({"sizes": sizes, "completionTime": ""}, 999),
+        size_plot.plot(job_status.read({"status": {"sizes": sizes[:2]}}), 50),
+        size_plot.plot(
+            job_status.read({"status": {"sizes": sizes, "completionTime": sizes[-1]["time"]}}), 999
+        ),
     )
     assert [(step.left, step.width, step.top) for step in running.steps] == [(0, 25, 50), (25, 75, 0)]
     assert [(step.left, step.width, step.top) for step in ended.steps] == [
@@ -137,4 +139,4 @@ def test_the_plot_runs_to_now_or_to_the_jobs_end():
         (50, 50, 0),
         (100, 0, 100),
     ]
-    assert (running.seconds, ended.seconds, size_plot.plot({}, 0)) == (40, 20, None)
+    assert (running.seconds, ended.seconds, size_plot.plot(job_status.Status(), 0)) == (40, 20, None)

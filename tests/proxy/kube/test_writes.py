@@ -8,7 +8,7 @@ import yaml
 
 from paddle_core import names
 from paddle_core.kube.api import APPLY_PATCH
-from paddle_proxy.kube import patches
+from paddle_proxy.services.kubernetes import patches
 from tests.support import policies
 from tests.support.apis import (
     APPLY,

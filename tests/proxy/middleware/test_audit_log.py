@@ -8,7 +8,8 @@ import pytest
 
 from paddle_core import names
 from paddle_proxy.accounts import tokens
-from paddle_proxy.middleware.audit_log import AuditLog, Entry
+from paddle_proxy.base.audit import AuditEntry
+from paddle_proxy.middleware.audit_log import AuditLog
 from tests.support.jobs import job
 from tests.support.waiting import eventually
 
@@ -102,7 +103,7 @@ def test_no_log_holds_a_token_or_a_password_wherever_it_was_put(sandbox, admin, 
 def test_a_token_is_hidden_even_where_a_long_text_is_cut_through_it(tmp_path, lost):
     token, _ = tokens.mint("carol", 60, "")
     path = "/" * (512 - len(token) + lost) + token
-    Entry(AuditLog(tmp_path / "log"), "", "GET", path).write(404)
+    AuditEntry(AuditLog(tmp_path / "log"), "", "GET", path).write(404)
     assert json.loads((tmp_path / "log").read_text())["path"].lstrip("/") == "paddle.carol.(hidden)"
 
 

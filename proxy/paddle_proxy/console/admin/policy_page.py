@@ -1,4 +1,4 @@
-"""The policy editor. Only a text whose difference from the live one has been shown can be saved."""
+"""The policy editor. A text can be saved only after its difference from the live one has been shown."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -6,117 +6,108 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 from paddle_core import revisions
-from paddle_core.kube.api import Object
-from paddle_proxy.api import policy_routes
-from paddle_proxy.base.calls import VERBS, Needs, Resource
-from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.console import api_client, excerpts
-from paddle_proxy.console.page_request import PageRequest, action, page
+from paddle_proxy.base.calls import VERBS
+from paddle_proxy.base.refusals import Cause, Refusal
+from paddle_proxy.console import editor
+from paddle_proxy.console.page_request import PageRequest
+from paddle_proxy.console.page_table import PageTable
 from paddle_proxy.console.renderer import url
-from paddle_proxy.kube import access_reviews
-from paddle_proxy.policy import policy_files, rules
-from paddle_proxy.services import authorization
+from paddle_proxy.services import policies
+from paddle_proxy.services.authorization import DecidedBy, Verdict
+from paddle_proxy.services.operations import signed_in
 
-# A form spells a byte with up to three, and a line's end with six.
-_MAX_FORM = 4 * policy_files.MAX_BYTES[revisions.POLICY]
+# A form spells a byte with up to three characters, and a line's end with six.
+_MAX_FORM = 4 * policies.MAX_POLICY_BYTES
 _QUESTION = ("user", "groups", "verb", "resource", "namespace")
+
+table = PageTable()
 
 
 @dataclass
-class _Findings:
-    difference: list[excerpts.Line] | None = None
-    warnings: list[Object] = field(default_factory=list)
+class _Review:
+    difference: list[editor.DiffLine] | None = None
+    warnings: list[Cause] = field(default_factory=list)
     # The digest of the live text and the draft together, as they were compared.
-    reviewed: str = ""
-    live_answer: Object | None = None
-    draft_answer: authorization.Verdict | None = None
+    digest: str = ""
+    live_verdict: Verdict | None = None
+    draft_verdict: Verdict | None = None
 
 
-def _file(visit: PageRequest) -> str:
-    if (file := visit.query.get("file", revisions.POLICY)) not in revisions.FILES:
-        raise Refusal(404, f"the policy's files are {' and '.join(revisions.FILES)}")
-    return file
-
-
-async def _editor(visit: PageRequest, findings: _Findings | None = None) -> web.StreamResponse:
-    file, live = _file(visit), await visit.api.call("GET", api_client.own("policy"))
-    findings, text = findings or _Findings(), visit.form.get("text", live["files"][file])
-    causes = visit.error.details.get("causes", []) if visit.error else findings.warnings
-    opened = visit.field("opened") or live["digests"][file]
-    return visit.show(
+@table.page("/admin/policy", signed_in(), "file")
+async def _editor_page(page: PageRequest, review: _Review | None = None) -> web.StreamResponse:
+    file, live = _chosen_file(page), await policies.get_policy(page.context)
+    review, text = review or _Review(), page.form.get("text", live.files[file])
+    causes = page.error.causes if page.error else review.warnings
+    opened = page.field("opened") or live.digests[file]
+    return page.render(
         "policy",
         file=file,
         files=revisions.FILES,
         live=live,
         text=text,
         opened=opened,
-        overtaken=opened != live["digests"][file],
-        remarks=excerpts.remarks(text, [one for one in causes if one.get("file") == file]),
-        findings=findings,
+        changed_since=opened != live.digests[file],
+        remarks=editor.remarks(text, [cause for cause in causes if cause.get("file") == file]),
+        review=review,
         verbs=VERBS,
         kept=revisions.KEPT_NOTE,
-        resources=rules.USUAL_RESOURCES,
-        history=(await visit.api.call("GET", api_client.own("policy", "revisions")))["items"][::-1],
+        resources=policies.USUAL_RESOURCES,
+        no_line=(DecidedBy.DEFAULT_DENY, DecidedBy.PROXY),
+        history=(await policies.list_revisions(page.context))[::-1],
     )
 
 
-async def _edit(visit: PageRequest) -> web.StreamResponse:
-    file, live = _file(visit), await visit.api.call("GET", api_client.own("policy"))
-    text, before = visit.form.get("text", ""), live["files"][file]
-    change = {"files": {file: text}, "bases": live["digests"], "note": visit.field("note")}
-    findings = _Findings(reviewed=revisions.digest(before, text))
-    if visit.field("do") == "save" and visit.field("reviewed") == findings.reviewed:
-        saved = await visit.api.call("PUT", api_client.own("policy"), change)
-        return visit.go(url("admin", "policy", file=file), f"Revision {saved['revision']} is in force.")
-    difference = await asyncio.to_thread(excerpts.difference, before, text)
-    if difference or visit.field("do") != "ask":
-        rehearsal = await visit.api.call("PUT", api_client.own("policy"), change, dryRun="All")
-        findings.difference, findings.warnings = difference, rehearsal["warnings"]
-    if visit.field("do") == "ask":
-        await _ask(visit, findings, live["files"] | {file: text} if difference else None)
-    return await _editor(visit, findings)
+@table.form(
+    _editor_page, "", policies.update_policy, by_button={"ask": policies.check_access}, limit=_MAX_FORM
+)
+async def _edit(page: PageRequest) -> web.StreamResponse:
+    context, button = page.context, page.field("do")
+    file, live = _chosen_file(page), await policies.get_policy(context)
+    text, before = page.form.get("text", ""), live.files[file]
+    update = policies.PolicyUpdate({file: text}, live.digests, page.field("note"))
+    review = _Review(digest=revisions.digest(before, text))
+    if button == "save" and page.field("reviewed") == review.digest:
+        saved = await policies.update_policy(context, update)
+        return page.redirect(url("admin", "policy", file=file), f"Revision {saved.revision} is in force.")
+    difference = await asyncio.to_thread(editor.difference, before, text)
+    if difference or button != "ask":
+        review.warnings = (await policies.update_policy(context, update, dry_run=True)).warnings
+        review.difference = difference
+    if button == "ask":
+        question = policies.AccessQuestion(**{name: page.field(name) for name in _QUESTION})
+        question, review.live_verdict = await policies.check_access(context, question)
+        if difference:
+            _, review.draft_verdict = await policies.check_access(
+                context, question, {**live.files, file: text}
+            )
+    return await _editor_page(page, review)
 
 
-async def _ask(visit: PageRequest, findings: _Findings, draft: dict[str, str] | None) -> None:
-    question = {name: visit.field(name) for name in _QUESTION}
-    findings.live_answer = answer = await visit.api.call("GET", api_client.own("policy", "check"), **question)
-    if draft:
-        await policy_files.compile_ahead(draft)
-        subject = policy_routes.subject_of(question["user"], question["groups"])
-        call = access_reviews.question(answer["verb"], Resource.read(answer["resource"]), answer["namespace"])
-        verdict = authorization.can_i(visit.state, subject, call, policy_files.compile_files(draft).policy)
-        findings.draft_answer = policy_routes.for_admins(
-            verdict, visit.state.accounts.all.get(question["user"])
-        )
-
-
-async def _revision(visit: PageRequest) -> web.StreamResponse:
-    live = await visit.api.call("GET", api_client.own("policy"))
-    old = await visit.api.call("GET", api_client.own("policy"), revision=visit.parts["name"])
-    files = await asyncio.to_thread(policy_routes.rolled_back, visit.state.policy.history, old["revision"])
+@table.page("/admin/policy/{name}", signed_in())
+async def _revision_page(page: PageRequest) -> web.StreamResponse:
+    live = await policies.get_policy(page.context)
+    old = await policies.get_policy(page.context, page.parts["name"])
+    files = await policies.preview_rollback(page.context, old.revision)
     differences = {
-        file: await asyncio.to_thread(excerpts.difference, live["files"][file], files[file])
+        file: await asyncio.to_thread(editor.difference, live.files[file], files[file])
         for file in revisions.FILES
     }
-    return visit.show("revision", live=live, old=old, differences=differences)
+    return page.render("revision", live=live, old=old, differences=differences)
 
 
-async def _roll_back(visit: PageRequest) -> web.StreamResponse:
-    live = await visit.api.call("GET", api_client.own("policy"))
-    if visit.field("live") != str(live["revision"]):
+@table.form(_revision_page, "", policies.roll_back)
+async def _roll_back(page: PageRequest) -> web.StreamResponse:
+    live = await policies.get_policy(page.context)
+    if page.field("live") != str(live.revision):
         raise Refusal(409, "the policy changed while you looked; this is what rolling back would do now")
-    old = await visit.api.call("GET", api_client.own("policy"), revision=visit.parts["name"])
-    made = await visit.api.call(
-        "POST", api_client.own("policy", "rollback"), {"revision": old["revision"], "base": live["revision"]}
-    )
-    return visit.go(
-        url("admin", "policy"), f"Rolled back to {old['revision']}, as revision {made['revision']}."
+    old = await policies.get_policy(page.context, page.parts["name"])
+    result = await policies.roll_back(page.context, old.revision, live.revision)
+    return page.redirect(
+        url("admin", "policy"), f"Rolled back to {old.revision}, as revision {result.revision}."
     )
 
 
-ROUTES = (
-    _shown := page("/admin/policy", _editor, "file", needs=Needs.SIGN_IN),
-    action("", _edit, _shown, _editor, _MAX_FORM),
-    _old := page("/admin/policy/{name}", _revision, needs=Needs.SIGN_IN),
-    action("", _roll_back, _old, _revision),
-)
+def _chosen_file(page: PageRequest) -> str:
+    if (file := page.query.get("file", revisions.POLICY)) not in revisions.FILES:
+        raise Refusal(404, f"the policy's files are {' and '.join(revisions.FILES)}")
+    return file

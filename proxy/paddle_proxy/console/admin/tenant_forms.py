@@ -1,45 +1,61 @@
-"""What users and teams have in common: a namespace with a quota, which can be removed."""
+"""The forms that a user's page and a team's page share: the quota, and removal."""
 
-from aiohttp import web
+from dataclasses import dataclass
 
-from paddle_core.kube.api import Object
-from paddle_proxy.api import account_routes
-from paddle_proxy.api.route_table import Route
+from paddle_proxy.base.calls import POLICY
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.console import api_client
-from paddle_proxy.console.admin import policy_forms
-from paddle_proxy.console.page_request import PageRequest, View, action
-from paddle_proxy.console.renderer import url
+from paddle_proxy.console.page_request import PageRequest
+from paddle_proxy.services import teams
 
 
-async def find(visit: PageRequest, plural: str) -> Object:
-    listed: list[Object] = (await visit.api.call("GET", api_client.own(plural)))["items"]
-    for one in listed:
-        if one["name"] == visit.parts["name"]:
-            return one
-    raise Refusal(404, f'there is no {plural[:-1]} "{visit.parts["name"]}"')
+@dataclass(frozen=True)
+class QuotaField:
+    name: str
+    label: str
+    value: teams.Amount
+    # The stored value. The form sends it back, so that a change by another admin is noticed.
+    shown: teams.Amount
+    default: teams.Amount
+    faults: list[str]
 
 
-async def to_change(visit: PageRequest, plural: str) -> str:
-    """The name of the account that the form is for, if it is still the one that the form showed."""
-    name = (await find(visit, plural))["name"]
-    account = await visit.state.accounts.get(name)
-    account_routes.require_same(account, visit.field("account"))
-    if account.state == "removing":
-        raise Refusal(409, f'"{name}" is being removed, so nothing was changed')
-    return account.name
+async def quota_fields(page: PageRequest) -> list[QuotaField]:
+    """There are none for someone who may not read the limits."""
+    if not page.can("get", POLICY):
+        return []
+    quota, typed = await teams.get_quota(page.context, page.parts["name"]), _edited_fields(page)
+    causes = page.error.causes if page.error else []
+    return [
+        QuotaField(
+            name,
+            label,
+            value=typed.get(name, quota.own.get(name, "")),
+            shown=quota.own.get(name, ""),
+            default=quota.default[name],
+            faults=[
+                cause["message"] for cause in causes if cause.get("field", "").endswith(f".quota.{name}")
+            ],
+        )
+        for name, label in teams.QUOTA_KEYS.items()
+    ]
 
 
-def actions(plural: str, shown: Route, again: View) -> tuple[Route, ...]:
-    async def set_quota(visit: PageRequest) -> web.StreamResponse:
-        name = await to_change(visit, plural)
-        await policy_forms.set_quota(visit, name)
-        return visit.go(url("admin", plural, name), "The quota is saved.")
+async def save_quota(page: PageRequest) -> None:
+    changes = {name: text or None for name, text in _edited_fields(page).items()}
+    shown = {name: page.form[f"shown-{name}"] for name in changes if f"shown-{name}" in page.form}
+    await teams.set_quota(page.context, page.parts["name"], changes, page.field("account"), shown)
 
-    async def remove(visit: PageRequest) -> web.StreamResponse:
-        if visit.field("sure") != (name := visit.parts["name"]):
-            raise Refusal(422, f'nothing was removed: type "{name}" to confirm')
-        await visit.api.call("DELETE", api_client.own(plural, name), id=visit.field("account"))
-        return visit.go(url("admin", plural), f"{name} is being removed.")
 
-    return action("/quota", set_quota, shown, again), action("/remove", remove, shown, again)
+def confirmed_name(page: PageRequest) -> str:
+    """Return the name of the account to remove, which the admin must have typed."""
+    if page.field("sure") != (name := page.parts["name"]):
+        raise Refusal(422, f'nothing was removed: type "{name}" to confirm')
+    return name
+
+
+def _edited_fields(page: PageRequest) -> dict[str, str]:
+    return {
+        name: page.field(name)
+        for name in teams.QUOTA_KEYS
+        if name in page.form and page.field(name) != page.form.get(f"shown-{name}")
+    }

@@ -1,131 +1,116 @@
-"""Users: the list, invitations, sign-up requests, outside sign-ins, and one user's page."""
-
-import dataclasses
+"""The list of users with invitations, sign-up requests and external sign-ins, and one user's page."""
 
 from aiohttp import web
 
-from paddle_core.kube.api import Object
-from paddle_proxy.base.calls import USERS, Needs
-from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.console import api_client
-from paddle_proxy.console.admin import policy_forms, tenant_forms
-from paddle_proxy.console.page_request import ROWS, PageRequest, View, action, declared, page
+from paddle_proxy.console.admin import tenant_forms
+from paddle_proxy.console.page_request import ROWS, PageRequest
+from paddle_proxy.console.page_table import PageTable
 from paddle_proxy.console.renderer import url
-from paddle_proxy.services import sign_up
+from paddle_proxy.services import sign_in, sign_up, teams, users
+from paddle_proxy.services.operations import signed_in
+from paddle_proxy.services.users import PasswordLink, UserChange
 
-_APPROVED = """\
-An admin has approved your PaddleCloud account. Sign in as {name}, with the password that you chose:
-
-{link}
-"""
+table = PageTable()
 
 
-async def _users(visit: PageRequest, link: Object | None = None) -> web.StreamResponse:
-    users = (await visit.api.call("GET", api_client.own("users")))["items"]
-    search, guests = visit.query.get("search", "").strip().lower(), visit.state.guests
-    waiting = {key: one for key, one in guests.of_kind("applicant").items() if one.name}
-    outsiders = [
-        (key, one)
-        for key, one in guests.of_kind("outsider").items()
-        if one.keys and search in one.who.lower()
+@table.page("/admin/users", signed_in(), "search", "page")
+async def _users_page(page: PageRequest, link: PasswordLink | None = None) -> web.StreamResponse:
+    context, search = page.context, page.query.get("search", "").strip().lower()
+    found = [
+        user
+        for user in await users.list_users(context)
+        if search in user.name or search in user.email.lower()
     ]
-    return visit.show(
+    external = [each for each in await sign_in.list_external_sign_ins(context) if search in each.name.lower()]
+    return page.render(
         "users",
-        users=visit.slice([one for one in users if search in one["name"] or search in one["email"].lower()]),
-        applicants=sorted(waiting.items(), key=lambda pair: pair[1].expires)[:ROWS],
-        outsiders=sorted(outsiders, key=lambda pair: -pair[1].expires)[:ROWS],
+        users=page.paginate(found),
+        sign_ups=(await sign_up.list_sign_ups(context))[:ROWS],
+        external=external[:ROWS],
         waiting_seconds=sign_up.WAITING_SECONDS,
         link=link,
     )
 
 
-async def _invite(visit: PageRequest) -> web.StreamResponse:
-    wanted = {"name": visit.field("name"), "email": visit.field("email")}
-    link = await visit.api.call("POST", api_client.own("invitations"), wanted)
-    visit.form = {}
-    return await _users(visit, link)
+@table.form(_users_page, "/invite", users.invite_user)
+async def _invite(page: PageRequest) -> web.StreamResponse:
+    link = await users.invite_user(page.context, page.field("name"), page.field("email"))
+    page.form = {}
+    return await _users_page(page, link)
 
 
-async def _approve(visit: PageRequest) -> web.StreamResponse:
-    guest_id = visit.field("id")
-    guest = await sign_up.approve(visit.state, guest_id, visit.field("applicant"))
-    visit.context.audit.name, fault = guest.name, "the proxy has no --smtp-url"
-    if mailer := visit.console.mailer:
-        letter = _APPROVED.format(name=guest.name, link=visit.console.public_url + url())
-        fault = await mailer.send(guest.who, "Your PaddleCloud account is ready", letter)
+@table.form(_users_page, "/approve", sign_up.approve)
+async def _approve(page: PageRequest) -> web.StreamResponse:
+    fault = await sign_up.approve(page.context, page.field("id"), name := page.field("applicant"))
     told = f"They were not told: {fault}." if fault else "They have been told by mail."
-    return visit.go(url("admin", "users"), f"{guest.name} has an account. {told}")
+    return page.redirect(url("admin", "users"), f"{name} has an account. {told}")
 
 
-async def _decline(visit: PageRequest) -> web.StreamResponse:
-    guest_id = visit.field("id")
-    visit.context.audit.name = (await sign_up.waiting(visit.state, guest_id)).name
-    await visit.state.guests.update(guest_id, lambda _: None)
-    return visit.go(url("admin", "users"), "The request is declined. No mail was sent.")
+@table.form(_users_page, "/decline", sign_up.decline)
+async def _decline(page: PageRequest) -> web.StreamResponse:
+    await sign_up.decline(page.context, page.field("id"))
+    return page.redirect(url("admin", "users"), "The request is declined. No mail was sent.")
 
 
-async def _expel(visit: PageRequest) -> web.StreamResponse:
-    guest_id = visit.field("id")
-    if (guest := await visit.state.guests.fresh(guest_id)) is None or guest.kind != "outsider":
-        raise Refusal(404, "that sign-in has ended already")
-    visit.context.audit.name = guest.who
-    await visit.state.guests.update(guest_id, lambda one: one and dataclasses.replace(one, keys=()))
-    return visit.go(url("admin", "users"), f"{guest.who} is signed out of the console.")
+@table.form(_users_page, "/expel", sign_in.end_external_sign_in)
+async def _end_external_sign_in(page: PageRequest) -> web.StreamResponse:
+    name = await sign_in.end_external_sign_in(page.context, page.field("id"))
+    return page.redirect(url("admin", "users"), f"{name} is signed out of the console.")
 
 
-async def _user(visit: PageRequest, link: Object | None = None) -> web.StreamResponse:
-    name = visit.parts["name"]
-    user = await tenant_forms.find(visit, "users")
-    held = (await visit.api.call("GET", api_client.own("users", name, "tokens")))["items"]
-    return visit.show(
-        "user", user=user, tokens=held[::-1], quota=await policy_forms.quota_fields(visit, name), link=link
+@table.page("/admin/users/{name}", signed_in())
+async def _user_page(page: PageRequest, link: PasswordLink | None = None) -> web.StreamResponse:
+    user = await users.get_user(page.context, page.parts["name"])
+    tokens = await users.list_tokens(page.context, user.name)
+    return page.render(
+        "user", user=user, tokens=tokens[::-1], quota=await tenant_forms.quota_fields(page), link=link
     )
 
 
-async def _patch(visit: PageRequest, change: Object, note: str) -> web.StreamResponse:
-    await visit.api.call(
-        "PATCH", api_client.own("users", visit.parts["name"]), change, id=visit.field("account")
-    )
-    return visit.go(url("admin", "users", visit.parts["name"]), note)
+@table.form(_user_page, "/disable", users.update_user)
+async def _disable(page: PageRequest) -> web.StreamResponse:
+    return await _update(page, UserChange(state="disabled"), "The user is shut out. Their jobs go on.")
 
 
-def _set_state(state: str, note: str) -> View:
-    return lambda visit: _patch(visit, {"state": state}, note)
+@table.form(_user_page, "/enable", users.update_user)
+async def _enable(page: PageRequest) -> web.StreamResponse:
+    return await _update(page, UserChange(state="active"), "The user can sign in again.")
 
 
-async def _set_email(visit: PageRequest) -> web.StreamResponse:
-    present = (await tenant_forms.find(visit, "users"))["email"]
-    if present not in (visit.form.get("shown", present), visit.field("email")):
-        raise Refusal(
-            409,
-            f"nothing was saved: someone set the address to {present or 'none'} after you opened this page;"
-            " save again to replace that",
-        )
-    return await _patch(visit, {"email": visit.field("email")}, "The address is saved.")
+@table.form(_user_page, "/email", users.update_user)
+async def _set_email(page: PageRequest) -> web.StreamResponse:
+    change = UserChange(email=page.field("email"), shown_email=page.form.get("shown"))
+    return await _update(page, change, "The address is saved.")
 
 
-async def _link(visit: PageRequest) -> web.StreamResponse:
-    route = api_client.own("users", visit.parts["name"], "password-link")
-    return await _user(visit, await visit.api.call("POST", route, id=visit.field("account")))
+@table.form(_user_page, "/link", users.create_password_link)
+async def _create_password_link(page: PageRequest) -> web.StreamResponse:
+    link = await users.create_password_link(page.context, page.parts["name"], page.field("account"))
+    return await _user_page(page, link)
 
 
-async def _revoke(visit: PageRequest) -> web.StreamResponse:
-    name = visit.parts["name"]
-    await visit.api.call("DELETE", api_client.own("users", name, "tokens", visit.field("id") or "-"))
-    return visit.go(url("admin", "users", name), "The token is revoked.")
+@table.form(_user_page, "/revoke", users.revoke_token)
+async def _revoke_token(page: PageRequest) -> web.StreamResponse:
+    await users.revoke_token(page.context, page.parts["name"], page.field("id"))
+    return _show_user(page, "The token is revoked.")
 
 
-ROUTES = (
-    _all := page("/admin/users", _users, "search", "page", needs=Needs.SIGN_IN),
-    action("/invite", _invite, _all, _users),
-    declared(action("/approve", _approve, _all, _users), Needs.RULE, "create", USERS),
-    declared(action("/decline", _decline, _all, _users), Needs.RULE, "create", USERS),
-    declared(action("/expel", _expel, _all, _users), Needs.RULE, "update", USERS),
-    _one := page("/admin/users/{name}", _user, needs=Needs.SIGN_IN),
-    action("/disable", _set_state("disabled", "The user is shut out. Their jobs go on."), _one, _user),
-    action("/enable", _set_state("active", "The user can sign in again."), _one, _user),
-    action("/email", _set_email, _one, _user),
-    action("/link", _link, _one, _user),
-    action("/revoke", _revoke, _one, _user),
-    *tenant_forms.actions("users", _one, _user),
-)
+@table.form(_user_page, "/quota", teams.set_quota)
+async def _set_quota(page: PageRequest) -> web.StreamResponse:
+    await tenant_forms.save_quota(page)
+    return _show_user(page, "The quota is saved.")
+
+
+@table.form(_user_page, "/remove", users.remove_user)
+async def _remove_user(page: PageRequest) -> web.StreamResponse:
+    user = await users.remove_user(page.context, tenant_forms.confirmed_name(page), page.field("account"))
+    return page.redirect(url("admin", "users"), f"{user.name} is being removed.")
+
+
+async def _update(page: PageRequest, change: UserChange, note: str) -> web.StreamResponse:
+    await users.update_user(page.context, page.parts["name"], change, page.field("account"))
+    return _show_user(page, note)
+
+
+def _show_user(page: PageRequest, note: str) -> web.StreamResponse:
+    return page.redirect(url("admin", "users", page.parts["name"]), note)

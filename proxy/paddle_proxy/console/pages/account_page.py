@@ -1,103 +1,62 @@
-"""The visitor's own account: getting started, tokens and the password."""
-
-import dataclasses
+"""The visitor's own account: getting started in a terminal, tokens and the password."""
 
 from aiohttp import web
 
-from paddle_core import kubeconfigs, yaml_writer
-from paddle_core.accounts import Account
-from paddle_proxy.accounts import tokens
-from paddle_proxy.api import account_routes, me_routes
-from paddle_proxy.base.calls import OWN_TOKENS, Needs
+from paddle_core import yaml_writer
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.console import api_client, renderer
-from paddle_proxy.console.page_request import PageRequest, action, declared, page
-from paddle_proxy.console.pages import sign_in_page, sign_up_page
+from paddle_proxy.console import renderer
+from paddle_proxy.console.page_request import PageRequest
+from paddle_proxy.console.page_table import PageTable
+from paddle_proxy.console.pages import sign_in_page
 from paddle_proxy.console.renderer import url
+from paddle_proxy.services import me, sign_in, users
+from paddle_proxy.services.operations import signed_in
+
+table = PageTable()
 
 
-async def _account(visit: PageRequest, made: str = "") -> web.StreamResponse:
-    me = await visit.api.call("GET", api_client.own("me"))
-    account = await visit.state.accounts.get(visit.user) if me["local"] else None
-    held = sorted(tokens.unexpired(account), key=lambda token: -token.created) if account else []
-    return visit.show("account", me=me, account=account, tokens=held, made=made)
+@table.page("/account", signed_in(), "namespace")
+async def _account_page(page: PageRequest, new_token: str = "") -> web.StreamResponse:
+    profile = await me.get_profile(page.context)
+    tokens = await me.list_tokens(page.context) if profile.account_id else []
+    tokens.sort(key=lambda token: -token.created)
+    return page.render("account", me=profile, tokens=tokens, new_token=new_token)
 
 
-def _attachment(name: str, text: str) -> web.Response:
-    saved = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return web.Response(body=text.encode(), headers=renderer.HEADERS | saved)
+@table.page("/ca", signed_in())
+async def _download_ca(page: PageRequest) -> web.StreamResponse:
+    if not page.console.ca:
+        raise Refusal(404, "this site names no CA of its own")
+    return _attachment("paddle-ca.crt", page.console.ca)
 
 
-async def _kubeconfig(visit: PageRequest) -> web.StreamResponse:
-    if visit.user in visit.state.accounts.all:
-        token = (await visit.api.call("POST", api_client.own("me", "tokens")))["token"]
-        config = kubeconfigs.build(visit.server, visit.console.ca, visit.user, token)
-    elif client := visit.console.client:
-        config = kubeconfigs.build(visit.server, visit.console.ca, visit.user, "")
-        config["users"][0]["user"] = {"exec": client.plugin()}
-        config["contexts"][0]["context"]["namespace"] = visit.namespace(visit.namespaces())
-    else:
-        raise Refusal(404, "signing in through an organisation is no longer set up here")
+@table.form(_account_page, "/kubeconfig", me.create_kubeconfig)
+async def _download_kubeconfig(page: PageRequest) -> web.StreamResponse:
+    config = await me.create_kubeconfig(page.context, page.server)
     return _attachment("paddle.kubeconfig", yaml_writer.dump(config))
 
 
-async def _authority(visit: PageRequest) -> web.StreamResponse:
-    if not visit.console.ca:
-        raise Refusal(404, "this site names no CA of its own")
-    return _attachment("paddle-ca.crt", visit.console.ca)
+@table.form(_account_page, "/tokens", me.create_token)
+async def _create_token(page: PageRequest) -> web.StreamResponse:
+    seconds = page.number_field("days", "a number of days") * users.DAY
+    return await _account_page(page, (await me.create_token(page.context, seconds, page.field("note"))).token)
 
 
-async def _make_token(visit: PageRequest) -> web.StreamResponse:
-    visit.context.require_account("make a token")
-    # The prefix keeps a note from passing for one of those that give a token more rights.
-    note, seconds = (
-        tokens.OWN_NOTE + visit.field("note"),
-        visit.count("days", "a number of days") * tokens.DAY,
-    )
-    account_routes.check_note(note)
-    account_routes.check_lifetime(seconds)
-    text, token = tokens.mint(visit.user, seconds, note)
-    await visit.state.accounts.update(
-        visit.user, lambda account: tokens.with_token(me_routes.still_held(visit.context, account), token)
-    )
-    visit.context.audit.name = token.id
-    return await _account(visit, text)
+@table.form(_account_page, "/revoke", me.revoke_token)
+async def _revoke_token(page: PageRequest) -> web.StreamResponse:
+    await me.revoke_token(page.context, page.field("id"))
+    return page.redirect(url("account"), "The token is revoked.")
 
 
-async def _revoke(visit: PageRequest) -> web.StreamResponse:
-    visit.context.require_account("revoke a token")
-    wanted = visit.context.audit.name = visit.field("id")
-
-    def edit(account: Account) -> Account:
-        held = me_routes.still_held(visit.context, account).tokens
-        if (kept := tuple(token for token in held if token.id != wanted)) == held:
-            raise Refusal(404, "that token is gone already")
-        return dataclasses.replace(account, tokens=kept)
-
-    await account_routes.update(visit.context, visit.user, edit)
-    return visit.go(url("account"), "The token is revoked.")
-
-
-async def _change_password(visit: PageRequest) -> web.StreamResponse:
-    passwords = {"old": visit.form.get("old", ""), "new": sign_up_page.new_password(visit)}
-    await visit.api.call("PUT", api_client.own("me", "password"), passwords)
-    # A copy of this very cookie may be why the password was changed.
-    text, token = sign_in_page.new_session(visit.user)
-
-    def renew(account: Account) -> Account:
-        held = me_routes.still_held(visit.context, account)
-        return tokens.with_token(tokens.without_notes(held, [tokens.CONSOLE_NOTE]), token)
-
-    await visit.state.accounts.update(visit.user, renew)
+@table.form(_account_page, "/password", me.change_password)
+async def _change_password(page: PageRequest) -> web.StreamResponse:
+    await me.change_password(page.context, page.form.get("old", ""), sign_in_page.new_password(page))
+    # A stolen copy of this very cookie may be why the password was changed.
+    session = await sign_in.renew_session(page.context)
     note = "Your password is changed. Other sign-ins and your own tokens have ended."
-    return sign_in_page.welcome(visit, text, token, url("account"), note)
+    return sign_in_page.enter(page, session, url("account"), note)
 
 
-ROUTES = (
-    _shown := page("/account", _account, "namespace", needs=Needs.SIGN_IN),
-    page("/ca", _authority, needs=Needs.SIGN_IN),
-    action("/kubeconfig", _kubeconfig, _shown, _account),
-    declared(action("/tokens", _make_token, _shown, _account), Needs.SIGN_IN, "create", OWN_TOKENS),
-    declared(action("/revoke", _revoke, _shown, _account), Needs.SIGN_IN, "delete", OWN_TOKENS),
-    action("/password", _change_password, _shown, _account),
-)
+def _attachment(name: str, text: str) -> web.Response:
+    disposition = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return web.Response(body=text.encode(), headers=renderer.HEADERS | disposition)

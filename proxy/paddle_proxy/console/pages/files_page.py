@@ -1,146 +1,148 @@
-"""Files: browsing a home or the public folder, and publishing a file."""
+"""The Files page: browsing a home or the public folder, and publishing a file."""
 
 import dataclasses
-import sys
 from urllib.parse import unquote
 
 from aiohttp import web
 
 from paddle_core import job_folders, names
-from paddle_core.kube.api import Object
-from paddle_proxy.accounts import tokens
-from paddle_proxy.api import file_routes
-from paddle_proxy.api.route_table import PREFIX, Route
-from paddle_proxy.base.calls import FILES, LINKS, PUBLIC_FILES, Needs
+from paddle_proxy.base.calls import FILES, LINKS, PUBLIC_FILES, PUBLIC_FOLDER
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.console import api_client, csrf, folder_listing, renderer
-from paddle_proxy.console.page_request import PageRequest, action, page
+from paddle_proxy.console import renderer
+from paddle_proxy.console.page_request import CSRF_HEADER, PageRequest
+from paddle_proxy.console.page_table import PageTable
 from paddle_proxy.console.renderer import url
-from paddle_proxy.middleware.request_context import RequestContext
-from paddle_proxy.storage import areas
-from paddle_proxy.storage.areas import PUBLIC
+from paddle_proxy.services import files, jobs, links, users
+from paddle_proxy.services.operations import signed_in
+from paddle_proxy.web import file_transfers
+from paddle_proxy.web.request import Request
+from paddle_proxy.web.routes import Route
 
 _ROWS = 200
 _IN_USE = "InUse"
 
-
-def _place(visit: PageRequest) -> str:
-    return PUBLIC if visit.chosen == PUBLIC else visit.namespace(visit.namespaces("list", FILES)) or PUBLIC
+table = PageTable()
 
 
-def _mounted(visit: PageRequest, place: str) -> str:
-    datacenter = visit.context.settings.datacenter
-    return names.public_path(datacenter) if place == PUBLIC else names.home_path(datacenter, place)
+def transfer_url(namespace: str, action: str, **query: str) -> str:
+    area = ("public",) if namespace == PUBLIC_FOLDER else ("namespaces", namespace)
+    return url("api", *area, "files", action, **query)
 
 
-def _here(visit: PageRequest, *more: str) -> str:
-    return "/".join(areas.steps_of("/".join([visit.query.get("path", ""), *more])))
+def _namespace(page: PageRequest) -> str:
+    if page.chosen == PUBLIC_FOLDER:
+        return PUBLIC_FOLDER
+    return page.namespace(page.namespaces("list", FILES)) or PUBLIC_FOLDER
 
 
-def _named(visit: PageRequest) -> str:
-    """An existing entry comes escaped, since a form would change a line break in its name."""
-    name = unquote(visit.field("entry")) or visit.field("name")
-    # With no name, this would be the folder itself.
-    if not areas.steps_of(name):
-        raise Refusal(422, "give a name")
-    return _here(visit, name)
-
-
-async def _files(visit: PageRequest, published: Object | None = None) -> web.StreamResponse:
-    place, path = _place(visit), _here(visit)
-    found = await folder_listing.listing(visit.api, place, path)
-    if found.top["kind"] != "folder":
-        return visit.go(url("files", namespace=place, path=path.rpartition("/")[0]))
-    public, links = place == PUBLIC, []
-    if not public and visit.may("list", LINKS, place):
-        links = (await visit.api.call("GET", api_client.own("namespaces", place, "links")))["items"]
-    may = {verb: visit.may(verb, PUBLIC_FILES if public else FILES, place) for verb in ("create", "delete")}
-    local = visit.user in visit.state.accounts.all
-    return visit.show(
+@table.page("/files", signed_in(), "namespace", "path", "page")
+async def _files_page(page: PageRequest, published: links.NewLink | None = None) -> web.StreamResponse:
+    namespace, path = _namespace(page), _current_path(page)
+    if (folder := await files.list_folder(page.context, namespace, path)) is None:
+        return page.redirect(url("files", namespace=namespace, path=path.rpartition("/")[0]))
+    is_public = namespace == PUBLIC_FOLDER
+    can = {
+        verb: page.can(verb, PUBLIC_FILES if is_public else FILES, namespace) for verb in ("create", "delete")
+    }
+    can["publish"] = not (is_public or page.context.caller.external) and page.can("create", LINKS, namespace)
+    sees_links = not is_public and page.can("list", LINKS, namespace)
+    return page.render(
         "files",
-        place=place,
-        public=public,
-        choices=visit.namespaces("list", FILES),
+        place=namespace,
+        public=is_public,
+        choices=page.namespaces("list", FILES),
         path=path,
-        mounted=_mounted(visit, place),
-        in_use=bool(visit.error and visit.error.reason == _IN_USE),
-        entries=visit.slice(found.entries, _ROWS),
-        whole=found.whole,
-        may=may | {"publish": local and not public and visit.may("create", LINKS, place)},
-        download=folder_listing.download,
-        upload=url("api", *folder_listing.steps(place), "upload"),
-        links=links,
+        mounted=_mount_point(page, namespace),
+        in_use=bool(page.error and page.error.reason == _IN_USE),
+        entries=page.paginate(folder.entries, _ROWS),
+        is_complete=folder.is_complete,
+        can=can,
+        transfer_url=transfer_url,
+        links=await links.list_links(page.context, namespace) if sees_links else [],
         published=published,
     )
 
 
-def _back(visit: PageRequest, note: str) -> web.StreamResponse:
-    return visit.go(url("files", namespace=_place(visit), path=_here(visit)), note)
-
-
-async def _make_folder(visit: PageRequest) -> web.StreamResponse:
-    route = api_client.own(*folder_listing.steps(_place(visit)), "folder")
-    if not (await visit.api.call("POST", route, path=_named(visit)))["made"]:
+@table.form(_files_page, "/folder", files.make_folder, namespace=_namespace)
+async def _make_folder(page: PageRequest) -> web.StreamResponse:
+    if not await files.make_folder(page.context, _namespace(page), _entry_path(page)):
         raise Refusal(409, "a folder of that name is here already")
-    return _back(visit, "The folder is made.")
+    return _back(page, "The folder is made.")
 
 
-async def _jobs_that_need(visit: PageRequest, path: str) -> str:
-    place, datacenter = _place(visit), visit.context.settings.datacenter
+@table.form(_files_page, "/delete", files.remove, namespace=_namespace)
+async def _remove(page: PageRequest) -> web.StreamResponse:
+    path = page.context.audit.name = _entry_path(page)
+    if not page.field("force") and (needed_by := await _describe_jobs_using(page, path)):
+        raise Refusal(409, f"nothing was deleted: that folder is needed by {needed_by}", reason=_IN_USE)
+    await files.remove(page.context, _namespace(page), path, recursive=True)
+    return _back(page, "It is deleted.")
+
+
+@table.form(_files_page, "/publish", links.publish, namespace=_namespace)
+async def _publish(page: PageRequest) -> web.StreamResponse:
+    path, seconds = _entry_path(page), page.number_field("days", "a number of days") * users.DAY
+    return await _files_page(page, await links.publish(page.context, _namespace(page), path, seconds))
+
+
+@table.form(_files_page, "/revoke", links.revoke_link, namespace=_namespace)
+async def _revoke_link(page: PageRequest) -> web.StreamResponse:
+    await links.revoke_link(page.context, _namespace(page), page.field("id"))
+    return _back(page, "The link no longer works.")
+
+
+def _mount_point(page: PageRequest, namespace: str) -> str:
+    datacenter = page.context.settings.datacenter
+    return (
+        names.public_path(datacenter)
+        if namespace == PUBLIC_FOLDER
+        else names.home_path(datacenter, namespace)
+    )
+
+
+def _current_path(page: PageRequest, *more: str) -> str:
+    return "/".join(files.steps_of("/".join([page.query.get("path", ""), *more])))
+
+
+def _entry_path(page: PageRequest) -> str:
+    """An existing entry's name arrives escaped, because a form would change a line break in it."""
+    name = unquote(page.field("entry")) or page.field("name")
+    # With no name, the path would be the folder itself.
+    if not files.steps_of(name):
+        raise Refusal(422, "give a name")
+    return _current_path(page, name)
+
+
+def _back(page: PageRequest, note: str) -> web.StreamResponse:
+    return page.redirect(url("files", namespace=_namespace(page), path=_current_path(page)), note)
+
+
+async def _describe_jobs_using(page: PageRequest, path: str) -> str:
+    namespace = _namespace(page)
     try:
-        jobs, _ = await visit.api.items(names.jobs_path("" if place == PUBLIC else place), sys.maxsize)
+        listed = await jobs.list_jobs(page.context, "" if namespace == PUBLIC_FOLDER else namespace)
     except Refusal as refusal:
         # A role may manage files, and yet not see jobs.
         if refusal.code == 403:
             return ""
         raise
-    return job_folders.in_use(f"{_mounted(visit, place)}/{path}", jobs, datacenter)
-
-
-async def _remove(visit: PageRequest) -> web.StreamResponse:
-    if not visit.field("force") and (users := await _jobs_that_need(visit, _named(visit))):
-        raise Refusal(409, f"nothing was deleted: that folder is needed by {users}", reason=_IN_USE)
-    target = api_client.own(*folder_listing.steps(_place(visit)))
-    await visit.api.call("DELETE", target, path=_named(visit), recursive="true")
-    return _back(visit, "It is deleted.")
-
-
-async def _publish(visit: PageRequest) -> web.StreamResponse:
-    wanted = {"path": _named(visit), "seconds": visit.count("days", "a number of days") * tokens.DAY}
-    return await _files(
-        visit, await visit.api.call("POST", api_client.own("namespaces", _place(visit), "links"), wanted)
-    )
-
-
-async def _revoke(visit: PageRequest) -> web.StreamResponse:
-    await visit.api.call(
-        "DELETE", api_client.own("namespaces", _place(visit), "links", visit.field("id") or "-")
-    )
-    return _back(visit, "The link no longer works.")
+    full_path = f"{_mount_point(page, namespace)}/{path}"
+    return job_folders.describe_jobs_using(full_path, listed.jobs, page.context.settings.datacenter)
 
 
 def _for_the_browser(route: Route) -> Route:
-    """The API's own handler moves the bytes, under the same rule. Only the credential differs."""
+    """Serve a transfer with the cookie as its credential, and with the CSRF token in a header."""
 
-    async def handler(context: RequestContext) -> web.StreamResponse:
+    async def handle(request: Request) -> web.StreamResponse:
         if route.method != "GET":
-            csrf.check_origin(context)
-            csrf.check_proof(context, context.request.headers.get(csrf.HEADER, ""))
-        return await route.handler(context)
+            page = PageRequest(request)
+            page.check_origin()
+            page.check_csrf_token(request.http.headers.get(CSRF_HEADER, ""))
+        return await route.handler(request)
 
-    path = route.path.replace(PREFIX, f"{renderer.TOP}/api")
-    return dataclasses.replace(route, path=path, handler=handler, browser=True)
+    return dataclasses.replace(route, handler=handle, browser=True)
 
 
-ROUTES = (
-    _shown := page("/files", _files, "namespace", "path", "page", needs=Needs.SIGN_IN),
-    action("/folder", _make_folder, _shown, _files),
-    action("/delete", _remove, _shown, _files),
-    action("/publish", _publish, _shown, _files),
-    action("/revoke", _revoke, _shown, _files),
-    *(
-        _for_the_browser(route)
-        for route in file_routes.ROUTES
-        if route.path.endswith(("/content", "/upload"))
-    ),
+table.routes += map(
+    _for_the_browser, file_transfers.mount(f"{renderer.TOP}/api", file_transfers.table.routes)
 )

@@ -1,39 +1,32 @@
-"""A namespace's quota, and how much of it is in use."""
+"""The Quota page: a namespace's quota, and how much of it is in use."""
 
 from aiohttp import web
 
-from paddle_core import compute_resources
-from paddle_proxy.base.calls import FILES, JOBS, Needs
-from paddle_proxy.console import api_client
-from paddle_proxy.console.page_request import PageRequest, page
+from paddle_proxy.base.calls import FILES
+from paddle_proxy.console.page_request import PageRequest
+from paddle_proxy.console.page_table import PageTable
+from paddle_proxy.services import files, jobs
+from paddle_proxy.services.operations import signed_in
 
-_MAX_QUOTAS = 100
+table = PageTable()
 
 
-async def _quota(visit: PageRequest) -> web.StreamResponse:
-    if not (namespace := visit.namespace(choices := visit.namespaces())):
-        return visit.show("homeless")
-    quotas, _ = await visit.api.items(api_client.core(namespace, "resourcequotas"), _MAX_QUOTAS)
-    limits = visit.state.policy.current.limits.of(namespace).job
-    return visit.show(
+@table.page("/quota", signed_in(), "namespace")
+async def _quota_page(page: PageRequest) -> web.StreamResponse:
+    if not (namespace := page.namespace(choices := page.namespaces())):
+        return page.render("no_namespace")
+    return page.render(
         "quota",
         namespace=namespace,
         choices=choices,
-        amounts=compute_resources.summarize_quotas(quotas),
-        stores=visit.may("list", FILES, namespace),
-        limits=limits if visit.may("create", JOBS, namespace) else None,
+        amounts=await jobs.get_quota_usage(page.context, namespace),
+        sees_storage=page.can("list", FILES, namespace),
+        limits=await jobs.get_job_limits(page.context, namespace),
     )
 
 
-async def _storage(visit: PageRequest) -> web.StreamResponse:
-    """A page of its own, which others fetch: counting a large home takes long."""
-    namespace = visit.namespace(visit.namespaces("list", FILES)) or "-"
-    return visit.show(
-        "storage", **await visit.api.call("GET", api_client.own("namespaces", namespace, "files", "usage"))
-    )
-
-
-ROUTES = (
-    page("/quota", _quota, "namespace", needs=Needs.SIGN_IN),
-    page("/quota/storage", _storage, "namespace", needs=Needs.SIGN_IN),
-)
+@table.page("/quota/storage", signed_in(), "namespace")
+async def _storage_page(page: PageRequest) -> web.StreamResponse:
+    """Other pages fetch this one after they load, because counting a large home takes long."""
+    usage = await files.get_usage(page.context, page.namespace(page.namespaces("list", FILES)))
+    return page.render("storage", used=usage.used, allowed=usage.allowed)

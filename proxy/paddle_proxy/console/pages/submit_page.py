@@ -1,189 +1,201 @@
-"""Submitting jobs, from a form or from YAML."""
+"""The Submit page, which takes a form or YAML."""
 
 import asyncio
 import contextlib
 import posixpath
 import re
 import secrets
-import sys
 
+import orjson
 from aiohttp import web
 
-from paddle_core import documents, names, yaml_writer
+from paddle_core import documents, manifests, names, yaml_writer
 from paddle_core.kube.api import Object
 from paddle_core.problems import InputError, Problem
-from paddle_proxy.api import workspace_check
-from paddle_proxy.api.job_routes import MAX_FILE_BYTES
-from paddle_proxy.base.calls import Needs
+from paddle_proxy.base import refusals
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.console import api_client, excerpts, job_form
-from paddle_proxy.console.page_request import PageRequest, action, page
-from paddle_proxy.console.pages import job_list_page, job_page
+from paddle_proxy.console import editor, job_form
+from paddle_proxy.console.page_request import PageRequest
+from paddle_proxy.console.page_table import PageTable
 from paddle_proxy.console.renderer import url
-from paddle_proxy.kube.writes import YAML
+from paddle_proxy.services import files, jobs, submission
+from paddle_proxy.services.operations import signed_in
+from paddle_proxy.services.submission import MAX_MANIFEST_BYTES, Submitted
+from paddle_proxy.web.request import parse
 
-# A form spells a byte with up to three, and a line's end with six.
-_MAX_FORM = 4 * MAX_FILE_BYTES
-_MAX_PREFIX = 44
+# A form spells a byte with up to three characters, and a line's end with six.
+_MAX_FORM = 4 * MAX_MANIFEST_BYTES
+_MAX_NAME_PREFIX = 44
 
-
-def _namespace(visit: PageRequest) -> str:
-    """The top bar carries a namespace along, which may be one that the visitor can only look at."""
-    choices = visit.namespaces("create")
-    asked = visit.namespace(choices)
-    return visit.field("namespace") or (
-        asked if asked in choices or visit.form or not choices else choices[0]
-    )
+table = PageTable()
 
 
-def _home(visit: PageRequest, namespace: str) -> str:
-    return names.home_path(visit.context.settings.datacenter, namespace)
-
-
-async def _editor(visit: PageRequest, checked: Object | None = None) -> web.StreamResponse:
-    if not (choices := visit.namespaces("create")):
-        if not visit.namespaces():
-            return visit.show("homeless")
+@table.page("/submit", signed_in(), "namespace", "yaml", "like", "folder")
+async def _submit_page(page: PageRequest, checked: Submitted | None = None) -> web.StreamResponse:
+    if not (choices := page.namespaces("create")):
+        if not page.namespaces():
+            return page.render("no_namespace")
         raise Refusal(403, "you may look at jobs, but not submit them; ask an admin for the role member")
-    fields = visit.form or job_form.DEFAULTS | {"folder": visit.query.get("folder", "")}
-    text = visit.form.get("yaml")
-    if text is None and (like := visit.query.get("like", "")):
-        text, fields = await _copy_of(visit, like)
-    elif text is None and not visit.error and (visit.field("do") == "yaml" or "yaml" in visit.query):
-        text = await asyncio.to_thread(yaml_writer.dump, job_form.manifest(fields))
-    elif not visit.form and fields["folder"]:
-        text = await _found_in(visit, fields["folder"])
-    causes = visit.error.details.get("causes", []) if visit.error else checked["warnings"] if checked else []
-    namespace = _namespace(visit)
-    return visit.show(
+    fields = page.form or job_form.DEFAULTS | {"folder": page.query.get("folder", "")}
+    text = page.form.get("yaml")
+    if text is None and (like := page.query.get("like", "")):
+        text, fields = await _prepare_rerun(page, like)
+    elif text is None and not page.error and (page.field("do") == "yaml" or "yaml" in page.query):
+        text = await asyncio.to_thread(yaml_writer.dump, job_form.to_manifest(fields))
+    elif not page.form and fields["folder"]:
+        text = await _read_job_file(page, fields["folder"])
+    causes = page.error.causes if page.error else checked.warnings if checked else []
+    namespace = _namespace(page)
+    return page.render(
         "submit",
         namespace=namespace,
         choices=choices,
-        home=_home(visit, namespace),
+        home=_home(page, namespace),
         fields=job_form.DEFAULTS | fields,
         text=text,
-        remarks=excerpts.remarks(text or "", [one for one in causes if one.get("field") != job_form.FOLDER]),
-        faults=job_form.by_field(causes),
+        remarks=editor.remarks(
+            text or "", [cause for cause in causes if cause.get("field") != job_form.FOLDER]
+        ),
+        faults=job_form.group_by_field(causes),
         checked=checked,
     )
 
 
-async def _found_in(visit: PageRequest, folder: str) -> str | None:
-    """The folder's own job.yaml, which `paddlectl submit` would use too."""
-    route = api_client.own("namespaces", _namespace(visit), "files", "content")
+@table.form(_submit_page, "", submission.submit, limit=_MAX_FORM)
+async def _submit(page: PageRequest) -> web.StreamResponse:
+    button = page.field("do")
+    try:
+        if button == "yaml":
+            if problems := job_form.find_problems(page.form):
+                raise job_form.refusal(problems)
+            return await _submit_page(page)
+        new_jobs, checked = await _check(page, workspace := _workspace(page))
+        if button == "check":
+            return await _submit_page(page, checked)
+        if page.field("copy"):
+            created = await _submit_in_copies(page, new_jobs, workspace)
+        else:
+            created = await _send(page, job_form.to_list(new_jobs), dry_run=False)
+    finally:
+        # A submission begins with a dry run, but its audit line is about what the button asked for.
+        page.context.audit.dry_run = button in ("yaml", "check")
+    first, count = created.jobs[0], len(created.jobs)
+    note = "".join(
+        f" Note: {cause.get('field', 'the job')} {cause['message']}." for cause in checked.warnings
+    )
+    if count > 1:
+        return page.redirect(url(namespace=first.namespace), f"{count} jobs are submitted.{note}")
+    return page.redirect(url("jobs", first.namespace, first.name), f"The job is submitted.{note}")
+
+
+def _namespace(page: PageRequest) -> str:
+    """The top bar keeps a namespace from page to page, and the visitor may not submit to every one."""
+    choices = page.namespaces("create")
+    asked = page.namespace(choices)
+    return page.field("namespace") or (asked if asked in choices or page.form or not choices else choices[0])
+
+
+def _home(page: PageRequest, namespace: str) -> str:
+    return names.home_path(page.context.settings.datacenter, namespace)
+
+
+def _workspace(page: PageRequest) -> str:
+    """Return the form's folder as a pod sees it."""
+    folder = re.sub(r"^~(?=/|\Z)", ".", page.field("folder").removeprefix("pfs:"))
+    return folder and posixpath.normpath(posixpath.join(_home(page, _namespace(page)), folder))
+
+
+def _relative_to_home(page: PageRequest, namespace: str, workspace: str) -> str:
+    """The result is empty for the home itself, and for a folder outside it."""
+    top, path = f"{_home(page, namespace)}/", posixpath.normpath(workspace)
+    return path.removeprefix(top) if path.startswith(top) else ""
+
+
+async def _read_job_file(page: PageRequest, folder: str) -> str | None:
+    """Read the folder's own job.yaml, which `paddlectl submit` would use too."""
     with contextlib.suppress(Refusal, InputError):
-        text = documents.decode(
-            await visit.api.start_of(route, MAX_FILE_BYTES + 1, path=f"{folder}/job.yaml")
+        data = await files.read_start(
+            page.context, _namespace(page), f"{folder}/job.yaml", MAX_MANIFEST_BYTES + 1
         )
-        if names.KIND in text:
+        if names.KIND in (text := documents.decode(data)):
             return text
     return None
 
 
-def _workspace(visit: PageRequest) -> str:
-    """The form's folder, as a pod sees it."""
-    folder = re.sub(r"^~(?=/|\Z)", ".", visit.field("folder").removeprefix("pfs:"))
-    return folder and posixpath.normpath(posixpath.join(_home(visit, _namespace(visit)), folder))
-
-
-def _inside_home(visit: PageRequest, namespace: str, workspace: str) -> str:
-    """Relative to the home. Empty for the home itself, and for a folder elsewhere."""
-    top, path = f"{_home(visit, namespace)}/", posixpath.normpath(workspace)
-    return path.removeprefix(top) if path.startswith(top) else ""
-
-
-async def _send(visit: PageRequest, body: object, *, dry_run: bool, workspaces: str = "require") -> Object:
-    query = {"namespace": _namespace(visit), "dryRun": "All" if dry_run else "", "workspaces": workspaces}
-    return await visit.api.call("POST", api_client.own("jobs"), body, YAML, **query)
-
-
-async def _copy_of(visit: PageRequest, name: str) -> tuple[str, dict[str, str]]:
-    """The manifest of another run of a job, and the fields that have it run in a new copy of its folder."""
+async def _prepare_rerun(page: PageRequest, name: str) -> tuple[str, dict[str, str]]:
+    """Return the manifest for a job's rerun, and the fields that run it in a new copy of its folder."""
     if not names.is_dns_label(name):
         raise Refusal(400, "that is not the name of a job")
-    namespace = visit.chosen or _namespace(visit)
-    job = await visit.api.call("GET", job_list_page.path_of(namespace, name))
-    copy = job_page.manifest(job)
-    prefix = job["metadata"].get("generateName") or f"{name[:_MAX_PREFIX]}-"
+    job = await jobs.get_job(page.context, page.chosen or _namespace(page), name)
+    copy = job_form.as_written(job)
+    prefix = job.manifest["metadata"].get("generateName") or f"{name[:_MAX_NAME_PREFIX]}-"
     del copy["metadata"]["name"]
     spec = {key: value for key, value in copy["spec"].items() if key not in ("kill", "suspend")}
     copy |= {"metadata": {"generateName": prefix} | copy["metadata"], "spec": spec}
-    if folder := _inside_home(visit, namespace, spec.get("trainer", {}).get("workspace", "")):
-        del spec["trainer"]["workspace"]
+    if folder := _relative_to_home(page, job.namespace, spec.get("trainer", {}).get("workspace", "")):
+        spec["trainer"] = {key: value for key, value in spec["trainer"].items() if key != "workspace"}
     fields = {"folder": folder, "copy": "yes"} if folder else {"shared": "yes"}
     return await asyncio.to_thread(yaml_writer.dump, copy), fields
 
 
-async def _check(visit: PageRequest, workspace: str) -> tuple[list[Object], Object]:
-    """The form's jobs, and the API's answer to a dry run. Refuses with every fault at once."""
-    namespace, text, problems = _namespace(visit), visit.form.get("yaml"), job_form.variables(visit.form)[1]
-    if workspace and (fault := await workspace_check.fault(visit.context, namespace, workspace)):
+async def _send(
+    page: PageRequest, body: Object | bytes, *, dry_run: bool, checks_folders: bool = True
+) -> Submitted:
+    data = body if isinstance(body, bytes) else orjson.dumps(body)
+    if len(data) > MAX_MANIFEST_BYTES:
+        raise Refusal(
+            413, f"the manifest is larger than {MAX_MANIFEST_BYTES // 1024} KiB; keep data in files"
+        )
+    items = await parse(manifests.read, data, submission.NOTHING_SUBMITTED)
+    workspaces = "require" if checks_folders else None
+    return await submission.submit(page.context, items, _namespace(page), dry_run, workspaces)
+
+
+async def _check(page: PageRequest, workspace: str) -> tuple[list[Object], Submitted]:
+    """Return the form's jobs and the result of a dry run. A refusal lists every fault at once."""
+    namespace, text, problems = _namespace(page), page.form.get("yaml"), job_form.find_problems(page.form)
+    if workspace and (fault := await files.check_workspace(page.context, namespace, workspace)):
         problems.append(Problem((job_form.FOLDER,), fault))
-    elif visit.field("copy") and not _inside_home(visit, namespace, workspace):
+    elif page.field("copy") and not _relative_to_home(page, namespace, workspace):
         problems.append(Problem((job_form.FOLDER,), "name a folder in the home, to run in a copy of it"))
-    # The faults of YAML have lines only while it is the text that was typed.
-    body = job_form.manifest(visit.form, workspace) if text is None else text.encode()
+    # YAML is sent as it was typed, so that its faults have the right lines.
+    body = job_form.to_manifest(page.form, workspace) if text is None else text.encode()
     try:
-        answer = await _send(visit, body, dry_run=True, workspaces="" if workspace else "require")
+        checked = await _send(page, body, dry_run=True, checks_folders=not workspace)
     except Refusal as refusal:
         if not problems or refusal.code == 401:
             raise
         raise job_form.refusal(problems, refusal) from None
     if problems:
         raise job_form.refusal(problems)
-    jobs = await asyncio.to_thread(job_form.jobs_in, body) if isinstance(body, bytes) else [body]
-    for job in jobs if workspace else ():
+    new_jobs = (
+        [item.value for item in await parse(manifests.read, body)] if isinstance(body, bytes) else [body]
+    )
+    for job in new_jobs if workspace else ():
         if job["spec"]["trainer"].get("workspace") not in (None, workspace):
-            answer["warnings"].append(
-                {"field": ".".join(workspace_check.FIELD), "message": "is replaced by the Folder"}
+            checked.warnings.append(
+                refusals.cause(Problem(submission.WORKSPACE_FIELD, "is replaced by the Folder"))
             )
         job["spec"]["trainer"]["workspace"] = workspace
-    return jobs, answer
+    return new_jobs, checked
 
 
-async def _send_in_copies(visit: PageRequest, jobs: list[Object], workspace: str) -> Object:
-    """Gives each job its own copy of the folder, as `paddlectl submit` does. One with no job is removed."""
-    namespace, copies = _namespace(visit), dict[str, str]()
-    source, files = (
-        _inside_home(visit, namespace, workspace),
-        api_client.own("namespaces", namespace, "files"),
-    )
+async def _submit_in_copies(page: PageRequest, new_jobs: list[Object], workspace: str) -> Submitted:
+    """Give each job its own copy of the folder, as `paddlectl submit` does. Remove any unused copy."""
+    context, namespace, copies = page.context, _namespace(page), dict[str, str]()
+    source = _relative_to_home(page, namespace, workspace)
     try:
-        for job in jobs:
+        for job in new_jobs:
             stem = job["metadata"].get("name") or job["metadata"]["generateName"].rstrip("-")
             folder = f"jobs/{stem}-{secrets.token_hex(3)}"
-            await visit.api.call("POST", f"{files}/copy", {"path": source, "to": folder})
-            copies[folder] = job["spec"]["trainer"]["workspace"] = f"{_home(visit, namespace)}/{folder}"
-        return await _send(visit, job_form.as_list(jobs), dry_run=False)
+            await files.copy_folder(context, namespace, source, folder)
+            copies[folder] = job["spec"]["trainer"]["workspace"] = f"{_home(page, namespace)}/{folder}"
+        return await _send(page, job_form.to_list(new_jobs), dry_run=False)
     except Refusal:
         with contextlib.suppress(Refusal):
-            stored, _ = await visit.api.items(names.jobs_path(namespace), sys.maxsize)
-            used = {job.get("spec", {}).get("trainer", {}).get("workspace") for job in stored}
-            for folder in (folder for folder, mounted in copies.items() if mounted not in used):
-                await visit.api.call("DELETE", files, path=folder, recursive="true")
+            in_use = {
+                job.spec.workspace for job in (await jobs.list_jobs(context, namespace)).jobs if job.spec
+            }
+            for folder in (folder for folder, mounted in copies.items() if mounted not in in_use):
+                await files.remove(context, namespace, folder, recursive=True)
         raise
-
-
-async def _submit(visit: PageRequest) -> web.StreamResponse:
-    if (wish := visit.field("do")) == "yaml":
-        if problems := job_form.variables(visit.form)[1]:
-            raise job_form.refusal(problems)
-        return await _editor(visit)
-    jobs, checked = await _check(visit, workspace := _workspace(visit))
-    if wish == "check":
-        return await _editor(visit, checked)
-    if visit.field("copy"):
-        made = await _send_in_copies(visit, jobs, workspace)
-    else:
-        made = await _send(visit, job_form.as_list(jobs), dry_run=False)
-    first, count = made["items"][0]["metadata"], len(made["items"])
-    note = "".join(f" Note: {one.get('field', 'the job')} {one['message']}." for one in checked["warnings"])
-    if count > 1:
-        return visit.go(url(namespace=first["namespace"]), f"{count} jobs are submitted.{note}")
-    return visit.go(url("jobs", first["namespace"], first["name"]), f"The job is submitted.{note}")
-
-
-ROUTES = (
-    _shown := page("/submit", _editor, "namespace", "yaml", "like", "folder", needs=Needs.SIGN_IN),
-    action("", _submit, _shown, _editor, _MAX_FORM),
-)

@@ -1,0 +1,136 @@
+"""The flags of `paddle-proxy serve` that are about the console."""
+
+import functools
+import re
+import ssl
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import click
+
+from paddle_proxy.base.refusals import Refusal
+from paddle_proxy.mail import smtp
+from paddle_proxy.oidc import code_flow
+from paddle_proxy.oidc.provider_options import Provider
+from paddle_proxy.services.proxy_settings import ConsoleSettings
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_PUBLIC_URL = re.compile(r"https://([A-Za-z0-9][-A-Za-z0-9.]*|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?")
+
+
+def options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the flags, which reach `command` as one argument, `console`. It needs the argument `oidc`."""
+
+    @click.option(
+        "--public-url", metavar="URL", help="Where users reach the proxy, for links in mail and OIDC."
+    )
+    @click.option(
+        "--public-ca-file", type=_FILE, help="The CA to put in kubeconfigs, unless it is a public one."
+    )
+    @click.option(
+        "--oidc-client-id", help="Let the console sign people in through --oidc-issuer, as this client."
+    )
+    @click.option("--oidc-client-secret-file", type=_FILE, help="The client's secret, if it has one.")
+    @click.option(
+        "--oidc-scope", default="openid email profile", help="What the console asks the issuer for."
+    )
+    @click.option(
+        "--smtp-url", metavar="URL", help="Send mail through smtp://[USER@]HOST[:PORT], or smtps://."
+    )
+    @click.option("--smtp-password-file", type=_FILE, help="That user's password.")
+    @click.option("--smtp-ca-file", type=_FILE, help="The CA of the mail server, unless it is a public one.")
+    @click.option("--mail-from", metavar="ADDRESS", help="The sender of the mail.")
+    @click.option(
+        "--sign-up",
+        type=click.Choice(["off", "approval", "open"]),
+        default="off",
+        help="Whether people may ask for accounts, and whether an admin must then approve.",
+    )
+    @click.option(
+        "--sign-up-domain", multiple=True, help="Only addresses at this domain may ask. Repeatable."
+    )
+    @functools.wraps(command)
+    def wrapper(**given: Any) -> None:
+        url = (given.pop("public_url") or "").rstrip("/")
+        if url and not _PUBLIC_URL.fullmatch(url):
+            raise click.UsageError("--public-url must be https://HOST or https://HOST:PORT, with no path")
+        smtp = (given.pop(name) for name in ("smtp_url", "smtp_password_file", "smtp_ca_file", "mail_from"))
+        oidc = (given.pop(f"oidc_{name}") for name in ("client_id", "client_secret_file", "scope"))
+        console = ConsoleSettings(
+            url,
+            read_ca(given.pop("public_ca_file"), "--public-ca-file"),
+            _make_oidc_client(given["oidc"], url, *oidc),
+            _make_mailer(url, *smtp),
+            given.pop("sign_up"),
+            tuple(map(_parse_domain, given.pop("sign_up_domain"))),
+        )
+        if console.sign_up != "off" and not console.mailer:
+            raise click.UsageError("--sign-up needs --smtp-url, to confirm each address")
+        if console.sign_up == "open" and not console.domains:
+            raise click.UsageError("--sign-up=open needs --sign-up-domain, or anyone could use the cluster")
+        command(**given, console=console)
+
+    return wrapper
+
+
+def read_ca(file: Path | None, flag: str) -> str:
+    """Read a CA file. Its text is handed to users, so it must hold no key."""
+    text = file.read_text(errors="replace") if file else ""
+    if file and ("BEGIN CERTIFICATE" not in text or "PRIVATE KEY" in text):
+        raise click.BadParameter("must hold PEM certificates and no key", param_hint=flag)
+    return text
+
+
+def _parse_domain(text: str) -> str:
+    try:
+        return smtp.address(f"a@{text.removeprefix('@')}").removeprefix("a@")
+    except Refusal:
+        raise click.UsageError("--sign-up-domain must be one whole domain, such as example.com") from None
+
+
+def _make_oidc_client(
+    provider: Provider | None, url: str, client_id: str | None, secret_file: Path | None, scope: str
+) -> code_flow.Client | None:
+    if not (client_id or secret_file):
+        return None
+    if not (client_id and provider and url):
+        raise click.UsageError(
+            "signing in through OIDC needs --oidc-client-id, --oidc-issuer and --public-url"
+        )
+    if "openid" not in scope.split():
+        raise click.UsageError("--oidc-scope must hold openid, with spaces between the scopes")
+    return code_flow.Client(provider, client_id, secret_file, scope, url)
+
+
+def _make_mailer(
+    url: str, smtp_url: str | None, password_file: Path | None, ca_file: Path | None, sender: str | None
+) -> smtp.Mailer | None:
+    if not (smtp_url or password_file or ca_file or sender):
+        return None
+    if not (smtp_url and sender and url):
+        raise click.UsageError("sending mail needs --smtp-url, --mail-from and --public-url")
+    try:
+        parts = urlsplit(smtp_url)
+        port = parts.port or smtp.PORTS[parts.scheme]
+        if parts.scheme not in smtp.PORTS or not parts.hostname or parts.path.strip("/") or parts.query:
+            raise ValueError
+    except (ValueError, KeyError):
+        raise click.UsageError(
+            "--smtp-url must be smtp://, smtps:// or smtp+plain://, and then a host"
+        ) from None
+    if parts.password is not None or bool(parts.username) != bool(password_file):
+        raise click.UsageError("give the user in --smtp-url, and the password in --smtp-password-file")
+    if password_file and parts.scheme == "smtp+plain":
+        raise click.UsageError("no password is sent without TLS; use smtp:// or smtps://")
+    try:
+        tls = ssl.create_default_context(cafile=ca_file)
+        server = smtp.Server(
+            parts.scheme, parts.hostname, port, tls, unquote(parts.username or ""), password_file
+        )
+        return smtp.Mailer(server, smtp.address(sender))
+    except OSError:
+        raise click.UsageError(f"{ca_file} holds no PEM certificate of a CA") from None
+    except Refusal as refusal:
+        raise click.BadParameter(refusal.message, param_hint="--mail-from") from None

@@ -1,0 +1,1 @@
+"""The operations that forward a checked Kubernetes request, and those that describe the API."""

@@ -1,0 +1,151 @@
+"""Admission: the problems that a write would add to a TrainingJob. This module does no I/O."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from paddle_core import job_spec, job_status, names, validation
+from paddle_core.job_status import Phase
+from paddle_core.limits import JobLimits
+from paddle_core.problems import FieldPath, Problem
+from paddle_core.schemas import MAX_PROBLEMS
+
+MAX_JOB_BYTES = 256 * 1024
+_SWITCHES = ("kill", "suspend")
+# No pod is built from these fields, so they can change while the job runs.
+_ADJUSTABLE = (
+    *_SWITCHES, "activeDeadlineSeconds", "backoffLimit", "fault_tolerant", "startDeadlineSeconds",
+    "ttlSecondsAfterFinished",
+)  # fmt: skip
+_BOUNDS = ("min-instance", "max-instance")
+
+
+def violations(new: Any, old: dict[str, Any] | None, limits: JobLimits) -> list[Problem]:
+    """List the reasons to refuse the write. A fault that the stored job already has is not one of them.
+
+    Otherwise a tightened limit would make an old job impossible to stop.
+    """
+    problems = validation.check(new, limits)
+    if old and problems:
+        known = set(validation.check(old, limits, most=sys.maxsize))
+        # Old faults must not crowd a new one out of the list.
+        problems = validation.check(new, limits, most=len(known) + MAX_PROBLEMS)
+        problems = [
+            fault for fault in problems if fault not in known or _at(new, fault.path) != _at(old, fault.path)
+        ]
+    if isinstance(new, dict):
+        problems += _check_reserved_fields(new, old or {})
+        problems += _check_immutable_fields(new, old or {})
+        problems = problems or list(_check_resize(new, old or {}))
+        if _size(new) > max(MAX_JOB_BYTES, _size(old or {})):
+            problems.append(Problem((), f"the job would be larger than {MAX_JOB_BYTES // 1024} KiB"))
+    return problems[:MAX_PROBLEMS]
+
+
+def new_warnings(new: dict[str, Any], old: dict[str, Any] | None) -> list[Problem]:
+    if old and _spec_without_switches(new) == _spec_without_switches(old):
+        return []
+    # A file that was saved from a killed job has this field.
+    killed = [Problem(("spec", "kill"), "is true, so the job ends at once; remove it to run the job")]
+    return validation.warnings(new) + (killed if not old and _at(new, ("spec", "kill")) is True else [])
+
+
+def _at(value: Any, path: FieldPath) -> Any:
+    for step in path:
+        try:
+            value = value[step]
+        except (KeyError, IndexError, TypeError):
+            return None
+    return value
+
+
+def _mapping(value: Any, *path: str) -> dict[str, Any]:
+    found = _at(value, path)
+    return found if isinstance(found, dict) else {}
+
+
+def _spec_without_switches(job: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in _mapping(job, "spec").items() if key not in _SWITCHES}
+
+
+def _size(job: dict[str, Any]) -> int:
+    """Measure the parts that a user writes. `kill` and `suspend` do not count, so they always fit."""
+    parts = (
+        _spec_without_switches(job),
+        _mapping(job, "metadata", "labels"),
+        _mapping(job, "metadata", "annotations"),
+    )
+    return len(orjson.dumps(parts))
+
+
+def _check_reserved_fields(new: dict[str, Any], old: dict[str, Any]) -> Iterator[Problem]:
+    """Find changes to the parts that the cluster acts on, which only the cluster may set."""
+    for key in ("ownerReferences", "finalizers"):
+        # A new job may be a copy of a stored one, as `kubectl get -o yaml` gives it.
+        harmless = [None, [], *([[names.FINALIZER]] if key == "finalizers" else [])]
+        before, after = _at(old, ("metadata", key)), _at(new, ("metadata", key))
+        if after != before and (before or after not in harmless):
+            yield Problem(("metadata", key), "is managed by the cluster, and cannot be set or changed")
+    for part in ("labels", "annotations"):
+        was, now = _mapping(old, "metadata", part), _mapping(new, "metadata", part)
+        for key in sorted(was.keys() | now.keys()):
+            # The API server stores a null here as "", so a key with no value is a key that is set.
+            changed = (key in was, was.get(key)) != (key in now, now.get(key))
+            if changed and f".{key}".partition("/")[0].endswith(f".{names.GROUP}"):
+                yield Problem(("metadata", part, key), f"keys under {names.GROUP}/ are reserved")
+    if _at(old, ("spec", "kill")) is True and _at(new, ("spec", "kill")) is not True:
+        yield Problem(("spec", "kill"), "a killed job cannot be revived; delete it and submit it again")
+
+
+def _check_immutable_fields(new: dict[str, Any], old: dict[str, Any]) -> Iterator[Problem]:
+    """Find changes that the job's pods could not follow."""
+    status, before, after = job_status.read(old), _mapping(old, "spec"), _mapping(new, "spec")
+    if status.is_finished:
+        why = "cannot change, because the job has ended; delete it and submit it again"
+        mutable = {*_SWITCHES, "ttlSecondsAfterFinished"}
+    elif status.current or status.phase is Phase.RESTARTING:
+        why = "cannot change while the job is running; suspend it first, or delete it and submit it again"
+        if before.get("suspend"):
+            why = "cannot change while the job is running; wait until its phase is Suspended"
+        mutable = {*_ADJUSTABLE, *(f"trainer.{bound}" for bound in _BOUNDS)}
+    else:
+        return
+    for path in _differences(before, after, ()):
+        if ".".join(map(str, path)) not in mutable:
+            yield Problem(("spec", *path), why)
+
+
+def _check_resize(new: dict[str, Any], old: dict[str, Any]) -> Iterator[Problem]:
+    """Find new bounds on the trainer count that a running job would not follow."""
+    status, spec = job_status.read(old), _mapping(new, "spec")
+    attempt = status.current
+    changed = [key for key in _BOUNDS if _at(spec, ("trainer", key)) != _at(old, ("spec", "trainer", key))]
+    if not (changed and attempt) or attempt.ending or any(map(spec.get, _SWITCHES)) or validation.check(new):
+        return
+    job, present = job_spec.read(new), attempt.trainers
+    if job.max_trainers == present:
+        return
+    if not (job.resizable or (status.elastic and not job.fault_tolerant_is_explicit)):
+        yield Problem(
+            ("spec", "trainer", changed[0]),
+            f"the job stays at {present} while it runs: a new size needs a restart, and it is not"
+            " fault_tolerant; suspend it, scale it and resume it, or set fault_tolerant if it resumes from"
+            " its own checkpoint",
+        )
+    elif attempt.succeeded and (
+        job.min_trainers > present or (not job.resizes_live and job.max_trainers < present)
+    ):
+        yield Problem(
+            ("spec", "trainer", changed[0]),
+            f"the job stays at {present}, because some of its trainers have finished",
+        )
+
+
+def _differences(before: Any, after: Any, path: FieldPath) -> Iterator[FieldPath]:
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in sorted(before.keys() | after.keys()):
+            yield from _differences(before.get(key), after.get(key), (*path, key))
+    elif before != after:
+        yield path

@@ -1,0 +1,60 @@
+"""The three kinds of patch that a TrainingJob takes: pinning one to a version, and guessing its result."""
+
+from typing import Any
+
+import jsonpatch
+
+from paddle_core.kube.api import APPLY_PATCH, MERGE_PATCH, Object
+from paddle_proxy.base.refusals import Refusal
+
+JSON_PATCH = "application/json-patch+json"
+TYPES = (MERGE_PATCH, JSON_PATCH, APPLY_PATCH)
+MAX_OPERATIONS = 1000
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+
+# No stored job has this version, so a write pinned to it can only create.
+_NO_OBJECT = {"resourceVersion": "1"}
+
+
+def check_shape(kind: str, patch: Any) -> None:
+    if kind == JSON_PATCH:
+        if not isinstance(patch, list) or not all(isinstance(step, dict) for step in patch):
+            raise Refusal(400, "a JSON patch is a list of operations")
+        if len(patch) > MAX_OPERATIONS:
+            raise Refusal(413, f"a JSON patch has at most {MAX_OPERATIONS} operations")
+    elif not isinstance(patch, dict) or not isinstance(patch.get("metadata", {}), dict):
+        raise Refusal(400, "this kind of patch is a mapping of fields, and so is its metadata")
+
+
+def pinned(kind: str, patch: Any, old: Object | None) -> Any:
+    """Make the patch fail with a conflict unless the stored job is still exactly `old`."""
+    if kind == JSON_PATCH:
+        assert old
+        return [
+            *patch,
+            {"op": "add", "path": "/metadata/resourceVersion", "value": old["metadata"]["resourceVersion"]},
+        ]
+    # Without the UID, an apply that races a delete would create a job from the fields that it names.
+    pin = {key: old["metadata"][key] for key in ("resourceVersion", "uid")} if old else _NO_OBJECT
+    return patch | {"metadata": patch.get("metadata", {}) | pin}
+
+
+def preview(kind: str, patch: Any, old: Object | None) -> Any:
+    """Apply the patch ourselves, or return None. This only explains a patch that the API server refused."""
+    if kind != JSON_PATCH:
+        return _merged(old or {}, patch)
+    # Repeated copies double a value each time, which could exhaust memory.
+    if any(step.get("op") == "copy" for step in patch):
+        return None
+    try:
+        return jsonpatch.apply_patch(old, patch)
+    except Exception:
+        return None
+
+
+def _merged(target: Any, patch: Any) -> Any:
+    if not isinstance(patch, dict):
+        return patch
+    base = target if isinstance(target, dict) else {}
+    merged = base | {key: _merged(base.get(key), value) for key, value in patch.items()}
+    return {key: value for key, value in merged.items() if value is not None}

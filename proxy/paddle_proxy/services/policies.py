@@ -1,0 +1,333 @@
+"""An admin's operations on the policy: reading it, changing it, rolling it back and asking it questions."""
+
+import asyncio
+import dataclasses
+import itertools
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from paddle_core import names, revisions
+from paddle_core.accounts import Account
+from paddle_core.limits import Limits
+from paddle_core.problems import quote
+from paddle_core.revisions import Change, Revision
+from paddle_proxy.base import refusals, subjects
+from paddle_proxy.base.calls import CLUSTER, POLICY, Resource
+from paddle_proxy.base.refusals import Cause, Refusal
+from paddle_proxy.base.stores import ConflictError, retry_on_conflict
+from paddle_proxy.base.subjects import ExternalUser, Subject
+from paddle_proxy.policy import policy_files, policy_store, rules
+from paddle_proxy.services import authorization, users
+from paddle_proxy.services.authorization import DecidedBy, Verdict
+from paddle_proxy.services.context import Context
+from paddle_proxy.services.operations import operation, rule
+
+MAX_POLICY_BYTES = policy_files.MAX_BYTES[revisions.POLICY]
+USUAL_RESOURCES = rules.USUAL_RESOURCES
+# An editor must number lines as the policy's parser does.
+split_lines = rules.split_lines
+_MAX_WARNINGS = 100
+
+Files = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class RevisionInfo:
+    revision: int
+    author: str
+    time: int
+    note: str
+
+
+@dataclass(frozen=True)
+class PolicyRevision(RevisionInfo):
+    files: Files
+    digests: Files
+    # Why the stored policy is not in force, after an invalid edit in the cluster.
+    fault: str
+
+
+@dataclass(frozen=True)
+class PolicyUpdate:
+    # The new text of one file or both.
+    files: Files
+    # For each file, the digest of the text that the author started from.
+    bases: Mapping[str, object]
+    note: str = ""
+    # Overwrite a change that the author may not have seen.
+    force: bool = False
+    # The history keeps fewer revisions of this kind.
+    minor: bool = False
+
+
+@dataclass(frozen=True)
+class UpdateResult:
+    revision: int
+    before: Files
+    files: Files
+    digests: Files
+    warnings: list[Cause]
+
+
+@dataclass(frozen=True)
+class AccessQuestion:
+    user: str
+    verb: str
+    resource: str
+    namespace: str = ""
+    # An external user's groups as the policy spells them, between commas. Their prefix may be left out.
+    groups: str = ""
+
+
+@operation(rule("get", POLICY))
+async def get_policy(context: Context, revision: str = "") -> PolicyRevision:
+    """Return the revision with this number, or the one in force."""
+    store = context.state.policy
+    await store.refresh()
+    found = _find_revision(context, revision)
+    change = found.change
+    return PolicyRevision(
+        found.number, change.author, change.time, change.note, found.files, _digests(found.files), store.fault
+    )
+
+
+@operation(rule("get", POLICY))
+async def get_limits(context: Context) -> Limits:
+    return context.state.policy.current.limits
+
+
+@operation(rule("get", POLICY))
+async def list_revisions(context: Context) -> list[RevisionInfo]:
+    await context.state.policy.refresh()
+    history = context.state.policy.history
+    return [
+        RevisionInfo(each.number, each.change.author, each.change.time, each.change.note) for each in history
+    ]
+
+
+@operation(rule("update", POLICY))
+async def update_policy(context: Context, update: PolicyUpdate, dry_run: bool = False) -> UpdateResult:
+    context.audit.dry_run = dry_run
+    users.check_note(update.note)
+    sent, store = update.files, context.state.policy
+    if not sent or not all(name in revisions.FILES and isinstance(text, str) for name, text in sent.items()):
+        raise Refusal(400, f"files must hold the text of {' or '.join(revisions.FILES)}")
+    await policy_files.compile_ahead({**store.current.files, **sent})
+
+    def edit() -> Files:
+        files = {**store.current.files, **sent}
+        # An invalid file is reported before a conflict, because its author must fix that in any case.
+        policy_files.compile_files(files)
+        for name in sent:
+            if not update.force and sent[name] != store.current.files[name]:
+                _check_base(context, name, update.bases.get(name))
+        return files
+
+    return await _write(context, edit, update.note, minor=update.minor, dry_run=dry_run)
+
+
+@operation(rule("get", POLICY))
+async def preview_rollback(context: Context, number: int) -> Files:
+    return await asyncio.to_thread(_files_after_rollback, context.state.policy.history, number)
+
+
+@operation(rule("update", POLICY))
+async def roll_back(context: Context, number: int, base: int, dry_run: bool = False) -> UpdateResult:
+    """Go back to a revision, or with 0 to the previous one. `base` is the newest that the admin saw, or 0."""
+    context.audit.dry_run = dry_run
+    store = context.state.policy
+    await store.refresh()
+    if not number and len(store.history) < 2:
+        raise Refusal(409, "there is no earlier revision")
+    target = _find_revision(context, str(number)) if number else store.history[-2]
+    newest = base or store.history[-1].number
+    await policy_files.compile_ahead(target.files)
+
+    def edit() -> Files:
+        if store.history[-1].number != newest:
+            raise Refusal(409, "the policy changed just now; look at `policy history` and try again")
+        return _files_after_rollback(store.history, target.number)
+
+    return await _write(context, edit, f"roll back to revision {target.number}", dry_run=dry_run)
+
+
+@operation(rule("get", POLICY))
+async def check_access(
+    context: Context, question: AccessQuestion, draft: Files | None = None
+) -> tuple[AccessQuestion, Verdict]:
+    """Ask the policy in force, or a draft. The returned question has its resource and namespace resolved."""
+    state, namespace = context.state, question.namespace
+    plural, slash, subresource = question.resource.partition("/")
+    resource = rules.MISNOMERS.get(plural, plural) + slash + subresource
+    if fault := rules.verb_fault(question.verb) or rules.resource_fault(resource):
+        raise Refusal(422, fault)
+    if resource == "*" or (namespace not in ("", CLUSTER) and not names.is_dns_label(namespace)):
+        raise Refusal(422, "name one resource and one namespace")
+    subject = _read_subject(question.user, question.groups)
+    account = await state.accounts.get(subject) if isinstance(subject, str) else None
+    call = authorization.call_for(
+        question.verb, Resource.read(resource), namespace or authorization.default_namespace(state, subject)
+    )
+    if not (account or namespace or call.namespace):
+        message = f"{quote(question.user)} has no single namespace of their own; name one with --namespace"
+        raise Refusal(422, message)
+    if draft:
+        await policy_files.compile_ahead(draft)
+    verdict = authorization.can_i(
+        state, subject, call, policy_files.compile_files(draft).policy if draft else None
+    )
+    resolved = dataclasses.replace(question, resource=resource, namespace=call.namespace)
+    return resolved, _explain_to_admin(verdict, account)
+
+
+async def amend(context: Context, file: str, edit: Callable[[str], str], note: str) -> list[str]:
+    """Change a few lines of one file, as a revision like any other. Return the warnings about new lines."""
+    store = context.state.policy
+
+    async def attempt() -> list[str]:
+        await store.refresh()
+        before = store.current.files[file]
+        after = await asyncio.to_thread(edit, before)
+        await policy_files.compile_ahead({**store.current.files, file: after})
+
+        def replace_file() -> Files:
+            if store.current.files[file] != before:
+                raise _OvertakenError
+            return {**store.current.files, file: after}
+
+        try:
+            result = await _write(context, replace_file, note, minor=True)
+        except _OvertakenError:
+            raise ConflictError from None
+        added = range(len(before.splitlines()) + 1, after.count("\n") + 1)
+        return [
+            warning["message"]
+            for warning in result.warnings
+            if warning.get("file") == file and warning.get("line") in added
+        ]
+
+    try:
+        return await retry_on_conflict(attempt, Refusal(409, "the policy keeps changing; try again"))
+    except Refusal as refusal:
+        if not refusal.causes:
+            raise
+        # Line numbers would tell the caller nothing, because they have not seen the file.
+        summary = "nothing was saved"
+        causes = [
+            Cause(reason=c["reason"], message=c["message"], field=c.get("field", "")) for c in refusal.causes
+        ]
+        message = f"{summary}: {causes[0]['message']}"
+        raise Refusal(refusal.code, message, details={"causes": causes}, summary=summary) from None
+
+
+class _OvertakenError(Exception):
+    """The file changed while an amendment to it was being prepared."""
+
+
+async def _write(
+    context: Context, edit: Callable[[], Files], note: str, *, minor: bool = False, dry_run: bool = False
+) -> UpdateResult:
+    state, store = context.state, context.state.policy
+    before: Files = {}
+
+    def checked_edit() -> Files:
+        nonlocal before
+        before, files = store.current.files, edit()
+        compiled = policy_files.compile_files(files)
+        # The author is nearly always still an admin, so asking about them first spares asking about everyone.
+        author = filter(None, [state.accounts.all.get(context.user)])
+        users.require_an_admin(compiled.policy, itertools.chain(author, state.accounts.all.values()))
+        for name in compiled.named - store.current.named:
+            if (account := state.accounts.all.get(name)) and account.state == "removing":
+                raise Refusal(
+                    409, f'"{name}" is being removed, and the next holder of the name would get this'
+                )
+        return files
+
+    if dry_run:
+        await store.refresh()
+        revision = dataclasses.replace(_find_revision(context, ""), files=checked_edit())
+    else:
+        async with state.admin_lock:
+            revision = await store.write(
+                checked_edit, Change(context.user, int(time.time()), note, minor=minor)
+            )
+    policy = policy_files.compile_files(revision.files).policy
+    problems = policy_files.find_warnings(policy, state.ceiling.current, state.accounts.all)
+    first = await asyncio.to_thread(lambda: list(itertools.islice(problems, _MAX_WARNINGS)))
+    warnings = [refusals.cause(problem, revisions.POLICY) for problem in first]
+    return UpdateResult(revision.number, before, revision.files, _digests(revision.files), warnings)
+
+
+def _check_base(context: Context, name: str, base: object) -> None:
+    """Refuse to overwrite a change that the author of the new text may never have seen."""
+    store = context.state.policy
+    edits = [next(run) for _, run in itertools.groupby(store.history, lambda revision: revision.files[name])]
+    last = edits[-1]
+    if base is None:
+        # A text of unknown origin may replace only the author's own last edit, or the shipped file.
+        # A recovery or a removal is not such an edit: it changes a few lines, and nobody sees the rest.
+        last = next((edit for edit in reversed(edits) if edit.change.author != policy_store.BOOTSTRAP), last)
+        if (
+            last.change.author in (context.user, policy_store.SHIPPED, policy_store.BOOTSTRAP)
+            and not last.change.removed
+        ):
+            return
+        why = "and your file does not say that it started from that"
+    elif base == revisions.digest(store.current.files[name]):
+        return
+    else:
+        why = "after your copy was taken"
+    note = f" ({last.change.note})" if last.change.note else ""
+    raise Refusal(
+        409,
+        f"{name} was changed by {last.change.author} in revision {last.number}{note}, {why};"
+        " see `policy diff`, then start again from `policy get`, or overwrite it with --force",
+    )
+
+
+def _find_revision(context: Context, number: str) -> Revision:
+    store = context.state.policy
+    for revision in reversed(store.history):
+        if number == str(revision.number) or (not number and revision.files == store.current.files):
+            return revision
+    raise Refusal(404, f"revision {quote(number)} is not kept; `policy history` lists the ones that are")
+
+
+def _files_after_rollback(history: Sequence[Revision], number: int) -> Files:
+    if (files := next((revision.files for revision in history if revision.number == number), None)) is None:
+        raise Refusal(404, f"revision {number} is no longer kept")
+    # The lines of a removed account stay gone, because someone else may have its name by now.
+    for later in history:
+        if later.number > number and later.change.removed:
+            files = policy_files.without_account(files, later.change.removed)
+    return files
+
+
+def _digests(files: Files) -> Files:
+    return {name: revisions.digest(text) for name, text in files.items()}
+
+
+def _read_subject(user: str, groups: str) -> Subject:
+    source = user.partition(":")[0]
+    if source not in subjects.SOURCES or source == user:
+        if groups:
+            raise Refusal(422, "only oidc: and cert: users bring groups; the policy lists an account's")
+        return user
+    prefix = f"group:{source}:"
+    spelled = tuple(prefix + group.removeprefix(prefix) for group in groups.split(",") if group)
+    for name in (user, *spelled):
+        if fault := subjects.fault(name):
+            raise Refusal(422, f"{quote(name)} {fault}")
+    return ExternalUser(user, spelled)
+
+
+def _explain_to_admin(verdict: Verdict, account: Account | None) -> Verdict:
+    if account and (account.state != "active" or account.kind != "user"):
+        reason = "the account is disabled or is a team, and cannot sign in"
+        return dataclasses.replace(verdict, allowed=False, reason=reason)
+    if verdict.decided_by in (DecidedBy.PROXY, DecidedBy.CLUSTER_RBAC):
+        return verdict
+    # The other reasons are advice for the user who was refused, and add nothing to the rule.
+    return dataclasses.replace(verdict, reason="")

@@ -1,0 +1,155 @@
+"""Submits the jobs of a manifest as the user wrote it, so that each fault gets its line and column."""
+
+import dataclasses
+from dataclasses import dataclass
+
+from paddle_core import manifests, names, quantities
+from paddle_core.manifests import Item
+from paddle_core.problems import Problem, quote
+from paddle_core.schemas import MAX_PROBLEMS
+from paddle_core.training_job import TrainingJob
+from paddle_proxy.base import refusals
+from paddle_proxy.base.calls import JOBS, RESOURCE_QUOTAS, Call
+from paddle_proxy.base.refusals import Cause, Refusal
+from paddle_proxy.services import authorization, files
+from paddle_proxy.services.context import Context
+from paddle_proxy.services.kubernetes import admission, forwarder
+from paddle_proxy.services.operations import operation, rule_anywhere
+
+MAX_MANIFEST_BYTES = 2**20
+NOTHING_SUBMITTED = "nothing was submitted"
+WORKSPACE_FIELD = ("spec", "trainer", "workspace")
+
+_JOB_COUNT = f"count/{names.JOBS}"
+
+# A job in the manifest, and the call that would create it.
+_Planned = tuple[Item, Call]
+
+
+@dataclass(frozen=True)
+class Submitted:
+    jobs: list[TrainingJob]
+    warnings: list[Cause]
+
+
+@operation(rule_anywhere("create", JOBS))
+async def submit(
+    context: Context, items: list[Item], default_namespace: str, dry_run: bool, workspaces: str | None
+) -> Submitted:
+    """Create the jobs. Every one is checked, and tried upstream, before any is created.
+
+    `workspaces` says what a missing working folder does: "warn", "require", or None for no check, since a
+    client may check a job before it uploads the folder.
+    """
+    context.audit.dry_run = dry_run
+    if workspaces not in (None, "warn", "require"):
+        raise Refusal(400, '"workspaces" must be warn or require')
+    planned = [(item, _creating_call(context, item, default_namespace)) for item in items]
+    namespaces = sorted({call.namespace for _, call in planned})
+    context.audit.call = dataclasses.replace(
+        context.call, namespace=",".join(filter(names.is_dns_label, namespaces))
+    )
+    context.audit.name = ",".join(str(item.metadata.get("name") or "") for item in items)
+
+    forbidden = [problem for item, call in planned if (problem := _check_permission(context, item, call))]
+    problems = forbidden + manifests.repeats(items, [call.namespace for _, call in planned])
+    problems += (problem for item, call in planned if item.is_job for problem in _admit(context, item, call))
+    missing = await _find_missing_workspaces(context, planned) if workspaces else []
+    problems += missing if workspaces == "require" else []
+    if problems:
+        problems.sort(key=lambda problem: (problem.line, problem.column))
+        raise refusals.from_problems(403 if forbidden else 422, NOTHING_SUBMITTED, problems[:MAX_PROBLEMS])
+
+    if dry_run or len(items) > 1:
+        jobs = await _create_all(context, planned, dry_run=True)
+        for namespace in namespaces:
+            await _require_quota(
+                context, namespace, [item for item, call in planned if call.namespace == namespace]
+            )
+    if not dry_run:
+        jobs = await _create_all(context, planned, dry_run=False)
+    warnings = [
+        item.locate(warning) for item in items for warning in admission.new_warnings(item.value, None)
+    ]
+    return Submitted(jobs, [refusals.cause(warning) for warning in (*warnings, *missing)])
+
+
+def _creating_call(context: Context, item: Item, default_namespace: str) -> Call:
+    named = item.metadata.get("namespace") or default_namespace
+    namespace = named or authorization.default_namespace(context.state, context.subject)
+    return Call("create", JOBS, str(namespace), version="v1", query={"fieldManager": "paddlectl"})
+
+
+def _check_permission(context: Context, item: Item, call: Call) -> Problem | None:
+    if not item.is_job:
+        return item.wrong_kind()
+    if not call.namespace:
+        message = "you have no namespace of your own; name one with --namespace"
+    elif not names.is_dns_label(call.namespace):
+        message = f"{quote(call.namespace)} is not a valid name for a namespace"
+    elif not (verdict := authorization.can_i(context.state, context.subject, call)).allowed:
+        context.audit.rule = verdict.rule
+        message = authorization.forbidden(context.user, call, verdict.reason).message
+    else:
+        return None
+    return item.locate(Problem(("metadata", "namespace"), message))
+
+
+def _admit(context: Context, item: Item, call: Call) -> list[Problem]:
+    # A user must not learn another tenant's limits, so a forbidden job is checked against the user's own.
+    is_allowed = authorization.can_i(context.state, context.subject, call).allowed
+    limits = context.state.policy.current.limits.of(call.namespace if is_allowed else context.user).job
+    return [item.locate(problem) for problem in admission.violations(item.value, None, limits)]
+
+
+async def _find_missing_workspaces(context: Context, planned: list[_Planned]) -> list[Problem]:
+    problems = []
+    for item, call in planned:
+        match item.value:
+            case {"spec": {"trainer": {"workspace": str(folder)}}} if folder.startswith("/"):
+                if fault := await files.workspace_fault(context, call.namespace, folder):
+                    problems.append(item.locate(Problem(WORKSPACE_FIELD, fault)))
+    return problems
+
+
+async def _require_quota(context: Context, namespace: str, items: list[Item]) -> None:
+    """A dry run tries each job against the quota alone, so it does not show whether all of them fit."""
+    if len(items) < 2:
+        return
+    answer = await forwarder.send(context, Call("list", RESOURCE_QUOTAS, namespace, version="v1"))
+    for quota in answer.json()["items"] if answer.ok else ():
+        hard, used = (quota.get("status", {}).get(part, {}).get(_JOB_COUNT) for part in ("hard", "used"))
+        room = max(0, int(quantities.parse(hard) - quantities.parse(used))) if hard and used else len(items)
+        if room < len(items):
+            message = (
+                f'the quota of "{namespace}" has room for {room} of these {len(items)} jobs; delete old ones'
+            )
+            problem = items[room].locate(Problem(("metadata", "name"), message))
+            raise refusals.from_problems(403, NOTHING_SUBMITTED, [problem])
+
+
+async def _create_all(context: Context, planned: list[_Planned], *, dry_run: bool) -> list[TrainingJob]:
+    created: list[TrainingJob] = []
+    problems, code = [], 0
+    for item, call in planned:
+        authorization.require(context, call)
+        query = {**call.query, **({"dryRun": "All"} if dry_run else {})}
+        # A manifest saved with `kubectl get -o yaml` names the version that it was read at.
+        metadata = {key: value for key, value in item.metadata.items() if key != "resourceVersion"}
+        manifest = item.value | {"metadata": metadata}
+        answer = await forwarder.send(context, dataclasses.replace(call, query=query), manifest)
+        if answer.ok:
+            created.append(TrainingJob.read(answer.json()))
+            continue
+        refusal = answer.refusal()
+        code, message = refusal.code, refusal.message
+        if refusal.reason == "AlreadyExists":
+            name = quote(item.metadata.get("name"))
+            message = f"a job named {name} already exists; delete it or choose another name"
+        problems.append(item.locate(Problem(("metadata", "name"), message)))
+        if not dry_run:
+            break
+    if problems:
+        made = "" if dry_run else ", ".join(job.name for job in created)
+        raise refusals.from_problems(code, f"submitted only {made}" if made else NOTHING_SUBMITTED, problems)
+    return created

@@ -1,0 +1,227 @@
+"""Teams, their members, and the quota of any namespace. A membership or a quota is a change to the policy."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from paddle_core import quantities, revisions
+from paddle_core.accounts import Account
+from paddle_core.problems import quote
+from paddle_proxy.base.calls import POLICY, USERS
+from paddle_proxy.base.refusals import Refusal
+from paddle_proxy.policy import amendments
+from paddle_proxy.services import policies, users
+from paddle_proxy.services.context import Context
+from paddle_proxy.services.operations import operation, rule
+
+# Each key of a quota in limits.yaml, and what people call it.
+QUOTA_KEYS = {
+    "cpu": "CPUs",
+    "memory": "Memory",
+    "gpus": "GPUs",
+    "storage": "Storage",
+    "pods": "Workers",
+    "jobs": "Jobs",
+    "secrets": "Secrets",
+}
+# A member has one of these at a time. An admin's own roles add to it.
+_SHIPPED_ROLES = ("role:member", "role:viewer", "role:admin")
+# Any other character could end the field or the line, and so write a rule of its own.
+_POLICY_FIELD = re.compile(r"[-\w.:@/+|=%~]{1,320}", re.ASCII)
+_MAX_AMOUNT_LENGTH = 64
+
+_AMENDS_POLICY = rule("update", POLICY, ("get", POLICY), ("list", USERS))
+
+Amount = str | int | float
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    role: str
+
+
+@dataclass(frozen=True)
+class Team(users.Tenant):
+    members: list[Member]
+
+
+@dataclass(frozen=True)
+class TeamDetails:
+    team: Team
+    # The id of each member that is an account, by name.
+    account_ids: dict[str, str]
+
+
+@dataclass(frozen=True)
+class RemovedMember:
+    name: str
+    roles: list[str]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Quota:
+    name: str
+    # The values that replace the default in this namespace, as limits.yaml spells them.
+    own: dict[str, Amount]
+    default: dict[str, Amount]
+
+
+@operation(rule("list", USERS))
+async def list_teams(context: Context) -> list[Team]:
+    return [_describe(context, account) for account in users.accounts_of_kind(context, "team")]
+
+
+@operation(rule("list", USERS))
+async def get_team(context: Context, name: str) -> TeamDetails:
+    # Another replica may have changed the members a moment ago.
+    await context.state.policy.refresh()
+    team, accounts = _describe(context, users.find_listed(context, name, "team")), context.state.accounts.all
+    ids = {member.name: accounts[member.name].id for member in team.members if member.name in accounts}
+    return TeamDetails(team, ids)
+
+
+@operation(rule("create", USERS))
+async def create_team(context: Context, name: str) -> list[str]:
+    """Create the team, and return warnings."""
+    await context.state.accounts.create(name, "team")
+    return users.inheritance_warnings(context, name)
+
+
+@operation(rule("delete", USERS))
+async def remove_team(context: Context, name: str, account_id: str = "") -> Team:
+    return _describe(context, await users.remove_account(context, name, "team", account_id))
+
+
+@operation(rule("get", POLICY))
+async def list_roles(context: Context) -> list[str]:
+    """List the roles that a member can be given, with the shipped ones first."""
+    subjects = {entry.subject for entry in context.state.policy.current.policy.entries}
+    return list(
+        dict.fromkeys((*_SHIPPED_ROLES, *sorted(role for role in subjects if role.startswith("role:"))))
+    )
+
+
+@operation(_AMENDS_POLICY)
+async def add_member(context: Context, name: str, member: str, role: str, account_id: str = "") -> list[str]:
+    """Give a user, an external user or a group a role in the team. Return warnings."""
+    await _check_membership(context, name, member, role, account_id)
+    if not role.startswith("role:"):
+        raise Refusal(422, f"{quote(role)} is not a role; a role is written like role:member")
+    if ":" not in member:
+        users.require_kind(await context.state.accounts.get(member), "user")
+
+    def edit(text: str) -> str:
+        for other in _SHIPPED_ROLES if role in _SHIPPED_ROLES else ():
+            text = text if other == role else amendments.without_link(text, member, other, name)
+        return amendments.with_link(text, member, role, name)
+
+    return await policies.amend(context, revisions.POLICY, edit, f"add {member[:100]} to {name}")
+
+
+@operation(_AMENDS_POLICY)
+async def remove_member(
+    context: Context, name: str, member: str, role: str = "", account_id: str = "", member_id: str = ""
+) -> RemovedMember:
+    """Take one role from a member, or with no `role` all of their roles in the team."""
+    await _check_membership(context, name, member, role or _SHIPPED_ROLES[0], account_id)
+    if account := context.state.accounts.all.get(member):
+        users.require_same(account, member_id)
+    await context.state.policy.refresh()
+    bindings = context.state.policy.current.policy.links_in(name)
+    roles = [role] if role else sorted({binding.role for binding in bindings if binding.subject == member})
+    if not roles:
+        raise Refusal(404, f"{quote(member)} is not a member of {name}")
+
+    def edit(text: str) -> str:
+        for removed in roles:
+            if not amendments.has_link(text, member, removed, name):
+                title = removed.removeprefix("role:")
+                raise Refusal(409, f"{member} is not {title} here any more, so nothing was changed")
+            text = amendments.without_link(text, member, removed, name)
+        return text
+
+    warnings = await policies.amend(context, revisions.POLICY, edit, f"take {member[:100]} out of {name}")
+    return RemovedMember(member, roles, warnings)
+
+
+@operation(rule("get", POLICY))
+async def get_quota(context: Context, name: str) -> Quota:
+    await context.state.accounts.get(name)
+    await context.state.policy.refresh()
+    return await _read_quota(context, name)
+
+
+@operation(_AMENDS_POLICY)
+async def set_quota(
+    context: Context,
+    name: str,
+    changes: Mapping[str, Amount | None],
+    account_id: str = "",
+    shown: Mapping[str, str] | None = None,
+) -> tuple[Quota, list[str]]:
+    """Change only the given keys, so that another admin's change to a different key stays.
+
+    None returns a key to the default. `shown` holds the values that the admin saw, which must be current.
+    """
+    await users.require_changeable(context, name, account_id)
+    for key, value in changes.items():
+        if key not in QUOTA_KEYS:
+            raise Refusal(422, f"a quota has no key {quote(key)}; the keys are {', '.join(QUOTA_KEYS)}")
+        if len(str(value)) > _MAX_AMOUNT_LENGTH:
+            raise Refusal(422, f"an amount has at most {_MAX_AMOUNT_LENGTH} characters")
+
+    def edit(text: str) -> str:
+        quota = amendments.own_quota(text, name)
+        for key, value in changes.items():
+            stored = str(quota.get(key, ""))
+            if shown and stored not in (shown.get(key, stored), "" if value is None else str(value)):
+                raise Refusal(
+                    409,
+                    f"nothing was saved: someone set {QUOTA_KEYS[key]} to {stored or 'the default'} after you"
+                    " opened this page; save again to replace that",
+                )
+            if value is None:
+                quota.pop(key, None)
+            else:
+                quota[key] = int(value) if re.fullmatch(r"[0-9]{1,18}", str(value)) else value
+        return amendments.with_quota(text, name, quota) if changes else text
+
+    warnings = await policies.amend(context, revisions.LIMITS, edit, f"set the quota of {name}")
+    return await _read_quota(context, name), warnings
+
+
+async def _read_quota(context: Context, name: str) -> Quota:
+    current = context.state.policy.current
+    own = await asyncio.to_thread(amendments.own_quota, current.files[revisions.LIMITS], name)
+    default = current.limits.default.quota
+    amounts = default.amounts.write()
+    return Quota(
+        name,
+        own,
+        {
+            "cpu": amounts["cpu"],
+            "memory": amounts["memory"],
+            "gpus": default.amounts.gpus,
+            "storage": quantities.format_bytes(quantities.parse(default.storage)),
+            "pods": default.pods,
+            "jobs": default.jobs,
+            "secrets": default.secrets,
+        },
+    )
+
+
+async def _check_membership(context: Context, name: str, member: str, role: str, account_id: str) -> None:
+    context.audit.name = f"{name}/{member}"
+    users.require_kind(await users.require_changeable(context, name, account_id), "team")
+    if not (_POLICY_FIELD.fullmatch(member) and _POLICY_FIELD.fullmatch(role)):
+        raise Refusal(422, "name one user, or a group such as group:oidc:vision, with no spaces or commas")
+
+
+def _describe(context: Context, account: Account) -> Team:
+    bindings = context.state.policy.current.policy.links_in(account.name)
+    members = [Member(binding.subject, binding.role) for binding in bindings]
+    state = users.namespace_state(context, account.name)
+    return Team(account.name, account.id, account.state, state, account.created, members)

@@ -1,0 +1,165 @@
+"""Usage reports, from the ledger that the controller keeps."""
+
+import re
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import TypeVar
+
+from paddle_core import usage_ledger
+from paddle_core.problems import quote
+from paddle_core.usage_ledger import DayRecord, PodInterval, Usage
+from paddle_proxy.base.calls import USAGE
+from paddle_proxy.base.refusals import Refusal
+from paddle_proxy.services.context import Context
+from paddle_proxy.services.operations import operation, rule
+from paddle_proxy.storage import disk_threads
+
+T = TypeVar("T")
+
+# The controller writes every 10 s. After this long, nobody knows whether the pods that it listed still run.
+_CURRENT_SECONDS = 60
+# A period is named by this many characters of an ISO date.
+_PERIODS = {"day": 10, "month": 7, "year": 4, "total": 0}
+
+
+@dataclass(frozen=True)
+class Hours:
+    period: str
+    namespace: str
+    cpu_hours: float
+    gpu_hours: float
+
+
+@dataclass(frozen=True)
+class UsageReport:
+    first: date
+    last: date
+    items: list[Hours]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class RunningJob:
+    """What one job's pods have requested in all."""
+
+    namespace: str
+    job: str
+    pods: int
+    millicores: int
+    memory: int
+    gpus: int
+
+
+@dataclass(frozen=True)
+class CurrentUsage:
+    items: list[RunningJob]
+    warnings: list[str]
+
+
+@operation(rule("get", USAGE))
+async def get_report(
+    context: Context, start: str, end: str, by: str = "total", namespace: str = ""
+) -> UsageReport:
+    """Sum the hours from one day to another. The default is this month so far, in every namespace."""
+    now = time.time()
+    last = _parse_date(end, "to") or usage_ledger.day_of(now)
+    first = _parse_date(start, "from") or last.replace(day=1)
+    if first > last:
+        raise Refusal(400, f"the period starts on {first}, which is after its end on {last}")
+    if by not in _PERIODS:
+        raise Refusal(400, f'"by" must be one of {", ".join(_PERIODS)}, not {quote(by)}')
+    return await _read_ledger(context, lambda storage: sum_hours(storage, first, last, by, namespace, now))
+
+
+@operation(rule("get", USAGE))
+async def get_current(context: Context) -> CurrentUsage:
+    return await _read_ledger(context, lambda storage: _sum_running_jobs(storage, time.time()))
+
+
+async def _read_ledger(context: Context, read: Callable[[Path], T]) -> T:
+    with context.state.disks.open(context.user) as disk:
+        try:
+            return await disk.run(read, context.settings.storage_dir)
+        except OSError as error:
+            raise Refusal(503, f"the usage ledger cannot be read: {error.strerror}") from None
+
+
+def _parse_date(text: str, name: str) -> date | None:
+    try:
+        if text and not re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", text):
+            raise ValueError
+        return date.fromisoformat(text) if text else None
+    except ValueError:
+        raise Refusal(400, f'"{name}" must be a date such as 2026-01-31, not {quote(text)}') from None
+
+
+def sum_hours(storage: Path, first: date, last: date, by: str, only: str, now: float) -> UsageReport:
+    """This blocks. A day that cannot be read gets a warning, so that a sum is never too low unnoticed."""
+    days, warnings = usage_ledger.days(storage), list[str]()
+    totals: defaultdict[tuple[str, str], Usage] = defaultdict(Usage)
+
+    def add(record: DayRecord) -> None:
+        if not first <= record.day <= last:
+            return
+        period = str(record.day)[: _PERIODS[by]] or f"{first}/{last}"
+        for namespace, amount in record.totals.items():
+            if only in ("", namespace):
+                totals[period, namespace] = totals[period, namespace].plus(amount)
+        if record.unseen_ends:
+            warnings.append(
+                f"{record.day}: {record.unseen_ends} pods went away while no controller ran;"
+                " they are counted up to when it stopped"
+            )
+
+    for day in days[:-1]:
+        if first <= day <= last and (record := _read_day(storage, day, warnings)):
+            add(record)
+    if newest := _read_newest(storage, days, now, warnings):
+        current = now - newest.through <= _CURRENT_SECONDS
+        for record in (
+            usage_ledger.advance(newest, map(PodInterval, newest.pods), now) if current else [newest]
+        ):
+            add(record)
+    damaged = (day for day in usage_ledger.days(storage, usage_ledger.DAMAGED) if first <= day <= last)
+    warnings += (f"the ledger of {day} was damaged, so that day may be short" for day in damaged)
+    items = [
+        Hours(period, namespace, cpu / 3600, gpu / 3600)
+        for (period, namespace), (cpu, gpu) in sorted(totals.items())
+    ]
+    return UsageReport(first, last, items, warnings)
+
+
+def _sum_running_jobs(storage: Path, now: float) -> CurrentUsage:
+    warnings: list[str] = []
+    record = _read_newest(storage, usage_ledger.days(storage), now, warnings)
+    jobs: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for pod in record.pods if record else ():
+        jobs[pod.namespace, pod.job].update(
+            pods=1, millicores=pod.millicores, memory=pod.memory, gpus=pod.gpus
+        )
+    items = [RunningJob(namespace, job, **sums) for (namespace, job), sums in sorted(jobs.items())]
+    return CurrentUsage(items, warnings)
+
+
+def _read_newest(storage: Path, days: list[date], now: float, warnings: list[str]) -> DayRecord | None:
+    if not days:
+        warnings.append("there is no usage ledger yet; does paddle-controller run, with the same storage?")
+        return None
+    record = _read_day(storage, days[-1], warnings)
+    if record and now - record.through > _CURRENT_SECONDS:
+        moment = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(record.through))
+        warnings.append(f"these figures end at {moment}, when paddle-controller last wrote the ledger")
+    return record
+
+
+def _read_day(storage: Path, day: date, warnings: list[str]) -> DayRecord | None:
+    disk_threads.heartbeat()
+    try:
+        return usage_ledger.decode(day, usage_ledger.file_of(storage, day).read_bytes())
+    except ValueError as error:
+        warnings.append(f"the ledger of {day} is left out: {error}")
+        return None

@@ -1,0 +1,42 @@
+"""Which fields of a job may change, given how far it has come."""
+
+import pytest
+
+from paddle_core import limits
+from paddle_proxy.services.kubernetes import admission
+from tests.support.jobs import job
+
+LIMITS = limits.parse(limits.shipped_text()).default.job
+LIVE = {"status": {"phase": "Pending", "current": {"trainers": 1}}}
+TWO = {"min-instance": 2, "max-instance": 2}
+DONE = {"status": {"phase": "Failed"}}
+
+
+@pytest.mark.parametrize(
+    ("state", "change", "field", "words"),
+    [
+        ({}, {"image": "other"}, None, ""),
+        ({"suspend": True, "status": {"phase": "Suspended"}}, {"image": "other"}, None, ""),
+        (LIVE, {"kill": True, "backoffLimit": 1, "trainer": {"max-instance": 2}}, None, ""),
+        (LIVE, {"image": "other"}, "spec.image", "suspend it first"),
+        (LIVE, {"pserver": {}}, "spec.pserver", "suspend it first"),
+        (LIVE | {"suspend": True}, {"image": "other"}, "spec.image", "wait until its phase is Suspended"),
+        ({"status": {"phase": "Restarting"}}, {"port": 2000}, "spec.port", "while the job is running"),
+        (LIVE, {"trainer": TWO}, "spec.trainer.min-instance", "suspend it, scale it and resume it"),
+        (
+            LIVE | {"fault_tolerant": False},
+            {"trainer": {"max-instance": 2}},
+            "spec.trainer.max-instance",
+            "stays at 1",
+        ),
+        (LIVE, {"trainer": TWO, "fault_tolerant": True}, None, ""),
+        (LIVE, {"trainer": TWO, "suspend": True}, None, ""),
+        ({"status": LIVE["status"] | {"elastic": True}}, {"trainer": TWO}, None, ""),
+        (DONE, {"kill": True, "ttlSecondsAfterFinished": 0}, None, ""),
+        (DONE, {"backoffLimit": 1}, "spec.backoffLimit", "the job has ended"),
+    ],
+)
+def test_a_change_that_the_pods_could_not_follow_is_refused_with_the_reason(state, change, field, words):
+    problems = admission.violations(job("j", **state | change), job("j", **state), LIMITS)
+    assert [problem.field for problem in problems] == ([field] if field else [])
+    assert all(words in problem.describe() for problem in problems)
