@@ -6,7 +6,6 @@ These functions read the manifest rather than the spec, so that they also work f
 import posixpath
 from collections.abc import Iterable
 from pathlib import PurePosixPath
-from typing import Any
 
 from paddle_core import names
 from paddle_core.problems import quote
@@ -64,8 +63,3 @@ def describe_jobs_using(path: str, jobs: Iterable[TrainingJob], datacenter: str)
         return ""
     more = f" and {len(users) - _SHOWN_JOBS} more" if len(users) > _SHOWN_JOBS else ""
     return f"the unfinished job{'s' * (len(users) > 1)} {', '.join(users[:_SHOWN_JOBS])}{more}"
-
-
-def in_use(path: str, jobs: Iterable[dict[str, Any]], datacenter: str) -> str:
-    """Deprecated: use `describe_jobs_using`."""
-    return describe_jobs_using(path, map(TrainingJob.read, jobs), datacenter)

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Collection
-from typing import Any
 
 from paddle_core.training_job import TrainingJob
 
@@ -56,8 +55,3 @@ def describe_missing(workers: list[str]) -> str:
         f"there is no log of {', '.join(workers[:_SHOWN_WORKERS])}{more}: a pod that is lost takes its log"
         " with it, and none is kept while the storage is full or away"
     )
-
-
-def missing(job: dict[str, Any], attempt: int, present: Collection[str]) -> list[str]:
-    """Deprecated: use `find_missing`."""
-    return find_missing(TrainingJob.read(job), attempt, present)

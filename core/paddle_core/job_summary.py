@@ -53,15 +53,3 @@ def event_time(event: Object) -> str:
 def event_order(event: Object) -> tuple[object, ...]:
     """A sort key. Timestamps are in whole seconds, so ties go by the name, which ends in nanoseconds."""
     return event_time(event), event["metadata"]["name"].rpartition(".")[2]
-
-
-def status(job: Object) -> Object:
-    """Deprecated: use `TrainingJob.status`."""
-    return {"phase": "Pending", "message": "", "attempt": 0, **job.get("status", {})}
-
-
-def shape(job: Object, role: str) -> str:
-    """Deprecated: use `describe_trainers` or `describe_pservers`."""
-    from paddle_core import job_spec
-
-    return (describe_trainers if role == "trainer" else describe_pservers)(job_spec.read(job))

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any
 
 from paddle_core.training_job import TrainingJob
 
@@ -18,11 +17,6 @@ def folder(name: str, uid: str) -> str:
 
 def job_folder(job: TrainingJob) -> str:
     return folder(job.name, job.uid)
-
-
-def folder_of(job: dict[str, Any]) -> str:
-    """Deprecated: use `job_folder`."""
-    return folder(job["metadata"]["name"], job["metadata"]["uid"])
 
 
 def belongs_to(path: str, uid: str) -> bool:

@@ -29,8 +29,6 @@ PUBLIC_CLAIM = "paddle-public"
 JOB_SECRET_PREFIX = "job-secret-"
 # The label and its value on all that k8s/ makes for the servers, which can be made again from there.
 PART_OF = ("app.kubernetes.io/part-of", "paddlecloud")
-# Deprecated: use `Phase.is_finished`.
-FINISHED = ("Succeeded", "Failed", "Killed")
 
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _DNS_NAME = re.compile(rf"(?=.{{1,253}}\Z){_DNS_LABEL.pattern}(\.{_DNS_LABEL.pattern})*")

@@ -3,7 +3,6 @@
 import json
 import re
 from dataclasses import dataclass
-from typing import Any
 
 from paddle_core import job_folders, names
 from paddle_core.training_job import TrainingJob
@@ -46,11 +45,6 @@ def progress_file(job: TrainingJob) -> str:
     path = job_folders.checkpoint_folder(job, names.home_path("any", job.namespace))
     in_home = re.fullmatch(rf"/pfs/[^/]+/home/{re.escape(job.namespace)}/(.+)", path)
     return f"{in_home[1]}/shards/progress.json" if in_home else ""
-
-
-def file(job: dict[str, Any]) -> str:
-    """Deprecated: use `progress_file`."""
-    return progress_file(TrainingJob.read(job))
 
 
 def read(content: bytes, uid: str) -> Progress | None:
