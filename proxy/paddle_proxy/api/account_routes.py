@@ -61,6 +61,7 @@ async def _revoke_own_token(request: Request) -> web.StreamResponse:
 
 @table.add("PUT", "/me/password", me.change_password)
 async def _change_password(request: Request) -> web.StreamResponse:
+    request.context.require_local_account("have a password")
     given = await request.fields(old="", new=str)
     revoked = await me.change_password(request.context, given["old"], given["new"])
     return json_response({"name": request.context.user, "ended": revoked})

@@ -12,10 +12,9 @@ from paddle_proxy.accounts import guests, tokens
 from paddle_proxy.accounts.account_store import AccountStore
 from paddle_proxy.accounts.guests import GuestStore
 from paddle_proxy.base import cookies
-from paddle_proxy.base.identities import Caller, Identity, identity
+from paddle_proxy.base.identities import Caller, ExternalUser, Identity, identity
 from paddle_proxy.base.rate_limits import SourceThrottle
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.base.subjects import ExternalUser
 from paddle_proxy.oidc.id_tokens import Verifier
 from paddle_proxy.oidc.provider_options import Provider
 
@@ -99,4 +98,4 @@ def _read_certificate(certificate: Mapping[str, Any]) -> Identity:
 
 def _external_caller(holder: Identity, credential: bytes, kind: str) -> Caller:
     token = Token(hashlib.sha256(credential).hexdigest(), 0, holder.expires, kind)
-    return Caller(holder.outsider.name, token, holder.outsider)
+    return Caller(holder.user.name, token, holder.user)

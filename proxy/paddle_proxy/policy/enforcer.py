@@ -10,9 +10,9 @@ from importlib import resources
 import casbin
 from casbin import persist
 
-from paddle_proxy.base import subjects
+from paddle_proxy.base import identities
 from paddle_proxy.base.calls import CLUSTER, VERBS
-from paddle_proxy.base.subjects import ExternalUser, Subject
+from paddle_proxy.base.identities import ExternalUser, Subject
 from paddle_proxy.policy.rules import Link, Rule
 
 MODEL = resources.files("paddle_policies").joinpath("model.conf").read_text("utf-8")
@@ -56,7 +56,7 @@ class Policy:
     def __init__(self, entries: Sequence[Rule | Link]) -> None:
         self.entries = entries
         self._names = {name for entry in entries for name in (entry.subject, entry.namespace)}
-        self._external_names = set(filter(subjects.is_outside, self._names))
+        self._external_names = set(filter(identities.is_external, self._names))
         self._resources = {entry.resource for entry in entries if isinstance(entry, Rule)}
         self._by_subject: dict[str, list[Rule | Link]] = defaultdict(list)
         for entry in entries:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from paddle_core import documents, limits, revisions, yaml_editor
 from paddle_core.problems import InputError, Problem, suggest
 from paddle_core.revisions import LIMITS, POLICY
-from paddle_proxy.base import refusals, subjects
+from paddle_proxy.base import identities, refusals
 from paddle_proxy.base.calls import CLUSTER, CLUSTER_RESOURCES, DEBUGGING, TENANT_RESOURCES, VERBS, Resource
 from paddle_proxy.base.request_parser import TUNNELS
 from paddle_proxy.policy import rules
@@ -89,7 +89,7 @@ def find_warnings(policy: Policy, ceiling: Ceiling, accounts: Container[str]) ->
         else:
             if (
                 ":" in entry.subject
-                and not subjects.is_outside(entry.subject)
+                and not identities.is_external(entry.subject)
                 and entry.subject not in granted_roles
             ):
                 notes.append(f'nobody has "{entry.subject}"{suggest(entry.subject, granted_roles)}')

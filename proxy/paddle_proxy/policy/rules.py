@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from paddle_core import names
 from paddle_core.problems import InputError, Problem, quote, suggest
-from paddle_proxy.base import subjects
+from paddle_proxy.base import identities
 from paddle_proxy.base.calls import CLUSTER, OWN_RESOURCES, VERBS
 
 MAX_RULES = 10_000
@@ -200,8 +200,8 @@ def _check_fields(fields: list[str]) -> Iterator[tuple[int, str]]:
         yield 0, f"this line has {len(fields)} fields, and needs {wanted}: {_FORMS[kind]}"
         return
     subject = fields[1]
-    if subjects.is_outside(subject):
-        if fault := subjects.fault(subject):
+    if identities.is_external(subject):
+        if fault := identities.external_name_fault(subject):
             yield 1, f"{quote(subject)} {fault}"
     elif not (names.is_dns_label(subject) or _SUBJECT.fullmatch(subject) or (kind, subject) == ("p", "*")):
         forms = "a user's name, group:NAME or role:NAME, or oidc:NAME or cert:NAME"

@@ -43,15 +43,15 @@ async def bootstrap(api: Api, name: str) -> str:
 
 
 def _with_admin(current: policy_files.CompiledPolicy | None, name: str) -> dict[str, str]:
-    """The smallest change after which `name` is an admin."""
+    """Make the smallest change after which `name` is an admin."""
     files = dict(current.files) if current else policy_store.shipped_files()
     additions = [
         f"g, {name}, role:admin, *",
-        *(f"p, role:admin, {CLUSTER}, {one}, *, allow" for one in _MANAGED),
+        *(f"p, role:admin, {CLUSTER}, {resource}, *, allow" for resource in _MANAGED),
     ]
     while True:
         policy = policy_files.compile_files(files).policy
-        decisions = (policy.decide(name, CLUSTER, one, verb) for one in _MANAGED for verb in VERBS)
+        decisions = (policy.decide(name, CLUSTER, resource, verb) for resource in _MANAGED for verb in VERBS)
         refused = next((decision for decision in decisions if not decision.allowed), None)
         if refused is None:
             return files

@@ -23,10 +23,9 @@ from paddle_proxy.base.calls import (
     Resource,
     needs_of,
 )
-from paddle_proxy.base.identities import Caller
+from paddle_proxy.base.identities import Caller, ExternalUser, Subject
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.base.request_parser import TUNNELS
-from paddle_proxy.base.subjects import ExternalUser, Subject
 from paddle_proxy.policy.enforcer import Policy
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.replica_state import State

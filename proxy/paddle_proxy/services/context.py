@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 from paddle_proxy.base.audit import AuditEntry
 from paddle_proxy.base.calls import Call
-from paddle_proxy.base.identities import Caller
+from paddle_proxy.base.identities import Caller, Subject
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.base.subjects import Subject
 from paddle_proxy.services.proxy_settings import Settings
 from paddle_proxy.services.replica_state import State
 

@@ -12,11 +12,11 @@ from paddle_core.accounts import Account
 from paddle_core.limits import Limits
 from paddle_core.problems import quote
 from paddle_core.revisions import Change, Revision
-from paddle_proxy.base import refusals, subjects
+from paddle_proxy.base import identities, refusals
 from paddle_proxy.base.calls import CLUSTER, POLICY, Resource
+from paddle_proxy.base.identities import ExternalUser, Subject
 from paddle_proxy.base.refusals import Cause, Refusal
 from paddle_proxy.base.stores import ConflictError, retry_on_conflict
-from paddle_proxy.base.subjects import ExternalUser, Subject
 from paddle_proxy.policy import policy_files, policy_store, rules
 from paddle_proxy.services import authorization, users
 from paddle_proxy.services.authorization import DecidedBy, Verdict
@@ -311,14 +311,14 @@ def _digests(files: Files) -> Files:
 
 def _read_subject(user: str, groups: str) -> Subject:
     source = user.partition(":")[0]
-    if source not in subjects.SOURCES or source == user:
+    if source not in identities.SOURCES or source == user:
         if groups:
             raise Refusal(422, "only oidc: and cert: users bring groups; the policy lists an account's")
         return user
     prefix = f"group:{source}:"
     spelled = tuple(prefix + group.removeprefix(prefix) for group in groups.split(",") if group)
     for name in (user, *spelled):
-        if fault := subjects.fault(name):
+        if fault := identities.external_name_fault(name):
             raise Refusal(422, f"{quote(name)} {fault}")
     return ExternalUser(user, spelled)
 

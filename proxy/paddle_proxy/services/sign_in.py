@@ -109,7 +109,7 @@ async def finish_oidc(context: Context, secret: str, state: str, code: str, erro
     if not code:
         raise Refusal(401, f"your organisation did not sign you in: {code_flow.error_code(error)}")
     with counting_failures(context):
-        user = (await client.finish(secret, code)).outsider
+        user = (await client.finish(secret, code)).user
     context.audit.user, context.audit.groups = user.name, user.groups
     guest_id = guests.id_of("outsider", user.name)
     session = new_session(guest_id, EXTERNAL_SESSION_SECONDS)

@@ -10,8 +10,8 @@ import jwt
 import pytest
 
 from paddle_core.problems import InputError
+from paddle_proxy.base.identities import ExternalUser
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.base.subjects import ExternalUser
 from paddle_proxy.oidc import jwks
 from paddle_proxy.oidc.id_tokens import Verifier
 from paddle_proxy.oidc.provider_options import Provider
@@ -48,7 +48,7 @@ async def refused(verifier, token, code=401, **options):
 async def test_a_good_token_gives_prefixed_names(issuer, verifier, algorithm):
     issuer.rotate(algorithm)
     found = await verifier.verify(issuer.token(groups=["ml", "role:admin"], aud=["other", AUDIENCE]))
-    assert found.outsider == ExternalUser("oidc:ada@example.com", ("group:oidc:ml", "group:oidc:role:admin"))
+    assert found.user == ExternalUser("oidc:ada@example.com", ("group:oidc:ml", "group:oidc:role:admin"))
 
 
 @pytest.mark.parametrize(
@@ -104,16 +104,14 @@ async def test_only_the_issuers_own_strong_asymmetric_keys_sign(issuer, verifier
 async def test_another_claim_can_be_the_name_and_a_nonce_can_be_demanded(issuer, verifier):
     verifier = Verifier(dataclasses.replace(verifier.provider, username_claim="sub"))
     token = issuer.token(email_verified=False, nonce="n", groups="solo")
-    assert (await verifier.verify(token, nonce="n")).outsider == ExternalUser(
-        "oidc:1234", ("group:oidc:solo",)
-    )
+    assert (await verifier.verify(token, nonce="n")).user == ExternalUser("oidc:1234", ("group:oidc:solo",))
     assert "another sign-in" in await refused(verifier, token, nonce="m")
     assert "another sign-in" in await refused(verifier, issuer.token(), nonce="None")
 
 
 @pytest.mark.parametrize("name", ["ML Team", "a,b#c", "*", "é\r\n", "auth0|7", "100%", "/org/ml"])
 async def test_any_group_can_be_named_in_the_policy(issuer, verifier, name):
-    (group,) = (await verifier.verify(issuer.token(groups=[name]))).outsider.groups
+    (group,) = (await verifier.verify(issuer.token(groups=[name]))).user.groups
     assert rules.parse(f"g, {group}, role:member, team")[0].subject == group
 
 

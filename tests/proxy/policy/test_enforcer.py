@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from paddle_core.names import JOBS
 from paddle_proxy.base.calls import CLUSTER
-from paddle_proxy.base.subjects import ExternalUser
+from paddle_proxy.base.identities import ExternalUser
 from paddle_proxy.policy import enforcer, policy_files, policy_store, rules
 from paddle_proxy.policy.enforcer import NamespaceSet, Policy
 
