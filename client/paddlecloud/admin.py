@@ -131,7 +131,11 @@ class Admin:
 
     def set_quota(self, name: str, values: Mapping[str, int | float | str | None]) -> Quota:
         """Set some keys of a namespace's quota, as in limits.yaml. None puts a key back to the default."""
-        return records.from_json(Quota, self._call("PATCH", _account_route("quotas", name), dict(values)))
+        try:
+            answer = self._call("PATCH", _account_route("quotas", name), dict(values))
+        except RefusedWithCauses as refusal:
+            raise refusal.by_key(f"the quota of {name} was not changed") from None
+        return records.from_json(Quota, answer)
 
     def policy(self, revision: int | None = None) -> Policy:
         """Return the policy and the limits that are in force, or those of an earlier revision."""

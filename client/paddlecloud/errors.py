@@ -80,6 +80,13 @@ class RefusedWithCauses(Refused):
     # Kubernetes StatusCauses, to which the proxy adds `file`, `line` and `column`.
     causes: list[dict[str, Any]]
 
+    def by_key(self, headline: str) -> Refused:
+        """Name each cause by the last key of its field, for a caller who set keys and has seen no file."""
+        faults = (
+            Problem(cause["message"], cause.get("field", "").rpartition(".")[2]) for cause in self.causes
+        )
+        return Refused(f"{headline}: {'; '.join(map(str, faults))}", self.code, reason=self.reason)
+
 
 def from_status(code: int, status: dict[str, Any]) -> Refused:
     """Build the exception for a Kubernetes Status."""

@@ -9,7 +9,7 @@ from paddle_core import log_layout, names
 from paddle_core.job_status import Phase
 from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Connection, Object
-from paddlecloud.errors import Error, NotFound, Refused, RefusedWithCauses, TimedOut
+from paddlecloud.errors import Error, NotFound, RefusedWithCauses, TimedOut
 from paddlecloud.jobs import lookup, watches
 from paddlecloud.progress import Progress, Reporter
 
@@ -37,12 +37,7 @@ def scale(connection: Connection, job: TrainingJob, minimum: int | None, maximum
     try:
         return patch(connection, job, changes)
     except RefusedWithCauses as refusal:
-        faults = (
-            f"{cause.get('field', '').rpartition('.')[2]}: {cause['message']}" for cause in refusal.causes
-        )
-        raise Refused(
-            f"{job.name} was not scaled: {'; '.join(faults)}", refusal.code, reason=refusal.reason
-        ) from None
+        raise refusal.by_key(f"{job.name} was not scaled") from None
 
 
 def kill(connection: Connection, job: TrainingJob) -> TrainingJob:
