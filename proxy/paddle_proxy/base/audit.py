@@ -43,6 +43,8 @@ class AuditEntry:
     via: str = ""
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
     started: float = field(default_factory=time.monotonic)
+    # The request's change has been made. What a console page then fails to show does not deny it.
+    is_applied: bool = False
     written: bool = False
 
     def child(self) -> "AuditEntry":
@@ -52,6 +54,8 @@ class AuditEntry:
         )
 
     def note_refusal(self, refusal: Refusal) -> None:
+        if self.is_applied:
+            self.write(200)
         # Only these codes deny the right to ask. An invalid job was still allowed to be sent.
         self.allowed &= refusal.code not in (401, 403, 429)
         self.reason = refusal.summary

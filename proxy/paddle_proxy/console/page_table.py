@@ -65,6 +65,8 @@ class PageTable:
             async def handle(request: Request) -> web.StreamResponse:
                 page = PageRequest(request)
                 page.address = renderer.url(*shown.path.format(**page.parts).split("/")[2:], **page.query)
+                # The pipeline has checked only the sign-in. The operation is denied until it is authorized.
+                page.context.audit.allowed = not page.user
                 try:
                     await page.read_form(limit)
                     page.declare(chosen := (by_button or {}).get(page.field("do"), operation))

@@ -115,14 +115,14 @@ async def stream_listing(context: Context, namespace: str, path: str, depth: str
     if depth not in ("0", "1", "all"):
         raise Refusal(400, '"depth" must be 0, 1 or all')
     async with _open_area(context) as (disk, area):
-        yield await _start(disk, downloads.listing(area, _audited_path(context, path), depth))
+        yield await _start(disk, downloads.listing(area, steps_of(path), depth))
 
 
 @operation(rule("list", FILES))
 async def list_folder(context: Context, namespace: str, path: str) -> Folder | None:
     """List a folder for a person to read. Return None if the path is not a folder."""
     async with _open_area(context) as (disk, area):
-        return await disk.run(_read_folder, area, _audited_path(context, path))
+        return await disk.run(_read_folder, area, steps_of(path))
 
 
 @operation(rule("list", FILES))
@@ -134,14 +134,14 @@ async def get_usage(context: Context, namespace: str) -> StorageUsage:
 @stream_operation(rule("get", FILES))
 async def open_file(context: Context, namespace: str, path: str) -> AsyncIterator[OpenFile]:
     async with _open_area(context) as (disk, area):
-        yield await open_on(disk, area, _audited_path(context, path))
+        yield await open_on(disk, area, steps_of(path))
 
 
 @operation(rule("get", FILES))
 async def read_start(context: Context, namespace: str, path: str, most: int) -> bytes:
     """Read at most the first `most` bytes of a file."""
     async with _open_area(context) as (disk, area):
-        file = await open_on(disk, area, _audited_path(context, path))
+        file = await open_on(disk, area, steps_of(path))
         try:
             return b"".join([chunk async for chunk in (await file.read(0, min(most, file.size))).chunks()])
         except EOFError:
@@ -216,19 +216,19 @@ async def write_chunk(
 async def make_folder(context: Context, namespace: str, path: str) -> bool:
     """Return False if the folder was there already."""
     async with _open_area(context) as (disk, area):
-        return await disk.run(file_operations.make_folder, area, _audited_path(context, path))
+        return await disk.run(file_operations.make_folder, area, steps_of(path))
 
 
 # A move makes one name and takes another away, so a rule that denies either stops it.
 @operation(rule("update", FILES, ("create", FILES), ("delete", FILES)))
 async def move(context: Context, namespace: str, source: str, target: str) -> None:
     async with _open_area(context) as (disk, area):
-        await disk.run(file_operations.move, area, *_audited_pair(context, source, target))
+        await disk.run(file_operations.move, area, steps_of(source), steps_of(target))
 
 
 @operation(rule("create", FILES, ("list", FILES), ("get", FILES)))
 async def copy_folder(context: Context, namespace: str, source: str, target: str) -> None:
-    source_steps, target_steps = _audited_pair(context, source, target)
+    source_steps, target_steps = steps_of(source), steps_of(target)
     if not target_steps:
         raise Refusal(409, "the top folder exists already")
     async with _open_area(context) as (disk, area):
@@ -238,7 +238,7 @@ async def copy_folder(context: Context, namespace: str, source: str, target: str
 @operation(rule("delete", FILES))
 async def remove(context: Context, namespace: str, path: str, recursive: bool) -> None:
     async with _open_area(context) as (disk, area):
-        await disk.run(file_operations.remove, area, _audited_path(context, path), recursive)
+        await disk.run(file_operations.remove, area, steps_of(path), recursive)
 
 
 @operation(rule("delete", FILES))
@@ -308,19 +308,9 @@ def _changed_while_read() -> Refusal:
 
 
 def _upload(context: Context, area: Area, target: UploadTarget) -> file_uploads.Upload:
-    steps = _audited_path(context, target.path)
+    context.audit.name = target.path
+    steps = steps_of(target.path)
     return file_uploads.Upload(area, context.user, steps, target.size, target.replace)
-
-
-def _audited_path(context: Context, path: str) -> Steps:
-    context.audit.name = path
-    return steps_of(path)
-
-
-def _audited_pair(context: Context, source: str, target: str) -> tuple[Steps, Steps]:
-    pair = steps_of(source), steps_of(target)
-    context.audit.name = " -> ".join(map("/".join, pair))
-    return pair
 
 
 def _audit_paths(context: Context, paths: Sequence[Steps]) -> None:

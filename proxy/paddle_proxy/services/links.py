@@ -46,7 +46,6 @@ async def publish(context: Context, namespace: str, path: str, seconds: int) -> 
     state = context.state
     # A link is checked against its maker's rights, and an external user's are known only while they call.
     context.require_local_account("publish a link")
-    context.audit.name = path
     steps = steps_of(path)
     if not 0 < seconds <= link_store.MAX_SECONDS:
         raise Refusal(422, f"a link lasts from 1 second to {link_store.MAX_SECONDS // tokens.DAY} days")

@@ -4,7 +4,8 @@
     async def revoke_link(context: Context, namespace: str, name: str) -> None: ...
 
 The decorator authorizes the caller before the function runs, and fills in the audit entry from the same
-declaration. The parameters called `namespace` and `name` say which object the operation acts on.
+declaration. The parameters called `namespace` and `name` say which object the operation acts on. For
+files, `path`, or `source` and `target`, take the place of `name`.
 """
 
 import asyncio
@@ -29,6 +30,7 @@ from paddle_proxy.base.calls import (
     OWN_RESOURCES,
     PUBLIC_FILES,
     PUBLIC_FOLDER,
+    READS,
     Call,
     Needs,
     Resource,
@@ -192,17 +194,19 @@ def _perform(declared: Operation, context: Context, arguments: Mapping[str, Any]
     if has_own_line:
         context = dataclasses.replace(context, audit=context.audit.child())
     audit, status = context.audit, 200
+    if paths := [path for key in ("path", "source", "target") if isinstance(path := arguments.get(key), str)]:
+        audit.name = " -> ".join(paths)
     try:
         if isinstance(permission, Permission):
             call = authorize(context, permission, arguments.get("namespace", ""), arguments.get("name", ""))
         else:
             call = _authorize_as_requested(context, permission, arguments["call"])
         yield dataclasses.replace(context, authorized=call)
+        audit.is_applied = context.in_browser and call.verb not in READS and not audit.dry_run
     except (Refusal, ApiError, UnreachableError) as error:
         refusal = refusals.from_exception(error, audit.id)
         status = refusal.code
-        if has_own_line:
-            audit.note_refusal(refusal)
+        audit.note_refusal(refusal)
         raise refusal from None
     except BaseException as error:
         status = CLIENT_LEFT if isinstance(error, asyncio.CancelledError) else 500

@@ -186,6 +186,10 @@ async def create_token(context: Context, name: str, seconds: int, note: str) -> 
 
 @operation(rule("update", USERS))
 async def revoke_token(context: Context, name: str, token_id: str) -> None:
+    if context.in_browser:
+        # The API has the id in its path, but a form has it in the body, which is not logged.
+        context.audit.name = f"{name}/{token_id}"
+
     def edit(account: Account) -> Account:
         kept = tuple(token for token in account.tokens if token.id != token_id)
         if kept == account.tokens:

@@ -237,7 +237,17 @@ def test_an_upload_takes_the_proof_in_a_header(user, surfer):
     assert (storage.home(user) / "sent").read_text() == "hi"
 
 
-@pytest.mark.parametrize("junk", ["", "\0", "-1", "9" * 5000, "../../..", "é\u202e", "a b,c\nd", "*"])
+@pytest.mark.parametrize(
+    "junk",
+    [
+        "",
+        "a b,c\nd",
+        *(
+            pytest.param(text, marks=pytest.mark.heavy)
+            for text in ("\0", "-1", "9" * 5000, "../../..", "é\u202e", "*")
+        ),
+    ],
+)
 def test_no_junk_in_any_parameter_or_field_breaks_a_page(chief, user, admin, before, junk):
     names = (
         "id uid name entry days note fewest most yaml text do user verb resource namespace groups member role"
@@ -254,3 +264,41 @@ def test_no_junk_in_any_parameter_or_field_breaks_a_page(chief, user, admin, bef
             continue
         page = chief.get(path) if route.method == "GET" else chief.post(path, **fields)
         assert page.status < 500, (path, page.text)
+
+
+def form_line(audit, path):
+    (line,) = (line for line in audit.events() if line["path"] == f"/console/{path}" and "via" not in line)
+    return line["verb"], line["resource"], line["name"], line["decision"]
+
+
+def test_a_change_that_was_made_is_audited_as_allowed_even_if_its_page_is_not(
+    user, surfer, admin, proxy_audit
+):
+    with policies.added(admin, f"p, {user.name}, _cluster, users, create, allow"):
+        surfer.post("admin/users/invite", name="invited-blindly")
+    assert admin.request("GET", "/paddle/v1/users/invited-blindly/tokens").status == 200
+    assert form_line(proxy_audit, "admin/users/invite") == ("create", "users", "invited-blindly", "allow")
+
+
+def test_a_forbidden_submission_is_audited_as_denied_whatever_else_is_wrong_with_it(surfer, proxy_audit):
+    assert surfer.post("submit", namespace="bob", name="theirs", command="true", env="no value").status == 422
+    assert form_line(proxy_audit, "submit") == ("create", JOBS, "theirs", "deny")
+
+
+def test_a_form_that_cannot_be_read_is_not_audited_as_allowed(surfer, proxy_audit):
+    assert (
+        surfer.send("POST", "/console/admin/users/bob/remove", "x", Content_Type="text/plain").status == 415
+    )
+    assert form_line(proxy_audit, "admin/users/bob/remove") == ("delete", "users", "bob", "deny")
+
+
+def test_the_audit_names_the_token_that_an_admin_revoked(user, chief, admin, proxy_audit):
+    token = admin.request("POST", f"/paddle/v1/users/{user.name}/tokens", {}).json["id"]
+    chief.post(path := f"admin/users/{user.name}/revoke", id=token)
+    assert form_line(proxy_audit, path) == ("update", "users", f"{user.name}/{token}", "allow")
+
+
+def test_a_move_that_a_second_rule_denies_is_audited_with_its_paths(user, admin, proxy_audit):
+    with policies.added(admin, f"p, {user.name}, *, files, delete, deny"):
+        assert user.request("POST", storage.route(user, "/move"), {"path": "a", "to": "b"}).status == 403
+    assert [line["name"] for line in proxy_audit.events() if line["path"].endswith("/move")] == ["a -> b"]
