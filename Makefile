@@ -23,14 +23,14 @@ bytecode: install
 	@$(BIN)/python -m compileall -q client controller core proxy runtime sandbox
 
 test-unit: bytecode
-	$(BIN)/pytest -m "not heavy and not cluster" --numprocesses $(WORKERS) --dist loadfile
+	$(BIN)/pytest -m "not heavy and not cluster" --numprocesses $(WORKERS) --dist loadgroup
 
-# Each worker has sandboxes of its own. A file's tests stay together, since they may share a fixture.
+# Each worker has sandboxes of its own.
 test: bytecode
-	$(BIN)/pytest -m "not heavy" --numprocesses $(WORKERS) --dist loadfile
+	$(BIN)/pytest -m "not heavy" --numprocesses $(WORKERS) --dist loadgroup
 
 test-heavy: bytecode
-	$(BIN)/pytest -m heavy --numprocesses $(WORKERS) --dist loadfile --ignore tests/kubelet
+	$(BIN)/pytest -m heavy --numprocesses $(WORKERS) --dist loadgroup --ignore tests/kubelet
 	$(BIN)/pytest -m heavy tests/kubelet
 
 test-all: test test-heavy

@@ -50,9 +50,18 @@ def pytest_make_collect_report() -> Generator[None, pytest.CollectReport, pytest
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
+    """Sort the tests into lanes by their fixtures, and into the groups that each run in one worker."""
     for item in items:
         if {"sandbox", "farm", "kubectl_binary", "old_kubectl_binary"} & set(item.fixturenames):
             item.add_marker(pytest.mark.cluster)
+        # A file's tests stay together, since they may share a fixture.
+        group = item.path.relative_to(item.config.rootpath).as_posix()
+        if item.get_closest_marker("smoke"):
+            # Only one worker of `make test` starts the cluster with nodes.
+            group = "smoke"
+        elif "farm" in item.fixturenames:
+            item.add_marker(pytest.mark.heavy)
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(autouse=True)

@@ -44,6 +44,7 @@ def assert_learned_together(trainers, world_size=2):
     ],
 )
 @pytest.mark.cluster
+@pytest.mark.smoke
 def test_every_trainer_learns_the_whole_line(request, cluster_fixture, name, trainer):
     trainers = train(request.getfixturevalue(cluster_fixture), name, trainer)
     assert_learned_together(trainers, trainer.get("min-instance", 2))

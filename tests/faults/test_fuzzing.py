@@ -123,6 +123,7 @@ def requests(user):
 
 
 @pytest.mark.parametrize("count", [20, pytest.param(250, marks=pytest.mark.heavy)])
+@pytest.mark.heavy
 def test_the_proxy_answers_damaged_requests_with_no_fault_of_its_own(admin, new_user, count):
     user, faults = new_user(), []
     create(user, "fuzz")

@@ -11,6 +11,8 @@ from paddle_sandbox import packages
 from tests.runtime.trainers import ends, kill
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.heavy
+
 PYTHON_3_8 = packages.PackageSet("python-3.8", ("python ==3.8.20",))
 
 
@@ -59,7 +61,6 @@ def test_an_idle_trainer_waits_and_takes_over_a_dropped_shard(trainers, script, 
     assert trainers.notes()[-2] == ["failing", failing]
 
 
-@pytest.mark.heavy
 def test_a_trainer_busy_in_native_code_keeps_its_lease(trainers):
     trainers.start(NATIVE, lease=1)
     trainers.noted("took", "a")
@@ -85,7 +86,6 @@ def test_a_trainer_that_wakes_after_losing_its_lease_cannot_finish_the_shard_for
     assert done(trainers) == ["a", "a"]
 
 
-@pytest.mark.heavy
 def test_a_stalled_trainer_is_killed_and_its_shard_goes_back(trainers):
     output = trainers.run(loop("wait_for('never')", options="timeout=1"), -signal.SIGKILL)
     assert "one shard has taken over 1 s" in output
@@ -211,7 +211,6 @@ RESTORE = """
 """
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize(("seed", "old_python"), [(1, False), (2, False), (3, True)])
 def test_no_shard_is_missing_from_the_model_whenever_trainers_and_the_job_die(trainers, seed, old_python):
     python = packages.fetch(PYTHON_3_8, print) / "python" if old_python else sys.executable
@@ -236,7 +235,7 @@ def test_no_shard_is_missing_from_the_model_whenever_trainers_and_the_job_die(tr
     assert trainers.progress()["done"] == 180
 
 
-@pytest.mark.parametrize(("count", "shards"), [(8, 400), pytest.param(100, 10_000, marks=pytest.mark.heavy)])
+@pytest.mark.parametrize(("count", "shards"), [(8, 400), (100, 10_000)])
 def test_racing_trainers_do_each_shard_once_finish_a_pass_before_the_next_and_store_little(
     trainers, count, shards
 ):

@@ -45,6 +45,7 @@ def test_the_command_reports_a_failed_start_as_a_message(folder):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.heavy)])
+@pytest.mark.heavy
 def test_an_interrupted_start_says_where_it_was_and_leaves_no_process(folder, number):
     log = folder.log("kube-apiserver")
     with streaming([*SANDBOX, "up", "--dir", str(folder.root)]) as up:

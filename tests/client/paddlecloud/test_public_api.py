@@ -85,6 +85,7 @@ def use_home(monkeypatch, folder):
         monkeypatch.delenv(name, raising=False)
 
 
+@pytest.mark.smoke
 def test_the_examples_of_the_sdks_page_run_as_written(farm, tmp_path, monkeypatch, capsys):
     use_home(monkeypatch, tmp_path)
     monkeypatch.setenv("KUBECONFIG", str(farm.new_user().kubeconfig))

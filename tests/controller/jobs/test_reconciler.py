@@ -67,6 +67,7 @@ def batch(farm, regular):
     return {run.name: run for run in every}
 
 
+@pytest.mark.smoke
 def test_kubectl_waits_for_describes_and_shows_the_log_of_a_single_trainer(batch, regular):
     for condition in ("Succeeded", "Finished"):
         regular.kubectl("wait", f"--for=condition={condition}", "tj/single", "--timeout=45s")
@@ -141,6 +142,7 @@ def test_a_long_log_is_kept_to_its_end(batch):
     assert 2**20 < len(kept) <= log_archive.MAX_POD_BYTES
 
 
+@pytest.mark.smoke
 def test_a_killed_job_may_save_its_work_and_stays_as_history(batch, regular):
     run = batch["killed"]
     run.begins()
@@ -166,6 +168,7 @@ def test_a_running_job_changes_only_while_it_is_suspended(batch, regular):
     )
 
 
+@pytest.mark.smoke
 def test_a_lost_pod_restarts_a_tolerant_job_at_no_cost_and_fails_any_other(batch, farm):
     for run in (batch["fragile"], batch["tolerant"]):
         run.begins()

@@ -64,6 +64,7 @@ def test_failures_in_parallel_are_throttled_for_their_address_alone(login):
     assert login(source=next(_sources)).status == 201
 
 
+@pytest.mark.heavy
 def test_a_user_over_the_rate_limit_is_told_when_to_retry_and_slows_nobody_else(sandbox, alice, bob):
     sandbox.start("proxy", "--rate", "2")
     try:

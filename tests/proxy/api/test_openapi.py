@@ -200,7 +200,7 @@ def walk_sign_ups(call, admin, cluster):
     } == {"described-a"}
 
 
-def test_every_route_takes_and_answers_what_it_says(admin, cluster):
+def test_every_route_takes_and_answers_what_it_says(admin, cluster, before):
     call = Walk({"namespace": "described", "name": "described"})
     call(admin, "POST", "/users", {"name": "described"})
     call(admin, "PATCH", "/users/{name}", {"password": "first password"})

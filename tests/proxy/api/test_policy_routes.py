@@ -70,6 +70,7 @@ def test_a_good_edit_of_the_config_map_holds_and_is_recorded(admin, bob, cluster
     assert admin.request("GET", PATH).json["author"] == "(edited in the cluster)"
 
 
+@pytest.mark.heavy
 def test_a_broken_config_map_leaves_the_last_good_policy_across_a_restart(
     sandbox, admin, bob, cluster, before
 ):

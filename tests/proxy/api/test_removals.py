@@ -33,6 +33,7 @@ def test_removal_asks_first_and_only_the_name_means_yes(admin, bob, answer):
     assert bob.request("GET", names.jobs_path("bob")).status == 200
 
 
+@pytest.mark.heavy
 def test_a_new_account_of_the_same_name_inherits_nothing(sandbox, admin, bob, new_user, before, tmp_path):
     old = new_user("twice")
     name, jobs = old.name, names.jobs_path(old.name)

@@ -210,6 +210,7 @@ def test_a_code_serves_only_the_browser_that_asked_for_it(admin, port, issuer, s
     assert "invalid_grant" in page.text and code.partition("=")[2] not in page.source and not victim.signed_in
 
 
+@pytest.mark.heavy
 def test_open_sign_up_needs_no_admin(sandbox, admin, cluster, mailbox, issuer):
     issuer.pages[issuers.DISCOVERY]["token_endpoint_auth_methods_supported"] = ["client_secret_post"]
     with replica(sandbox, mailbox, issuer, "open") as port:

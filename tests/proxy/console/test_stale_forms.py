@@ -40,6 +40,7 @@ def test_two_admins_changes_to_one_quota_both_hold_unless_they_are_to_one_field(
     assert saved() == (5, 20_000)
 
 
+@pytest.mark.heavy
 def test_no_form_of_a_removed_user_acts_on_a_later_one_of_that_name(chief, admin, new_user):
     path = f"admin/users/{(name := new_user().name)}"
     page = chief.get(path)
@@ -82,6 +83,7 @@ def test_an_account_that_is_being_removed_gets_no_quota_and_no_role(chief, admin
         assert [(one.status, b"is being removed" in one.body) for one in answers] == [(409, True)] * 3
 
 
+@pytest.mark.heavy
 def test_a_rollbacks_preview_shows_the_lines_that_a_namesake_would_lose(chief, admin, new_user, team):
     name = new_user().name
     chief.post(f"admin/teams/{team}/admit", member=name, role="role:member")
@@ -122,6 +124,7 @@ def test_a_member_who_is_added_as_a_viewer_is_only_a_viewer(chief, user, team):
     assert chief.post(f"admin/teams/{team}/dismiss", member=user.name, role="role:member").status == 409
 
 
+@pytest.mark.heavy
 def test_changes_of_quota_push_no_edit_out_of_the_history(chief, admin, team, before):
     policies.put(admin, {"policy.csv": before["policy.csv"] + "# an edit\n"})
     edit = admin.request("GET", policies.PATH).json["revision"]
@@ -142,6 +145,7 @@ def test_a_disabled_user_gets_no_link_that_would_not_work(chief, admin, new_user
     assert "enable the user first" in admin.paddlectl("admin", "user", "reset", name, check=False).stderr
 
 
+@pytest.mark.heavy
 def test_a_restored_account_gets_its_home_back(sandbox, admin, cluster, new_user):
     home = sandbox.folder.storage / "home" / (name := new_user().name)
     (home / "model").write_text("weights")

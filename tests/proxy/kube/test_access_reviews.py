@@ -45,7 +45,12 @@ def does(person, verb, resource, namespace):
     return response.status != 403
 
 
-@pytest.fixture(params=POLICIES)
+@pytest.fixture(
+    params=[
+        name if name == "a viewer elsewhere" else pytest.param(name, marks=pytest.mark.heavy)
+        for name in POLICIES
+    ]
+)
 def policy(request, admin, user):
     with policies.added(admin, *(line.format(user=user.name) for line in POLICIES[request.param])):
         yield

@@ -9,6 +9,7 @@ from tests.support.jobs import job
 
 
 @pytest.mark.parametrize("route", ["kubernetes", "own"])
+@pytest.mark.heavy
 def test_jobs_are_created_while_others_are_deleted(new_user, route):
     user = new_user()
     path = names.jobs_path(user.name) if route == "kubernetes" else "/paddle/v1/jobs"

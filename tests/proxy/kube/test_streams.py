@@ -57,6 +57,7 @@ def test_a_watch_ends_cleanly_at_the_clients_own_time_limit(user, name):
         assert watch.read() == b""
 
 
+@pytest.mark.heavy
 def test_more_than_a_hundred_watches_block_neither_each_other_nor_a_write(user, name):
     with contextlib.ExitStack() as stack:
         watches = [stack.enter_context(opened(user, watch_path(user, name))) for _ in range(120)]

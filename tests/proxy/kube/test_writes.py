@@ -257,6 +257,7 @@ def test_of_two_racing_applies_that_each_would_create_the_job_one_is_refused(use
         assert sorted(together(*racers)) == [201, 422]
 
 
+@pytest.mark.heavy
 def test_many_patches_at_once_all_land(user, name):
     create(user, name)
     labels = {f"label-{number}": "set" for number in range(60)}

@@ -68,6 +68,7 @@ def test_it_recovers_a_cluster_in_which_nobody_is_an_admin(
         eventually(lambda: admin.request("GET", "/paddle/v1/users").status == 200)
 
 
+@pytest.mark.heavy
 def test_a_recovery_does_not_open_another_admins_edit_to_being_overwritten(
     sandbox, bootstrap, admin, new_user, before, tmp_path
 ):
@@ -83,6 +84,7 @@ def test_a_recovery_does_not_open_another_admins_edit_to_being_overwritten(
     ("arguments", "code", "message"),
     [(["kube-system"], 1, "is reserved"), (["root", "--server=http://localhost"], 2, "https://")],
 )
+@pytest.mark.heavy
 def test_what_it_cannot_do_is_explained(bootstrap, arguments, code, message):
     result = bootstrap(*arguments)
     assert (result.returncode, result.stdout) == (code, "")

@@ -11,6 +11,8 @@ from paddlecloud.storage import chunked_upload, copier, part_files, transfers
 from paddlecloud.storage.remote_side import RemoteSide
 from tests.support.storage import MIB, contents, home, plant, route
 
+pytestmark = pytest.mark.heavy
+
 OLD, NEW = b"o" * 5 * MIB, b"n" * 8 * MIB
 
 
@@ -156,7 +158,7 @@ def rewritten_all_the_time(path):
         writer.join()
 
 
-@pytest.mark.parametrize("size", [MIB, pytest.param(64 * MIB, marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("size", [MIB, 64 * MIB])
 def test_a_file_that_keeps_changing_is_never_put_in_place_as_a_mix(user, ends, tmp_path, size):
     _, source, target = ends
     plant(source, {"busy": b"a" * size, "calm": b"1"})

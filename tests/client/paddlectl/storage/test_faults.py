@@ -15,6 +15,8 @@ from paddlecloud.storage import chunked_upload, copier
 from tests.support import policies
 from tests.support.storage import MIB, Relay, contents, drafts, home, plant, replica, via
 
+pytestmark = pytest.mark.heavy
+
 DATA = os.urandom(16 * MIB)
 
 
@@ -87,7 +89,6 @@ def test_the_quota_refuses_in_numbers_and_room_that_is_freed_counts_at_once(user
         run(user, "cp", "two", "pfs:")
 
 
-@pytest.mark.heavy
 def test_a_full_disk_has_its_own_error_and_damages_nothing(sandbox, user, run, tmp_path):
     private = ["unshare", "--user", "--map-root-user", "--mount"]
     if not shutil.which("unshare") or subprocess.run([*private, "true"], check=False).returncode:
