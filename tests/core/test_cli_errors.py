@@ -9,6 +9,7 @@ from paddle_sandbox.processes import environment, python_command
 
 
 @pytest.mark.parametrize("module", ["paddlectl", "paddle_sandbox", "paddle_proxy", "paddle_controller"])
+@pytest.mark.heavy
 def test_a_full_standard_output_is_an_error_with_no_traceback(module):
     buffered = {key: value for key, value in environment().items() if key != "PYTHONUNBUFFERED"}
     with Path("/dev/full").open("w") as full:

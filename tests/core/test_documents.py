@@ -214,6 +214,7 @@ def test_nesting_stops_at_the_limit(read, opening, closing):
 
 
 @either_syntax
+@pytest.mark.heavy
 def test_the_number_of_values_stops_at_the_limit(read):
     assert len(read(json.dumps([1] * (MAX_NODES - 1)).encode()).value) == MAX_NODES - 1
     for count in (MAX_NODES, 3 * MAX_NODES):

@@ -15,7 +15,7 @@ from tests.support.sandbox_processes import SANDBOX, paddle_sandbox, processes_i
 from tests.support.streams import streaming
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.usefixtures("kubectl_binary")
+pytestmark = pytest.mark.heavy
 
 
 @pytest.fixture
@@ -26,7 +26,6 @@ def folder(tmp_path):
         yield folder
 
 
-@pytest.mark.heavy
 def test_a_component_that_fails_is_named_with_its_log_and_takes_the_others_down(folder):
     with pytest.raises(SandboxError) as failure:
         Sandbox(folder.root, arguments={"kube-scheduler": ["--no-such-flag"]}).up()
@@ -44,8 +43,7 @@ def test_the_command_reports_a_failed_start_as_a_message(folder):
     assert "not a directory" in result.stderr
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.heavy)])
-@pytest.mark.heavy
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_start_says_where_it_was_and_leaves_no_process(folder, number):
     log = folder.log("kube-apiserver")
     with streaming([*SANDBOX, "up", "--dir", str(folder.root)]) as up:
@@ -58,7 +56,6 @@ def test_an_interrupted_start_says_where_it_was_and_leaves_no_process(folder, nu
     assert processes_in(folder.root) == {}
 
 
-@pytest.mark.heavy
 def test_the_components_of_a_demo_die_with_it_even_on_sigkill(tmp_path):
     with streaming([*SANDBOX, "demo"], {**os.environ, "TMPDIR": str(tmp_path)}) as demo:
         eventually(lambda: any(log.stat().st_size for log in tmp_path.glob("*/*/logs/kube-apiserver.log")))

@@ -111,6 +111,7 @@ def test_a_user_who_is_no_admin_is_refused(bob, team, command):
     assert (result.returncode, "may not" in result.stderr) == (1, True), result.stderr
 
 
+@pytest.mark.heavy
 def test_sign_ups_are_listed_approved_and_declined(sandbox, admin, tmp_path):
     flags = ["--public-url=https://paddle.example.com", "--sign-up=approval", "--rate=10000"]
     with mailboxes.running(tmp_path) as mailbox, storage.replica(sandbox, *flags, *mailbox.arguments) as port:

@@ -244,6 +244,7 @@ def test_a_merge_leaves_kubectls_other_entries_and_its_current_context(laptop, a
 
 
 @pytest.mark.parametrize("logs_out", [True, False])
+@pytest.mark.heavy
 def test_what_a_sign_in_merged_ends_with_it_so_the_next_account_is_the_one_in_use(
     laptop, with_password, ca, logs_out
 ):

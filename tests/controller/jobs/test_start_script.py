@@ -145,6 +145,7 @@ def test_a_line_that_ends_in_tee_has_its_programs_exit_code_and_no_other_line_ch
 @pytest.mark.parametrize(
     "line", ["sh save 2>&1 | tee log", "sh outer", "yes | sh save | grep -v noise | tee log; true"]
 )
+@pytest.mark.heavy
 def test_a_program_that_prints_through_a_filter_can_still_save_after_sigterm(start, tmp_path, line):
     (tmp_path / "save").write_text(SAVE.replace("touch saved", "echo saving; touch saved"))
     (tmp_path / "outer").write_text("sh save | tee log")

@@ -38,6 +38,7 @@ def test_revoking_a_token_ends_its_watch_and_not_that_of_the_users_other_token(a
         assert json.loads(spared.readline())["object"]["metadata"]["name"] == "later"
 
 
+@pytest.mark.heavy
 def test_a_watch_ends_when_its_token_expires(admin, new_user):
     user = new_user()
     token = admin.request("POST", f"/paddle/v1/users/{user.name}/tokens", {"seconds": 3}).json["token"]

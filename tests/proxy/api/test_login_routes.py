@@ -56,6 +56,7 @@ def test_every_failed_sign_in_gets_the_same_answer(user, login, admin):
     assert {(one.status, one.body) for one in answers} == {(401, answers[0].body)}
 
 
+@pytest.mark.heavy
 def test_failures_in_parallel_are_throttled_for_their_address_alone(login):
     with ThreadPoolExecutor(16) as pool:
         answers = list(pool.map(lambda _: login(password="wrong password"), range(16)))

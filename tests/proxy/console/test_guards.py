@@ -74,6 +74,7 @@ def test_a_form_from_our_own_origin_is_taken_from_a_browser_that_names_no_site(u
 
 
 @pytest.mark.parametrize("ending", ["sign-out", "revoke", "disable", "password"])
+@pytest.mark.heavy
 def test_a_sign_in_holds_on_every_replica_until_it_is_ended(admin, new_user, second_proxy, ending):
     name = new_user().name
     here = console_clients.signed_in(admin, name)

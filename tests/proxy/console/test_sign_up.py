@@ -66,6 +66,7 @@ def test_an_invitation_is_mailed_or_the_admin_hears_why_not(admin, port, mailbox
     assert not made["mailed"] and "refused the address" in made["warnings"][0]
 
 
+@pytest.mark.heavy
 def test_a_reset_tells_a_stranger_nothing_and_reaches_the_owner_three_times_an_hour(
     admin, new_user, mailbox, stranger
 ):

@@ -10,7 +10,7 @@ from tests.support.apis import create, idle, jobs_path, stored
 from tests.support.waiting import eventually
 
 
-@pytest.fixture(params=["current", "old"])
+@pytest.fixture(params=["current", pytest.param("old", marks=pytest.mark.heavy)])
 def either(request, user):
     """The user with the server's own kubectl, and with one that is five minor versions older."""
     if request.param == "current":

@@ -122,6 +122,7 @@ def poll(person, path, times, **headers):
             yield response.status, response.headers["Audit-Id"], json.loads(response.read())
 
 
+@pytest.mark.heavy
 def test_a_read_is_never_staler_than_a_write_acknowledged_by_another_replica(
     user, name, second_proxy, proxy_audit
 ):

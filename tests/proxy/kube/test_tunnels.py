@@ -209,6 +209,7 @@ def test_the_last_output_reaches_a_reader_who_is_behind(ask):
 
 
 @pytest.mark.parametrize("stage", ["waiting", "open", "clogged"])
+@pytest.mark.heavy
 def test_a_policy_edit_cuts_a_tunnel(ask, admin, user, stage):
     client, _, upstream = ask("websocket")
     if stage != "waiting":

@@ -236,6 +236,7 @@ def set_count(person, name, kind, field, count):
 
 
 @pytest.mark.parametrize("kind", [MERGE, JSON_PATCH, APPLY], ids=["merge", "json", "apply"])
+@pytest.mark.heavy
 def test_of_two_racing_patches_that_are_faulty_only_together_one_is_refused(user, name, kind):
     for number in range(6):
         each = f"{name}-{number}"

@@ -44,6 +44,7 @@ def test_it_makes_an_admin_with_one_more_line(sandbox, bootstrap, before, tmp_pa
     assert policies.live(root)[POLICY] == before[POLICY] + "g, root, role:admin, *\n"
 
 
+@pytest.mark.heavy
 def test_it_recovers_a_cluster_in_which_nobody_is_an_admin(
     sandbox, bootstrap, admin, cluster, new_user, before, tmp_path
 ):

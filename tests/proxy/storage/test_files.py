@@ -134,6 +134,7 @@ def test_bad_bodies_and_wrong_checksums_store_nothing(user):
     assert list(home(user).iterdir()) == []
 
 
+@pytest.mark.heavy
 def test_an_unfinished_upload_holds_its_room_on_every_replica_until_it_is_abandoned(
     user, admin, second_proxy
 ):
