@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import os
+import signal
 from collections.abc import AsyncIterator, Callable, Generator, Iterator
 from pathlib import Path
 
@@ -26,6 +27,12 @@ OLD_KUBECTL = packages.PackageSet("old-kubectl", ("kubernetes-client ==1.29.4",)
 settings.register_profile("quick", max_examples=100, derandomize=True, deadline=None, database=None)
 settings.register_profile("thorough", max_examples=5000, derandomize=False, deadline=None)
 settings.load_profile("quick")
+
+
+def pytest_configure() -> None:
+    # A shell starts a background job with SIGINT ignored, and the programs under test would inherit that.
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _fail_a_skip_in_ci(report: pytest.TestReport | pytest.CollectReport) -> None:

@@ -15,7 +15,7 @@ from tests.support.sandbox_processes import SANDBOX, paddle_sandbox, processes_i
 from tests.support.streams import streaming
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.heavy
+pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("kubectl_binary")]
 
 
 @pytest.fixture
