@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 
 from paddle_core import names
 from paddle_core.problems import quote, suggest
-from paddlecloud import records, text_files, tokens
+from paddlecloud import argument_types, records, text_files, tokens
 from paddlecloud.admin_records import (
     Decision,
     JobUsage,
@@ -33,6 +33,7 @@ _Account = TypeVar("_Account", User, Team)
 _REMOVAL_SECONDS = 300
 
 
+@argument_types.checked
 class Admin:
     """The operations that the shipped policy allows only to admins. Their warnings go to `on_progress`."""
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from paddlecloud import argument_types
 from paddlecloud.admin import Admin
 from paddlecloud.connection import connect
 from paddlecloud.errors import Error
@@ -18,6 +19,7 @@ from paddlecloud.storage.files import Files
 from paddlecloud.tokens import Tokens
 
 
+@argument_types.checked
 class Client:
     """A connection to one PaddleCloud cluster. Any number of threads may share it.
 
@@ -26,6 +28,7 @@ class Client:
     copies.
     """
 
+    @argument_types.check_calls
     def __init__(
         self,
         *,
@@ -138,7 +141,8 @@ class Client:
         )
         if len(prepared.drafts) > 1:
             raise Error(f"submit takes one job, and the manifest holds {len(prepared.drafts)}")
-        (job,) = submission.submit(connection, prepared)
+        # A warning would go unseen by most callers, so a package in storage must exist.
+        (job,) = submission.submit(connection, prepared, require_folder=package is not None)
         submission.warn_of_missing_secrets(connection, [job])
         return Job(connection, job)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from paddle_core import job_secrets
-from paddlecloud import records
+from paddlecloud import argument_types, records
 from paddlecloud.connection import Connection, route
 from paddlecloud.errors import Error
 from paddlecloud.progress import Hint
@@ -31,6 +31,7 @@ class Registry:
     by: str
 
 
+@argument_types.checked
 class Secrets:
     """A namespace's job secrets and registry credentials. No value can be read back."""
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from paddle_core import kubeconfigs
-from paddlecloud import records
+from paddlecloud import argument_types, records
 from paddlecloud.connection import Connection, Object, route
 from paddlecloud.errors import Error
 
@@ -35,6 +35,7 @@ class NewToken:
     kubeconfig: str = field(repr=False)
 
 
+@argument_types.checked
 class Tokens:
     """One user's tokens. Users can create and revoke their own only when signed in with a password."""
 

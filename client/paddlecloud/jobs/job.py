@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 from paddle_core.training_job import TrainingJob
+from paddlecloud import argument_types
 from paddlecloud.connection import Connection
 from paddlecloud.errors import Error, NotFound
 from paddlecloud.jobs import job_log_reader, lifecycle, lookup
@@ -12,6 +13,7 @@ from paddlecloud.jobs.job_log_reader import LogSelection
 from paddlecloud.jobs.pod_log_reader import JobLogs
 
 
+@argument_types.checked
 class Job:
     """A submitted job. Its attributes show the state that was last seen, and `refresh` reads the present one.
 
@@ -100,6 +102,8 @@ class Job:
         """
         if follow and attempt is not None:
             raise Error("give follow or attempt, not both")
+        if tail is not None and tail < 0:
+            raise Error("tail must not be negative")
         selection = LogSelection(
             "" if worker is None else job_log_reader.parse_worker(self.name, worker), tail
         )

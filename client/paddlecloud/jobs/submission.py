@@ -112,14 +112,23 @@ def dry_run(submission: Submission, reporter: Reporter, connect: Callable[[], Co
         packages.report(submission.package, reporter)
 
 
-def submit(connection: Connection, submission: Submission) -> list[TrainingJob]:
+def submit(
+    connection: Connection, submission: Submission, *, require_folder: bool = False
+) -> list[TrainingJob]:
     """Upload the package, if there is one, and create the jobs.
 
-    Each gets its own copy, since it writes there.
+    Each gets its own copy, since it writes there. A working folder that is missing from storage brings a
+    warning, or with `require_folder` a refusal.
     """
     namespace, package = submission.namespace or connection.settings.namespace, submission.package
     if package is None:
-        return drafts.create(connection, submission.drafts, namespace, dry_run=False, workspaces="warn")
+        return drafts.create(
+            connection,
+            submission.drafts,
+            namespace,
+            dry_run=False,
+            workspaces="require" if require_folder else "warn",
+        )
     placed = [_assign_workspace(connection, draft, namespace) for draft in submission.drafts]
     ready = [draft for draft, _ in placed]
     drafts.create(connection, ready, namespace, dry_run=True)

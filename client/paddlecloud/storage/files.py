@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from paddle_core import job_folders, names
 from paddle_core.file_paths import Steps
 from paddle_core.training_job import TrainingJob
-from paddlecloud import records
+from paddlecloud import argument_types, records
 from paddlecloud.connection import Connection, route
 from paddlecloud.errors import Error, Refused
 from paddlecloud.progress import Hint, Progress
@@ -68,6 +68,7 @@ def _refuse_in_use(sentences: Sequence[str], verb: str) -> None:
     raise Error("\n".join([*sentences, f"Nothing was {verb}d. Give force=True to {verb} it all the same."]))
 
 
+@argument_types.checked
 class Files:
     """The files in a namespace's home, in other homes, and in the public folder.
 

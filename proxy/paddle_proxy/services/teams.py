@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from paddle_core import quantities, revisions
 from paddle_core.accounts import Account
-from paddle_core.problems import quote
+from paddle_core.problems import quote, suggest
 from paddle_proxy.base.calls import POLICY, USERS
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.policy import amendments
@@ -98,18 +98,17 @@ async def remove_team(context: Context, name: str, account_id: str = "") -> Team
 @operation(rule("get", POLICY))
 async def list_roles(context: Context) -> list[str]:
     """List the roles that a member can be given, with the shipped ones first."""
-    subjects = {entry.subject for entry in context.state.policy.current.policy.entries}
-    return list(
-        dict.fromkeys((*_SHIPPED_ROLES, *sorted(role for role in subjects if role.startswith("role:"))))
-    )
+    return _defined_roles(context)
 
 
 @operation(_AMENDS_POLICY)
 async def add_member(context: Context, name: str, member: str, role: str, account_id: str = "") -> list[str]:
     """Give a user, an external user or a group a role in the team. Return warnings."""
     await _check_membership(context, name, member, role, account_id)
-    if not role.startswith("role:"):
-        raise Refusal(422, f"{quote(role)} is not a role; a role is written like role:member")
+    # A misspelt role would add nothing, and would leave the member with the role that it was to replace.
+    await context.state.policy.refresh()
+    if role not in (roles := _defined_roles(context)):
+        raise Refusal(422, f"{quote(role)} is not a role of the policy{suggest(role, roles)}")
     if ":" not in member:
         users.require_kind(await context.state.accounts.get(member), "user")
 
@@ -139,7 +138,7 @@ async def remove_member(
         for removed in roles:
             if not amendments.has_link(text, member, removed, name):
                 title = removed.removeprefix("role:")
-                raise Refusal(409, f"{member} is not {title} here any more, so nothing was changed")
+                raise Refusal(409, f"{member} is not {title} in {name}, so nothing was changed")
             text = amendments.without_link(text, member, removed, name)
         return text
 
@@ -186,7 +185,7 @@ async def set_quota(
             if value is None:
                 quota.pop(key, None)
             else:
-                quota[key] = int(value) if re.fullmatch(r"[0-9]{1,18}", str(value)) else value
+                quota[key] = int(value) if re.fullmatch(r"-?[0-9]{1,18}", str(value)) else value
         return amendments.with_quota(text, name, quota) if changes else text
 
     warnings = await policies.amend(context, revisions.LIMITS, edit, f"set the quota of {name}")
@@ -225,3 +224,10 @@ def _describe(context: Context, account: Account) -> Team:
     members = [Member(binding.subject, binding.role) for binding in bindings]
     state = users.namespace_state(context, account.name)
     return Team(account.name, account.id, account.state, state, account.created, members)
+
+
+def _defined_roles(context: Context) -> list[str]:
+    subjects = {entry.subject for entry in context.state.policy.current.policy.entries}
+    return list(
+        dict.fromkeys((*_SHIPPED_ROLES, *sorted(role for role in subjects if role.startswith("role:"))))
+    )

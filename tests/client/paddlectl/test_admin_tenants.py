@@ -73,9 +73,9 @@ def test_a_quota_is_set_key_by_key_and_goes_back_to_the_default(admin, team):
 
 
 @pytest.mark.usefixtures("before")
-def test_a_role_that_the_policy_does_not_know_gets_a_warning(admin, team):
-    result = admin.paddlectl("admin", "team", "member", "add", team, "bob", "--role", "veiwer")
-    assert result.stderr.startswith("Warning: ") and "role:veiwer" in result.stderr
+def test_a_role_that_the_policy_does_not_know_is_refused(admin, team):
+    result = admin.paddlectl("admin", "team", "member", "add", team, "bob", "--role", "veiwer", check=False)
+    assert result.returncode == 1 and 'did you mean "role:viewer"' in result.stderr
 
 
 def test_quota_set_has_a_flag_for_each_key_of_the_schema():

@@ -38,6 +38,7 @@ def test_a_member_has_one_shipped_role_until_they_are_taken_out(admin, bob, prox
         ({"name": TEAM}, 409, "is a team"),
         ({"name": "bob\ng, bob, role:admin, *"}, 422, "no spaces or commas"),
         ({"name": "bob", "role": "alice"}, 422, "is not a role"),
+        ({"name": "bob", "role": "role:veiwer"}, 422, 'did you mean "role:viewer"'),
     ],
 )
 def test_a_bad_member_changes_nothing(admin, before, body, code, cause):
@@ -68,7 +69,7 @@ def test_a_quota_changes_key_by_key_and_null_returns_to_the_default(admin):
 
 @pytest.mark.parametrize(
     ("body", "code", "cause"),
-    [({"gpu": 1}, 422, "no key"), ({"gpus": -1}, 422, "nothing was saved"), ({"cpu": [1]}, 400, "a number")],
+    [({"gpu": 1}, 422, "no key"), ({"gpus": "-1"}, 422, "least"), ({"cpu": [1]}, 400, "a number")],
 )
 def test_a_bad_quota_changes_nothing(admin, before, body, code, cause):
     assert cause in refusal(admin.request("PATCH", QUOTA, body), code)

@@ -149,3 +149,15 @@ def test_no_change_reaches_a_later_job_of_the_same_name(user, client):
     earlier.delete()
     before = later.manifest["spec"]
     assert later.refresh().manifest["spec"] == before
+
+
+def test_a_package_that_is_not_in_storage_is_refused(client):
+    with pytest.raises(Invalid, match="no such file or folder"):
+        client.submit("pfs:nope", name="no-package", entry="true")
+    with pytest.raises(NotFound):
+        client.job("no-package")
+
+
+def test_a_negative_tail_is_refused(client):
+    with pytest.raises(Error, match="tail must not be negative"):
+        client.submit(entry="true").logs(tail=-1)
