@@ -48,6 +48,8 @@ def test_an_empty_cluster_gets_back_tokens_passwords_policy_links_and_homes(oper
         for namespace in ("alice", "vision"):
             path = f"/apis/paddlepaddle.org/v1/namespaces/{namespace}/trainingjobs"
             eventually(lambda path=path: alice.request("POST", path, job("again")).status == 201, 60)
+        # The namespace takes jobs a moment before the controller reports it ready, which opens the home.
+        eventually(lambda: alice.request("GET", "/paddle/v1/namespaces/alice/files").status == 200)
         assert alice.paddlectl("cat", "/pfs/main/home/alice/model").stdout == "weights"
         assert not list(sandbox.folder.storage.glob("archive/*"))
         assert alice.request("GET", link, headers={"Authorization": None}).body == b"weights"
