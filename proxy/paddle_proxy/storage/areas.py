@@ -16,8 +16,6 @@ from paddle_proxy.base.refusals import Refusal
 
 logger = logging.getLogger(__name__)
 
-PUBLIC = PUBLIC_FOLDER
-
 _NO_FOLDER = (409, "a file or a symbolic link stands where a folder is needed; links are not followed")
 _FULL = (507, "the storage's disk is full, whatever your quota says; tell an admin")
 _ERRORS = {
@@ -63,7 +61,7 @@ class Area:
 
     @property
     def top(self) -> Steps:
-        return (homes.PUBLIC,) if self.name == PUBLIC else (homes.HOMES, self.name)
+        return (homes.PUBLIC,) if self.name == PUBLIC_FOLDER else (homes.HOMES, self.name)
 
     def refusal(self, code: int, steps: Steps, text: str, reason: str = "") -> Refusal:
         return Refusal(code, f"{file_paths.show('/'.join((self.shown, *steps)))}: {text}", reason=reason)
