@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 WORKERS ?= 2
 
-.PHONY: install bytecode demo examples test-unit test test-heavy test-all bench lint format crd
+.PHONY: install bytecode demo examples test-unit test test-heavy test-all test-real bench lint format crd
 
 install: .venv/installed
 
@@ -23,17 +23,21 @@ bytecode: install
 	@$(BIN)/python -m compileall -q client controller core proxy runtime sandbox
 
 test-unit: bytecode
-	$(BIN)/pytest -m "not heavy and not cluster" --numprocesses $(WORKERS) --dist loadgroup
+	$(BIN)/pytest -m "not heavy and not real and not cluster" --numprocesses $(WORKERS) --dist loadgroup
 
 # Each worker has sandboxes of its own.
 test: bytecode
-	$(BIN)/pytest -m "not heavy" --numprocesses $(WORKERS) --dist loadgroup
+	$(BIN)/pytest -m "not heavy and not real" --numprocesses $(WORKERS) --dist loadgroup
 
 test-heavy: bytecode
-	$(BIN)/pytest -m heavy --numprocesses $(WORKERS) --dist loadgroup --ignore tests/kubelet
+	$(BIN)/pytest -m "heavy and not real" --numprocesses $(WORKERS) --dist loadgroup --ignore tests/kubelet
 	$(BIN)/pytest -m heavy tests/kubelet
 
 test-all: test test-heavy
+
+# What is too slow for CI. It needs root, and its tests install the programs that they run.
+test-real: bytecode
+	$(BIN)/pytest -m real tests/real
 
 bench: bytecode
 	$(BIN)/pip install --quiet --editable '.[bench]'

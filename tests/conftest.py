@@ -63,7 +63,9 @@ def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
             item.add_marker(pytest.mark.cluster)
         # A file's tests stay together, since they may share a fixture.
         group = item.path.relative_to(item.config.rootpath).as_posix()
-        if item.get_closest_marker("smoke"):
+        if group.startswith("tests/real/"):
+            item.add_marker(pytest.mark.real)
+        elif item.get_closest_marker("smoke"):
             # Only one worker of `make test` starts the cluster with nodes.
             group = "smoke"
         elif "farm" in item.fixturenames:
