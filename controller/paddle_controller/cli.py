@@ -8,7 +8,9 @@ from pathlib import Path
 import click
 
 from paddle_controller import manager
-from paddle_controller.base.settings import VOLUME_FORMS, Network, Settings, Volume
+from paddle_controller.base import volume_options
+from paddle_controller.base.settings import Network, Settings
+from paddle_controller.base.volumes import Volume
 from paddle_core import __version__, cli_errors
 from paddle_core.kube import monitoring, server_process
 from paddle_core.kube.cluster_credentials import Credentials
@@ -26,13 +28,8 @@ from paddle_core.kube.cluster_credentials import Credentials
 @server_process.kubeconfig_option
 @server_process.datacenter_option
 @server_process.storage_option
-@click.option(
-    "--volume",
-    type=Volume.read,
-    metavar="URL",
-    required=True,
-    help=f"How the nodes reach the shared volume: {VOLUME_FORMS}.",
-)
+@volume_options.volume_option
+@volume_options.mount_option
 @click.option("--uid", type=click.IntRange(1, 2**31 - 1), default=10000, help="The user that jobs run as.")
 @click.option(
     "--egress",
@@ -77,6 +74,7 @@ def main(
     datacenter: str,
     storage_dir: Path,
     volume: Volume,
+    mount_option: tuple[str, ...],
     uid: int,
     egress: tuple[Network, ...],
     egress_except: tuple[Network, ...],
@@ -89,6 +87,7 @@ def main(
     log_format: str,
 ) -> None:
     """The PaddleCloud controller, which turns accounts into namespaces and jobs into pods."""
+    volume = volume_options.combine(volume, mount_option)
     closed = (*egress_except, *volume.server_addresses)
     settings = Settings(
         datacenter, storage_dir, volume, uid, egress, closed, bind_seconds, patience_seconds, cooldown_seconds

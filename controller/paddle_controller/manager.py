@@ -1,9 +1,11 @@
 """Wires the controller's parts together, and runs them while this process is the leader."""
 
 import asyncio
+import dataclasses
 import logging
 
 from paddle_controller import controller_metrics
+from paddle_controller.base import existing_claims
 from paddle_controller.base.settings import Settings
 from paddle_controller.informers.limits_informer import LimitsInformer
 from paddle_controller.informers.node_informer import NodeInformer
@@ -27,9 +29,16 @@ async def run(
     await credentials.get()
     controller_metrics.TASKS.set_function(lambda: len(asyncio.all_tasks()))
     async with Api(credentials, "paddle-controller") as api:
+        settings = await _resolve_claims(api, settings)
         election = LeaderElection(api, identity)
         async with monitoring.serving(monitor, election.why_not_ready, election.why_not_live):
             await election.lead(lambda: _run_as_leader(api, settings))
+
+
+async def _resolve_claims(api: Api, settings: Settings) -> Settings:
+    volume = await existing_claims.resolve(api, settings.volume)
+    closed = (*settings.egress_except, *volume.server_addresses)
+    return dataclasses.replace(settings, volume=volume, egress_except=closed)
 
 
 async def _run_as_leader(api: Api, settings: Settings) -> None:

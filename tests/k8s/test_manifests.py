@@ -10,8 +10,7 @@ import pytest
 import yaml
 
 from paddle_controller import cli as controller
-from paddle_controller.base.settings import Volume
-from paddle_controller.tenants.tenant_manifests import _build_volume_source
+from paddle_controller.base.volumes import Volume
 from paddle_core import __version__, manifests
 from paddle_proxy import cli as proxy
 from tests.kubelet import image_builder
@@ -119,8 +118,8 @@ def test_the_servers_mount_the_volume_that_tenants_get_parts_of(rendered, name):
     volume = Volume.read(environment(rendered[name], deployment)["PADDLE_VOLUME"])
     assert (volume.kind, volume.path) == (name, SETTINGS["STORAGE_PATH"])
     for item in of(rendered[name], "PersistentVolume"):
-        ((field, source),) = _build_volume_source(volume, "", item["metadata"]["name"], False).items()
-        assert item["spec"][field] == json.loads(json.dumps(source).replace('/paddle/"', '/paddle"'))
+        source = volume.locate("", item["metadata"]["name"], read_only=False).spec
+        assert item["spec"] == item["spec"] | source
 
 
 def test_settings_reach_the_objects_that_need_them(rendered):

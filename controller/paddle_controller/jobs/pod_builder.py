@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from importlib import resources
 from typing import Any
 
+from paddle_controller.base import mounts
 from paddle_controller.base.settings import Settings
 from paddle_controller.jobs import pod_environment, resize
 from paddle_controller.jobs.observed import Membership
@@ -54,6 +55,7 @@ def build_pod(
         metadata["annotations"] = {JOINED_ANNOTATION: "true"}
     variables = pod_environment.build(spec, membership, member, attempt, settings.datacenter)
     command = ("/bin/sh", "-c", _START_SCRIPT, "sh", spec.workspace or home, role.entrypoint)
+    storage = mounts.plan(mounts.list_mounts(settings, spec.namespace))
     container = {
         "name": _CONTAINER_NAME,
         "image": spec.image,
@@ -63,8 +65,7 @@ def build_pod(
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         "volumeMounts": [
-            {"name": "home", "mountPath": home},
-            {"name": "public", "mountPath": names.public_path(settings.datacenter), "readOnly": True},
+            *storage.volume_mounts,
             {"name": "shm", "mountPath": "/dev/shm"},
             {"name": "start", "mountPath": "/run/paddle", "readOnly": True},
             {"name": "library", "mountPath": "/run/paddle-library", "readOnly": True},
@@ -92,8 +93,7 @@ def build_pod(
         "tolerations": _build_tolerations(spec),
         "containers": [container],
         "volumes": [
-            {"name": "home", "persistentVolumeClaim": {"claimName": names.HOME_CLAIM}},
-            {"name": "public", "persistentVolumeClaim": {"claimName": names.PUBLIC_CLAIM, "readOnly": True}},
+            *storage.volumes,
             # Data loaders pass batches through /dev/shm. What it holds counts against the pod's memory.
             {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": role.limits.write()["memory"]}},
             {"name": "start", "downwardAPI": {"items": [peers_file]}},

@@ -152,7 +152,7 @@ class Provisioner:
         if account.id not in self._ids_with_home:
             await disk_calls.run(functools.partial(home_folders.make, self._settings.storage_dir, account))
             self._ids_with_home.add(account.id)
-        pairs = tenant_manifests.build_volumes_and_claims(account, namespace_uid, self._settings.volume)
+        pairs = tenant_manifests.build_volumes_and_claims(account, namespace_uid, self._settings)
         return all([await self._resources.bind(volume, claim) for volume, claim in pairs])
 
     async def _remove(self, account: Account, secret: Object) -> None:

@@ -1,12 +1,12 @@
 """Builds the objects that each tenant gets: a namespace, its bounds, its bindings and its volumes. No I/O."""
 
 import ipaddress
-import posixpath
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from paddle_controller.base.settings import Network, Volume
-from paddle_core import homes, names
+from paddle_controller.base import mounts
+from paddle_controller.base.settings import Network, Settings
+from paddle_core import names
 from paddle_core.accounts import Account
 from paddle_core.compute_resources import GPU
 from paddle_core.limits import Quota
@@ -16,8 +16,6 @@ Object = dict[str, Any]
 # This annotation ties a namespace to one account, and not to a later account of the same name.
 _ACCOUNT_ID = f"{names.GROUP}/account-id"
 _RBAC = "rbac.authorization.k8s.io"
-# Kubernetes requires a size, but does not enforce it on these kinds of volume.
-_VOLUME_SIZE = {"storage": "1Ti"}
 # The link-local ranges, and the other addresses at which clouds serve a node's own credentials.
 _ALWAYS_CLOSED = (
     "169.254.0.0/16",
@@ -119,23 +117,19 @@ def _is_within(inner: Network, outer: Network) -> bool:
     return inner.version == outer.version and inner.subnet_of(outer)  # type: ignore[arg-type]
 
 
-# The two folders of the shared volume that a tenant's pods see.
+# The folders that a tenant's pods see.
 
 
 def build_volumes_and_claims(
-    account: Account, namespace_uid: str, volume: Volume
+    account: Account, namespace_uid: str, settings: Settings
 ) -> list[tuple[Object, Object]]:
-    """Build a PersistentVolume and its claim for the home, and for the public folder.
-
-    Each volume is rooted at its folder, so that no pod can choose another path.
-    """
+    """Build the PersistentVolumes and claims that the tenant's pods mount."""
     # Kubernetes deletes the PersistentVolume with the namespace. Retain keeps it from touching the files.
     owner = {"apiVersion": "v1", "kind": "Namespace", "name": account.name, "uid": namespace_uid}
-    folders = {names.HOME_CLAIM: f"{homes.HOMES}/{account.name}", names.PUBLIC_CLAIM: homes.PUBLIC}
+    suffix = f"-{account.name}-{namespace_uid[:8]}"
     pairs = []
-    for claim_name, folder in folders.items():
-        name, read_only = f"{claim_name}-{account.name}-{namespace_uid[:8]}", claim_name == names.PUBLIC_CLAIM
-        access = {"accessModes": ["ReadOnlyMany" if read_only else "ReadWriteMany"]}
+    for claim_name, source in mounts.plan(mounts.list_mounts(settings, account.name), suffix).sources.items():
+        name = claim_name + suffix
         persistent_volume = {
             "apiVersion": "v1",
             "kind": "PersistentVolume",
@@ -144,36 +138,15 @@ def build_volumes_and_claims(
                 "labels": {names.TENANT_LABEL: account.kind},
                 "ownerReferences": [owner],
             },
-            "spec": {
-                **access,
-                **_build_volume_source(volume, folder, name, read_only),
-                "capacity": _VOLUME_SIZE,
-                "persistentVolumeReclaimPolicy": "Retain",
-                "claimRef": {"namespace": account.name, "name": claim_name},
-            },
+            "spec": mounts.build_volume_spec(source, account.name, claim_name),
         }
-        # Without the empty storageClassName, the cluster's default class would be filled in.
-        spec = {**access, "storageClassName": "", "volumeName": name, "resources": {"requests": _VOLUME_SIZE}}
+        spec = {
+            "accessModes": source["accessModes"],
+            # Without the empty storageClassName, the cluster's default class would be filled in.
+            "storageClassName": "",
+            "volumeName": name,
+            "resources": {"requests": mounts.VOLUME_SIZE},
+        }
         claim = _build_object(account, "v1", "PersistentVolumeClaim", claim_name, spec=spec)
         pairs.append((persistent_volume, claim))
     return pairs
-
-
-def _build_volume_source(volume: Volume, folder: str, handle: str, read_only: bool) -> Object:
-    path = posixpath.join(volume.path, folder)
-    if volume.kind == "hostpath":
-        return {"hostPath": {"path": path, "type": "Directory"}}
-    read_only_field = {"readOnly": True} if read_only else {}
-    if volume.kind == "nfs":
-        return {"nfs": {"server": volume.host.strip("[]"), "path": path, **read_only_field}}
-    secret_namespace, _, secret_name = volume.secret.partition("/")
-    attributes = {"clusterID": volume.host, "fsName": volume.filesystem, "rootPath": path}
-    return {
-        "csi": {
-            "driver": "cephfs.csi.ceph.com",
-            "volumeHandle": handle,
-            "volumeAttributes": attributes | {"staticVolume": "true"},
-            "nodeStageSecretRef": {"namespace": secret_namespace, "name": secret_name},
-            **read_only_field,
-        }
-    }

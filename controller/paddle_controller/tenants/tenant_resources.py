@@ -89,6 +89,9 @@ def is_up_to_date(desired: Object, existing: Object) -> bool:
         )
     if desired["kind"] == "NetworkPolicy" and desired["spec"] != existing.get("spec"):
         return False
+    is_volume = desired["kind"] == "PersistentVolume"
+    if is_volume and desired["spec"].get("mountOptions") != existing["spec"].get("mountOptions"):
+        return False
     return _is_subset({key: desired[key] for key in desired.keys() - {"apiVersion", "kind"}}, existing)
 
 

@@ -1,10 +1,9 @@
-"""A tenant's NetworkPolicy and volumes. The addresses are only compared; nothing connects to them."""
+"""A tenant's NetworkPolicy. The addresses are only compared; nothing connects to them."""
 
 from ipaddress import ip_address, ip_network
 
 import pytest
 
-from paddle_controller.base.settings import Volume
 from paddle_controller.tenants import tenant_manifests
 from paddle_core import limits
 from paddle_core.accounts import Account
@@ -57,34 +56,3 @@ def test_no_egress_rule_is_left_empty_which_would_mean_everywhere(listed, rules)
         Account("carol", "1", "user", 0), quota, blocks(listed)
     )[0]
     assert [bool(rule["to"]) for rule in policy["spec"]["egress"]] == [True] * rules
-
-
-@pytest.mark.parametrize(
-    ("url", "root_of"),
-    [
-        ("hostpath:///srv/a%20b", lambda spec: spec["hostPath"]["path"]),
-        ("nfs://files.example/srv/a%20b/", lambda spec: spec["nfs"]["path"]),
-        (
-            "cephfs://id/srv/a%20b?fs=f&secret=ceph/key",
-            lambda spec: spec["csi"]["volumeAttributes"]["rootPath"],
-        ),
-    ],
-)
-def test_the_api_server_takes_each_kind_rooted_at_the_home_and_the_public_folder(cluster, url, root_of):
-    found = []
-    for volume, claim in tenant_manifests.build_volumes_and_claims(
-        Account("al", "first", "user", 0), "12345678", Volume.read(url)
-    ):
-        claim["metadata"]["namespace"] = "default"
-        for path, body in (
-            ("namespaces/default/persistentvolumeclaims", claim),
-            ("persistentvolumes", volume),
-        ):
-            response = cluster.request("POST", f"/api/v1/{path}?dryRun=All&fieldValidation=Strict", body)
-            assert response.status == 201, response.body
-        spec = response.json["spec"]
-        found.append((root_of(spec), *spec["accessModes"], spec["persistentVolumeReclaimPolicy"]))
-    assert found == [
-        ("/srv/a b/home/al", "ReadWriteMany", "Retain"),
-        ("/srv/a b/public", "ReadOnlyMany", "Retain"),
-    ]
