@@ -29,7 +29,7 @@ BUSYBOX = "localhost/busybox:1"
 POD_UID = 10000
 
 _START_SECONDS = 60
-_DEBIAN_PACKAGES = {
+DEBIAN_PACKAGES = {
     "containerd": "containerd",
     "ctr": "containerd",
     "runc": "runc",
@@ -67,7 +67,7 @@ def obstacle() -> str | None:
     """Returns the reason why these tests cannot run on this machine, or None."""
     if os.geteuid() != 0:
         return "a real kubelet needs root"
-    if missing := {package for program, package in _DEBIAN_PACKAGES.items() if not shutil.which(program)}:
+    if missing := {package for program, package in DEBIAN_PACKAGES.items() if not shutil.which(program)}:
         return f"a real kubelet needs: apt-get install {' '.join(sorted(missing))}"
     if subprocess.run(["ldd", images.BUSYBOX_PROGRAM], capture_output=True, check=False).returncode == 0:
         return "an image needs a busybox with no libraries: apt-get install busybox-static"
