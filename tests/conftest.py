@@ -11,7 +11,7 @@ import pytest
 import pytest_asyncio
 from hypothesis import settings
 
-from paddle_sandbox import packages
+from paddle_sandbox import kubernetes_versions, packages
 from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.sandboxes import Sandbox
 from tests.support import audits, jobs, policies, storage, waiting
@@ -27,6 +27,15 @@ OLD_KUBECTL = packages.PackageSet("old-kubectl", ("kubernetes-client ==1.29.4",)
 settings.register_profile("quick", max_examples=100, derandomize=True, deadline=None, database=None)
 settings.register_profile("thorough", max_examples=5000, derandomize=False, deadline=None)
 settings.load_profile("quick")
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption(
+        "--kubernetes",
+        choices=list(kubernetes_versions.VERSIONS),
+        default=kubernetes_versions.DEFAULT,
+        help="The version of Kubernetes in the shared sandboxes and under the real kubelet.",
+    )
 
 
 def pytest_configure() -> None:
@@ -92,8 +101,13 @@ async def _task_leak_check() -> AsyncIterator[None]:
 
 
 @pytest.fixture(scope="session")
-def kubectl_binary() -> Path:
-    return packages.fetch(packages.CONTROL_PLANE, print) / "kubectl"
+def kubernetes_version(pytestconfig: pytest.Config) -> str:
+    return pytestconfig.getoption("--kubernetes")
+
+
+@pytest.fixture(scope="session")
+def kubectl_binary(kubernetes_version: str) -> Path:
+    return packages.fetch(packages.control_plane(kubernetes_version), print) / "kubectl"
 
 
 @pytest.fixture(scope="session")
@@ -107,15 +121,18 @@ def api_audit_log(tmp_path_factory: pytest.TempPathFactory) -> Path:
     return tmp_path_factory.mktemp("audit") / "kube-apiserver.log"
 
 
-def _sandbox(root: Path, audit_log: Path, nodes: NodeSettings) -> Sandbox:
+def _sandbox(root: Path, audit_log: Path, nodes: NodeSettings, kubernetes: str) -> Sandbox:
     arguments = {"kube-apiserver": audits.api_server_arguments(audit_log), "proxy": ["--rate", "100000"]}
-    return Sandbox(root, nodes=nodes, arguments=arguments, report=print)
+    return Sandbox(root, nodes=nodes, kubernetes=kubernetes, arguments=arguments, report=print)
 
 
 @pytest.fixture(scope="session")
-def sandbox(tmp_path_factory: pytest.TempPathFactory, api_audit_log: Path) -> Iterator[Sandbox]:
+def sandbox(
+    tmp_path_factory: pytest.TempPathFactory, api_audit_log: Path, kubernetes_version: str
+) -> Iterator[Sandbox]:
     """The shared cluster, with no nodes. A test that stops a component or edits the policy puts it back."""
-    with _sandbox(tmp_path_factory.mktemp("sandbox"), api_audit_log, NodeSettings(count=0)) as running:
+    root = tmp_path_factory.mktemp("sandbox")
+    with _sandbox(root, api_audit_log, NodeSettings(count=0), kubernetes_version) as running:
         yield running
 
 
@@ -166,11 +183,11 @@ def second_proxy(sandbox: Sandbox) -> Iterator[int]:
 
 
 @pytest.fixture(scope="session")
-def farm(tmp_path_factory: pytest.TempPathFactory) -> Iterator[NodeSandbox]:
+def farm(tmp_path_factory: pytest.TempPathFactory, kubernetes_version: str) -> Iterator[NodeSandbox]:
     """A second cluster, in which pods run: 2 nodes, each with 4 CPUs and 2 GPUs."""
     log = tmp_path_factory.mktemp("farm-audit") / "kube-apiserver.log"
     nodes = NodeSettings(count=2, cpus=4, gpus=2)
-    with _sandbox(tmp_path_factory.mktemp("farm"), log, nodes) as running:
+    with _sandbox(tmp_path_factory.mktemp("farm"), log, nodes, kubernetes_version) as running:
         if reason := running.no_nodes_reason:
             pytest.skip(reason)
         admin = Person.of(running, "admin")

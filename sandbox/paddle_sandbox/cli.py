@@ -18,7 +18,7 @@ from typing import Any
 import click
 
 from paddle_core import cli_errors
-from paddle_sandbox import hints
+from paddle_sandbox import hints, kubernetes_versions
 from paddle_sandbox.errors import SandboxError
 from paddle_sandbox.folders import default_root
 from paddle_sandbox.nodes.settings import NodeSettings
@@ -81,7 +81,12 @@ def main() -> None:
     metavar="PATH",
     help="The interpreter that `python` runs in a pod.  [default: the sandbox's own]",
 )
-def up(root: Path, **nodes: Any) -> None:
+@click.option(
+    "--kubernetes",
+    type=click.Choice(list(kubernetes_versions.VERSIONS)),
+    help=f"The version of Kubernetes that a new sandbox runs.  [default: {kubernetes_versions.DEFAULT}]",
+)
+def up(root: Path, kubernetes: str | None, **nodes: Any) -> None:
     """Start a sandbox, or repair a broken one, and return when it is ready.
 
     The options for the nodes are remembered for the next `up`. Changing one restarts the nodes, which fails
@@ -93,7 +98,9 @@ def up(root: Path, **nodes: Any) -> None:
 
         given = {name: value for name, value in nodes.items() if value is not None}
         remembered = Sandbox(root).cluster.state.nodes if root.is_dir() else NodeSettings()
-        sandbox = Sandbox(root, nodes=replace(remembered, **given), tied=False, report=report)
+        sandbox = Sandbox(
+            root, nodes=replace(remembered, **given), kubernetes=kubernetes, tied=False, report=report
+        )
         sandbox.up()
         url = sandbox.cluster.state.url("proxy")
         click.secho(f"The sandbox is ready at {url} ({time.monotonic() - began:.1f} s).\n", bold=True)

@@ -10,6 +10,7 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from paddle_sandbox import kubernetes_versions
 from paddle_sandbox.errors import SandboxError
 from paddle_sandbox.folders import Folder, write_private
 from paddle_sandbox.nodes.settings import NodeSettings
@@ -29,6 +30,7 @@ class State:
     nodes: NodeSettings = field(default_factory=NodeSettings)
     # Why the last `up` could not start the nodes that were asked for.
     nodes_obstacle: str | None = None
+    kubernetes: str = kubernetes_versions.DEFAULT
 
     @classmethod
     def load(cls, path: Path) -> "State":
@@ -39,6 +41,13 @@ class State:
                     f"{path} has format {stored['format']}, and this version reads format {FORMAT}. "
                     "Use the version of PaddleCloud that wrote it, or choose another folder with --dir."
                 )
+            # A file without this key was written by a release that ran only 1.34.
+            kubernetes = stored.get("kubernetes", "1.34")
+            if kubernetes not in kubernetes_versions.VERSIONS:
+                raise SandboxError(
+                    f"{path} names Kubernetes {kubernetes}, which this version cannot run. "
+                    "Use the version of PaddleCloud that wrote it, or choose another folder with --dir."
+                )
             nodes = stored.get("nodes", {})
             python = nodes.pop("python", None)
             return cls(
@@ -47,6 +56,7 @@ class State:
                 accounts=dict(stored["accounts"]),
                 nodes=NodeSettings(**nodes, python=Path(python) if python else None),
                 nodes_obstacle=stored.get("nodes_obstacle"),
+                kubernetes=kubernetes,
             )
         except FileNotFoundError:
             return cls()
@@ -96,6 +106,10 @@ class Cluster:
     folder: Folder
     state: State
     programs: Path
+
+    @property
+    def version(self) -> kubernetes_versions.KubernetesVersion:
+        return kubernetes_versions.VERSIONS[self.state.kubernetes]
 
     def call(
         self,

@@ -122,6 +122,11 @@ def _controller_manager(cluster: Cluster) -> list[str]:
     ]
 
 
+def _controller_manager_ready(cluster: Cluster) -> bool:
+    # Until the quota controller runs, a new tenant's quota has no status and the API server refuses its jobs.
+    return _log_check("kube-controller-manager", cluster.version.quota_ready_pattern)(cluster)
+
+
 def _scheduler(cluster: Cluster) -> list[str]:
     return [
         str(cluster.programs / "kube-scheduler"),
@@ -129,6 +134,10 @@ def _scheduler(cluster: Cluster) -> list[str]:
         f"--kubeconfig={cluster.folder.secret('kube-scheduler.kubeconfig')}",
         "--leader-elect=false",
     ]
+
+
+def _scheduler_ready(cluster: Cluster) -> bool:
+    return _http_check("kube-scheduler", cluster.version.scheduler_ready_path)(cluster)
 
 
 def _controller(cluster: Cluster) -> list[str]:
@@ -171,15 +180,8 @@ ETCD = Component("etcd", _etcd, _http_check("etcd", "/health"), ("etcd", "etcd-p
 API_SERVER = Component(
     "kube-apiserver", _api_server, _http_check("kube-apiserver", "/readyz"), ("kube-apiserver",)
 )
-CONTROLLER_MANAGER = Component(
-    "kube-controller-manager",
-    _controller_manager,
-    # Until the quota controller runs, a new tenant's quota has no status and the API server refuses its jobs.
-    _log_check("kube-controller-manager", '"Caches are synced" controller="resource quota"'),
-)
-SCHEDULER = Component(
-    "kube-scheduler", _scheduler, _http_check("kube-scheduler", "/readyz"), ("kube-scheduler",)
-)
+CONTROLLER_MANAGER = Component("kube-controller-manager", _controller_manager, _controller_manager_ready)
+SCHEDULER = Component("kube-scheduler", _scheduler, _scheduler_ready, ("kube-scheduler",))
 CONTROLLER = Component("controller", _controller, _log_check("controller", r'(^|\s)ready$|"message":"ready"'))
 NODES = Component("nodes", _nodes, _log_check("nodes", r"INFO ready$"), ("nodes",))
 PROXY = Component("proxy", _proxy, _http_check("proxy", "/readyz"), ("proxy",))

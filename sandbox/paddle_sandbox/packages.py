@@ -7,6 +7,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from paddle_sandbox import kubernetes_versions
 from paddle_sandbox.errors import SandboxError
 from paddle_sandbox.processes import Report, locked, python_command, tied_to_parent
 
@@ -25,10 +26,14 @@ class PackageSet:
         return cache_dir() / f"{self.name}-{digest}"
 
 
-CONTROL_PLANE = PackageSet(
-    "control-plane",
-    ("kubernetes-server ==1.34.3", "kubernetes-client ==1.34.3", "etcd ==3.4.16", "bubblewrap ==0.11.1"),
-)
+def control_plane(kubernetes: str) -> PackageSet:
+    """Returns the programs of a sandbox that runs this minor version of Kubernetes."""
+    version = kubernetes_versions.VERSIONS[kubernetes]
+    own = (f"kubernetes-server =={version.server}", f"kubernetes-client =={version.kubectl}")
+    return PackageSet("control-plane", (*own, "etcd ==3.4.16", "bubblewrap ==0.11.1"))
+
+
+CONTROL_PLANE = control_plane(kubernetes_versions.DEFAULT)
 
 # This file is written last, so a folder without it was left by an interrupted download.
 COMPLETE = ".complete"

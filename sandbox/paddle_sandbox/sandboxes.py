@@ -93,7 +93,7 @@ class Sandbox:
 
     `arguments` maps a component's name to extra command-line arguments. With `tied`, the components die with
     the thread that started them. Without it, they outlive this process. If `nodes` is None, the settings of
-    the last `up` are used.
+    the last `up` are used. `kubernetes` is the minor version of a new sandbox, which then keeps it.
     """
 
     def __init__(
@@ -101,6 +101,7 @@ class Sandbox:
         root: Path,
         *,
         nodes: NodeSettings | None = None,
+        kubernetes: str | None = None,
         arguments: Mapping[str, Sequence[str]] | None = None,
         tied: bool = True,
         report: Report = lambda line: None,
@@ -108,6 +109,7 @@ class Sandbox:
         self.folder = Folder(root.resolve())
         self._arguments = {COMPONENTS[name].name: extra for name, extra in (arguments or {}).items()}
         self._nodes = nodes
+        self._kubernetes = kubernetes
         self._report = report
         self._supervisor = Supervisor(self.folder, tied=tied)
 
@@ -121,7 +123,8 @@ class Sandbox:
     @property
     def cluster(self) -> Cluster:
         """The cluster's current state. It is read each time, because a start may change the ports."""
-        return Cluster(self.folder, State.load(self.folder.state), packages.CONTROL_PLANE.prefix / "bin")
+        state = State.load(self.folder.state)
+        return Cluster(self.folder, state, packages.control_plane(state.kubernetes).prefix / "bin")
 
     @property
     def no_nodes_reason(self) -> str | None:
@@ -133,8 +136,9 @@ class Sandbox:
         """Starts every component that is not ready. If that fails, it stops all components."""
         self.folder.claim()
         with self._lock():
+            self._choose_kubernetes()
             cluster = self.cluster
-            packages.fetch(packages.CONTROL_PLANE, self._report)
+            packages.fetch(packages.control_plane(cluster.state.kubernetes), self._report)
             component_credentials.issue_certificates(self.folder)
             self._choose_nodes(cluster)
             needed = [COMPONENTS[status.name] for status in self.status() if status.condition != "ready"]
@@ -179,6 +183,18 @@ class Sandbox:
 
     def _lock(self) -> AbstractContextManager[None]:
         return locked(self.folder.lock, f"another paddle-sandbox command in {self.folder.root}", self._report)
+
+    def _choose_kubernetes(self) -> None:
+        """Records the version. Kubernetes cannot go back or skip versions, so stored data fixes it."""
+        state = self.cluster.state
+        if self._kubernetes is None or self._kubernetes == state.kubernetes:
+            return
+        if (self.folder.root / "etcd").exists():
+            raise SandboxError(
+                f"the sandbox in {self.folder.root} holds the data of Kubernetes {state.kubernetes}. "
+                f"To run {self._kubernetes}, choose another folder with --dir."
+            )
+        replace(state, kubernetes=self._kubernetes).save(self.folder.state)
 
     def _choose_nodes(self, cluster: Cluster) -> None:
         """Records the nodes' settings, and stops the nodes if they are running with other settings."""

@@ -1,4 +1,4 @@
-"""`python -m tests.real.debian_packages` installs the Debian packages that the lane runs, if any is missing."""
+"""`python -m tests.real.debian_packages` installs those of the lane's Debian packages that are missing."""
 
 import os
 import shutil

@@ -49,10 +49,10 @@ def test_the_folder_and_its_secrets_are_private(sandbox):
     assert {path.name for path in secrets if path.stat().st_mode & 0o777 != 0o600} == set()
 
 
-def test_both_servers_pass_strict_certificate_checks(alice, cluster):
+def test_both_servers_pass_strict_certificate_checks(alice, cluster, kubernetes_version):
     for person in (alice, cluster):
         assert person.tls().verify_flags & ssl.VERIFY_X509_STRICT
-        assert person.request("GET", "/version").json["gitVersion"].startswith("v1.34.3")
+        assert person.request("GET", "/version").json["gitVersion"].startswith(f"v{kubernetes_version}.")
 
 
 def test_the_proxy_and_the_controller_run_as_their_service_accounts(sandbox, api_audit_log, new_user):

@@ -31,9 +31,9 @@ def offline(monkeypatch):
         yield
 
 
-def test_a_cached_set_needs_no_network(kubectl_binary, offline):
+def test_a_cached_set_needs_no_network(kubectl_binary, kubernetes_version, offline):
     lines = []
-    assert packages.fetch(packages.CONTROL_PLANE, lines.append) == kubectl_binary.parent
+    assert packages.fetch(packages.control_plane(kubernetes_version), lines.append) == kubectl_binary.parent
     assert lines == []
 
 
