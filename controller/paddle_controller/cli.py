@@ -1,6 +1,5 @@
 """The `paddle-controller` command."""
 
-import ipaddress
 import secrets
 import socket
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import click
 
 from paddle_controller import manager
-from paddle_controller.base import volume_options
+from paddle_controller.base import address_ranges, dns_settings, volume_options
 from paddle_controller.base.settings import Network, Settings
 from paddle_controller.base.volumes import Volume
 from paddle_core import __version__, cli_errors
@@ -33,18 +32,19 @@ from paddle_core.kube.cluster_credentials import Credentials
 @click.option("--uid", type=click.IntRange(1, 2**31 - 1), default=10000, help="The user that jobs run as.")
 @click.option(
     "--egress",
-    type=ipaddress.ip_network,
+    type=address_ranges.read,
     metavar="CIDR",
     multiple=True,
     help="A range that jobs may connect to. 0.0.0.0/0 means the internet, with no private range. Repeatable.",
 )
 @click.option(
     "--egress-except",
-    type=ipaddress.ip_network,
+    type=address_ranges.read,
     metavar="CIDR",
     multiple=True,
     help="A range to keep closed inside those, such as the storage servers'. Repeatable.",
 )
+@dns_settings.options
 @click.option(
     "--bind-seconds",
     type=click.IntRange(min=2),
@@ -78,6 +78,7 @@ def main(
     uid: int,
     egress: tuple[Network, ...],
     egress_except: tuple[Network, ...],
+    dns: dns_settings.DnsSettings,
     bind_seconds: int,
     patience_seconds: int,
     cooldown_seconds: int,
@@ -88,9 +89,19 @@ def main(
 ) -> None:
     """The PaddleCloud controller, which turns accounts into namespaces and jobs into pods."""
     volume = volume_options.combine(volume, mount_option)
+    address_ranges.check_egress(egress, egress_except, volume.server_addresses)
     closed = (*egress_except, *volume.server_addresses)
     settings = Settings(
-        datacenter, storage_dir, volume, uid, egress, closed, bind_seconds, patience_seconds, cooldown_seconds
+        datacenter,
+        storage_dir,
+        volume,
+        uid,
+        egress,
+        closed,
+        bind_seconds,
+        patience_seconds,
+        cooldown_seconds,
+        dns=dns,
     )
     identity = identity or f"{socket.gethostname()}-{secrets.token_hex(4)}"
     monitor = monitoring.Address(metrics_host, metrics_port)

@@ -1,12 +1,13 @@
 """What the admin chose on the controller's command line. No I/O."""
 
-import ipaddress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from paddle_controller.base import address_ranges
+from paddle_controller.base.dns_settings import DnsSettings
 from paddle_controller.base.volumes import Volume
 
-Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+Network = address_ranges.Network
 
 # The query that the controller sends with each server-side apply.
 APPLY_QUERY = {"fieldManager": "paddle-controller", "force": "true"}
@@ -26,3 +27,4 @@ class Settings:
     bind_seconds: int
     patience_seconds: int
     cooldown_seconds: int = 300
+    dns: DnsSettings = field(default_factory=DnsSettings)

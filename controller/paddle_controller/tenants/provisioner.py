@@ -8,12 +8,12 @@ import functools
 import logging
 from collections.abc import Callable
 
-from paddle_controller.base import disk_calls
+from paddle_controller.base import address_ranges, disk_calls
 from paddle_controller.base.settings import Settings
 from paddle_controller.base.work_queue import WorkQueue
 from paddle_controller.informers.limits_informer import LimitsInformer
 from paddle_controller.informers.node_informer import NodeInformer
-from paddle_controller.tenants import home_folders, tenant_manifests, tenant_resources
+from paddle_controller.tenants import home_folders, network_policy, tenant_manifests, tenant_resources
 from paddle_controller.tenants.tenant_resources import TenantResources
 from paddle_core import accounts, names
 from paddle_core.accounts import READY, REFUSED, Account
@@ -35,7 +35,7 @@ class Provisioner:
         self._limits = limits
         self._nodes = nodes
         self._settings = settings
-        self._egress: list[Object] | None = None
+        self._network_policy: Object | None = None
         # The ids of the accounts whose homes this process has made or found.
         self._ids_with_home: set[str] = set()
         self._secrets = Informer(api, accounts.PATH, self._on_account_change, labelSelector=accounts.LABEL)
@@ -73,17 +73,21 @@ class Provisioner:
         self._queue.add(key_of(item)[0] or item["spec"].get("claimRef", {}).get("namespace", ""))
 
     def _on_address_change(self) -> None:
-        if self._settings.egress and self._egress is not None:
-            self._egress = None
+        if self._settings.egress and self._network_policy is not None:
+            self._network_policy = None
             self._enqueue_all()
 
-    def _egress_blocks(self) -> list[Object]:
-        if self._egress is None:
+    def _build_network_policy(self) -> Object:
+        if self._network_policy is None:
             nodes = (address for addresses in self._nodes.addresses.values() for address in addresses)
-            self._egress = tenant_manifests.build_ip_blocks(
-                self._settings.egress, [*self._settings.egress_except, *nodes]
-            )
-        return self._egress
+            closed = [*self._settings.egress_except, *nodes]
+            for network in self._settings.egress:
+                # Nodes come and go, so this cannot be refused at the start as the other causes are.
+                if address_ranges.find_exceptions(network, closed) == [network]:
+                    logger.warning("--egress %s opens nothing: the nodes' addresses stay closed", network)
+            ip_blocks = network_policy.build_ip_blocks(self._settings.egress, closed)
+            self._network_policy = network_policy.build_spec(self._settings.dns, ip_blocks)
+        return self._network_policy
 
     async def _reconcile(self, name: str) -> None:
         secret = self._secrets.objects.get((names.SYSTEM_NAMESPACE, accounts.PREFIX + name))
@@ -140,7 +144,9 @@ class Provisioner:
         quota = self._limits.current.of(name).quota
         objects = [
             await self._resources.ensure(manifest)
-            for manifest in tenant_manifests.build_namespace_contents(account, quota, self._egress_blocks())
+            for manifest in tenant_manifests.build_namespace_contents(
+                account, quota, self._build_network_policy()
+            )
         ]
         if not await self._ensure_storage(account, namespace["metadata"]["uid"]):
             return "waiting for Kubernetes to bind its volumes"
