@@ -1,5 +1,6 @@
 """The settings of containerd, the pod network, the kubelet and CoreDNS. No I/O."""
 
+import ipaddress
 from pathlib import Path
 
 from paddle_sandbox.folders import Folder
@@ -15,18 +16,16 @@ SOCKET = "/run/containerd/containerd.sock"
 CNI_PROGRAMS = Path("/usr/lib/cni")
 PAUSE = "localhost/pause:1"
 
-NETWORK = {
-    "cniVersion": "1.0.0",
-    "name": "pods",
-    "plugins": [
-        {
-            "type": "bridge",
-            "bridge": BRIDGE,
-            "isDefaultGateway": True,
-            "ipam": {"type": "host-local", "subnet": SUBNET, "gateway": ADDRESS},
-        }
-    ],
-}
+
+def network(gateway: str) -> dict[str, object]:
+    subnet = ipaddress.ip_network(f"{gateway}/24", strict=False)
+    bridge = {
+        "type": "bridge",
+        "bridge": BRIDGE,
+        "isDefaultGateway": True,
+        "ipam": {"type": "host-local", "subnet": str(subnet), "gateway": gateway},
+    }
+    return {"cniVersion": "1.0.0", "name": "pods", "plugins": [bridge]}
 
 
 def containerd(network_folder: Path) -> str:
