@@ -35,8 +35,9 @@ test-heavy: bytecode
 
 test-all: test test-heavy
 
-# What is too slow for CI. It needs root, and its tests install the programs that they run.
+# What is too slow for CI. It needs root, and installs the programs that it runs.
 test-real: bytecode
+	$(BIN)/python -m tests.real.debian_packages
 	$(BIN)/pytest -m real tests/real
 
 bench: bytecode
