@@ -67,7 +67,7 @@ class Connection:
                 raise ValueError
             self._host, self._port, self._prefix = url.hostname, url.port or 443, url.path
         except ValueError:
-            raise Error("the server's address must be of the form https://HOST[:PORT]") from None
+            raise Error("the server's address must be of the form https://HOST[:PORT][/PATH]") from None
         self._load_credentials()
         self._renewing = threading.Lock()
         self._rejection: NotSignedIn | None = None

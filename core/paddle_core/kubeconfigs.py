@@ -12,7 +12,8 @@ EXTENSION = "paddlepaddle.org/proxy"
 
 def build(server: str, ca: str | None, user: str, token: str) -> dict[str, Any]:
     """Build a kubeconfig with one context, in the user's namespace. `ca` is PEM, or None for a public CA."""
-    cluster_name = "paddle-" + urlsplit(server).netloc.replace(":", "-")
+    url = urlsplit(server)
+    cluster_name = "paddle-" + url.netloc.replace(":", "-") + url.path.rstrip("/").replace("/", "-")
     name = f"{user}@{cluster_name}"
     cluster = {"server": server}
     if ca:

@@ -33,7 +33,7 @@ def main() -> None:
 @server_process.kubeconfig_option
 @server_process.datacenter_option
 @server_process.storage_option
-@click.option("--host", default="127.0.0.1", help="The address to listen on.")
+@click.option("--host", default="127.0.0.1", help="The address to listen on; :: is all, IPv4 and IPv6.")
 @click.option("--port", type=click.IntRange(1, 65535), default=8443, help="The port to listen on.")
 @click.option("--tls-cert", type=_FILE, required=True, help="The certificate and its chain, as PEM.")
 @click.option("--tls-key", type=_FILE, required=True, help="Its key, as PEM.")

@@ -75,7 +75,7 @@ def normalize_address(text: str, what: str = "the server's address") -> str:
         host = f"[{url.hostname}]" if ":" in url.hostname else url.hostname
         usual = url.port in (None, 443) or (url.scheme, url.port) == ("http", 80)
     except ValueError:
-        raise Error(f"{what} must be of the form https://HOST[:PORT]") from None
+        raise Error(f"{what} must be of the form https://HOST[:PORT][/PATH]") from None
     return f"https://{host}{'' if usual else f':{url.port}'}{url.path.rstrip('/')}"
 
 

@@ -10,6 +10,8 @@ import prometheus_client
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from paddle_core.kube import listen_sockets
+
 # aiohttp would log the bytes of a bad request, and one sent here by mistake may hold a token.
 _silent_logger = logging.Logger(__name__, logging.CRITICAL + 1)
 _IDLE_SECONDS = 75
@@ -57,11 +59,11 @@ async def serving(
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, address.host, address.port).start()
+            for listening in listen_sockets.bind(address.host, address.port):
+                await web.SockSite(runner, listening).start()
         except OSError as error:
-            raise click.ClickException(
-                f"cannot serve metrics on {address.host}:{address.port}: {error.strerror}"
-            ) from None
+            place = listen_sockets.describe(address.host, address.port)
+            raise click.ClickException(f"cannot serve metrics on {place}: {error.strerror}") from None
         yield
     finally:
         await runner.cleanup()

@@ -72,7 +72,9 @@ metrics_port_option = click.option(
     help="Serve /metrics, /livez and /readyz on this port, over plain HTTP. Default: off.",
 )
 
-metrics_host_option = click.option("--metrics-host", default="127.0.0.1", help="The address for that port.")
+metrics_host_option = click.option(
+    "--metrics-host", default="127.0.0.1", help="The address for that port; :: is all, IPv4 and IPv6."
+)
 
 log_format_option = click.option(
     "--log-format",

@@ -19,6 +19,11 @@ def _address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     return getattr(address, "ipv4_mapped", None) or address
 
 
+def plain(peer: str) -> str:
+    """A socket that serves both families reports 192.0.2.1 as ::ffff:192.0.2.1. Return the usual spelling."""
+    return peer.removeprefix("::ffff:") if "." in peer else peer
+
+
 def is_trusted(peer: str, trusted: Sequence[Network]) -> bool:
     address = _address(peer)
     return address is not None and any(address in network for network in trusted)

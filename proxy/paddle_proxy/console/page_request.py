@@ -70,7 +70,7 @@ class PageRequest:
     @property
     def server(self) -> str:
         """The site's URL, for text that only this visitor sees. Mail never takes the host from a request."""
-        return self.console.public_url or f"https://{self.request.http.host}"
+        return self.console.public_url or f"https://{self.request.http.host}{self.console.path_prefix}"
 
     @property
     def chosen(self) -> str:

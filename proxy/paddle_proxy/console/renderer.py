@@ -12,7 +12,7 @@ import jinja2
 from aiohttp import web
 
 from paddle_core import durations, file_paths, formatting
-from paddle_proxy.base import cookies
+from paddle_proxy.base import cookies, path_prefix
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.services import users
 
@@ -34,7 +34,7 @@ HEADERS = {
 
 def url(*steps: object, **query: object) -> str:
     """Build a page's address. Empty parameters are left out."""
-    path = "/".join([TOP, *(quote(str(step), safe="") for step in steps or [""])])
+    path = "/".join([path_prefix.current.get() + TOP, *(quote(str(step), safe="") for step in steps or [""])])
     kept = urlencode({key: value for key, value in query.items() if value}, errors="replace", safe="/")
     return f"{path}?{kept}" if kept else path
 
@@ -51,18 +51,20 @@ def redirect(location: str) -> web.Response:
 
 def wants_error_page(http: web.BaseRequest) -> bool:
     """A script that calls from a page gets a Status instead, as other clients do."""
-    return http.raw_path.startswith(TOP) and "json" not in http.headers.get("Accept", "")
+    is_page = path_prefix.remove(http.raw_path).startswith(TOP)
+    return is_page and "json" not in http.headers.get("Accept", "")
 
 
 def error_page(http: web.BaseRequest, refusal: Refusal) -> web.Response:
     """Show a browser why the pipeline refused its request, or send it to sign in."""
     if refusal.code != 401:
         return render("failure", refusal.code, error=refusal, page=None)
+    address = path_prefix.current.get() + path_prefix.remove(http.raw_path)
     # The browser keeps what was typed into these two forms, and puts it back.
-    has_draft = http.path in (url("submit"), url("admin", "policy"))
-    can_return = (http.method == "GET" or has_draft) and http.raw_path != url()
+    has_draft = address.partition("?")[0] in (url("submit"), url("admin", "policy"))
+    can_return = (http.method == "GET" or has_draft) and address != url()
     has_ended = bool(cookies.get(http, cookies.SESSION))
-    return redirect(url("sign-in", next=http.raw_path if can_return else "", ended=has_ended))
+    return redirect(url("sign-in", next=address if can_return else "", ended=has_ended))
 
 
 @functools.cache

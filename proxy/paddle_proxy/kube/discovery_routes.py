@@ -25,7 +25,7 @@ async def _version(request: Request) -> web.StreamResponse:
 @table.add("GET", "/api", discovery.list_groups)
 @table.add("GET", "/apis", discovery.list_groups)
 async def _root(request: Request) -> web.StreamResponse:
-    is_core = request.http.path.rstrip("/") == "/api"
+    is_core = request.http.path.rstrip("/").endswith("/api")
     groups = [
         group
         for group in await discovery.list_groups(request.context)

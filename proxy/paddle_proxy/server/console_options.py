@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 import click
 
+from paddle_proxy.base import path_prefix
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.mail import smtp
 from paddle_proxy.oidc import code_flow
@@ -17,7 +18,9 @@ from paddle_proxy.oidc.provider_options import Provider
 from paddle_proxy.services.proxy_settings import ConsoleSettings
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_PUBLIC_URL = re.compile(r"https://([A-Za-z0-9][-A-Za-z0-9.]*|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?")
+_PUBLIC_URL = re.compile(
+    r"(?P<origin>https://([A-Za-z0-9][-A-Za-z0-9.]*|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?)(?P<path>/.*)?"
+)
 
 
 def options(command: Callable[..., None]) -> Callable[..., None]:
@@ -25,6 +28,12 @@ def options(command: Callable[..., None]) -> Callable[..., None]:
 
     @click.option(
         "--public-url", metavar="URL", help="Where users reach the proxy, for links in mail and OIDC."
+    )
+    @click.option(
+        "--path-prefix",
+        type=path_prefix.read,
+        metavar="PATH",
+        help="The path under which users reach the proxy, such as /paddle. Default: that of --public-url.",
     )
     @click.option(
         "--public-ca-file", type=_FILE, help="The CA to put in kubeconfigs, unless it is a public one."
@@ -53,9 +62,9 @@ def options(command: Callable[..., None]) -> Callable[..., None]:
     )
     @functools.wraps(command)
     def wrapper(**given: Any) -> None:
-        url = (given.pop("public_url") or "").rstrip("/")
-        if url and not _PUBLIC_URL.fullmatch(url):
-            raise click.UsageError("--public-url must be https://HOST or https://HOST:PORT, with no path")
+        url, prefix = _read_address(
+            (given.pop("public_url") or "").rstrip("/"), given.pop("path_prefix") or ""
+        )
         smtp = (given.pop(name) for name in ("smtp_url", "smtp_password_file", "smtp_ca_file", "mail_from"))
         oidc = (given.pop(f"oidc_{name}") for name in ("client_id", "client_secret_file", "scope"))
         console = ConsoleSettings(
@@ -65,6 +74,7 @@ def options(command: Callable[..., None]) -> Callable[..., None]:
             _make_mailer(url, *smtp),
             given.pop("sign_up"),
             tuple(map(_parse_domain, given.pop("sign_up_domain"))),
+            prefix,
         )
         if console.sign_up != "off" and not console.mailer:
             raise click.UsageError("--sign-up needs --smtp-url, to confirm each address")
@@ -81,6 +91,21 @@ def read_ca(file: Path | None, flag: str) -> str:
     if file and ("BEGIN CERTIFICATE" not in text or "PRIVATE KEY" in text):
         raise click.BadParameter("must hold PEM certificates and no key", param_hint=flag)
     return text
+
+
+def _read_address(url: str, prefix: str) -> tuple[str, str]:
+    """Return the public URL and the path prefix. Either flag may give the path."""
+    if not url:
+        return "", prefix
+    if not (parts := _PUBLIC_URL.fullmatch(url)):
+        raise click.UsageError("--public-url must be https://HOST[:PORT][/PATH]")
+    try:
+        path = path_prefix.read(parts["path"] or "")
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--public-url") from None
+    if path and prefix and path != prefix:
+        raise click.UsageError(f"--public-url has the path {path}, but --path-prefix is {prefix}")
+    return parts["origin"] + (path or prefix), path or prefix
 
 
 def _parse_domain(text: str) -> str:

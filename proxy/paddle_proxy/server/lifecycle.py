@@ -10,13 +10,13 @@ from pathlib import Path
 
 import click
 
-from paddle_core.kube import monitoring
+from paddle_core.kube import listen_sockets, monitoring
 from paddle_core.kube.api import Api, ApiError, UnreachableError
 from paddle_core.kube.cluster_credentials import Credentials
 from paddle_proxy.base import metrics
 from paddle_proxy.middleware.audit_log import AuditLog
 from paddle_proxy.server.client_connection import Timeouts
-from paddle_proxy.server.listener import Listener, bind
+from paddle_proxy.server.listener import Listener
 from paddle_proxy.server.request_pipeline import RequestPipeline
 from paddle_proxy.server.tls_certificates import Certificates
 from paddle_proxy.services.proxy_settings import Settings
@@ -105,16 +105,18 @@ async def serve(
     ):
         pipeline = RequestPipeline(state, audit_log, settings)
         listener = Listener(pipeline, lambda: certificates.current, settings, Timeouts())
+        place = listen_sockets.describe(host, port)
         try:
-            ports = [asyncio.create_task(listener.accept(socket)) for socket in bind(host, port)]
+            sockets = listen_sockets.bind(host, port)
         except OSError as error:
-            raise click.ClickException(f"cannot listen on {host}:{port}: {error.strerror}") from None
+            raise click.ClickException(f"cannot listen on {place}: {error.strerror}") from None
+        ports = [asyncio.create_task(listener.accept(socket)) for socket in sockets]
         tasks.extend(ports)
         tasks.append(asyncio.create_task(partial_uploads.run(state.disks, settings.storage_dir)))
         tasks.append(asyncio.create_task(certificates.run()))
         tasks.append(asyncio.create_task(state.guests.run()))
         tasks.append(asyncio.create_task(_freeze_long_lived_objects(state)))
-        logger.info("listening on https://%s:%d", host, port)
+        logger.info("listening on https://%s", place)
         try:
             await _warn_of_excess_rights(api)
             for ended in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:

@@ -25,19 +25,8 @@ from paddle_proxy.services.proxy_settings import Settings
 logger = logging.getLogger(__name__)
 
 _MAX_CONNECTIONS = 8192
-_BACKLOG = 1024
 # A handshake takes about a millisecond of the one thread that serves everybody.
 _HANDSHAKES_PER_SECOND = 200
-
-
-def bind(host: str, port: int) -> list[socket.socket]:
-    """Listen on each address of `host`. The empty host and `::` both mean IPv4 and IPv6."""
-    addresses = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
-    return [
-        socket.create_server(address, family=family, backlog=_BACKLOG, dualstack_ipv6=host == "::")
-        for family, address in {(entry[0], entry[4]) for entry in addresses}
-        if family != socket.AF_INET6 or len(addresses) == 1 or socket.has_dualstack_ipv6()
-    ]
 
 
 def _count_allowed_connections() -> int:

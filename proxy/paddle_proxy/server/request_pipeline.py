@@ -4,7 +4,7 @@ import asyncio
 
 from aiohttp import web
 
-from paddle_proxy.base import client_addresses, refusals, request_parser
+from paddle_proxy.base import client_addresses, path_prefix, refusals, request_parser
 from paddle_proxy.base.audit import CLIENT_LEFT, AuditEntry
 from paddle_proxy.base.calls import Needs
 from paddle_proxy.base.identities import Caller
@@ -33,9 +33,11 @@ class RequestPipeline:
         if trusted := self._settings.trusted_proxies:
             hops = http.headers.getall("X-Forwarded-For", ())
             http = http.clone(remote=client_addresses.client(http.remote or "", hops, trusted))
-        audit = AuditEntry(self._audit_log, http.remote or "", http.method, http.raw_path.partition("?")[0])
+        path_prefix.current.set(self._settings.console.path_prefix)
+        target = path_prefix.remove(http.raw_path)
+        audit = AuditEntry(self._audit_log, _source(http), http.method, target.partition("?")[0])
         try:
-            response = await self._run_stages(http, audit)
+            response = await self._run_stages(http, target, audit)
         except asyncio.CancelledError:
             audit.write(CLIENT_LEFT)
             raise
@@ -54,12 +56,12 @@ class RequestPipeline:
 
     def malformed(self, http: web.BaseRequest) -> web.StreamResponse:
         """Answer bytes that were not HTTP. They may hold a token, so they are not logged or sent back."""
-        audit = AuditEntry(self._audit_log, http.remote or "", "", "")
+        audit = AuditEntry(self._audit_log, _source(http), "", "")
         return _status_response(audit, Refusal(400, "the request is not valid HTTP, or a line is over 8 KiB"))
 
-    async def _run_stages(self, http: web.BaseRequest, audit: AuditEntry) -> web.StreamResponse:
+    async def _run_stages(self, http: web.BaseRequest, target: str, audit: AuditEntry) -> web.StreamResponse:
         try:
-            match = router.match(http.method, http.raw_path)
+            match = router.match(http.method, target)
             call = audit.call = match.call
             if self._audit_log.failing:
                 raise Refusal(
@@ -99,6 +101,10 @@ class RequestPipeline:
             operation = match.route.operation
             return Context(self._state, self._settings, caller, audit, "paddle-console", True, operation)
         return Context(self._state, self._settings, caller, audit, http.headers.get("User-Agent", ""))
+
+
+def _source(http: web.BaseRequest) -> str:
+    return client_addresses.plain(http.remote or "")
 
 
 def _status_response(audit: AuditEntry, refusal: Refusal) -> web.StreamResponse:

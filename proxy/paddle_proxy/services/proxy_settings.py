@@ -19,6 +19,8 @@ class ConsoleSettings:
     mailer: Mailer | None = None
     sign_up: str = "off"
     domains: tuple[str, ...] = ()
+    # The path under which users reach the proxy, or empty. `public_url`, if it is set, ends with it.
+    path_prefix: str = ""
 
     async def send_mail(self, to: str, subject: str, text: str) -> str:
         """Return why the message was not sent, or nothing if the mail server took it."""

@@ -24,7 +24,9 @@ MAIL = ["--public-url=https://a.example.com", "--mail-from=a@example.com"]
     ("flags", "why"),
     [
         (["--public-url=http://a.example.com"], "must be https://HOST"),
-        (["--public-url=https://a.example.com/paddle"], "with no path"),
+        (["--public-url=https://a.example.com/paddle?a"], "the path must be like /paddle"),
+        (["--public-url=https://a.example.com/a", "--path-prefix=/b"], "but --path-prefix is /b"),
+        (["--path-prefix=/console/a"], "which the proxy serves itself"),
         (["--sign-up=approval"], "needs --smtp-url"),
         ([*MAIL, "--smtp-url=smtp://mail", "--sign-up=open"], "anyone could use the cluster"),
         ([*MAIL, "--smtp-url=smtp://mail", "--sign-up-domain=*.example.com"], "one whole domain"),

@@ -12,10 +12,11 @@ import pytest
 import uvloop
 from aiohttp import web
 
+from paddle_core.kube.listen_sockets import bind
 from paddle_proxy.base import client_addresses
 from paddle_proxy.server import lifecycle
 from paddle_proxy.server.client_connection import Timeouts
-from paddle_proxy.server.listener import Listener, bind
+from paddle_proxy.server.listener import Listener
 from paddle_proxy.server.tls_certificates import Certificates
 from paddle_proxy.services.proxy_settings import Settings
 from paddle_sandbox import pki

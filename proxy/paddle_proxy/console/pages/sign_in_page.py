@@ -8,7 +8,6 @@ from aiohttp import web
 
 from paddle_proxy.base import cookies
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.console import renderer
 from paddle_proxy.console.page_request import PageRequest
 from paddle_proxy.console.page_table import PageTable
 from paddle_proxy.console.renderer import url
@@ -18,7 +17,8 @@ from paddle_proxy.services.sign_in import Session
 
 # A sign-in at the provider must finish within this time.
 _OIDC_SECONDS = 600
-_OUR_PAGE = re.compile(rf"{renderer.TOP}/[-\w/]*(\?[!-~]*)?", re.ASCII)
+# What may follow the address of the console's first page.
+_REST_OF_PAGE = re.compile(r"[-\w/]*(\?[!-~]*)?", re.ASCII)
 _MAX_DESTINATION = 1000
 
 table = PageTable()
@@ -26,7 +26,11 @@ table = PageTable()
 
 def enter(page: PageRequest, session: Session, destination: str = "", note: str = "") -> web.Response:
     """Set the session's cookie, and go to the destination if it is a page of ours."""
-    is_ours = len(destination) <= _MAX_DESTINATION and _OUR_PAGE.fullmatch(destination)
+    is_ours = (
+        len(destination) <= _MAX_DESTINATION
+        and destination.startswith(url())
+        and _REST_OF_PAGE.fullmatch(destination.removeprefix(url()))
+    )
     response = page.redirect(destination if is_ours else url(), note)
     page.context.audit.token = session.token.id
     cookies.put(response, cookies.SESSION, session.cookie, session.token.expires - session.token.created)

@@ -31,8 +31,15 @@ function restore() {
   document.getElementById("restored").hidden = false;
 }
 
+// Under a path prefix, other sites share this storage.
+function forgetDrafts() {
+  for (const key of Object.keys(sessionStorage)) {
+    if (key === "sent" || key.startsWith("draft ")) sessionStorage.removeItem(key);
+  }
+}
+
 function keepDrafts() {
-  document.querySelector("form.who")?.addEventListener("submit", () => sessionStorage.clear());
+  document.querySelector("form.who")?.addEventListener("submit", forgetDrafts);
   settleLastSent();
   if (!form) return;
   if (document.body.dataset.address) save(pageKey);
