@@ -10,9 +10,15 @@ from paddle_controller import manager
 from paddle_controller.base import address_ranges, dns_settings, volume_options
 from paddle_controller.base.settings import Network, Settings
 from paddle_controller.base.volumes import Volume
-from paddle_core import __version__, cli_errors
+from paddle_core import __version__, cli_errors, names
 from paddle_core.kube import monitoring, server_process
 from paddle_core.kube.cluster_credentials import Credentials
+
+
+def _read_label_key(text: str) -> str:
+    if text and not names.is_label_key(text):
+        raise ValueError("must be a label's key, such as topology.kubernetes.io/zone")
+    return text
 
 
 @click.command(
@@ -64,6 +70,13 @@ from paddle_core.kube.cluster_credentials import Credentials
     help="How long a job runs before it is restarted to grow, or to even out the shares.",
 )
 @click.option(
+    "--topology-label",
+    type=_read_label_key,
+    default="",
+    metavar="KEY",
+    help="The node label that names a rack or a zone. A job's pods stay in one where they can.",
+)
+@click.option(
     "--identity", help="This process's name in the leader election. No two that run at once may share one."
 )
 @server_process.metrics_port_option
@@ -82,6 +95,7 @@ def main(
     bind_seconds: int,
     patience_seconds: int,
     cooldown_seconds: int,
+    topology_label: str,
     identity: str | None,
     metrics_port: int | None,
     metrics_host: str,
@@ -102,6 +116,7 @@ def main(
         patience_seconds,
         cooldown_seconds,
         dns=dns,
+        topology_label=topology_label,
     )
     identity = identity or f"{socket.gethostname()}-{secrets.token_hex(4)}"
     monitor = monitoring.Address(metrics_host, metrics_port)

@@ -28,3 +28,4 @@ class Settings:
     patience_seconds: int
     cooldown_seconds: int = 300
     dns: DnsSettings = field(default_factory=DnsSettings)
+    topology_label: str = ""
