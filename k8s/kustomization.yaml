@@ -11,3 +11,23 @@ resources:
   - rbac-tenants.yaml
   - rbac-proxy.yaml
   - rbac-controller.yaml
+
+configMapGenerator:
+  - {name: paddle-values, behavior: merge, envs: [site/settings.env]}
+replacements:
+  - source: {kind: ConfigMap, name: paddle-values, fieldPath: data.PADDLE_HOST}
+    targets:
+      - select: {kind: Deployment, name: paddle-proxy}
+        fieldPaths: ["spec.template.spec.containers.0.env.[name=PADDLE_HOST].value"]
+  - source: {kind: ConfigMap, name: paddle-values, fieldPath: data.PADDLE_METRICS_HOST}
+    targets:
+      - select: {kind: Deployment, name: paddle-proxy}
+        fieldPaths: ["spec.template.spec.containers.0.env.[name=PADDLE_METRICS_HOST].value"]
+      - select: {kind: Deployment, name: paddle-controller}
+        fieldPaths: ["spec.template.spec.containers.0.env.[name=PADDLE_METRICS_HOST].value"]
+  - source: {kind: ConfigMap, name: paddle-values, fieldPath: data.PADDLE_DNS_PORT}
+    targets:
+      - select: {kind: NetworkPolicy, name: paddle-proxy}
+        fieldPaths: [spec.egress.2.ports.2.port, spec.egress.2.ports.3.port]
+      - select: {kind: NetworkPolicy, name: paddle-controller}
+        fieldPaths: [spec.egress.1.ports.2.port, spec.egress.1.ports.3.port]

@@ -47,7 +47,8 @@ spec:
             - configMapRef: {name: paddle-settings}
           env:
             - {name: PADDLE_STORAGE_DIR, value: /storage}
-            - {name: PADDLE_METRICS_HOST, value: 0.0.0.0}
+            # A server listens on IPv4 and IPv6, unless settings.env gives it another host.
+            - {name: PADDLE_METRICS_HOST, value: "::"}
             - {name: PADDLE_METRICS_PORT, value: "9090"}
           ports:
             - {name: metrics, containerPort: 9090}

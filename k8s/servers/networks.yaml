@@ -19,7 +19,12 @@ spec:
     - ports: [{port: 6443}, {port: 443}]
     # These ports are for a mail server.
     - ports: [{port: 465}, {port: 587}]
-    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    # DNS may be at any address, such as NodeLocal DNSCache's. PADDLE_DNS_PORT replaces the last two ports.
+    - ports:
+        - {port: 53, protocol: UDP}
+        - {port: 53, protocol: TCP}
+        - {port: 53, protocol: UDP}
+        - {port: 53, protocol: TCP}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -38,4 +43,9 @@ spec:
   egress:
     # API_SERVER_PORT replaces the first port. 443 is for the API server's Service.
     - ports: [{port: 6443}, {port: 443}]
-    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    # DNS may be at any address, such as NodeLocal DNSCache's. PADDLE_DNS_PORT replaces the last two ports.
+    - ports:
+        - {port: 53, protocol: UDP}
+        - {port: 53, protocol: TCP}
+        - {port: 53, protocol: UDP}
+        - {port: 53, protocol: TCP}

@@ -48,9 +48,10 @@ spec:
             - configMapRef: {name: paddle-settings}
           env:
             - {name: PADDLE_STORAGE_DIR, value: /storage}
-            - {name: PADDLE_METRICS_HOST, value: 0.0.0.0}
+            # A server listens on IPv4 and IPv6, unless settings.env gives it another host.
+            - {name: PADDLE_METRICS_HOST, value: "::"}
             - {name: PADDLE_METRICS_PORT, value: "9090"}
-            - {name: PADDLE_HOST, value: 0.0.0.0}
+            - {name: PADDLE_HOST, value: "::"}
             - {name: PADDLE_PORT, value: "8443"}
             - {name: PADDLE_TLS_CERT, value: /etc/paddle/tls/tls.crt}
             - {name: PADDLE_TLS_KEY, value: /etc/paddle/tls/tls.key}
@@ -113,6 +114,7 @@ metadata:
   name: paddle-proxy
   namespace: paddle-system
 spec:
+  ipFamilyPolicy: PreferDualStack
   selector: {app.kubernetes.io/name: paddle-proxy}
   ports:
     - {name: https, port: 443, targetPort: https, appProtocol: https}

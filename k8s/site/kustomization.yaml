@@ -16,8 +16,12 @@ components:
   # - ../components/cephfs
 
   # Choose how users reach the proxy from outside the cluster.
+  # - ../components/gateway
   # - ../components/ingress
   # - ../components/nodeport
+
+  # Add this to ingress if the Ingress controller is Traefik.
+  # - ../components/traefik
 
   # Without cert-manager, you create the Secret paddle-proxy-tls yourself.
   # - ../components/cert-manager

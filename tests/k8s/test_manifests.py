@@ -14,13 +14,13 @@ from paddle_controller.base.volumes import Volume
 from paddle_core import __version__, manifests
 from paddle_proxy import cli as proxy
 from tests.kubelet import image_builder
-from tests.support import site_settings
+from tests.support import site_settings, stand_in_crds
 
 REPOSITORY = Path(__file__).parents[2]
 SITES = {
     "hostpath": ["hostpath"],
-    "nfs": ["nfs", "nodeport"],
-    "cephfs": ["cephfs", "ingress", "cert-manager"],
+    "nfs": ["nfs", "nodeport", "gateway"],
+    "cephfs": ["cephfs", "ingress", "traefik", "cert-manager"],
 }
 SETTINGS = {
     "API_SERVER_PORT": 16443,
@@ -34,22 +34,10 @@ SETTINGS = {
     "INGRESS_CLASS": "edge",
     "CLUSTER_ISSUER": "campus",
     "NODE_PORT": 31999,
+    "GATEWAY_NAME": "edge",
+    "GATEWAY_NAMESPACE": "network",
+    "GATEWAY_LISTENER": "secure",
 }
-# Stands in for cert-manager's, and takes any spec.
-CERTIFICATES = """
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: certificates.cert-manager.io}
-spec:
-  group: cert-manager.io
-  scope: Namespaced
-  names: {kind: Certificate, plural: certificates}
-  versions:
-    - name: v1
-      served: true
-      storage: true
-      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
-"""
 
 
 @pytest.fixture(scope="module")
@@ -62,11 +50,15 @@ def rendered(cluster, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def certificates(cluster):
-    cluster.kubectl("create", "-f-", input=CERTIFICATES)
-    cluster.kubectl("wait", "--for=condition=Established", "-f-", input=CERTIFICATES)
-    yield
-    cluster.kubectl("delete", "-f-", input=CERTIFICATES)
+def crds(cluster):
+    names = [
+        "cert-manager.io/v1/Certificate",
+        "gateway.networking.k8s.io/v1/BackendTLSPolicy",
+        "gateway.networking.k8s.io/v1/HTTPRoute",
+        "traefik.io/v1alpha1/ServersTransport",
+    ]
+    with stand_in_crds.installed(cluster, names):
+        yield
 
 
 def of(objects, kind):
@@ -94,7 +86,7 @@ def test_every_component_is_tried():
 
 
 @pytest.mark.parametrize("name", SITES)
-def test_the_api_server_accepts_a_site_with_no_warning(cluster, rendered, certificates, name):
+def test_the_api_server_accepts_a_site_with_no_warning(cluster, rendered, crds, name):
     objects = {"apiVersion": "v1", "kind": "List", "items": rendered[name]}
     options = ("--server-side", "--force-conflicts", "--dry-run=server", "--warnings-as-errors")
     assert cluster.kubectl("apply", *options, "-f-", input=objects).stdout.count("\n") == len(rendered[name])

@@ -1,4 +1,5 @@
-# These annotations are for ingress-nginx. Another Ingress controller needs the same four settings.
+# These annotations are for ingress-nginx, and the traefik component adds what Traefik needs.
+# Another Ingress controller needs the same four settings.
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:

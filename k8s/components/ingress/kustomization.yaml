@@ -11,3 +11,7 @@ replacements:
     targets:
       - select: {kind: Ingress, name: paddle-proxy}
         fieldPaths: [spec.ingressClassName]
+  - source: {kind: ConfigMap, name: paddle-values, fieldPath: data.PADDLE_PATH_PREFIX}
+    targets:
+      - select: {kind: Ingress, name: paddle-proxy}
+        fieldPaths: [spec.rules.0.http.paths.0.path]
