@@ -73,6 +73,7 @@ class Reason(_OpenEnum):
     POD_LOST = "PodLost"
     NOT_BOUND = "NotBound"
     START_DEADLINE_EXCEEDED = "StartDeadlineExceeded"
+    DNS_FAILED = "DnsFailed"
     DEADLINE_EXCEEDED = "DeadlineExceeded"
     RESIZING = "Resizing"
     SUSPENDED = "Suspended"

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from paddle_core import job_pods
 from paddle_core.formatting import format_count, format_size
 
 if TYPE_CHECKING:
@@ -29,15 +30,15 @@ def _describe_role(role: "Role", count: int, noun: str) -> str:
 
 
 def pod_state(pod: Object) -> tuple[str, str | None]:
-    """The pod's phase, and a detail such as its exit code or why it waits."""
+    """The pod's phase, and a detail such as why its node stopped it, its exit code or why it waits."""
     status = pod.get("status", {})
-    state = (status.get("containerStatuses") or [{}])[0].get("state", {})
+    state = job_pods.container_state(pod)
     phase, detail = status.get("phase", "Pending"), state.get("waiting", {}).get("reason")
     if ended := state.get("terminated"):
         detail = "out of memory" if ended.get("reason") == "OOMKilled" else f"exit code {ended['exitCode']}"
     elif "deletionTimestamp" in pod["metadata"]:
         phase = "Stopping"
-    return phase, detail or status.get("reason")
+    return phase, status.get("reason") or detail
 
 
 def pod_order(pod: Object) -> tuple[object, ...]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
-from paddle_core import job_logs, log_layout, names
+from paddle_core import job_logs, job_pods, log_layout, names
 from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Connection, Object
 from paddlecloud.errors import NotFound, Refused, Unreachable
@@ -55,7 +55,7 @@ class JobLogs:
         live = {
             pod["metadata"]["name"].removeprefix(f"{self.job_name}-")
             for pod in lookup.list_pods(self.connection, self.namespace, self.job_name)
-            if self.owns(pod, attempt) and _has_started(pod)
+            if self.owns(pod, attempt) and job_pods.has_started(pod)
         }
         workers = live | {name.removesuffix(log_layout.SUFFIX) for name in archived}
         return log_layout.in_order(filter(WORKER.fullmatch, workers))
@@ -84,7 +84,7 @@ class PodLogReader:
 
     def read(self) -> Iterator[bytes]:
         """Yield the lines that exist at present and were not yielded before."""
-        if (pod := self._find_pod()) and _has_started(pod):
+        if (pod := self._find_pod()) and job_pods.has_started(pod):
             try:
                 yield from self._read_live(pod, follow=False)
                 return
@@ -106,9 +106,9 @@ class PodLogReader:
                 if ended:
                     yield from self.read()
                     return
-                if (pod := self._find_pod()) and _has_started(pod):
+                if (pod := self._find_pod()) and job_pods.has_started(pod):
                     yield from self._read_live(pod, follow=True)
-                    if pod["status"]["phase"] in ("Succeeded", "Failed"):
+                    if job_pods.has_ended(pod):
                         return
                 error_backoff = Backoff()
             except Refused as refusal:
@@ -127,7 +127,7 @@ class PodLogReader:
         return pod if pod and self._logs.owns(pod, self._attempt) else None
 
     def _read_live(self, pod: Object, *, follow: bool) -> Iterator[bytes]:
-        query = {"timestamps": "true", "follow": str(follow).lower()}
+        query = {"container": job_pods.CONTAINER, "timestamps": "true", "follow": str(follow).lower()}
         if self._timestamp:
             query["sinceTime"] = self._timestamp.decode()
         elif self._tail is not None:
@@ -187,13 +187,9 @@ class PodLogReader:
         return [job_logs.GAP.strip(), *archived[1:]] if is_truncated else []
 
 
-def _has_started(pod: Object) -> bool:
-    return bool(pod.get("status", {}).get("phase", "Pending") != "Pending")
-
-
 def _late_start_marker(pod: Object, timestamp: bytes, first_line: bytes) -> bytes:
     """Return a line that warns of a dropped beginning, if the log starts long after its container."""
-    state = (pod["status"].get("containerStatuses") or [{}])[0].get("state", {})
+    state = job_pods.container_state(pod)
     started = (state.get("running") or state.get("terminated", {})).get("startedAt")
     if not started or first_line.startswith(job_logs.NO_BEGINNING):
         return b""

@@ -55,6 +55,7 @@ class JobInformer:
             api, "/api/v1/services", self._on_service_change, labelSelector=names.JOB_LABEL
         )
         self.informers = [self.job_watch, self.pod_watch, self.service_watch]
+        self._last_disrupted: dict[JobKey, PodState] = {}
         self._limits = limits
         self._settings = settings
         limits.listeners.append(self._on_limits_change)
@@ -74,6 +75,7 @@ class JobInformer:
             storage_hold=self.storage_holds.get(key),
             deleting=job.deleting,
             pods=tuple(self.pods.get(key, {}).values()),
+            last_disrupted=self._last_disrupted.get(key),
             bind_seconds=self._settings.bind_seconds,
             cooldown_seconds=self._settings.cooldown_seconds,
         )
@@ -90,6 +92,8 @@ class JobInformer:
     def _on_job_change(self, old: Object | None, new: Object | None) -> None:
         key = key_of(new or old or {})
         cached = self.cache.pop(key, None)
+        if not new:
+            self._last_disrupted.pop(key, None)
         try:
             if new:
                 job = TrainingJob.read(new)
@@ -106,7 +110,9 @@ class JobInformer:
         changed_jobs = []
         if old:
             changed_jobs.append(key := _job_key_of_pod(old))
-            self.pods[key].pop(old["metadata"]["name"], None)
+            pod = self.pods[key].pop(old["metadata"]["name"], None)
+            if not new and pod and pod.disruption and key in self.cache:
+                self._last_disrupted[key] = pod
             if not self.pods[key]:
                 del self.pods[key]
         if new:

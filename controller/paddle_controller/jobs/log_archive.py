@@ -19,7 +19,7 @@ from pathlib import Path
 from paddle_controller.base import disk_calls
 from paddle_controller.jobs.pod_state import PodState
 from paddle_controller.scheduler.model import JobKey
-from paddle_core import homes, job_logs, log_layout
+from paddle_core import homes, job_logs, job_pods, log_layout
 from paddle_core.kube.api import Api, ApiError, UnreachableError
 
 logger = logging.getLogger(__name__)
@@ -35,6 +35,7 @@ _ARCHIVE_SECONDS = 20
 _FOLLOW_SECONDS = 45
 # The longest that a step waits for the streams to open, or for the last copies to be written.
 _WAIT_SECONDS = 3
+_CONTAINER_QUERY = {"container": job_pods.CONTAINER}
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ async def read_tail(api: Api, folder: LogFolder, pod: PodState, opened: asyncio.
     With `opened`, follow the log until the pod has stopped, and set that event once the stream is open.
     """
     max_bytes = min(MAX_POD_BYTES, MAX_ATTEMPT_BYTES // max(1, folder.pod_count))
-    query = {"tailLines": str(_MAX_LINES), **({"follow": "true"} if opened else {})}
+    query = _CONTAINER_QUERY | {"tailLines": str(_MAX_LINES)} | ({"follow": "true"} if opened else {})
     path = f"/api/v1/namespaces/{folder.namespace}/pods/{pod.name}/log"
     text, is_truncated, warning = bytearray(), False, await _read_rotation_warning(api, path, pod)
     async with api.open("GET", path, query=query, stream=True) as response:
@@ -113,7 +114,8 @@ async def _read_rotation_warning(api: Api, path: str, pod: PodState) -> bytes:
     """Return a warning if the log's first line is so late that the node may have rotated the log."""
     if not pod.start_time or time.time() - pod.start_time <= job_logs.LATE_START_SECONDS:
         return b""
-    async with api.open("GET", path, query={"timestamps": "true", "limitBytes": "64"}) as response:
+    query = _CONTAINER_QUERY | {"timestamps": "true", "limitBytes": "64"}
+    async with api.open("GET", path, query=query) as response:
         first_timestamp = (await response.read()).partition(b" ")[0]
     try:
         return job_logs.late_start(

@@ -71,6 +71,8 @@ class ObservedJob:
     deleting: bool = False
     # Every pod that is labelled with the job's name. Some may be left from an earlier attempt or job.
     pods: tuple[PodState, ...] = ()
+    # The last of the job's disrupted pods to have gone. Its final status may have lasted only a moment.
+    last_disrupted: PodState | None = None
     # The scheduler's latest decision for this version of the job.
     decision: Decision | None = None
     # Why the API server refused the last request to create one of the job's pods, if it did.
@@ -84,6 +86,11 @@ class ObservedJob:
         """The current attempt. The job must have one."""
         assert self.status.current
         return self.status.current
+
+    @property
+    def requeue_seconds(self) -> int:
+        """How long the job waits before it tries again to place a pod that got no node, or was refused."""
+        return max(1, self.bind_seconds // 2)
 
     @property
     def membership(self) -> Membership:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from paddle_controller.base.settings import APPLY_QUERY, Settings
 from paddle_controller.base.work_queue import WorkQueue
-from paddle_controller.jobs import log_archive, pod_builder, state_machine
+from paddle_controller.jobs import log_archive, pod_builder, pod_state, state_machine, termination
 from paddle_controller.jobs.job_informer import JobInformer
 from paddle_controller.jobs.log_archive import LogFolder, LogFollowers
 from paddle_controller.jobs.observed import ObservedJob, Step
@@ -36,6 +36,7 @@ _MAX_EVENT_LENGTH = 1000
 _WARNING_REASONS = frozenset(
     {
         Reason.DEADLINE_EXCEEDED,
+        Reason.DNS_FAILED,
         Reason.INVALID,
         Reason.LOGS_NOT_KEPT,
         Reason.NEVER_FITS,
@@ -231,7 +232,7 @@ class JobReconciler:
             await self._delete_service(job)
         elif observed.spec and not step.status.current.ending:
             await self._create_pods(replace(observed, status=step.status), observed.spec, step)
-        await asyncio.gather(*(self._release_pod(job.namespace, pod, step.peers) for pod in step.release))
+        await asyncio.gather(*(self._release_pod(observed, pod, step.peers) for pod in step.release))
 
     async def _create_pods(self, observed: ObservedJob, spec: JobSpec, step: Step) -> None:
         key, membership = (spec.namespace, spec.name), observed.membership
@@ -287,9 +288,12 @@ class JobReconciler:
                 await self._delete_pod(spec.namespace, pod)
         return True
 
-    async def _release_pod(self, namespace: str, pod: PodState, peers: str) -> None:
-        patch = {"metadata": {"uid": pod.uid, "annotations": {PEERS_ANNOTATION: peers}}}
-        path = _path(namespace, "pods", pod.name)
+    async def _release_pod(self, observed: ObservedJob, pod: PodState, peers: str) -> None:
+        assert observed.spec
+        seconds = termination.lookup_seconds(observed, observed.spec, pod, peers)
+        annotations = {PEERS_ANNOTATION: pod_state.format_release(peers, seconds)}
+        patch = {"metadata": {"uid": pod.uid, "annotations": annotations}}
+        path = _path(observed.spec.namespace, "pods", pod.name)
         if written := await self._api.unless(404, "PATCH", path, patch, content_type=MERGE_PATCH):
             self._jobs.pod_watch.offer(written)
 

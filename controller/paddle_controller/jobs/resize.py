@@ -181,14 +181,19 @@ def handle_lost_trainers(observed: ObservedJob, spec: JobSpec) -> tuple[Attempt,
         pod, joiner = observed.member_pods.get(member), joiners.get(member.rank)
         should_have_pod = attempt.start_time and not joiner
         loss = pod.loss if pod else "was deleted" if should_have_pod else ""
+        # A node that has refused a pod may well refuse the next one too.
+        was_refused = bool(pod and loss and not pod.peers and not pod.deletion_time)
         if member not in extras:
             if loss and attempt.start_time:
-                attempt = _add_joiner(attempt, Joiner(member.rank, now, pod.uid if pod else ""))
+                pause = observed.requeue_seconds if was_refused else 0
+                attempt = _add_joiner(attempt, Joiner(member.rank, now + pause, pod.uid if pod else ""))
                 events.append(JobEvent(Reason.POD_LOST, f"Replacing {member}, which {loss}."))
         elif cause := loss or _describe_late_extra(observed, spec, pod, joiner):
             # The scheduler does not know what kept a late extra from starting, and that may well last, so
             # the job then waits for a whole cooldown before it grows.
-            hold_end = _hold_end(observed) if loss else now + observed.cooldown_seconds + 1
+            hold_end = (
+                _hold_end(observed) if loss and not was_refused else now + observed.cooldown_seconds + 1
+            )
             attempt = replace(
                 _remove_trainers(attempt, [member]), held_until=max(hold_end, attempt.held_until)
             )
@@ -201,6 +206,8 @@ def _describe_late_extra(
     observed: ObservedJob, spec: JobSpec, pod: PodState | None, joiner: Joiner | None
 ) -> str:
     """Say why the job gives up on an extra that has not begun; empty if it has begun or still may."""
+    if pod and pod.exit and pod.exit.dns_failure:
+        return f"got no usable answer from the cluster's DNS ({pod.exit.dns_failure})"
     if pod and (pod.peers or pod.exit):
         return ""
     if observed.attempt.succeeded:

@@ -6,7 +6,8 @@ sleep_briefly() { sleep 0.2 2>/dev/null || sleep 1; }
 has_command() { command -v "$1" >/dev/null 2>&1; }
 
 # The controller fills this file once the job's pods are up. It holds NAME=ADDRESS pairs, or "-" for no peers.
-read_peers() { _peers=; read -r _peers </run/paddle/peers; }
+# Its second line says for how many seconds the names may be looked up.
+read_peers() { _peers= _seconds=; { read -r _peers; read -r _seconds; } </run/paddle/peers; }
 
 if has_command getent; then look_up() { getent hosts "$1"; }
 elif has_command python3; then look_up() { python3 -c 'import socket, sys; print(socket.getaddrinfo(sys.argv[1], 0))' "$1"; }
@@ -15,15 +16,38 @@ else _no_resolver=1
 fi
 
 # Succeeds if each name resolves to its pod's current address. DNS may still hold that of the previous attempt.
+# Prints each pair before it is looked up.
 all_resolve() {
   for _peer in $_peers; do
     case "$_peer" in -) continue ;; esac
     case " $_found " in *" $_peer "*) continue ;; esac
+    echo "$_peer"
     case " $(look_up "${_peer%=*}" 2>/dev/null) " in
       *[!0-9a-f.:]"${_peer#*=}"[!0-9a-f.]*) _found="$_found $_peer" ;;
       *) return 1 ;;
     esac
   done
+}
+
+# Fails if the names have not all resolved in time. A lookup that a firewall blocks takes 40 s, so the lookups
+# run beside a timer, and whichever ends first stops the other.
+resolve_in_time() {
+  exec 2>/dev/null
+  sleep "${_seconds:-120}" >/dev/null &
+  _timer=$! _found=
+  { until all_resolve; do sleep_briefly; read_peers; done; kill -s KILL "$_timer"; } &
+  wait "$_timer" || return 0
+  kill -s KILL "$!"
+  return 1
+}
+
+# The controller reads the record that this prints.
+wait_for_names() {
+  _asked=$(resolve_in_time) && return
+  _peer=${_asked##*"$_newline"}
+  _peer=${_peer:-${_peers%% *}}
+  log "DNS failure: ${_peer%=*} did not resolve to ${_peer#*=} within ${_seconds:-120} s"
+  return 1
 }
 
 # Sets $_others to the other live processes in this process group, and fails if there are none.
@@ -108,19 +132,10 @@ warn_of_crlf() {
 
 trap 'exit 143' TERM
 until read_peers; [ -n "$_peers" ]; do sleep_briefly; done
-if [ -n "$_no_resolver" ]; then
-  [ "$_peers" = - ] || sleep 5
-else
-  _found= _tries=0
-  until all_resolve; do
-    _tries=$((_tries + 1))
-    if [ "$_tries" -gt 600 ]; then
-      log "${_peer%=*} does not resolve to ${_peer#*=}; ask your admin to check the cluster's DNS"
-      exit 125
-    fi
-    sleep_briefly
-    read_peers
-  done
+if [ "$_peers" != - ]; then
+  # A trap cannot interrupt a command in the foreground.
+  if [ -n "$_no_resolver" ]; then sleep 5; else wait_for_names; fi &
+  wait "$!" || exit 125
 fi
 
 if ! cd "$1" 2>/dev/null; then

@@ -22,8 +22,6 @@ from paddle_core.job_status import Attempt, Joiner, Phase, Reason, Status, Termi
 # A pod that is still there this long after its grace period is deleted by force, so that a silent node
 # cannot hold up its job.
 FORCE_DELETE_SECONDS = 30
-# A node reports a pod's end up to a second or two late, so the first failure seen may not be the first.
-_CRASH_SETTLE_SECONDS = 3
 # start.sh gives up on looking up a peer's name within this time.
 _LOOKUP_SECONDS = 900
 # No watch reports a removed file, so a job that is held back by its home is checked this often.
@@ -122,7 +120,7 @@ def _step_active(observed: ObservedJob) -> Step:
     observed = replace(observed, status=_record_bounds(observed.status, spec))
     if ending := termination.check_lost_pods(observed, spec):
         return _end_attempt(observed, ending)
-    if crashed := termination.find_crashed_pods(observed):
+    if crashed := termination.find_crashed_pods(observed, spec):
         return _handle_crash(observed, spec, crashed)
     observed = observed.with_attempt(replace(observed.attempt, fail_time=0))
     if ending := resize.resize_by_restart(observed, spec):
@@ -149,10 +147,11 @@ def _count_trainers(observed: ObservedJob) -> ObservedJob:
 def _handle_crash(observed: ObservedJob, spec: JobSpec, crashed: list[PodState]) -> Step:
     """Retry the job, replace only the crashed trainers, or fail. Pods that fail together cost one retry."""
     fail_time = observed.attempt.fail_time or int(observed.now)
-    settled_at = fail_time + _CRASH_SETTLE_SECONDS
-    if observed.now < settled_at and any(pod.running for pod in observed.member_pods.values()):
+    if observed.now < (settled_at := fail_time + termination.crash_settle_seconds(observed)):
         status = replace(observed.status, current=replace(observed.attempt, fail_time=fail_time))
         return Step(status, wake_at=settled_at)
+    if loss := termination.check_unreported_stop(observed, spec):
+        return _end_attempt(observed, loss)
     ending, status = termination.retry_or_fail(observed, spec, crashed[0])
     observed = replace(observed, status=status)
     if ending.phase != Phase.RESTARTING or not resize.can_replace(observed, spec, crashed):
@@ -291,8 +290,12 @@ def _step_running(observed: ObservedJob, spec: JobSpec) -> Step:
     if spec.max_trainers > spec.min_trainers:
         # The scheduler looks at the job after each step, so this lets the job grow when its cooldown ends.
         wake_times.append(resize.cooldown_end(observed, spec))
+    finished = (pod for pod in pods if pod.succeeded and pod.member.role == TRAINER)
+    lingering = tuple(pod for pod in finished if pod.lingers and not pod.deletion_time)
     return Step(
         replace(status, reason=Reason.RUNNING, message=_describe_running(observed, spec)),
+        archive_logs=lingering,
+        delete=lingering,
         create=resize.joiners_to_create(observed),
         release=tuple(release),
         peers=peers,
@@ -313,6 +316,11 @@ def _describe_running(observed: ObservedJob, spec: JobSpec) -> str:
 
 
 def _end_attempt(observed: ObservedJob, ending: Termination) -> Step:
+    step = _step_stopping(_record_ending(observed, ending), ending)
+    return replace(step, archive_logs=_select_pods_with_logs(observed.member_pods.values()))
+
+
+def _record_ending(observed: ObservedJob, ending: Termination) -> ObservedJob:
     status = replace(
         observed.status,
         phase=Phase.RESTARTING if ending.phase == Phase.RESTARTING else observed.status.phase,
@@ -321,23 +329,31 @@ def _end_attempt(observed: ObservedJob, ending: Termination) -> Step:
         current=replace(observed.attempt, ending=ending),
         run_seconds=observed.status.total_run_seconds(observed.now),
     )
-    step = _step_stopping(replace(observed, status=status), ending)
-    return replace(step, archive_logs=_select_pods_with_logs(observed.member_pods.values()))
+    return replace(observed, status=status)
 
 
 def _select_pods_with_logs(pods: Iterable[PodState]) -> tuple[PodState, ...]:
     """Select the pods that were released or have exited, since no other has a log. Failed ones go first."""
-    with_logs = (pod for pod in pods if (pod.peers or pod.exit) and not pod.node_unreachable)
-    return tuple(sorted(with_logs, key=lambda pod: (not pod.failed, pod.member)))
+
+    def needs_copy(pod: PodState) -> bool:
+        was_copied = pod.succeeded and pod.has_sidecar and pod.deletion_time
+        return bool(pod.peers or (pod.exit and not pod.loss)) and not (pod.node_unreachable or was_copied)
+
+    return tuple(sorted(filter(needs_copy, pods), key=lambda pod: (not pod.failed, pod.member)))
 
 
 def _step_stopping(observed: ObservedJob, ending: Termination) -> Step:
     """Delete the attempt's pods, and enter the next phase once they are gone.
 
-    A finished job keeps the pods that ended by themselves, so that `kubectl logs` still works.
+    A finished job keeps the pods that ended by themselves, so that `kubectl logs` still works, unless a
+    sidecar keeps them running.
     """
+    if late_loss := termination.check_late_loss(observed):
+        ending, status = late_loss
+        observed = _record_ending(replace(observed, status=status), ending)
     status, keeps_pods = observed.status, ending.phase.is_finished and not observed.deleting
-    kept = [pod for pod in observed.member_pods.values() if keeps_pods and pod.exit and not pod.deletion_time]
+    exited = (pod for pod in observed.member_pods.values() if pod.exit and not pod.lingers)
+    kept = [pod for pod in exited if keeps_pods and not pod.deletion_time]
     remaining = tuple(pod for pod in observed.attempt_pods if pod not in kept)
     if not remaining:
         return Step(_enter_phase(replace(status, current=None, trainers=0), ending, observed.now))

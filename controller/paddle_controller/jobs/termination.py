@@ -19,6 +19,21 @@ NO_PSERVER_ADVICE = (
 )
 _MAX_BACKOFF_SECONDS = 300
 _MAX_QUOTED_LINE = 200
+# A node reports a pod's end up to a second or two late, so the first failure seen may not be the first.
+_CRASH_SETTLE_SECONDS = 3
+# The longest wait to hear why a container was stopped. If its node has lost power meanwhile, Kubernetes takes
+# about a minute to evict the pod.
+_REASON_SECONDS = 90
+# A job that loses a pod this soon after its start pauses before it restarts.
+_BRIEF_ATTEMPT_SECONDS = 60
+# A pod may look up its peers for this long, and half a second more for each. A cluster's DNS remembers for
+# 30 s that a name was missing.
+_LOOKUP_SECONDS = 120
+_MIN_LOOKUP_SECONDS = 5
+# The time that it takes to tell a pod to begin, and to hear that it has failed.
+_LOOKUP_MARGIN_SECONDS = 10
+# These endings may only be the effect of a peer that the cluster took away.
+_SECONDARY_REASONS = (Reason.POD_FAILED, Reason.DNS_FAILED)
 # paddle_shards prints this record when a shard keeps failing, which no retry would mend. The pod's log is
 # the only channel that it has to the controller.
 _SHARD_FAILURE_RECORD = re.compile(r"\[paddlecloud\] giving up: (shard .{1,500})")
@@ -97,11 +112,45 @@ def check_lost_pods(observed: ObservedJob, spec: JobSpec) -> Termination | None:
         elif resize.is_replaceable(spec, member) and (spec.fault_tolerant or member.rank in joining):
             continue
         elif loss := pod.loss if pod else "was deleted":
-            if spec.fault_tolerant:
-                return Termination(Phase.RESTARTING, Reason.POD_LOST, f"{member} {loss}.")
-            message = f"{member} {loss}, and the job is not fault_tolerant."
-            return Termination(Phase.FAILED, Reason.POD_LOST, message)
+            return _restart_after_loss(observed, spec, f"{member} {loss}")
     return None
+
+
+def _restart_after_loss(observed: ObservedJob, spec: JobSpec, cause: str) -> Termination:
+    """Restart the job at no cost, unless its owner has said that it must not run twice."""
+    if not observed.attempt.start_time:
+        return requeue(observed, Reason.POD_LOST, cause)
+    if spec.fault_tolerant_is_explicit and not spec.fault_tolerant:
+        return Termination(Phase.FAILED, Reason.POD_LOST, f"{cause}, and the job is not fault_tolerant.")
+    is_brief = observed.now < observed.attempt.start_time + _BRIEF_ATTEMPT_SECONDS
+    pause_seconds = min(observed.status.attempt - 1, observed.requeue_seconds) if is_brief else 0
+    return Termination(Phase.RESTARTING, Reason.POD_LOST, f"{cause}.", pause_seconds)
+
+
+def check_late_loss(observed: ObservedJob) -> tuple[Termination, Status] | None:
+    """Take back the blame for a crash if, while the pods stop, one proves to have been lost to the cluster.
+
+    Its peers may have crashed long before its node said so, or before Kubernetes noticed that the node was
+    gone. The returned status has its retry back.
+    """
+    status, ending = observed.status, observed.attempt.ending
+    if not (observed.spec and ending and ending.reason in _SECONDARY_REASONS):
+        return None
+    gone = [observed.last_disrupted] if observed.last_disrupted else []
+    for pod in replace(observed, pods=(*gone, *observed.pods)).member_pods.values():
+        # A trainer that the job can do without is no cause for its peers to crash.
+        is_needed = not (observed.spec.fault_tolerant and resize.is_replaceable(observed.spec, pod.member))
+        if pod.disruption and pod.peers and is_needed:
+            retries = status.retries - (ending.phase == Phase.RESTARTING)
+            revised = _restart_after_loss(observed, observed.spec, f"{pod.member} {pod.disruption}")
+            return revised, replace(status, retries=retries, last_failure=None)
+    return None
+
+
+def lookup_seconds(observed: ObservedJob, spec: JobSpec, pod: PodState, peers: str) -> int:
+    """How long a pod that is released now may look up `peers`, so that it fails within its start deadline."""
+    remaining = int(pod.created + spec.start_deadline_seconds - observed.now) - _LOOKUP_MARGIN_SECONDS
+    return max(_MIN_LOOKUP_SECONDS, min(remaining, _LOOKUP_SECONDS + len(peers.split()) // 2))
 
 
 def fail_to_start(spec: JobSpec, obstacle: str) -> Termination:
@@ -112,10 +161,10 @@ def fail_to_start(spec: JobSpec, obstacle: str) -> Termination:
 def requeue(observed: ObservedJob, reason: Reason, cause: str) -> Termination:
     """Free the job's resources, and pause it for long enough that other jobs can use them."""
     message = f"Back to waiting, because {cause}."
-    return Termination(Phase.PENDING, reason, message, pause_seconds=observed.bind_seconds // 2)
+    return Termination(Phase.PENDING, reason, message, pause_seconds=observed.requeue_seconds)
 
 
-def find_crashed_pods(observed: ObservedJob) -> list[PodState]:
+def find_crashed_pods(observed: ObservedJob, spec: JobSpec) -> list[PodState]:
     """List the pods that failed by themselves, with the likeliest cause of the others' failures first.
 
     A pserver that exits with code 0 counts too, if it does so before the trainers have begun.
@@ -134,7 +183,30 @@ def find_crashed_pods(observed: ObservedJob) -> list[PodState]:
     exited = (
         pod for pod in observed.member_pods.values() if pod.failed or (pod.succeeded and not has_started)
     )
-    return sorted((pod for pod in exited if not pod.loss), key=blame_order)
+    # An extra that cannot resolve its peers has not begun, and the job goes on without it.
+    extras = set(resize.list_extras(observed, spec) if spec.resizes_live else ())
+    dropped = {pod for pod in observed.member_pods.values() if pod.member in extras and _lacks_dns(pod)}
+    return sorted((pod for pod in exited if not pod.loss and pod not in dropped), key=blame_order)
+
+
+def _lacks_dns(pod: PodState) -> bool:
+    return bool(pod.exit and pod.exit.dns_failure)
+
+
+def crash_settle_seconds(observed: ObservedJob) -> int:
+    """How long after the first failure the job waits for more news before it blames a pod."""
+    pods = observed.member_pods.values()
+    if any(pod.awaits_reason for pod in pods):
+        return _REASON_SECONDS
+    return _CRASH_SETTLE_SECONDS if any(pod.running for pod in pods) else 0
+
+
+def check_unreported_stop(observed: ObservedJob, spec: JobSpec) -> Termination | None:
+    """Count a pod as lost if its only container was stopped, and its node has never ended the pod."""
+    for member, pod in sorted(observed.member_pods.items()):
+        if pod.awaits_reason and not pod.has_sidecar:
+            return _restart_after_loss(observed, spec, f"{member} was stopped, and its node fell silent")
+    return None
 
 
 def retry_or_fail(observed: ObservedJob, spec: JobSpec, pod: PodState) -> tuple[Termination, Status]:
@@ -146,6 +218,10 @@ def retry_or_fail(observed: ObservedJob, spec: JobSpec, pod: PodState) -> tuple[
     )
     if shard_failure := _SHARD_FAILURE_RECORD.search(exit_.last_lines):
         return Termination(Phase.FAILED, Reason.SHARD_FAILED, f"The {shard_failure[1]}"), status
+    if exit_.dns_failure:
+        cause = f"{pod.member} could not start, because of the cluster's DNS: {exit_.dns_failure}"
+        message = f"{cause}. Ask your admin to run `paddlectl admin doctor --job`."
+        return Termination(Phase.FAILED, Reason.DNS_FAILED, message), status
     reason = Reason.OUT_OF_MEMORY if exit_.reason == OOM_KILLED else Reason.POD_FAILED
     cause = f"{pod.member} {_describe_exit(spec, pod, exit_)}"
     if exit_.last_lines and exit_.reason != OOM_KILLED:

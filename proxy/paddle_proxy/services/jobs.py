@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import orjson
 
-from paddle_core import compute_resources, documents, names
+from paddle_core import compute_resources, documents, job_pods, names
 from paddle_core.kube.api import MERGE_PATCH, Object
 from paddle_core.limits import JobLimits
 from paddle_core.training_job import TrainingJob
@@ -95,7 +95,9 @@ async def open_pod_log(
 ) -> AsyncIterator[Stream]:
     """Open the whole log as it is now, or follow it from its last `follow_from_last` lines."""
     query = {} if follow_from_last is None else {"follow": "true", "tailLines": str(follow_from_last)}
-    async with reads.open_read(context, _upstream_call(context, **query)) as result:
+    async with reads.open_read(
+        context, _upstream_call(context, container=job_pods.CONTAINER, **query)
+    ) as result:
         if isinstance(result, Answer):
             raise result.refusal()
         yield result

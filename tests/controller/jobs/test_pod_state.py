@@ -16,8 +16,10 @@ def read(state=None, deleted=False, **status):
     labels = {names.ROLE_LABEL: "trainer", names.RANK_LABEL: "0"}
     metadata = {"name": "p", "uid": "1", "labels": labels, "creationTimestamp": f"{WHEN}Z"}
     metadata |= {"deletionTimestamp": f"{WHEN}Z"} if deleted else {}
-    status |= {"containerStatuses": [{"state": state}]} if state else {}
-    return pod_state.read({"metadata": metadata, "spec": {"containers": [{}]}, "status": status})
+    status |= {"containerStatuses": [{"name": "main", "state": state}]} if state else {}
+    return pod_state.read(
+        {"metadata": metadata, "spec": {"containers": [{"name": "main"}]}, "status": status}
+    )
 
 
 def ended(code, message="", reason="Error"):
@@ -56,7 +58,7 @@ def test_last_lines_are_few_and_printable(text, times):
         (read(ended(143), deleted=True, phase="Failed"), "was deleted", True),
         (read(ended(143), phase="Failed", conditions=DISRUPTED), "was evicted (TerminationByKubelet)", True),
         (read({"running": {}}, phase="Running", conditions=DISRUPTED), "", False),
-        (read(phase="Failed", reason="OutOfcpu"), "was stopped by its node (OutOfcpu)", False),
+        (read(phase="Failed", reason="OutOfcpu"), "was refused by its node (OutOfcpu)", False),
         (read(ended(137, reason="ContainerStatusUnknown"), phase="Failed"), "was lost by its node", True),
         (
             read(phase="Failed", reason="Evicted", conditions=DISRUPTED),

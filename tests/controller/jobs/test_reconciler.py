@@ -61,8 +61,8 @@ def batch(farm, regular):
         submit(user, "loud", "head -c 9000000 /dev/zero | tr '\\0' x | fold -w 999; echo; echo end"),
         submit(user, "killed", SAVER),
         submit(user, "paused", GATED),
-        submit(user, "fragile", FOREVER),
-        submit(user, "tolerant", GATED, 2, backoffLimit=0),
+        submit(user, "fragile", FOREVER, fault_tolerant=False),
+        submit(user, "tolerant", GATED, 2),
     ]
     return {run.name: run for run in every}
 
@@ -169,7 +169,7 @@ def test_a_running_job_changes_only_while_it_is_suspended(batch, regular):
 
 
 @pytest.mark.smoke
-def test_a_lost_pod_restarts_a_tolerant_job_at_no_cost_and_fails_any_other(batch, farm):
+def test_a_lost_pod_restarts_a_job_at_no_cost_unless_it_opted_out(batch, farm):
     for run in (batch["fragile"], batch["tolerant"]):
         run.begins()
         assert farm.cluster.request("DELETE", run.pod_path("trainer-0")).status == 200

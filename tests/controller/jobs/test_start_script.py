@@ -95,6 +95,15 @@ def test_the_line_waits_until_each_name_leads_to_its_pods_present_address(start,
     assert (tmp_path / "begun").exists()
 
 
+def test_a_blocked_lookup_is_given_up_by_the_clock(start, tmp_path):
+    # Reading a pipe that nobody writes never ends, as a lookup behind a firewall nearly does.
+    os.mkfifo(tmp_path / "dns")
+    process = start("touch begun", peers="a.j=fd00::1\n0.1")
+    output = process.communicate(timeout=30)[0]
+    assert "[paddlecloud] DNS failure: a.j did not resolve to fd00::1 within 0.1 s\n" in output
+    assert (process.returncode, (tmp_path / "begun").exists()) == (125, False)
+
+
 def test_sigterm_ends_the_wait_for_a_name(start, tmp_path):
     process = start("touch begun", peers="a.j=10.0.0.1")
     eventually((tmp_path / "asked").exists)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from paddle_core import log_layout, names
+from paddle_core import job_pods, log_layout, names
 from paddle_core.job_status import Phase
 from paddle_core.kube.api import Object
 from paddle_core.training_job import TrainingJob
@@ -49,7 +49,7 @@ async def choose_log(page: PageRequest, job: TrainingJob, pods: Sequence[Object]
         pod["metadata"]["name"].removeprefix(prefix): pod
         for pod in pods
         if pod["metadata"].get("labels", {}).get(names.ATTEMPT_LABEL) == str(attempt)
-        and pod.get("status", {}).get("phase", "Pending") != "Pending"
+        and job_pods.has_started(pod)
     }
     folder = log_layout.attempt_folder(log_layout.job_folder(job), attempt)
     kept = await _kept_log_sizes(page, job.namespace, folder) if attempt else {}
@@ -61,7 +61,7 @@ async def choose_log(page: PageRequest, job: TrainingJob, pods: Sequence[Object]
     worker = next(name for name in preferences if name in workers)
     if pod := started.get(worker):
         steps = ("pods", job.namespace, pod["metadata"]["name"], "log")
-        stream, is_running = url(*steps, pod=pod["metadata"]["uid"]), pod["status"]["phase"] == "Running"
+        stream, is_running = url(*steps, pod=pod["metadata"]["uid"]), not job_pods.has_ended(pod)
         return LogChoice(attempt, worker, workers, stream, url(*steps, whole=1), is_running)
     path = f"{folder}/{log_layout.file_name(worker)}"
     stream = url("kept", job.namespace, path=path, size=kept[worker], end=kept[worker] > KEPT_BYTES)

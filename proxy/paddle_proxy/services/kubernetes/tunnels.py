@@ -9,7 +9,7 @@ import contextlib
 import functools
 from collections.abc import AsyncIterator
 
-from paddle_core import names
+from paddle_core import job_pods, names
 from paddle_core.kube.connection_pool import Reply
 from paddle_core.problems import quote
 from paddle_proxy.base.calls import DEBUGGING, PODS, Call
@@ -54,7 +54,7 @@ async def open_tunnel(
 async def _check_pod(context: Context, call: Call) -> Answer | None:
     """Refuse all but a job's own containers. Return the API server's answer if the pod cannot be read.
 
-    A cluster's admin may put other pods in a tenant's namespace, or a debugger in a job's pod.
+    A cluster's admin may put other pods in a tenant's namespace, or a debugger or a sidecar in a job's pod.
     """
     answer = await forwarder.send(context, Call("get", PODS, call.namespace, call.name, version="v1"))
     if not answer.ok:
@@ -65,7 +65,7 @@ async def _check_pod(context: Context, call: Call) -> Answer | None:
     container = call.query.get("container")
     if not any((ref["apiVersion"], ref["kind"], ref.get("controller")) == wanted for ref in owners):
         reason = f"the pod {quote(call.name)} does not belong to a TrainingJob"
-    elif container and all(container != spec["name"] for spec in pod["spec"]["containers"]):
+    elif container and container != job_pods.CONTAINER:
         reason = f"{quote(container)} is not one of the job's own containers"
     else:
         return None
