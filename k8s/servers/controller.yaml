@@ -27,12 +27,16 @@ spec:
           labelSelector:
             matchLabels: {app.kubernetes.io/name: paddle-controller}
           matchLabelKeys: [pod-template-hash]
-        - topologyKey: topology.kubernetes.io/zone
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {app.kubernetes.io/name: paddle-controller}
-          matchLabelKeys: [pod-template-hash]
+      # The zone is not a second constraint above, because kube-scheduler would then not spread at all over
+      # nodes that have no zone label.
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: topology.kubernetes.io/zone
+                labelSelector:
+                  matchLabels: {app.kubernetes.io/name: paddle-controller}
       # There is no fsGroup, because the kubelet would walk the whole shared volume to change its group.
       securityContext:
         runAsNonRoot: true
