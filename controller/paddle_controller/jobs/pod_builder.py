@@ -13,13 +13,12 @@ from paddle_controller.base.settings import Settings
 from paddle_controller.jobs import pod_environment, resize
 from paddle_controller.jobs.observed import Membership
 from paddle_controller.jobs.pod_state import JOINED_ANNOTATION, PEERS_ANNOTATION, PSERVER, Member
-from paddle_core import job_secrets, names
+from paddle_core import job_pods, job_secrets, names
 from paddle_core.job_spec import EnvVar, JobSpec
 
 Object = dict[str, Any]
 
 EXTRA_PRIORITY_CLASS = "paddle-extra"
-_CONTAINER_NAME = "main"
 # Kubernetes takes 50 s to call a node unreachable, and by default leaves its pods there for 300 s more.
 _NODE_FAULT_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _NODE_FAULT_SECONDS = 10
@@ -51,13 +50,14 @@ def build_pod(
         names.RANK_LABEL: str(member.rank),
         names.ATTEMPT_LABEL: str(attempt),
     }
+    metadata["annotations"] = {job_pods.DEFAULT_CONTAINER_ANNOTATION: job_pods.CONTAINER}
     if joins_late:
-        metadata["annotations"] = {JOINED_ANNOTATION: "true"}
+        metadata["annotations"][JOINED_ANNOTATION] = "true"
     variables = pod_environment.build(spec, membership, member, attempt, settings.datacenter)
     command = ("/bin/sh", "-c", _START_SCRIPT, "sh", spec.workspace or home, role.entrypoint)
     storage = mounts.plan(mounts.list_mounts(settings, spec.namespace))
     container = {
-        "name": _CONTAINER_NAME,
+        "name": job_pods.CONTAINER,
         "image": spec.image,
         "command": list(map(_escape_dollars, command)),
         "env": [_build_env_var(variable, secret_index or {}) for variable in variables],
