@@ -1,6 +1,7 @@
-"""CPU, memory and GPUs: reading and checking a resource list, and summarizing ResourceQuotas. No I/O."""
+"""Compute resources: reading and checking a resource list, and summarizing ResourceQuotas. No I/O."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
@@ -11,6 +12,16 @@ from paddle_core.problems import quote
 
 GPU = "nvidia.com/gpu"
 OLD_GPU = "alpha.kubernetes.io/nvidia-gpu"
+EPHEMERAL_STORAGE = "ephemeral-storage"
+HUGE_PAGES_PREFIX = "hugepages-"
+
+# The names in a resource list that `Amounts.others` leaves out.
+_NOT_OTHERS = frozenset({"cpu", "memory", GPU, OLD_GPU, "pods"})
+# The names that device plugins give to GPUs and to parts of one. A prefix alone does not tell, since
+# nvidia.com/ also has network cards.
+_GPU_NAME = re.compile(
+    r"[^/]+/gpu(\.shared)?|nvidia\.com/mig-.+|amd\.com/[a-z]px_nps[0-9]+|gpu\.intel\.com/(i915|xe)"
+)
 
 # No container runtime starts a process with less memory, so a smaller figure must have lost its unit.
 MIN_MEMORY = 4 * 2**20
@@ -28,41 +39,63 @@ _QUOTA_TITLES = {
 
 @dataclass(frozen=True)
 class Amounts:
-    """A Kubernetes resource list in whole numbers. Memory is in bytes."""
+    """A Kubernetes resource list in whole numbers: bytes for memory, disk and huge pages, else counts."""
 
     millicores: int = 0
     memory: int = 0
+    # Only nvidia.com/gpu.
     gpus: int = 0
+    # Every other resource but `pods`. The names are sorted, and no amount is 0.
+    others: tuple[tuple[str, int], ...] = ()
 
     @classmethod
     def read(cls, values: Mapping[str, Any], default: Self | None = None) -> Self:
         """Read a resource list, rounding up as Kubernetes does. What it leaves out comes from `default`."""
         default = default or cls()
 
-        def read_amount(key: str, scale: int, fallback: int) -> int:
+        def read_amount(key: str, scale: int = 1, fallback: int = 0) -> int:
             return math.ceil(quantities.parse(values[key]) * scale) if key in values else fallback
 
+        others = {name: read_amount(name) for name in values if is_other(name)}
         return cls(
             read_amount("cpu", 1000, default.millicores),
             read_amount("memory", 1, default.memory),
             read_amount(GPU, 1, read_amount(OLD_GPU, 1, default.gpus)),
+            sort_others(dict(default.others) | others),
         )
 
     def write(self) -> dict[str, str]:
         """Build the Kubernetes resource list."""
         values = {
-            "cpu": quantities.format_cpu(Fraction(self.millicores, 1000)),
-            "memory": quantities.format_bytes(Fraction(self.memory)),
+            "cpu": format_amount("cpu", self.millicores),
+            "memory": format_amount("memory", self.memory),
         }
-        return values | ({GPU: str(self.gpus)} if self.gpus else {})
+        values |= {GPU: str(self.gpus)} if self.gpus else {}
+        return values | {name: format_amount(name, amount) for name, amount in self.others}
+
+    @property
+    def accelerators(self) -> int:
+        """How many GPUs there are, of any vendor. A MIG slice or a shared GPU counts as one."""
+        return self.gpus + sum(amount for name, amount in self.others if _GPU_NAME.fullmatch(name))
+
+    @property
+    def has_nvidia_device(self) -> bool:
+        return self.gpus > 0 or any(name.startswith("nvidia.com/") for name, _ in self.others)
 
     def __add__(self, other: Self) -> Self:
+        others = dict(self.others)
+        for name, amount in other.others:
+            others[name] = others.get(name, 0) + amount
         return type(self)(
-            self.millicores + other.millicores, self.memory + other.memory, self.gpus + other.gpus
+            self.millicores + other.millicores,
+            self.memory + other.memory,
+            self.gpus + other.gpus,
+            sort_others(others),
         )
 
     def __mul__(self, count: int) -> Self:
-        return type(self)(self.millicores * count, self.memory * count, self.gpus * count)
+        others = tuple((name, amount * count) for name, amount in self.others if count)
+        return type(self)(self.millicores * count, self.memory * count, self.gpus * count, others)
 
     def __sub__(self, other: Self) -> Self:
         return self + other * -1
@@ -70,6 +103,34 @@ class Amounts:
 
 # What a pod gets if its job asks for nothing. The 2017 client had the same default.
 DEFAULT_REQUESTS = Amounts(millicores=1000, memory=2**30)
+
+
+def is_other(name: str) -> bool:
+    """Whether a resource of this name belongs in `Amounts.others`."""
+    return name not in _NOT_OTHERS
+
+
+def sort_others(amounts: Mapping[str, int]) -> tuple[tuple[str, int], ...]:
+    """Put amounts in the form that `Amounts.others` has."""
+    return tuple(sorted(item for item in amounts.items() if item[1])) if amounts else ()
+
+
+def is_device(name: str) -> bool:
+    """Whether this is an extended resource, by the rule of Kubernetes' IsExtendedResourceName."""
+    if "/" not in name or "kubernetes.io/" in name or name.startswith("requests."):
+        return False
+    return names.is_label_key(f"requests.{name}")
+
+
+def is_in_bytes(name: str) -> bool:
+    return name in ("memory", EPHEMERAL_STORAGE) or name.startswith(HUGE_PAGES_PREFIX)
+
+
+def format_amount(name: str, amount: int) -> str:
+    """Write an amount from `Amounts` as a Kubernetes quantity. An amount of cpu is in millicores."""
+    if name == "cpu":
+        return quantities.format_cpu(Fraction(amount, 1000))
+    return quantities.format_bytes(Fraction(amount)) if is_in_bytes(name) else str(amount)
 
 
 def amount_fault(resource: str, value: str | int | float) -> str | None:

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import resources
 from typing import Any
 
@@ -17,10 +17,13 @@ class JobLimits:
     images: tuple[str, ...]
     trainers: int
     pservers: int
+    # The most for one pod. `pod.others` is job.resources, so what it lacks may not be requested.
     pod: Amounts
     run_seconds: int
     node_selectors: tuple[str, ...]
     tolerations: tuple[str, ...]
+    # The image of a job that names none. It is empty if the admin has not set one.
+    default_image: str = ""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Quota:
     secrets: int
     # The most bytes that the home may hold.
     storage: int
+    # The caps of quota.resources, with the zeros that `amounts.others` drops. Any other resource has no cap.
+    resources: Mapping[str, int] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -124,6 +129,11 @@ def _check_values(value: dict[str, Any]) -> Iterable[Problem]:
                     fault := compute_resources.amount_fault(key, values[key])
                 ):
                     yield Problem((*path, part, key), fault)
+            for name, amount in values.get("resources", {}).items():
+                try:
+                    quantities.parse(amount)
+                except ValueError as error:
+                    yield Problem((*path, part, "resources", name), str(error))
         if fault := _storage_fault(section.get("quota", {}).get("storage", 0)):
             yield Problem((*path, "quota", "storage"), fault)
         for index, selector in enumerate(section.get("job", {}).get("nodeSelectors", [])):
@@ -137,21 +147,39 @@ def _merge_sections(*sections: dict[str, Any]) -> NamespaceLimits:
         {key: value for section in sections for key, value in section.get(part, {}).items()}
         for part in ("job", "quota")
     )
+    pod_resources, quota_resources = (_merge_resources(sections, part) for part in ("job", "quota"))
     return NamespaceLimits(
         JobLimits(
             images=tuple(job["images"]),
             trainers=job["trainers"],
             pservers=job["pservers"],
-            pod=Amounts.read(job, Amounts(gpus=job["gpus"])),
+            pod=_read_amounts(job, pod_resources),
             run_seconds=job["runSeconds"],
             node_selectors=tuple(job["nodeSelectors"]),
             tolerations=tuple(job["tolerations"]),
+            default_image=job.get("defaultImage", ""),
         ),
         Quota(
-            Amounts.read(quota, Amounts(gpus=quota["gpus"])),
+            _read_amounts(quota, quota_resources),
             quota["pods"],
             quota["jobs"],
             quota["secrets"],
             math.ceil(quantities.parse(quota["storage"])),
+            quota_resources,
         ),
     )
+
+
+def _merge_resources(sections: Iterable[dict[str, Any]], part: str) -> dict[str, int]:
+    """Merge `resources` name by name, so that a namespace keeps the default's other entries."""
+    merged = {
+        name: math.ceil(quantities.parse(value))
+        for section in sections
+        for name, value in section.get(part, {}).get("resources", {}).items()
+    }
+    return dict(sorted(merged.items()))
+
+
+def _read_amounts(values: dict[str, Any], others: Mapping[str, int]) -> Amounts:
+    rest = Amounts(gpus=values["gpus"], others=compute_resources.sort_others(others))
+    return Amounts.read({key: values[key] for key in ("cpu", "memory")}, rest)

@@ -1,0 +1,32 @@
+"""The keys job.resources, quota.resources and job.defaultImage of the admin's limits file."""
+
+from paddle_core import limits
+
+TEXT = """
+format: 1
+default:
+  job: {defaultImage: "train:1", resources: {amd.com/gpu: 8, rdma/hca: 1}}
+  quota: {resources: {amd.com/gpu: 16, ephemeral-storage: 1Ti}}
+namespaces:
+  vision:
+    job: {defaultImage: "vision:2", resources: {rdma/hca: 0, hugepages-2Mi: 1Gi}}
+    quota: {resources: {amd.com/gpu: 0}}
+"""
+
+
+def test_a_namespace_replaces_the_defaults_resources_name_by_name():
+    parsed = limits.parse(TEXT)
+    assert parsed.of("other").job.pod.others == (("amd.com/gpu", 8), ("rdma/hca", 1))
+    assert parsed.of("vision").job.pod.others == (("amd.com/gpu", 8), ("hugepages-2Mi", 2**30))
+
+
+def test_a_quota_of_zero_differs_from_no_quota():
+    quota = limits.parse(TEXT).of("vision").quota
+    assert quota.resources == {"amd.com/gpu": 0, "ephemeral-storage": 2**40}
+    assert quota.amounts.others == (("ephemeral-storage", 2**40),)
+
+
+def test_the_default_image_is_set_by_default_and_for_a_namespace():
+    parsed = limits.parse(TEXT)
+    assert [parsed.of(name).job.default_image for name in ("other", "vision")] == ["train:1", "vision:2"]
+    assert limits.parse(limits.shipped_text()).default.job.default_image == ""
