@@ -37,7 +37,10 @@ def make(storage_dir: Path, account: Account) -> None:
 
 
 def archive(storage_dir: Path, account: Account) -> None:
+    """Move the account's home to the archive, unless there is nothing in it to keep."""
     if _read_owner_id(storage_dir, account.name) == account.id:
+        with contextlib.suppress(OSError):
+            (storage_dir / homes.HOMES / account.name).rmdir()
         _move_to_archive(storage_dir, account.name, account.id)
         (storage_dir / _OWNERS / account.name).unlink()
 

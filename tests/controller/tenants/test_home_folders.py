@@ -21,6 +21,12 @@ def test_a_new_account_never_inherits_the_home_of_an_earlier_one(tmp_path):
     assert len(list(tmp_path.glob("archive/al-*-first/data"))) == 1
 
 
+def test_an_empty_home_leaves_no_archive(tmp_path):
+    home_folders.make(tmp_path, AL)
+    home_folders.archive(tmp_path, AL)
+    assert list(tmp_path.glob("*/al*")) == []
+
+
 @pytest.mark.heavy
 def test_removing_a_user_stops_their_job_and_archives_their_home(farm):
     user, storage = farm.new_user("leaving"), farm.sandbox.folder.storage
