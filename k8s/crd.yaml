@@ -92,12 +92,14 @@ spec:
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
               framework:
-                description: 'The framework whose environment variables the pods get, so that the processes can find each other. Default: paddle.'
+                description: 'The framework whose environment variables the pods get, so that the processes can find each other. With lightning, Lightning starts a process for each GPU. With tensorflow-ps, trainer 0 is the chief of a ParameterServerStrategy, and the job ends when it does. Default: paddle.'
                 type: string
                 enum:
                 - paddle
                 - pytorch
+                - lightning
                 - tensorflow
+                - tensorflow-ps
               port:
                 description: 'The first port that each pod listens on. Default: 7164.'
                 type: integer

@@ -1,6 +1,7 @@
 """Finds a framework's own launcher, such as torchrun, in a job's shell line. No I/O."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 _LAUNCHER = re.compile(
@@ -28,12 +29,20 @@ _REQUIRED_OPTIONS = {
     ),
     "deepspeed": (re.compile(r"--num_nodes|--hostfile"), "--hostfile and --no_ssh"),
 }
+_PROCESSES_OPTION = re.compile(r"--(?:nproc(?:[-_]per[-_]node)?|num_gpus)[=\s\\]+(\S+)")
+_DEVICES_OPTION = re.compile(r"--(?:gpus|devices)[=\s\\]+[\"']?([0-9]+(?:,[0-9]+)*)")
+_ASSIGNMENT = re.compile(r"(?<![^\s;&(])([A-Za-z_]\w*)=([^\s;&]+)")
+_VARIABLE = re.compile(r"\$\{?(\w+)(?::?-(\w+))?\}?")
+_PYTHON = re.compile(r"(?<![\w.-])python[0-9.]*\s")
+_SHELL_SCRIPT = re.compile(r"\.sh\b")
 
 
 @dataclass(frozen=True)
 class Launcher:
     name: str
     options: str
+    # The part of the line that comes before the launcher.
+    preamble: str = ""
 
     @property
     def framework(self) -> str:
@@ -59,13 +68,39 @@ class Launcher:
             )
         return ""
 
+    def has_option(self, *prefixes: str) -> bool:
+        return any(word.startswith(prefixes) for word in self.options.split())
+
+    def processes(self, environment: Mapping[str, str]) -> str:
+        """How many processes it is told to start in a pod, such as "4" or "auto"; empty if it is not told.
+
+        A variable is looked up in the line and then in `environment`. Other shell syntax is left as it is.
+        """
+        variables = {**environment, **dict(_ASSIGNMENT.findall(self.preamble))}
+        if given := _PROCESSES_OPTION.findall(self.options):
+            value: str = given[-1]
+        elif self.name == "paddle" and (devices := _DEVICES_OPTION.search(self.options)):
+            return str(devices[1].count(",") + 1)
+        else:
+            value = variables.get("PET_NPROC_PER_NODE", "") if self.name == "torchrun" else ""
+        if reference := _VARIABLE.fullmatch(value.strip("\"'")):
+            value = variables.get(reference[1]) or reference[2] or value
+        return value.strip("\"'")
+
 
 def find(line: str) -> Launcher | None:
     """Find the last launcher in the line. An earlier mention is more likely to be a check or an install."""
+    end = len(line)
     for command in reversed(_END_OF_COMMAND.split(line)):
+        start = end - len(command)
         # After a script, such a word is one of the script's own arguments.
         if (match := _LAUNCHER.search(command)) and not _SCRIPT.search(command, 0, match.start()):
-            return Launcher(
-                str(match.lastgroup), _END_OF_OPTIONS.split(command[match.end() :], maxsplit=1)[0]
-            )
+            options = _END_OF_OPTIONS.split(command[match.end() :], maxsplit=1)[0]
+            return Launcher(str(match.lastgroup), options, line[: start + match.start()])
+        end = start - 1
     return None
+
+
+def is_plain_python(line: str) -> bool:
+    """Whether the line runs Python with no launcher, and with no shell script that could hold one."""
+    return bool(_PYTHON.search(line)) and not _SHELL_SCRIPT.search(line) and not find(line)

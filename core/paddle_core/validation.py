@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
-from paddle_core import compute_resources, job_spec, launchers, names, quantities, schemas
+from paddle_core import compute_resources, frameworks, job_spec, launchers, names, quantities, schemas
 from paddle_core.compute_resources import GPU, OLD_GPU
 from paddle_core.limits import JobLimits, matches
 from paddle_core.problems import FieldPath, Problem, quote
@@ -47,7 +47,7 @@ def check(job: Any, limits: JobLimits | None = None, most: int = schemas.MAX_PRO
 
 
 def warnings(job: Any) -> list[Problem]:
-    """Warn of old spellings, fields with no effect, and a launcher that would split the job.
+    """Warn of old spellings, fields with no effect, and a launcher or framework that does not suit the job.
 
     A stored job may be invalid, so `job` may be any JSON value.
     """
@@ -71,6 +71,8 @@ def warnings(job: Any) -> list[Problem]:
         and launcher.split_warning
     ):
         found.append(Problem(("spec", "trainer", "entrypoint"), launcher.split_warning))
+    if "framework" in _fields_at(job, "spec") and not check(job):
+        found += frameworks.warnings(job_spec.read(job))
     return found
 
 
@@ -113,8 +115,7 @@ def _check_across_fields(spec: Fields) -> Iterator[Problem]:
         yield Problem(
             ("spec", "port"), f"with ports_num and ports_num_for_sparse it ends at {last_port}, past 65535"
         )
-    if spec.get("framework") == "pytorch" and job_spec.count_pservers(spec):
-        yield Problem(("spec", "pserver"), "a PyTorch job has no parameter servers; remove this field")
+    yield from frameworks.check(spec)
     if spec.get("fault_tolerant") is False and spec.get("backoffLimit"):
         yield Problem(
             ("spec", "backoffLimit"), "has no effect with fault_tolerant: false; remove one of them"

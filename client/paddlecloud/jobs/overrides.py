@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
-from paddle_core import launchers, names
+from paddle_core import frameworks, launchers, names
 from paddle_core.compute_resources import GPU, OLD_GPU
 from paddlecloud.errors import Invalid, Problem
 from paddlecloud.jobs.drafts import NOTHING_SUBMITTED, Draft
@@ -157,11 +157,12 @@ def _set_env(overrides: Overrides, draft: Draft) -> Draft:
 
 
 def _infer_framework(overrides: Overrides, draft: Draft) -> Draft:
-    """Take the framework from a launcher in `entry`, unless the line or a pserver needs the present one."""
+    """Take the framework from a launcher in `entry`, unless the job needs the present one."""
     launcher = launchers.find(overrides.entry or "")
     if (
         not launcher
         or overrides.framework
+        or (draft.get("spec", "framework"), launcher.framework) == (frameworks.LIGHTNING, frameworks.PYTORCH)
         or draft.get(*_PSERVER) is not None
         or _PADDLE_VARIABLE.search(overrides.entry or "")
     ):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from paddle_core import launchers, names
+from paddle_core import frameworks, launchers, names
 from paddle_core.problems import quote, suggest
 from paddle_core.training_job import TrainingJob
 from paddlecloud import text_files
@@ -219,10 +219,13 @@ def _wants_pservers(
     if any(
         value is not None for value in (arguments.pservers, arguments.pserver_cpu, arguments.pserver_memory)
     ):
-        return arguments.framework != "pytorch"
+        return arguments.framework not in frameworks.BUILT_ON_PYTORCH
     launcher = launchers.find(arguments.entry or "")
-    if "pytorch" in (arguments.framework, launcher and launcher.framework):
+    if {arguments.framework, launcher and launcher.framework} & set(frameworks.BUILT_ON_PYTORCH):
         return False
+    if arguments.framework == frameworks.TENSORFLOW_PS:
+        reporter.note("The job gets a parameter server for each trainer.")
+        return True
     words = " ".join(
         filter(None, (arguments.entry, arguments.topology, arguments.image, arguments.framework))
     )

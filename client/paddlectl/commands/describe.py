@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import click
 
-from paddle_core import job_status, job_summary, launchers
+from paddle_core import frameworks, job_status, job_summary, launchers
 from paddle_core.training_job import TrainingJob
 from paddlecloud.jobs import log_filter, lookup, shards
 from paddlectl import job_arguments, options, tables, terminal
@@ -50,7 +50,8 @@ def _facts(job: TrainingJob) -> Iterator[tuple[str, object]]:
     yield "Folder", lookup.workspace(job) or "the home"
     yield "Image", written.get("image")
     launcher = launchers.find(str(command))
-    yield "Framework", launcher.framework if launcher else written.get("framework", "paddle")
+    framework = written.get("framework", frameworks.PADDLE)
+    yield "Framework", launcher.framework if launcher and framework != frameworks.LIGHTNING else framework
     # A job that did not come through the proxy may be invalid. Its message then says why.
     if job.spec:
         yield "Trainers", job_summary.describe_trainers(job.spec)

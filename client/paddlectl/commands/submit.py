@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from paddle_core import job_spec, job_summary
+from paddle_core import frameworks, job_spec, job_summary
 from paddle_core.problems import quote
 from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Connection
@@ -105,7 +105,7 @@ def _parse_secrets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]
 @option("--passes", type=_POSITIVE, metavar="N", help="Given to your code as $PADDLE_INIT_NUM_PASSES.")
 @option(
     "--framework",
-    type=click.Choice(["paddle", "pytorch", "tensorflow"]),
+    type=click.Choice(frameworks.NAMES),
     help="Default: that of the line's launcher, or paddle.",
 )
 @option("--image", help="The container image that holds your libraries.")

@@ -171,6 +171,22 @@ def test_a_pytorch_launcher_gets_no_pservers_whatever_the_code_mentions(run, tmp
     assert (spec["framework"], spec.get("pserver")) == ("pytorch", None)
 
 
+@pytest.mark.parametrize(
+    ("flags", "count"), [("lightning", 0), ("tensorflow-ps", 2), ("tensorflow-ps -s 1", 1)]
+)
+def test_the_framework_decides_whether_there_are_pservers(run, tmp_path, flags, count):
+    (tmp_path / "bare/train.py").write_text("import tensorflow")
+    result = run(f"submit bare -p 2 -t train.py --dry-run --framework {flags}")
+    assert yaml.safe_load(result.stdout)["spec"].get("pserver", {}).get("min-instance", 0) == count
+    assert "-s 0" not in result.stderr
+
+
+def test_torchrun_leaves_a_lightning_job_its_framework(run, tmp_path):
+    (tmp_path / "code/job.yaml").write_text(run("submit code --framework lightning --dry-run").stdout)
+    spec = yaml.safe_load(run("submit code --dry-run -- torchrun train.py").stdout)["spec"]
+    assert spec["framework"] == "lightning"
+
+
 def test_init_on_a_full_disk_leaves_nothing_for_the_next_one_to_keep(tmp_path):
     def no_room():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
