@@ -71,7 +71,7 @@ def _with_running(cluster: Cluster, pending_jobs: list[PendingJob]) -> tuple[Clu
 def main(jobs: int, nodes: int, namespaces: int) -> None:
     rng = random.Random(0)
     # Twice an even part of the cluster, so that some namespaces meet their quota and most do not.
-    quota = Resources(*(2 * amount * nodes // namespaces for amount in (64_000, 256 * GI, 3, 110)))
+    quota = Resources().plus(Resources(64_000, 256 * GI, 3, 110), max(1, 2 * nodes // namespaces))
     empty = Cluster([_node(rng, i) for i in range(nodes)], {f"team-{i}": quota for i in range(namespaces)})
     pending_jobs = [_pending_job(rng, index, namespaces) for index in range(jobs)]
     print(

@@ -15,6 +15,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
+  # The default class decides which of other workloads' pods a job can preempt.
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [resourcequotas, persistentvolumes, persistentvolumeclaims]
     verbs: [list, watch, create, patch]

@@ -145,7 +145,9 @@ class Simulation:
             for name, observed in observations.items()
             if state_machine.is_schedulable(observed)
         ]
-        cluster = Cluster(nodes, {"lab": Resources(*[_PLENTY] * 4)}, admitted_jobs, foreign_pods)
+        cluster = Cluster(
+            nodes, {"lab": Resources(_PLENTY, _PLENTY, _PLENTY, _PLENTY)}, admitted_jobs, foreign_pods
+        )
         decisions = cycle.plan(
             cluster, pending_jobs, lambda job: time - job.waiting_since > _PATIENCE_SECONDS
         )

@@ -43,10 +43,10 @@ async def _resolve_claims(api: Api, settings: Settings) -> Settings:
 
 async def _run_as_leader(api: Api, settings: Settings) -> None:
     """Build new caches for each term, so that they include the previous leader's last write."""
-    limits, nodes = LimitsInformer(api), NodeInformer(api)
+    limits, nodes = LimitsInformer(api), NodeInformer(api, settings.topology_label)
     tenants = Provisioner(api, limits, nodes, settings)
     jobs = JobInformer(api, limits, settings)
-    scheduler = SchedulerLoop(jobs, nodes, limits, tenants.is_tenant, settings.patience_seconds)
+    scheduler = SchedulerLoop(jobs, nodes, limits, tenants.is_tenant, settings)
     tenants.listeners.append(scheduler.notify)
     job_reconciler = JobReconciler(
         api, jobs, scheduler, StorageQuotaCheck(settings.storage_dir, limits), settings, tenants.is_tenant

@@ -3,14 +3,13 @@
 A pod can hold only what this module writes, since users supply no pod template.
 """
 
-import dataclasses
 from collections.abc import Mapping
 from importlib import resources
 from typing import Any
 
 from paddle_controller.base import mounts
 from paddle_controller.base.settings import Settings
-from paddle_controller.jobs import pod_environment, resize
+from paddle_controller.jobs import pod_environment, pod_placement, resize
 from paddle_controller.jobs.observed import Membership
 from paddle_controller.jobs.pod_state import JOINED_ANNOTATION, PEERS_ANNOTATION, PSERVER, Member
 from paddle_core import job_pods, job_secrets, names
@@ -19,9 +18,6 @@ from paddle_core.job_spec import EnvVar, JobSpec
 Object = dict[str, Any]
 
 EXTRA_PRIORITY_CLASS = "paddle-extra"
-# Kubernetes takes 50 s to call a node unreachable, and by default leaves its pods there for 300 s more.
-_NODE_FAULT_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
-_NODE_FAULT_SECONDS = 10
 
 _START_SCRIPT = "\n".join(
     line
@@ -40,6 +36,7 @@ def build_pod(
     *,
     joins_late: bool = False,
     secret_index: Mapping[str, str] | None = None,
+    planned_node: str = "",
 ) -> Object:
     """`joins_late` says that the attempt has started. `secret_index` is the data of `job_secrets.INDEX`."""
     role = spec.pserver if member.role == PSERVER else spec.trainer
@@ -90,7 +87,7 @@ def build_pod(
         },
         "imagePullSecrets": [{"name": secret} for secret in spec.pull_secrets],
         "nodeSelector": dict(spec.placement.selector),
-        "tolerations": _build_tolerations(spec),
+        "tolerations": pod_placement.build_tolerations(spec, role.requests),
         "containers": [container],
         "volumes": [
             *storage.volumes,
@@ -100,6 +97,8 @@ def build_pod(
             {"name": "library", "configMap": {"name": _library_name(spec)}},
         ],
     }
+    if planned_node:
+        pod_spec |= pod_placement.prefer_node(planned_node)
     if resize.is_extra(spec, membership, member):
         pod_spec["priorityClassName"] = EXTRA_PRIORITY_CLASS
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod_spec}
@@ -146,14 +145,6 @@ def _build_metadata(spec: JobSpec, name: str) -> Object:
         "labels": {names.JOB_LABEL: spec.name},
         "ownerReferences": [owner | {"controller": True}],
     }
-
-
-def _build_tolerations(spec: JobSpec) -> list[Object]:
-    """Add a short toleration of each node fault, unless the admin has let the job bring its own."""
-    own = spec.placement.tolerations
-    brief = {"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": _NODE_FAULT_SECONDS}
-    keys = [key for key in _NODE_FAULT_TAINTS if all(toleration.key != key for toleration in own)]
-    return [*map(dataclasses.asdict, own), *({"key": key, **brief} for key in keys)]
 
 
 def _build_env_var(variable: EnvVar, secret_index: Mapping[str, str]) -> Object:

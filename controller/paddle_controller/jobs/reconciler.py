@@ -12,10 +12,10 @@ from paddle_controller.jobs import log_archive, pod_builder, pod_state, state_ma
 from paddle_controller.jobs.job_informer import JobInformer
 from paddle_controller.jobs.log_archive import LogFolder, LogFollowers
 from paddle_controller.jobs.observed import ObservedJob, Step
-from paddle_controller.jobs.pod_state import PEERS_ANNOTATION, PodState
+from paddle_controller.jobs.pod_state import PEERS_ANNOTATION, PSERVER, PodState
 from paddle_controller.jobs.scheduler_loop import SchedulerLoop
 from paddle_controller.jobs.storage_quota import StorageQuotaCheck
-from paddle_controller.scheduler.model import JobKey
+from paddle_controller.scheduler.model import JobKey, Resources
 from paddle_core import job_secrets, job_status, log_layout, names
 from paddle_core.job_spec import JobSpec
 from paddle_core.job_status import Phase, Reason, Status
@@ -244,6 +244,8 @@ class JobReconciler:
                 library = pod_builder.build_library(spec)
                 await self._api.unless(409, "POST", _path(spec.namespace, "configmaps"), library)
             for member in step.create:
+                size = Resources.of((spec.pserver if member.role == PSERVER else spec.trainer).requests)
+                node = self._scheduler.planned_node(key, size)
                 pod = pod_builder.build_pod(
                     spec,
                     membership,
@@ -252,8 +254,10 @@ class JobReconciler:
                     self._settings,
                     joins_late=bool(observed.attempt.start_time),
                     secret_index=secret_index,
+                    planned_node=node,
                 )
                 self._jobs.pod_watch.offer(await self._api.call("POST", _path(spec.namespace, "pods"), pod))
+                self._scheduler.note_pod_created(key, (node, size))
         except ApiError as error:
             if not step.create or error.code == 429:
                 raise

@@ -5,12 +5,21 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from paddle_controller.base.settings import Settings
 from paddle_controller.informers.limits_informer import LimitsInformer
 from paddle_controller.informers.node_informer import NodeInformer
 from paddle_controller.jobs import scheduler_input, state_machine
 from paddle_controller.jobs.job_informer import JobInformer
 from paddle_controller.scheduler import cycle
-from paddle_controller.scheduler.model import AdmittedJob, Cluster, Decision, JobKey, PendingJob, Resources
+from paddle_controller.scheduler.model import (
+    AdmittedJob,
+    Cluster,
+    Decision,
+    JobKey,
+    PendingJob,
+    PlacedPod,
+    Resources,
+)
 from paddle_core.training_job import TrainingJob
 
 _MIN_PAUSE_SECONDS = 0.02
@@ -25,7 +34,7 @@ class SchedulerLoop:
         nodes: NodeInformer,
         limits: LimitsInformer,
         is_tenant: Callable[[str], bool],
-        patience_seconds: int,
+        settings: Settings,
     ) -> None:
         # Each listener is called with the key of a job whose decision has changed.
         self.listeners: list[Callable[[JobKey], None]] = []
@@ -33,13 +42,17 @@ class SchedulerLoop:
         self._nodes = nodes
         self._limits = limits
         self._is_tenant = is_tenant
-        self._patience_seconds = patience_seconds
+        self._patience_seconds = settings.patience_seconds
+        self._has_topology = bool(settings.topology_label)
         self._wakeup = asyncio.Event()
         self._changed_jobs: set[JobKey] = set()
         self._pending_jobs: dict[JobKey, PendingJob] = {}
         self._admitted_jobs: dict[JobKey, AdmittedJob] = {}
         # Each decision is for one version of a job. One to start or resize stands until the job acts on it.
         self._decisions: dict[JobKey, tuple[object, Decision]] = {}
+        # The planned nodes of the pods that each job has yet to create. After a restart of the controller,
+        # kube-scheduler places those pods by itself.
+        self._planned_pods: dict[JobKey, list[PlacedPod]] = {}
         jobs.listeners.append(self.notify)
         nodes.listeners.append(self.notify)
         limits.listeners.append(self.notify)
@@ -55,6 +68,14 @@ class SchedulerLoop:
         version, decision = self._decisions.get(key, (None, None))
         cached = self._jobs.cache.get(key)
         return decision if cached and version == _scheduling_version(cached.job) else None
+
+    def planned_node(self, key: JobKey, size: Resources) -> str:
+        """The node to steer the job's next pod of this size to, or "" to leave it to kube-scheduler."""
+        return next((node for node, planned in self._planned_pods.get(key, ()) if planned == size), "")
+
+    def note_pod_created(self, key: JobKey, pod: PlacedPod) -> None:
+        if pod in self._planned_pods.get(key, ()):
+            self._planned_pods[key].remove(pod)
 
     async def run(self) -> None:
         while True:
@@ -81,13 +102,19 @@ class SchedulerLoop:
         for key, decision in decisions.items():
             if decision != self.decision(key) and not self._is_told_to_change(key):
                 self._decisions[key] = _scheduling_version(self._jobs.cache[key].job), decision
+                if steered := [pod for pod in decision.assignments if self._has_topology or pod[1].devices]:
+                    self._planned_pods[key] = steered
                 self._changed_jobs.add(key)
                 for listener in self.listeners:
                     listener(key)
 
     def _quota_for_jobs(self, namespace: str) -> Resources:
         quota = self._limits.current.of(namespace).quota
-        return Resources.of(quota.amounts, quota.pods).plus(self._nodes.requests_by_namespace[namespace], -1)
+        taken = self._nodes.requests_by_namespace[namespace]
+        others = tuple(
+            (name, amount - taken.amount(name)) for name, amount in sorted(quota.resources.items())
+        )
+        return Resources.of(quota.amounts, quota.pods).plus(taken, -1)._replace(others=others)
 
     def _is_told_to_change(self, key: JobKey) -> bool:
         """Whether the job's decision tells it to start or to resize."""
@@ -118,6 +145,8 @@ class SchedulerLoop:
             admitted = scheduler_input.build_admitted_job(key, observed)
         if admitted:
             self._admitted_jobs[key] = admitted
+        else:
+            self._planned_pods.pop(key, None)
         is_elastic = admitted and admitted.elastic_range
         if not (key in self._pending_jobs or is_elastic or self._is_told_to_change(key)):
             self._decisions.pop(key, None)

@@ -1,44 +1,31 @@
-"""Checks whether pods fit on nodes. kube-scheduler may place them differently.
+"""Finds nodes that pods fit on. Devices are packed, so that whole nodes stay free for large pods.
 
 A node is named by its index in `Cluster.nodes`.
 """
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from paddle_controller.scheduler.model import CPU, GPUS, MEMORY, PODS, Node, PodGroup, Resources
+from paddle_controller.scheduler.model import Node, PodGroup, Resources
+from paddle_controller.scheduler.tally import Tally
 from paddle_core.job_spec import Placement
 
 # Each entry is a node, the size of a pod, and how many such pods go on that node.
 Assignments = list[tuple[int, Resources, int]]
+# Lists the nodes to try for a group of pods, the best first.
+NodeOrder = Callable[[PodGroup], Iterable[int]]
 # Stands in for a request of 0, so that the pod fits even a node that is overcommitted in that resource.
 _NO_REQUEST = -(2**62)
-
-
-def add(amounts: list[int], size: Sequence[int], count: int) -> None:
-    """Add `count` times `size` in place. The loop is unrolled because a large cycle calls this very often."""
-    amounts[CPU] += size[CPU] * count
-    amounts[MEMORY] += size[MEMORY] * count
-    amounts[GPUS] += size[GPUS] * count
-    amounts[PODS] += size[PODS] * count
-
-
-def fits(free: Sequence[int], size: Resources) -> bool:
-    cpu, memory, gpus, pods = size
-    return (
-        (free[CPU] >= cpu or not cpu)
-        and (free[MEMORY] >= memory or not memory)
-        and (free[GPUS] >= gpus or not gpus)
-        and free[PODS] >= pods
-    )
 
 
 class NodeCapacity:
     """The free resources of each node."""
 
     def __init__(self, nodes: Sequence[Node]) -> None:
-        self.free = [list(node.capacity) for node in nodes]
-        self._nodes = nodes
+        self.nodes = nodes
+        self.free = [Tally(node.capacity) for node in nodes]
+        # What lower-priority pods hold on a node, for as long as that counts as free.
+        self._preemptible = {index: node.preemptible for index, node in enumerate(nodes) if node.preemptible}
         self._eligible: dict[Placement, list[int]] = {}
 
     def copy(self) -> "NodeCapacity":
@@ -47,41 +34,79 @@ class NodeCapacity:
         clone.free = [amounts.copy() for amounts in self.free]
         return clone
 
+    def exclude_preemptible(self) -> None:
+        """Stop counting as free what other workloads' lower-priority pods hold."""
+        for node, held in self._preemptible.items():
+            self.free[node].add(held, -1)
+        self._preemptible = {}
+
     def eligible_nodes(self, placement: Placement) -> list[int]:
         if (eligible := self._eligible.get(placement)) is None:
-            eligible = [index for index, node in enumerate(self._nodes) if node.matches(placement)]
+            eligible = [index for index, node in enumerate(self.nodes) if node.matches(placement)]
             self._eligible[placement] = eligible
         return eligible
 
-    def total(self, placement: Placement) -> Resources:
-        """Add up what is free on the eligible nodes. An overcommitted node counts as 0."""
-        columns = zip(*(self.free[node] for node in self.eligible_nodes(placement)), strict=True)
-        return Resources(*(sum(amount for amount in column if amount > 0) for column in columns))
+    def total(self, nodes: Iterable[int], resource: str) -> int:
+        """Add up what is free of one resource. An overcommitted node counts as 0."""
+        return sum(max(0, self.free[node].amount(resource)) for node in nodes)
+
+    def shortfall(self, groups: Sequence[PodGroup], need: Resources) -> dict[str, int]:
+        """Give the total on the groups' nodes of each resource of which they have less than `need`."""
+        nodes = {node for group in groups for node in self.eligible_nodes(group.placement)}
+        totals = ((resource, amount, self.total(nodes, resource)) for resource, amount in need.items())
+        return {resource: total for resource, amount, total in totals if total < amount}
 
     def reserve(self, assignments: Assignments) -> None:
         for node, size, count in assignments:
-            add(self.free[node], size, -count)
+            self.free[node].add(size, -count)
 
     def release(self, assignments: Assignments) -> None:
         for node, size, count in assignments:
-            add(self.free[node], size, count)
+            self.free[node].add(size, count)
 
     def nodes_fitting(self, size: Resources, nodes: Iterable[int]) -> Iterator[int]:
         """Yield those of `nodes` that the pod fits. Each is checked only when the caller asks for it."""
-        free_by_node = self.free
-        cpu, memory, gpus, _ = (amount or _NO_REQUEST for amount in size)
+        free_by_node, others = self.free, size.others
+        cpu, memory, gpus = (amount or _NO_REQUEST for amount in (size.millicores, size.memory, size.gpus))
+        # This repeats `Tally.fits` for the usual resources, since a large cycle spends most time here.
         for node in nodes:
             free = free_by_node[node]
-            if free[CPU] >= cpu and free[GPUS] >= gpus and free[MEMORY] >= memory and free[PODS] > 0:
+            fits = free.millicores >= cpu and free.gpus >= gpus and free.memory >= memory and free.pods > 0
+            if fits and (not others or free.fits(size)):
                 yield node
 
-    def assign(self, size: Resources, count: int, placement: Placement) -> Assignments:
-        """Reserve resources for as many of these pods as fit."""
+    def best_nodes(self, size: Resources, nodes: Iterable[int]) -> Iterable[int]:
+        """List those of `nodes` that the pod fits, the best first.
+
+        A node is worse if a pod must be preempted there. For a pod with devices, an idle node is worse than
+        one in use, and among those the one with the fewest free devices is best.
+        """
+        fitting = self.nodes_fitting(size, nodes)
+        if devices := size.devices:
+            device, free = devices[0], self.free
+
+            def spare_devices(node: int) -> tuple[bool, int]:
+                spare = free[node].amount(device)
+                return spare == self.nodes[node].capacity.amount(device), spare
+
+            fitting = iter(sorted(fitting, key=spare_devices))
+        return (
+            sorted(fitting, key=lambda node: self._must_preempt(node, size)) if self._preemptible else fitting
+        )
+
+    def _must_preempt(self, node: int, size: Resources) -> bool:
+        if not (held := self._preemptible.get(node)):
+            return False
+        unused = self.free[node].copy()
+        unused.add(held, -1)
+        return not unused.fits(size)
+
+    def assign(self, group: PodGroup, order: NodeOrder | None = None) -> Assignments:
+        """Reserve resources for as many of these pods as fit. `order` must list only nodes that fit."""
+        size, count, placement = group
         assignments: Assignments = []
-        for node in self.nodes_fitting(size, self.eligible_nodes(placement)):
-            placed = min(
-                count, *(free // need for free, need in zip(self.free[node], size, strict=True) if need)
-            )
+        for node in order(group) if order else self.best_nodes(size, self.eligible_nodes(placement)):
+            placed = min(count, self.free[node].count_fitting(size))
             assignments.append((node, size, placed))
             count -= placed
             if not count:
@@ -89,15 +114,22 @@ class NodeCapacity:
         self.reserve(assignments)
         return assignments
 
-    def assign_all(self, groups: Sequence[PodGroup], placement: Placement) -> Assignments | None:
+    def assign_all(self, groups: Sequence[PodGroup], order: NodeOrder | None = None) -> Assignments | None:
         """Reserve resources for all of the pods, or for none. The largest are tried first, then last."""
-        largest_first = sorted(groups, key=lambda group: (group[0].gpus, *group[0]), reverse=True)
-        for order in (largest_first, largest_first[::-1])[: len(groups)]:
-            assignments = [entry for size, count in order for entry in self.assign(size, count, placement)]
-            if count_pods(assignments) == sum(count for _, count in groups):
+        by_size = largest_first(groups)
+        for attempt in (by_size, by_size[::-1])[: len(groups)]:
+            assignments = [entry for group in attempt for entry in self.assign(group, order)]
+            if count_pods(assignments) == sum(group.replicas for group in groups):
                 return assignments
             self.release(assignments)
         return None
+
+
+def largest_first(groups: Iterable[PodGroup]) -> list[PodGroup]:
+    """Sort the pods that are hardest to place to the front."""
+    return sorted(
+        groups, key=lambda group: (bool(group.size.devices), group.size.gpus, group.size), reverse=True
+    )
 
 
 def count_pods(assignments: Assignments) -> int:

@@ -1,5 +1,7 @@
 """Reads Kubernetes Nodes and Pods into the scheduler's types."""
 
+import math
+from collections.abc import Iterable
 from typing import Any
 
 from paddle_controller.scheduler.model import ForeignPendingPod, Node, Resources, Taint
@@ -13,23 +15,35 @@ Object = dict[str, Any]
 EXTRA_PRIORITY = -100
 
 
-def read_node(node: Object) -> Node | None:
+def read_node(node: Object, topology_label: str = "") -> Node | None:
     """Return None for a node that takes no new pods."""
     spec, status = node.get("spec", {}), node.get("status", {})
     conditions = {condition["type"]: condition["status"] for condition in status.get("conditions", ())}
     if conditions.get("Ready") != "True" or spec.get("unschedulable"):
         return None
     allocatable = status.get("allocatable", {})
+    labels = node["metadata"].get("labels", {})
     return Node(
         node["metadata"]["name"],
         Resources.of(Amounts.read(allocatable), int(quantities.parse(allocatable.get("pods", 0)))),
-        node["metadata"].get("labels", {}),
+        labels,
         tuple(
             Taint(taint["key"], taint.get("value", ""), taint["effect"])
             for taint in spec.get("taints", ())
             if taint["effect"] != "PreferNoSchedule"
         ),
+        domain=labels.get(topology_label, ""),
     )
+
+
+def preemption_threshold(priority_classes: Iterable[Object]) -> float:
+    """The priority below which kube-scheduler preempts a pod for a job's minimum.
+
+    Those pods name no PriorityClass, so they get the cluster's default one, or else the priority 0.
+    """
+    defaults = [entry for entry in priority_classes if entry.get("globalDefault")]
+    default = min(defaults, key=lambda entry: entry["value"], default={"value": 0})
+    return -math.inf if default.get("preemptionPolicy") == "Never" else int(default["value"])
 
 
 def assigned_node(pod: Object) -> str:
@@ -84,9 +98,9 @@ def pod_requests(spec: Object) -> Resources:
     steady = peak = Resources()
     for container in spec.get("initContainers", ()):
         during = steady.plus(read_requests(container))
-        peak = Resources(*map(max, peak, during))
+        peak = peak.at_least(during)
         steady = during if container.get("restartPolicy") == "Always" else steady
     for container in spec["containers"]:
         steady = steady.plus(read_requests(container))
     overhead = Resources.of(Amounts.read(spec.get("overhead", {})))
-    return Resources(*map(max, peak, steady, read_requests(spec))).plus(overhead)
+    return peak.at_least(steady).at_least(read_requests(spec)).plus(overhead)

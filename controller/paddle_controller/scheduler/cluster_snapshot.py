@@ -5,15 +5,17 @@ Free resources are counted in three ways:
 - `free_now` is what a new pod would find;
 - `free_soon` adds what the terminating pods hold;
 - `reclaimable` also adds what the extras hold, since they can be preempted.
+
+What other workloads' lower-priority pods hold counts as free until `exclude_preemptible` is called.
 """
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
-from paddle_controller.scheduler.bin_packing import Assignments, NodeCapacity, add
+from paddle_controller.scheduler.bin_packing import Assignments, NodeCapacity
 from paddle_controller.scheduler.model import (
     CPU,
     GPUS,
@@ -22,8 +24,11 @@ from paddle_controller.scheduler.model import (
     Cluster,
     ElasticRange,
     JobKey,
+    PlacedPod,
     Resources,
 )
+from paddle_controller.scheduler.tally import Tally
+from paddle_core import device_taints
 from paddle_core.job_spec import Placement
 
 # These stand in for a node's index: the extra is on a node that takes no new pods, or has no node yet.
@@ -38,8 +43,10 @@ class ElasticAllocation:
 
     key: JobKey
     elastic_range: ElasticRange
+    # The nodes that the job's trainers may use, and the domain in which the first of them runs.
     placement: Placement
-    # One trainer's shares of the cluster's CPU, memory and GPUs, and the largest of the three.
+    domain: str
+    # One trainer's share of each of the cluster's resources, and the largest of those shares.
     trainer_shares: Resources
     trainer_share: int
     # How many of the job's trainers are not extras.
@@ -66,13 +73,13 @@ class ElasticAllocation:
 
 @dataclass(slots=True)
 class FreeQuota:
-    reclaimable: list[int]
-    free_soon: list[int]
-    free_now: list[int]
+    reclaimable: Tally
+    free_soon: Tally
+    free_now: Tally
 
     @classmethod
     def of(cls, quota: Resources) -> Self:
-        return cls([*quota], [*quota], [*quota])
+        return cls(*(Tally(quota, is_quota=True) for _ in range(3)))
 
 
 class _Ranking:
@@ -103,10 +110,8 @@ class Snapshot:
         # The extras on each node, each as its allocation and its position in that allocation.
         self.extras_on_node: list[list[tuple[ElasticAllocation, int]]] = [[] for _ in cluster.nodes]
         # The share of each resource that the extras of each namespace hold.
-        self.namespace_shares: dict[str, list[int]] = defaultdict(lambda: [*Resources()])
-        self._cluster_totals = [
-            sum(max(0, node.capacity[resource]) for node in cluster.nodes) for resource in (CPU, MEMORY, GPUS)
-        ]
+        self.namespace_shares: dict[str, Tally] = defaultdict(lambda: Tally(Resources()))
+        self._cluster_totals: dict[str, int] = {}
         self._node_indexes = {node.name: index for index, node in enumerate(cluster.nodes)}
         self._namespace_ranking = _Ranking()
         self._job_rankings: dict[str, _Ranking] = defaultdict(_Ranking)
@@ -123,54 +128,75 @@ class Snapshot:
         for size, count in job.unbound:
             self.charge_quota(namespace, size, count)
         for node, size in job.terminating:
-            add(self.quotas[namespace].free_now, size, -1)
+            self.quotas[namespace].free_now.add(size, -1)
             if node in indexes:
-                add(self.free_now.free[indexes[node]], size, -1)
+                self.free_now.free[indexes[node]].add(size, -1)
         if elastic_range := job.elastic_range:
-            allocation = self.add_allocation(job.key, elastic_range, job.placement)
+            allocation = self.add_allocation(job.key, elastic_range, job.placement, job.bound)
             for node in elastic_range.extras:
                 self.add_extra(allocation, indexes.get(node, UNSCHEDULABLE_NODE) if node else UNBOUND)
             allocation.existing = len(elastic_range.extras)
 
     def add_allocation(
-        self, key: JobKey, elastic_range: ElasticRange, placement: Placement
+        self, key: JobKey, elastic_range: ElasticRange, placement: Placement, pods: Iterable[PlacedPod]
     ) -> ElasticAllocation:
-        """Start tracking a job that may have extras."""
-        pairs = zip(elastic_range.trainer, self._cluster_totals, strict=False)
-        shares = Resources(*(amount * _WHOLE_CLUSTER // total if total else 0 for amount, total in pairs))
-        base_trainers = elastic_range.trainers - len(elastic_range.extras)
+        """Start tracking a job that may have extras. `pods` are those of its minimum that have a node."""
+        size, indexes = elastic_range.trainer, self._node_indexes
+        shares = Resources(
+            self._share_of(CPU, size.millicores),
+            self._share_of(MEMORY, size.memory),
+            self._share_of(GPUS, size.gpus),
+            others=tuple((resource, self._share_of(resource, amount)) for resource, amount in size.others),
+        )
+        trainer_nodes = (indexes[node] for node, pod_size in pods if pod_size == size and node in indexes)
         self.allocations[key] = ElasticAllocation(
-            key, elastic_range, placement, shares, max(1, *shares), base_trainers, elastic_range.may_grow
+            key=key,
+            elastic_range=elastic_range,
+            placement=device_taints.tolerate(placement, size.devices),
+            domain=next((self.idle.nodes[node].domain for node in trainer_nodes), ""),
+            trainer_shares=shares,
+            trainer_share=max(1, Tally(shares).largest()),
+            base_trainers=elastic_range.trainers - len(elastic_range.extras),
+            may_grow=elastic_range.may_grow,
         )
         return self.allocations[key]
+
+    def _share_of(self, resource: str, amount: int) -> int:
+        if (total := self._cluster_totals.get(resource)) is None:
+            total = self._cluster_totals[resource] = self.idle.total(range(len(self.idle.nodes)), resource)
+        return amount * _WHOLE_CLUSTER // total if total else 0
 
     def charge_quota(self, namespace: str, size: Resources, count: int = 1) -> None:
         """Charge pods that are not extras to the namespace's quota."""
         quota = self.quotas[namespace]
         for free in (quota.reclaimable, quota.free_soon, quota.free_now):
-            add(free, size, -count)
+            free.add(size, -count)
 
     def charge_nodes(self, assignments: Assignments) -> None:
         """Charge pods that are not extras to their nodes."""
         for capacity in (self.reclaimable, self.free_soon, self.free_now):
             capacity.reserve(assignments)
 
+    def exclude_preemptible(self) -> None:
+        for capacity in (self.reclaimable, self.free_soon, self.free_now):
+            capacity.exclude_preemptible()
+
     def add_extra(self, allocation: ElasticAllocation, node: int) -> None:
         allocation.nodes.append(UNBOUND)
         self.place_extra(allocation, len(allocation.nodes) - 1, node)
         namespace, size = allocation.key[0], allocation.elastic_range.trainer
         quota = self.quotas[namespace]
-        add(quota.free_soon, size, -1)
-        add(quota.free_now, size, -1)
-        add(self.namespace_shares[namespace], allocation.trainer_shares, 1)
+        quota.free_soon.add(size, -1)
+        quota.free_now.add(size, -1)
+        self.namespace_shares[namespace].add(allocation.trainer_shares, 1)
         self._unranked.add(allocation)
 
     def place_extra(self, allocation: ElasticAllocation, position: int, node: int) -> None:
         """Put an unbound extra on a node."""
         allocation.nodes[position] = node
         if node >= 0:
-            add(self.free_soon.free[node], allocation.elastic_range.trainer, -1)
-            add(self.free_now.free[node], allocation.elastic_range.trainer, -1)
+            self.free_soon.free[node].add(allocation.elastic_range.trainer, -1)
+            self.free_now.free[node].add(allocation.elastic_range.trainer, -1)
             self.extras_on_node[node].append((allocation, position))
 
     def shrink(self, allocation: ElasticAllocation, keep: int, cause: str) -> None:
@@ -180,10 +206,10 @@ class Snapshot:
         while len(allocation.nodes) > keep:
             node = allocation.nodes.pop()
             position = len(allocation.nodes)
-            add(quota.free_soon, size, 1)
-            add(self.namespace_shares[namespace], allocation.trainer_shares, -1)
+            quota.free_soon.add(size, 1)
+            self.namespace_shares[namespace].add(allocation.trainer_shares, -1)
             if node >= 0:
-                add(self.free_soon.free[node], size, 1)
+                self.free_soon.free[node].add(size, 1)
                 self.extras_on_node[node].remove((allocation, position))
             if position < allocation.existing:
                 # If the job grew again in this cycle, it would keep the pod whose resources were promised.
@@ -191,13 +217,13 @@ class Snapshot:
                 continue
             # This extra was added in this cycle and has no pod, so its resources are free at once.
             allocation.deferred.discard(position)
-            add(quota.free_now, size, 1)
-            add(self.free_now.free[node], size, 1)
+            quota.free_now.add(size, 1)
+            self.free_now.free[node].add(size, 1)
         self._unranked.add(allocation)
 
     def dominant_share(self, namespace: str) -> int:
         """The largest share that the namespace's extras hold of any one resource."""
-        return max(self.namespace_shares[namespace])
+        return self.namespace_shares[namespace].largest()
 
     def by_largest_share(self, above: int = 0) -> Iterator[ElasticAllocation]:
         """Yield the jobs with extras, from the namespaces whose dominant share is over `above`.

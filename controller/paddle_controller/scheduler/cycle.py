@@ -14,7 +14,6 @@ from paddle_controller.scheduler.bin_packing import count_pods
 from paddle_controller.scheduler.cluster_snapshot import ElasticAllocation, Snapshot
 from paddle_controller.scheduler.job_admission import Admission
 from paddle_controller.scheduler.model import Cluster, Decision, ElasticRange, JobKey, PendingJob, PodGroup
-from paddle_core.job_spec import Placement
 from paddle_core.job_status import Reason
 
 
@@ -25,9 +24,9 @@ def plan(
     snapshot = Snapshot(cluster)
     _enforce_maximums_and_quotas(cluster, snapshot)
     for admitted in sorted(cluster.admitted_jobs, key=lambda job: job.key):
-        for group in admitted.unbound:
+        for size, count in admitted.unbound:
             cause = explanations.FOR_A_MINIMUM if admitted.unschedulable else None
-            _reserve_unbound(snapshot, group, admitted.placement, preemption_cause=cause)
+            _reserve_unbound(snapshot, PodGroup.of_job(size, count, admitted.placement), cause)
 
     admission = Admission(cluster, snapshot)
     decisions = {
@@ -35,7 +34,8 @@ def plan(
         for key, allocation in snapshot.allocations.items()
         if allocation.elastic_range.trainers < allocation.elastic_range.min_trainers
     }
-    for job in sorted(pending_jobs, key=lambda job: (job.waiting_since, job.key)):
+    queue = sorted(pending_jobs, key=lambda job: (job.waiting_since, job.key))
+    for job in queue:
         decisions[job.key] = decision = admission.admit(job, is_overdue(job))
         if 0 < decision.trainers < job.max_trainers:
             elastic_range = ElasticRange(
@@ -45,11 +45,15 @@ def plan(
                 job.min_trainers,
                 resizes_live=job.resizes_live,
             )
-            snapshot.add_allocation(job.key, elastic_range, job.placement).is_new = True
+            snapshot.add_allocation(job.key, elastic_range, job.placement, decision.assignments).is_new = True
+    for job in admission.select_needing_nodes(queue):
+        decisions[job.key] = replace(decisions[job.key], needs_nodes=True)
 
+    # Only a job's minimum can preempt other workloads' pods.
+    snapshot.exclude_preemptible()
     for pod, count in Counter(cluster.foreign_pods).items():
         cause = explanations.FOR_A_FOREIGN_POD if pod.unschedulable else None
-        _reserve_unbound(snapshot, (pod.size, count), pod.placement, preemption_cause=cause)
+        _reserve_unbound(snapshot, PodGroup(pod.size, count, pod.placement), cause)
     fair_share.place_unbound_extras(snapshot)
     fair_share.distribute_extras(snapshot)
     for key, allocation in snapshot.allocations.items():
@@ -67,21 +71,18 @@ def _enforce_maximums_and_quotas(cluster: Cluster, snapshot: Snapshot) -> None:
         preemption.shrink_to_quota(snapshot, namespace, explanations.OVER_QUOTA)
 
 
-def _reserve_unbound(
-    snapshot: Snapshot, group: PodGroup, placement: Placement, preemption_cause: str | None
-) -> None:
+def _reserve_unbound(snapshot: Snapshot, group: PodGroup, preemption_cause: str | None) -> None:
     """Reserve resources for as many of these pods as fit. Extras are preempted only if a cause is given."""
-    size, count = group
     for capacity in (snapshot.free_now, snapshot.free_soon):
-        if count:
-            assignments = capacity.assign(size, count, placement)
+        if group.replicas:
+            assignments = capacity.assign(group)
             # `assign` has charged one of the three counts, and `charge_nodes` charges them all.
             capacity.release(assignments)
             snapshot.charge_nodes(assignments)
-            count -= count_pods(assignments)
-    if count and (reservation := snapshot.reclaimable.assign(size, count, placement)):
+            group = group._replace(replicas=group.replicas - count_pods(assignments))
+    if group.replicas and (reservation := snapshot.reclaimable.assign(group)):
         if preemption_cause:
-            preemption.assign_by_preempting(snapshot, [group], placement, reservation, preemption_cause)
+            preemption.assign_by_preempting(snapshot, [group], reservation, preemption_cause)
         else:
             snapshot.free_soon.reserve(reservation)
             snapshot.free_now.reserve(reservation)

@@ -1,14 +1,25 @@
 """Explains why a job waits or changes size, with numbers. No message names anything of another tenant's."""
 
+from collections.abc import Iterable
 from fractions import Fraction
 
 from paddle_controller.scheduler.bin_packing import NodeCapacity
-from paddle_controller.scheduler.model import CPU, GPUS, MEMORY, PODS, Decision, PendingJob, Resources
-from paddle_core import quantities
+from paddle_controller.scheduler.model import (
+    CPU,
+    GPUS,
+    MEMORY,
+    PODS,
+    Decision,
+    PendingJob,
+    PodGroup,
+    Resources,
+)
+from paddle_controller.scheduler.tally import Tally
+from paddle_core import compute_resources, quantities
 from paddle_core.job_status import Reason
 
-# When several resources are short, a message names the one that comes first here.
-_BY_IMPORTANCE = (GPUS, CPU, MEMORY, PODS)
+# When several resources are short, a message names a device, or else the one that comes first here.
+_BY_IMPORTANCE = {CPU: 1, MEMORY: 2, PODS: 3}
 _NOUNS = {GPUS: "GPU", CPU: "CPU", PODS: "pod"}
 
 BEHIND_OLDER_JOB = Decision(
@@ -30,17 +41,18 @@ NEW_MINIMUM = "its minimum was raised"
 NEW_MAXIMUM = "its maximum was lowered"
 
 
-def exceeds_quota(need: Resources, quota: Resources) -> Decision:
+def exceeds_quota(need: Resources, quota: Tally) -> Decision:
     """Explain that the job needs more than the namespace's whole quota."""
     resource = _most_important(quota.lacks(need))
-    message = f"Waiting: needs {_with_unit(need, resource)}; quota is {_number(quota, resource)}."
-    return Decision(0, Reason.NEVER_FITS, message)
+    allowed = _number(quota.amount(resource), resource)
+    return Decision(0, Reason.NEVER_FITS, f"Waiting: needs {_with_unit(need, resource)}; quota is {allowed}.")
 
 
-def quota_in_use(need: Resources, quota: Resources, free: Resources) -> Decision:
+def quota_in_use(need: Resources, quota: Tally, free: Tally) -> Decision:
     """Explain that other jobs hold too much of the namespace's quota."""
     resource = _most_important(free.lacks(need))
-    allowed, taken = _number(quota, resource), _number(quota.plus(free, -1), resource)
+    allowed = _number(quota.amount(resource), resource)
+    taken = _number(quota.amount(resource) - free.amount(resource), resource)
     message = f"Waiting: needs {_with_unit(need, resource)}; quota is {allowed}, with {taken} taken."
     return Decision(0, Reason.WAITING_FOR_QUOTA, message)
 
@@ -52,46 +64,65 @@ def does_not_fit_nodes(job: PendingJob, capacity: NodeCapacity, *, is_idle: bool
 
 
 def _describe_shortage(job: PendingJob, capacity: NodeCapacity, is_idle: bool) -> str:
-    eligible, node_count = capacity.eligible_nodes(job.placement), len(capacity.free)
+    node_count = len(capacity.nodes)
     if not node_count:
         return "the cluster has no ready node"
-    if not eligible:
-        return f"its nodeSelector and tolerations match none of the {node_count} ready nodes"
-    nodes = "the nodes" if len(eligible) == node_count else "the nodes that it may use"
     if is_idle:
-        largest = Resources(*map(max, zip(*(capacity.free[node] for node in eligible), strict=True)))
-        pserver = job.pserver if job.pservers else Resources()
-        for role, size in (("trainer", job.trainer), ("pserver", pserver)):
-            if lacking := largest.lacks(size):
-                resource = _most_important(lacking)
-                need, most = _with_unit(size, resource), _number(largest, resource)
-                return f"a {role} needs {need}; the most on one of {nodes} is {most}"
-    total, free = capacity.total(job.placement), "" if is_idle else " free"
-    if lacking := total.lacks(job.total):
-        resource = _most_important(lacking)
-        return f"needs {_with_unit(job.total, resource)}; {nodes} have {_number(total, resource)}{free}"
-    groups = " and ".join(f"{count} of {_describe_pod(size)}" for size, count in job.groups)
+        for role, group in zip(("trainer", "pserver"), job.groups, strict=False):
+            if obstacle := _describe_unfit_pod(role, group, capacity):
+                return obstacle
+    nodes, free = _name_nodes(job.groups[0], capacity), "" if is_idle else " free"
+    if shortfall := capacity.shortfall(job.groups, job.total):
+        resource = _most_important(shortfall)
+        total = _number(shortfall[resource], resource)
+        return f"needs {_with_unit(job.total, resource)}; {nodes} have {total}{free}"
+    groups = " and ".join(f"{group.replicas} of {_describe_pod(group.size)}" for group in job.groups)
     return f"its pods ({groups}) do not fit into what each of {nodes} has{free}"
 
 
+def _describe_unfit_pod(role: str, group: PodGroup, idle: NodeCapacity) -> str:
+    """Say why not even one of these pods fits an idle node. It is empty if no one resource is short."""
+    if not (eligible := idle.eligible_nodes(group.placement)):
+        whose = "its" if role == "trainer" else "a pserver's"
+        return f"{whose} nodeSelector and tolerations match none of the {len(idle.nodes)} ready nodes"
+    most = {name: max(idle.free[node].amount(name) for node in eligible) for name, _ in group.size.items()}
+    if not (lacking := [name for name, amount in group.size.items() if amount > most[name]]):
+        return ""
+    resource = _most_important(lacking)
+    need, largest = _with_unit(group.size, resource), _number(most[resource], resource)
+    return f"a {role} needs {need}; the most on one of {_name_nodes(group, idle)} is {largest}"
+
+
+def _name_nodes(group: PodGroup, capacity: NodeCapacity) -> str:
+    is_all = len(capacity.eligible_nodes(group.placement)) == len(capacity.nodes)
+    return "the nodes" if is_all else "the nodes that it may use"
+
+
 def _describe_pod(size: Resources) -> str:
-    return ", ".join(_with_unit(size, resource) for resource in (GPUS, CPU, MEMORY) if size[resource])
+    resources = sorted((name for name, _ in size.items() if name != PODS), key=_rank)
+    return ", ".join(_with_unit(size, resource) for resource in resources)
 
 
-def _most_important(resources: list[int]) -> int:
-    return min(resources, key=_BY_IMPORTANCE.index)
+def _rank(resource: str) -> int:
+    return _BY_IMPORTANCE.get(resource, 0)
 
 
-def _number(amounts: Resources, resource: int) -> str:
-    value = max(0, amounts[resource])
+def _most_important(resources: Iterable[str]) -> str:
+    return min(resources, key=_rank)
+
+
+def _number(amount: int, resource: str) -> str:
+    amount = max(0, amount)
     if resource == MEMORY:
-        exact = quantities.format_bytes(Fraction(value))
-        return exact if len(exact) < 7 else f"{value / 2**30:.1f}Gi"
-    return f"{value / 1000:g}" if resource == CPU else str(value)
+        exact = quantities.format_bytes(Fraction(amount))
+        return exact if len(exact) < 7 else f"{amount / 2**30:.1f}Gi"
+    if resource == CPU:
+        return f"{amount / 1000:g}"
+    return str(amount) if resource == PODS else compute_resources.format_amount(resource, amount)
 
 
-def _with_unit(amounts: Resources, resource: int) -> str:
-    number = _number(amounts, resource)
-    if resource == MEMORY:
-        return f"{number} of memory"
-    return f"{number} {_NOUNS[resource]}{'' if number == '1' else 's'}"
+def _with_unit(amounts: Resources, resource: str) -> str:
+    number = _number(amounts.amount(resource), resource)
+    if noun := _NOUNS.get(resource):
+        return f"{number} {noun}{'' if number == '1' else 's'}"
+    return f"{number} of {resource}"

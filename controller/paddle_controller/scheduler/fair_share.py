@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice
 
 from paddle_controller.scheduler import explanations, preemption
-from paddle_controller.scheduler.bin_packing import add, fits
 from paddle_controller.scheduler.cluster_snapshot import UNBOUND, ElasticAllocation, Snapshot
 from paddle_controller.scheduler.preemption import Victims
+from paddle_controller.scheduler.tally import Tally
 from paddle_core.job_spec import Placement
 
 # Moving an extra can free resources that another job fits. After this many rounds the rest waits for the
@@ -30,7 +30,7 @@ def place_unbound_extras(snapshot: Snapshot) -> None:
         eligible = snapshot.free_soon.eligible_nodes(allocation.placement)
         for position in [position for position, node in enumerate(allocation.nodes) if node == UNBOUND]:
             nodes = chain(
-                snapshot.free_now.nodes_fitting(size, eligible),
+                snapshot.free_now.best_nodes(size, eligible),
                 snapshot.free_soon.nodes_fitting(size, eligible),
             )
             if (node := next(nodes, None)) is None:
@@ -88,7 +88,7 @@ class _Distributor:
         """Give the job one trainer from idle resources, and return whether that was possible."""
         quota = self._snapshot.quotas[allocation.key[0]]
         free_quota = quota.free_soon if _can_wait(allocation) else quota.free_now
-        if not fits(free_quota, allocation.elastic_range.trainer):
+        if not free_quota.fits(allocation.elastic_range.trainer):
             return False
         if (node := self._find_free_node(allocation)) is None:
             return False
@@ -127,10 +127,11 @@ class _Distributor:
                 newly_freed = sorted(self._eligible_set(allocation) & set(self._freed_nodes[seen:]))
                 nodes[:0] = capacity.nodes_fitting(size, newly_freed)
         else:
-            # The list is used from its end, so the nodes whose resources are already free go last.
-            nodes = list(
-                capacity.nodes_fitting(size, reversed(capacity.eligible_nodes(allocation.placement)))
-            )
+            # The list is used from its end, so the best nodes go last: those whose resources are already
+            # free, and among them those in the job's domain.
+            nodes = list(capacity.best_nodes(size, capacity.eligible_nodes(allocation.placement)))[::-1]
+            if allocation.domain:
+                nodes.sort(key=lambda node: capacity.nodes[node].domain == allocation.domain)
             if capacity is snapshot.free_soon:
                 nodes += list(snapshot.free_now.nodes_fitting(size, nodes))
         self._untried_nodes[allocation] = nodes, len(self._freed_nodes)
@@ -142,7 +143,7 @@ class _Distributor:
     def _add_extra(self, allocation: ElasticAllocation, node: int, cause: str) -> None:
         snapshot, size = self._snapshot, allocation.elastic_range.trainer
         quota = snapshot.quotas[allocation.key[0]]
-        if not (fits(snapshot.free_now.free[node], size) and fits(quota.free_now, size)):
+        if not (snapshot.free_now.free[node].fits(size) and quota.free_now.fits(size)):
             allocation.deferred.add(len(allocation.nodes))
         snapshot.add_extra(allocation, node)
         allocation.cause = allocation.cause or cause
@@ -160,7 +161,7 @@ class _Distributor:
                 return donor.trainer_share * keep >= job_share_after
             return snapshot.dominant_share(donor.key[0]) > namespace_share_after
 
-        if not fits(snapshot.quotas[namespace].free_soon, size):
+        if not snapshot.quotas[namespace].free_soon.fits(size):
             if victims := preemption.find_quota_victims(snapshot, namespace, size, may_shrink):
                 yield from ((node, victims) for node in self._nodes_fitting_after(recipient, victims))
             return
@@ -176,35 +177,36 @@ class _Distributor:
         """Yield the nodes that the recipient's trainer would fit once these victims are preempted."""
         if (free_node := self._find_free_node(recipient)) is not None:
             yield free_node
-        free_after: dict[int, list[int]] = {}
+        free_after: dict[int, Tally] = {}
         for donor, keep in victims.items():
             for node in filter(self._eligible_set(recipient).__contains__, donor.nodes[keep:]):
                 free = free_after.setdefault(node, self._snapshot.free_soon.free[node].copy())
-                add(free, donor.elastic_range.trainer, 1)
-        yield from (node for node, free in free_after.items() if fits(free, recipient.elastic_range.trainer))
+                free.add(donor.elastic_range.trainer, 1)
+        yield from (node for node, free in free_after.items() if free.fits(recipient.elastic_range.trainer))
 
     def _namespace_share_after(self, recipient: ElasticAllocation) -> int:
         """The dominant share of the recipient's namespace once the recipient has one more trainer."""
-        shares = self._snapshot.namespace_shares[recipient.key[0]]
-        return max(map(sum, zip(shares, recipient.trainer_shares, strict=True)))
+        shares = self._snapshot.namespace_shares[recipient.key[0]].copy()
+        shares.add(recipient.trainer_shares, 1)
+        return shares.largest()
 
     def _is_fair(self, recipient: ElasticAllocation, node: int, victims: Victims) -> bool:
         """Whether every donor would keep a share at least as large as the recipient's new one."""
         snapshot = self._snapshot
-        lacks_quota = not fits(snapshot.quotas[recipient.key[0]].free_soon, recipient.elastic_range.trainer)
+        lacks_quota = not snapshot.quotas[recipient.key[0]].free_soon.fits(recipient.elastic_range.trainer)
         is_wasteful = any(
             other != node for donor, keep in victims.items() for other in donor.nodes[keep : donor.existing]
         )
         margin = _WASTEFUL_MOVE_MARGIN if is_wasteful and not lacks_quota else 1
-        shares_after: dict[str, list[int]] = {}
+        shares_after: dict[str, Tally] = {}
         for donor, keep in victims.items():
             if (namespace := donor.key[0]) != recipient.key[0]:
                 shares = shares_after.setdefault(namespace, snapshot.namespace_shares[namespace].copy())
-                add(shares, donor.trainer_shares, keep - len(donor.nodes))
+                shares.add(donor.trainer_shares, keep - len(donor.nodes))
             elif donor.trainer_share * keep < margin * (recipient.share + recipient.trainer_share):
                 return False
         least = margin * self._namespace_share_after(recipient)
-        return all(max(shares) >= least for shares in shares_after.values())
+        return all(shares.largest() >= least for shares in shares_after.values())
 
 
 def _can_wait(allocation: ElasticAllocation) -> bool:

@@ -1,9 +1,12 @@
 """The scheduler's input and output types."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
+from paddle_core import compute_resources, device_taints
 from paddle_core.compute_resources import Amounts
 from paddle_core.job_spec import Placement
 from paddle_core.job_status import Reason
@@ -11,8 +14,9 @@ from paddle_core.job_status import Reason
 # A job's namespace and name.
 JobKey = tuple[str, str]
 
-# The index of each resource in `Resources`, and in the mutable lists that a cycle keeps its sums in.
-CPU, MEMORY, GPUS, PODS = ALL_RESOURCES = range(4)
+CPU, MEMORY, GPUS, PODS = "cpu", "memory", compute_resources.GPU, "pods"
+# The resources that have a field of their own in `Resources`.
+FIELDS = {CPU: "millicores", MEMORY: "memory", GPUS: "gpus", PODS: "pods"}
 
 
 class Resources(NamedTuple):
@@ -22,17 +26,45 @@ class Resources(NamedTuple):
     memory: int = 0
     gpus: int = 0
     pods: int = 0
+    # Any other resources, sorted by name. Only a quota lists an amount of 0.
+    others: tuple[tuple[str, int], ...] = ()
 
     @classmethod
     def of(cls, amounts: Amounts, pods: int = 1) -> Self:
-        return cls(amounts.millicores, amounts.memory, amounts.gpus, pods)
+        return cls(amounts.millicores, amounts.memory, amounts.gpus, pods, amounts.others)
+
+    def items(self) -> Iterator[tuple[str, int]]:
+        """Yield the name and the amount of each resource whose amount is not 0."""
+        return (pair for pair in (*zip(FIELDS, self[:4], strict=True), *self.others) if pair[1])
+
+    def amount(self, resource: str) -> int:
+        if name := FIELDS.get(resource):
+            return int(getattr(self, name))
+        return dict(self.others).get(resource, 0)
+
+    @property
+    def devices(self) -> tuple[str, ...]:
+        """The names of the devices among these resources, GPUs first."""
+        others = (name for name, _ in self.others if compute_resources.is_device(name))
+        return (GPUS, *others) if self.gpus else tuple(others)
 
     def plus(self, other: "Resources", count: int = 1) -> "Resources":
-        return Resources(*(mine + theirs * count for mine, theirs in zip(self, other, strict=True)))
+        others = dict(self.others)
+        for name, amount in other.others:
+            others[name] = others.get(name, 0) + amount * count
+        return Resources(
+            self.millicores + other.millicores * count,
+            self.memory + other.memory * count,
+            self.gpus + other.gpus * count,
+            self.pods + other.pods * count,
+            compute_resources.sort_others(others),
+        )
 
-    def lacks(self, need: "Resources") -> list[int]:
-        """List the resources, such as CPU and GPUS, of which there is less than `need`."""
-        return [resource for resource, amount in enumerate(need) if amount > max(0, self[resource])]
+    def at_least(self, other: "Resources") -> "Resources":
+        """Take the larger amount of each resource."""
+        others = Counter(dict(self.others)) | Counter(dict(other.others))
+        millicores, memory, gpus, pods = map(max, self[:4], other[:4])
+        return Resources(millicores, memory, gpus, pods, compute_resources.sort_others(others))
 
 
 @dataclass(frozen=True)
@@ -45,10 +77,14 @@ class Taint:
 @dataclass(frozen=True)
 class Node:
     name: str
-    # What the node offers, less what other workloads' pods request.
+    # What the node offers, less what is requested by those of other workloads' pods that ours cannot preempt.
     capacity: Resources
     labels: Mapping[str, str] = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
+    # The part of `capacity` that other workloads' lower-priority pods hold, if there are any.
+    preemptible: Resources | None = None
+    # The node's value of the label that --topology-label names, if it has one.
+    domain: str = ""
 
     def matches(self, placement: Placement) -> bool:
         """Whether the node has every label that `placement` selects, and only taints that it tolerates."""
@@ -63,8 +99,19 @@ class Node:
         )
 
 
-# The size of a pod, and how many pods there are of that size.
-PodGroup = tuple[Resources, int]
+class PodGroup(NamedTuple):
+    """Pods of one size, and the nodes that they may use."""
+
+    size: Resources
+    replicas: int
+    placement: Placement
+
+    @classmethod
+    def of_job(cls, size: Resources, replicas: int, placement: Placement) -> Self:
+        """Unlike another workload's pods, a job's pods also tolerate the taints of their devices."""
+        return cls(size, replicas, device_taints.tolerate(placement, size.devices))
+
+
 # A node's name, and the size of a pod on it.
 PlacedPod = tuple[str, Resources]
 
@@ -85,13 +132,13 @@ class PendingJob:
     # Whether the job can take more trainers later without a restart.
     resizes_live: bool = False
 
-    @property
+    @functools.cached_property
     def groups(self) -> tuple[PodGroup, ...]:
         """The pods of the job's minimum."""
         groups = ((self.trainer, self.min_trainers), (self.pserver, self.pservers))
-        return tuple((size, count) for size, count in groups if count)
+        return tuple(PodGroup.of_job(size, count, self.placement) for size, count in groups if count)
 
-    @property
+    @functools.cached_property
     def total(self) -> Resources:
         """What the job's minimum requests."""
         return Resources().plus(self.trainer, self.min_trainers).plus(self.pserver, self.pservers)
@@ -121,7 +168,8 @@ class AdmittedJob:
 
     key: JobKey
     bound: tuple[PlacedPod, ...] = ()
-    unbound: tuple[PodGroup, ...] = ()
+    # Each entry is a size, and how many pods of that size have no node.
+    unbound: tuple[tuple[Resources, int], ...] = ()
     placement: Placement = Placement()
     # Pods that were told to stop. They hold their resources until they have stopped.
     terminating: tuple[PlacedPod, ...] = ()
@@ -145,6 +193,7 @@ class ForeignPendingPod:
 class Cluster:
     nodes: Sequence[Node]
     # Each tenant's quota, less what other workloads' pods request. Other namespaces are left out.
+    # A quota sets no limit on a resource that it does not list.
     quotas: Mapping[str, Resources]
     admitted_jobs: Sequence[AdmittedJob] = ()
     foreign_pods: Sequence[ForeignPendingPod] = ()
@@ -157,5 +206,7 @@ class Decision:
     trainers: int
     reason: Reason = Reason.NONE
     message: str = ""
-    # One way to place the job's new pods, which shows that they fit. kube-scheduler need not follow it.
+    # The planned node of each of the job's new pods. kube-scheduler need not follow the plan.
     assignments: tuple[PlacedPod, ...] = field(default=(), compare=False)
+    # The job waits only for nodes, and fits its quota together with the other jobs that do.
+    needs_nodes: bool = False

@@ -7,10 +7,10 @@ The search therefore starts at the nodes that run the last extras of the jobs wi
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 
-from paddle_controller.scheduler.bin_packing import Assignments, add, count_pods, fits
+from paddle_controller.scheduler.bin_packing import Assignments, count_pods
 from paddle_controller.scheduler.cluster_snapshot import ElasticAllocation, Snapshot
-from paddle_controller.scheduler.model import ALL_RESOURCES, PodGroup, Resources
-from paddle_core.job_spec import Placement
+from paddle_controller.scheduler.model import PodGroup, Resources
+from paddle_controller.scheduler.tally import Tally
 
 # The jobs that lose extras, each with the number of extras that it keeps.
 Victims = dict[ElasticAllocation, int]
@@ -22,7 +22,7 @@ MAX_CANDIDATES = 12
 
 
 def assign_by_preempting(
-    snapshot: Snapshot, groups: Sequence[PodGroup], placement: Placement, reservation: Assignments, cause: str
+    snapshot: Snapshot, groups: Sequence[PodGroup], reservation: Assignments, cause: str
 ) -> None:
     """Assign pods that are not extras to nodes, preempting extras where that is needed.
 
@@ -30,14 +30,14 @@ def assign_by_preempting(
     group's part of it is released only when that group is assigned, so that the later groups still fit.
     """
     reclaimable, free_soon = snapshot.reclaimable, snapshot.free_soon
-    eligible = reclaimable.eligible_nodes(placement)
-    eligible_set = set(eligible)
-    for size in dict.fromkeys(size for size, _ in groups):
+    for size, placement in {group.size: group.placement for group in groups}.items():
+        eligible = reclaimable.eligible_nodes(placement)
+        eligible_set = set(eligible)
         reserved = [(node, size, count) for node, pod_size, count in reservation if pod_size == size]
         reclaimable.release(reserved)
         remaining = count_pods(reserved)
         for node in free_soon.nodes_fitting(size, eligible):
-            while remaining and fits(free_soon.free[node], size) and fits(reclaimable.free[node], size):
+            while remaining and free_soon.free[node].fits(size) and reclaimable.free[node].fits(size):
                 snapshot.charge_nodes([(node, size, 1)])
                 remaining -= 1
             if not remaining:
@@ -94,21 +94,21 @@ def find_node_victims(
     victims: Victims = {}
     extras = [extra for extra in snapshot.extras_on_node[node] if may_shrink(*extra)]
     for allocation, position in sorted(extras, key=preemption_order):
-        if fits(free, size):
+        if free.fits(size):
             break
         if _frees_what_is_lacking(free, size, allocation.elastic_range.trainer):
             victims[allocation] = position
-            add(free, allocation.elastic_range.trainer, 1)
-    return victims if fits(free, size) else None
+            free.add(allocation.elastic_range.trainer, 1)
+    return victims if free.fits(size) else None
 
 
 def shrink_to_quota(snapshot: Snapshot, namespace: str, cause: str) -> None:
     """Preempt the extras of a namespace that is over its quota, for as long as that helps."""
     free = snapshot.quotas[namespace].free_soon
-    while min(free) < 0:
+    while overdrawn := free.overdrawn():
         for allocation in snapshot.by_largest_share_in(namespace):
             trainer = allocation.elastic_range.trainer
-            if any(free[resource] < 0 < trainer[resource] for resource in ALL_RESOURCES):
+            if any(map(trainer.amount, overdrawn)):
                 snapshot.shrink(allocation, len(allocation.nodes) - 1, cause)
                 break
         else:
@@ -125,13 +125,11 @@ def find_quota_victims(
         keep, trainer = len(allocation.nodes), allocation.elastic_range.trainer
         while keep and _frees_what_is_lacking(free, size, trainer) and may_shrink(allocation, keep - 1):
             victims[allocation] = keep = keep - 1
-            add(free, trainer, 1)
-        if fits(free, size):
+            free.add(trainer, 1)
+        if free.fits(size):
             return victims
     return None
 
 
-def _frees_what_is_lacking(free: list[int], need: Resources, victim: Resources) -> bool:
-    return any(
-        need[resource] and victim[resource] and free[resource] < need[resource] for resource in ALL_RESOURCES
-    )
+def _frees_what_is_lacking(free: Tally, need: Resources, victim: Resources) -> bool:
+    return any(map(victim.amount, free.lacks(need)))

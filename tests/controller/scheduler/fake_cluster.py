@@ -14,9 +14,11 @@ from paddle_controller.scheduler.model import (
     Resources,
     Taint,
 )
+from paddle_controller.scheduler.tally import Tally
 from paddle_core.job_spec import Placement, Toleration
 
 GI = 2**30
+RDMA = "rdma/hca"
 AMPLE = Resources(10**7, 10**4 * GI, 1000, 1000)
 
 
@@ -132,15 +134,16 @@ class FakeCluster:
             yield from ((job.key, node, PSERVER) for node in job.servers)
 
     def left(self, more=()):
-        rooms = {node.name: node.capacity for node in self.nodes}
-        quotas = {job.key[0]: self.quota for job in self.jobs}
+        rooms = {node.name: Tally(node.capacity) for node in self.nodes}
+        quotas = {job.key[0]: Tally(self.quota, is_quota=True) for job in self.jobs}
         for key, node, size in (*self.pods(), *more):
-            rooms[node], quotas[key[0]] = rooms[node].plus(size, -1), quotas[key[0]].plus(size, -1)
+            rooms[node].add(size, -1)
+            quotas[key[0]].add(size, -1)
         return rooms, quotas
 
     def check(self, leaving):
         """No node is overdrawn, even while pods are leaving, and each pod is on one that suits it."""
-        assert all(min(room) >= 0 for room in self.left(leaving)[0].values())
+        assert not any(room.overdrawn() for room in self.left(leaving)[0].values())
         named = {node.name: node for node in self.nodes}
         assert all(named[node].matches(job.placement) for job in self.jobs for node in Counter(job.ranks))
 
@@ -148,11 +151,19 @@ class FakeCluster:
 def random_cluster(rng: random.Random):
     def node(index):
         room = Resources(
-            rng.choice([4, 8, 16]) * 1000, rng.choice([16, 32]) * GI, rng.choice([0, 0, 2, 4]), 12
+            rng.choice([4, 8, 16]) * 1000,
+            rng.choice([16, 32]) * GI,
+            rng.choice([0, 0, 2, 4]),
+            12,
+            rng.choice([(), ((RDMA, 1),), ((RDMA, 3),)]),
         )
-        return Node(f"n{index}", room, {"zone": rng.choice("ab")}, (Taint("t"),) * (rng.random() < 0.2))
+        zone, taints = rng.choice("ab"), (Taint("t"),) * (rng.random() < 0.2)
+        return Node(f"n{index}", room, {"zone": zone}, taints, domain=zone if has_domains else "")
 
-    quota = rng.choice([AMPLE, Resources(12_000, 64 * GI, 3, 20), Resources(24_000, 24 * GI, 8, 9)])
+    has_domains = rng.random() < 0.5
+    quota = rng.choice(
+        [AMPLE, Resources(12_000, 64 * GI, 3, 20), Resources(24_000, 24 * GI, 8, 9, ((RDMA, 2),))]
+    )
     return FakeCluster([node(index) for index in range(rng.randint(1, 6))], [], quota)
 
 
@@ -161,6 +172,7 @@ def random_job(rng: random.Random, number: int):
         rng.randint(1, 3),
         pod(rng.randint(1, 4), rng.choice([0, 0, 0, 1, 2]), rng.choice([1, 2, 6])),
     )
+    size = size._replace(others=rng.choice([(), (), (), ((RDMA, 1),)]))
     placement = Placement(
         rng.choice([(), (), (("zone", "a"),)]), rng.choice([(), (Toleration("t", "Exists"),)])
     )

@@ -206,7 +206,7 @@ def test_as_jobs_come_and_go_plans_keep_every_bound_waste_nothing_and_come_to_re
         started = {job.name for job in cluster.jobs if job.ranks}
         for _ in range(30):
             moved = cluster.step()
-            assert all(min(left) >= 0 for left in cluster.left(cluster.leaving)[1].values())
+            assert not any(left.overdrawn() for left in cluster.left(cluster.leaving)[1].values())
             for job in cluster.jobs:
                 assert job.min_trainers <= len(job.ranks) <= job.max_trainers or not (
                     job.ranks or job.name in started

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from paddle_controller.scheduler.cycle import plan
 from paddle_controller.scheduler.model import AdmittedJob, Cluster, Node, PendingJob, Resources, Taint
+from paddle_controller.scheduler.tally import Tally
 from paddle_core.job_spec import Placement, Toleration
 
 GI = 2**30
@@ -109,7 +110,7 @@ def test_jobs_get_all_or_nothing_within_quota_and_nodes_and_hopeless_ones_change
     for (size, count), decision in zip(requests, answers, strict=True):
         assert decision.trainers in (0, count)
         taken = taken.plus(size, decision.trainers)
-    assert not Resources(8000, 16 * GI, min(4, max(1, gpus)), 20).lacks(taken)
+    assert Tally(Resources(8000, 16 * GI, min(4, max(1, gpus)), 20)).fits(taken)
     hopeful = [pair for pair in zip(requests, answers, strict=True) if pair[1].reason != "NeverFits"]
     assert decisions(*(job_request for job_request, _ in hopeful), **cluster) == [
         decision for _, decision in hopeful

@@ -1,0 +1,70 @@
+"""A running total of resources, which a scheduling cycle changes in place.
+
+The usual resources are attributes, and the code for them is unrolled, because a large cycle does millions
+of these sums.
+"""
+
+import copy
+
+from paddle_controller.scheduler.model import FIELDS, Resources
+
+_UNLIMITED = 2**62
+
+
+class Tally:
+    __slots__ = ("_unlisted", "gpus", "memory", "millicores", "others", "pods")
+
+    def __init__(self, start: Resources, *, is_quota: bool = False) -> None:
+        """A node has none of a resource that it does not list. A quota sets no limit on one."""
+        self.millicores, self.memory, self.gpus, self.pods = (
+            start.millicores,
+            start.memory,
+            start.gpus,
+            start.pods,
+        )
+        self.others = dict(start.others)
+        self._unlisted = _UNLIMITED if is_quota else 0
+
+    def copy(self) -> "Tally":
+        clone = copy.copy(self)
+        clone.others = self.others.copy()
+        return clone
+
+    def amount(self, resource: str) -> int:
+        if field := FIELDS.get(resource):
+            return int(getattr(self, field))
+        return self.others.get(resource, self._unlisted)
+
+    def add(self, size: Resources, count: int) -> None:
+        self.millicores += size.millicores * count
+        self.memory += size.memory * count
+        self.gpus += size.gpus * count
+        self.pods += size.pods * count
+        for resource, amount in size.others:
+            self.others[resource] = self.others.get(resource, self._unlisted) + amount * count
+
+    def fits(self, size: Resources) -> bool:
+        """Whether there is enough of each resource that `size` asks for."""
+        millicores, memory, gpus, pods, others = size
+        return (
+            (self.millicores >= millicores or not millicores)
+            and (self.memory >= memory or not memory)
+            and (self.gpus >= gpus or not gpus)
+            and self.pods >= pods
+            and (not others or not self.lacks(size))
+        )
+
+    def lacks(self, size: Resources) -> list[str]:
+        """List the resources of which there is less than `size` asks for."""
+        return [resource for resource, amount in size.items() if amount > self.amount(resource)]
+
+    def count_fitting(self, size: Resources) -> int:
+        """How many pods of this size fit, given that one does."""
+        return min(self.amount(resource) // amount for resource, amount in size.items())
+
+    def overdrawn(self) -> list[str]:
+        """List the resources of which more is taken than there is."""
+        return [resource for resource in (*FIELDS, *self.others) if self.amount(resource) < 0]
+
+    def largest(self) -> int:
+        return max(self.millicores, self.memory, self.gpus, self.pods, *self.others.values())
