@@ -60,7 +60,7 @@ def batch(farm, regular):
         submit(user, "around", LOOK_AROUND),
         submit(user, "loud", "head -c 9000000 /dev/zero | tr '\\0' x | fold -w 999; echo; echo end"),
         submit(user, "killed", SAVER),
-        submit(user, "paused", GATED),
+        submit(user, "paused", FOREVER),
         submit(user, "fragile", FOREVER, fault_tolerant=False),
         submit(user, "tolerant", GATED, 2),
     ]
