@@ -4,7 +4,16 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
-from paddle_core import compute_resources, frameworks, job_spec, launchers, names, quantities, schemas
+from paddle_core import (
+    compute_resources,
+    device_taints,
+    frameworks,
+    job_spec,
+    launchers,
+    names,
+    quantities,
+    schemas,
+)
 from paddle_core.compute_resources import GPU, OLD_GPU
 from paddle_core.limits import JobLimits, matches
 from paddle_core.problems import FieldPath, Problem, quote
@@ -203,7 +212,21 @@ def _check_limits(spec: Fields, limits: JobLimits) -> Iterator[Problem]:
                 ("spec", "nodeSelector", key), f"{quote(value)} {not_allowed(limits.node_selectors)}"
             )
     for index, toleration in enumerate(spec.get("tolerations", [])):
-        if not matches(key := toleration.get("key", ""), limits.tolerations):
-            yield Problem(
-                ("spec", "tolerations", index, "key"), f"{quote(key)} {not_allowed(limits.tolerations)}"
+        key, path = toleration.get("key", ""), ("spec", "tolerations", index, "key")
+        if matches(key, limits.tolerations):
+            continue
+        # A job may spell out a toleration that all of its pods get anyway.
+        has_device = [
+            key in _list_device_taints(spec[role]) for role in ("trainer", "pserver") if role in spec
+        ]
+        if not all(has_device):
+            hint = (
+                ". Remove it: a pod that asks for the device tolerates its taint" if any(has_device) else ""
             )
+            yield Problem(path, f"{quote(key)} {not_allowed(limits.tolerations)}{hint}")
+
+
+def _list_device_taints(role: Fields) -> list[str]:
+    amounts = _parse_valid_amounts(role.get("resources", {}))
+    asked = (GPU if key == OLD_GPU else key for (_, key), amount in amounts.items() if amount)
+    return device_taints.keys(filter(compute_resources.is_device, asked))

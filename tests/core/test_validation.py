@@ -210,6 +210,18 @@ def test_a_flood_of_faults_gives_a_bounded_reply():
             {"tolerations": [{"key": "b"}]},
             "allows a",
         ),
+        (
+            {},
+            asking(limits={GPU: 1}) | {"tolerations": [{"key": GPU}]},
+            asking(limits={GPU: 0}) | {"tolerations": [{"key": GPU}]},
+            "the admin allows none",
+        ),
+        (
+            {},
+            asking(limits={OLD_GPU: 1}) | {"tolerations": [{"key": GPU}]},
+            asking(limits={GPU: 1}) | {"tolerations": [{"key": GPU}], "pserver": {}},
+            "Remove it: a pod that asks for the device tolerates its taint",
+        ),
     ],
 )
 def test_a_job_may_reach_an_admins_limit_but_not_pass_it(limit, within, beyond, words):

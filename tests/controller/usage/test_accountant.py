@@ -142,7 +142,10 @@ def pod_object(version, phase):
             "labels": {names.JOB_LABEL: "j"},
         },
         "spec": {"nodeName": "n", "containers": [{"resources": {"requests": {"cpu": "1"}}}]},
-        "status": {"phase": phase, "containerStatuses": [{"state": ended if phase == "Succeeded" else {}}]},
+        "status": {
+            "phase": phase,
+            "containerStatuses": [{"name": "main", "state": ended if phase == "Succeeded" else {}}],
+        },
     }
 
 
