@@ -57,6 +57,7 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             # Only the public folder is mounted. The controller creates it with the first account.
+            # With the csi or the claim component, start the subPath with STORAGE_PATH, less its first slash.
             - {name: storage, mountPath: /public, subPath: public}
       volumes:
         - name: storage

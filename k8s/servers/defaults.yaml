@@ -13,3 +13,6 @@ data:
   GATEWAY_NAME: my-gateway
   GATEWAY_NAMESPACE: gateway-system
   GATEWAY_LISTENER: https
+  CEPH_DRIVER: cephfs.csi.ceph.com
+  # A list of mount options cannot hold an empty one, and this one changes nothing.
+  PADDLE_MOUNT_OPTION: rw

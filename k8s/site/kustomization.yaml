@@ -14,8 +14,12 @@ components:
   - ../components/hostpath
   # - ../components/nfs
   # - ../components/cephfs
+  # - ../components/efs
+  # - ../components/csi
+  # - ../components/claim
 
   # Choose how users reach the proxy from outside the cluster.
+  # - ../components/aws-load-balancer
   # - ../components/gateway
   # - ../components/ingress
   # - ../components/nodeport

@@ -82,7 +82,9 @@ def environment(objects, deployment):
 
 def test_every_component_is_tried():
     shipped = {folder.name for folder in (manifests.shipped_folder() / "components").iterdir()}
-    assert shipped == {name for components in SITES.values() for name in components}
+    # test_storage_components.py and tests/aws try these.
+    elsewhere = {"efs", "csi", "claim", "aws-load-balancer"}
+    assert shipped == elsewhere | {name for components in SITES.values() for name in components}
 
 
 @pytest.mark.parametrize("name", SITES)

@@ -4,10 +4,11 @@ kind: Component
 patches:
   - target: {kind: PersistentVolume}
     patch: |
+      - {op: add, path: /spec/mountOptions, value: [PADDLE_MOUNT_OPTION]}
       - op: add
         path: /spec/csi
         value:
-          driver: cephfs.csi.ceph.com
+          driver: CEPH_DRIVER
           volumeHandle: paddle-system-storage
           nodeStageSecretRef: {namespace: CEPH_SECRET_NAMESPACE, name: CEPH_SECRET_NAME}
           volumeAttributes:
@@ -21,9 +22,12 @@ patches:
     patch: |
       - op: add
         path: /spec/template/spec/containers/0/env/-
+        value: {name: CEPH_DRIVER, value: CEPH_DRIVER}
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
         value:
           name: PADDLE_VOLUME
-          value: cephfs://$(CEPH_CLUSTER_ID)$(STORAGE_PATH)?fs=$(CEPH_FILESYSTEM)&secret=$(CEPH_SECRET_NAMESPACE)/$(CEPH_SECRET_NAME)
+          value: cephfs://$(CEPH_CLUSTER_ID)$(STORAGE_PATH)?fs=$(CEPH_FILESYSTEM)&secret=$(CEPH_SECRET_NAMESPACE)/$(CEPH_SECRET_NAME)&driver=$(CEPH_DRIVER)
 replacements:
   - source: {kind: ConfigMap, name: paddle-settings, namespace: paddle-system, fieldPath: data.CEPH_CLUSTER_ID}
     targets:
@@ -45,3 +49,13 @@ replacements:
     targets:
       - select: {kind: PersistentVolume}
         fieldPaths: [spec.csi.nodeStageSecretRef.name]
+  - source: {kind: ConfigMap, name: paddle-values, fieldPath: data.PADDLE_MOUNT_OPTION}
+    targets:
+      - select: {kind: PersistentVolume}
+        fieldPaths: [spec.mountOptions.0]
+  - source: {kind: ConfigMap, name: paddle-values, fieldPath: data.CEPH_DRIVER}
+    targets:
+      - select: {kind: PersistentVolume}
+        fieldPaths: [spec.csi.driver]
+      - select: {kind: Deployment, name: paddle-controller}
+        fieldPaths: ["spec.template.spec.containers.0.env.[name=CEPH_DRIVER].value"]

@@ -4,6 +4,7 @@ kind: Component
 patches:
   - target: {kind: PersistentVolume}
     patch: |
+      - {op: add, path: /spec/mountOptions, value: [PADDLE_MOUNT_OPTION]}
       - op: add
         path: /spec/nfs
         value: {server: NFS_SERVER, path: STORAGE_PATH}
@@ -24,3 +25,7 @@ replacements:
     targets:
       - select: {kind: PersistentVolume}
         fieldPaths: [spec.nfs.path]
+  - source: {kind: ConfigMap, name: paddle-values, fieldPath: data.PADDLE_MOUNT_OPTION}
+    targets:
+      - select: {kind: PersistentVolume}
+        fieldPaths: [spec.mountOptions.0]
