@@ -1,6 +1,6 @@
 """An existing claim as the shared volume, on a cluster of its own and with the controller's own role."""
 
-import secrets
+import itertools
 import subprocess
 import sys
 
@@ -19,6 +19,7 @@ from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.heavy
 
+MERGE = {"Content-Type": "application/merge-patch+json"}
 CSI = {"csi": {"driver": "files.example.com", "volumeHandle": "one"}}
 
 
@@ -51,14 +52,15 @@ def make_claim(operator, name, **fields):
 
 
 def await_phase(operator, path, phase):
+    polls = itertools.count(1)
+
     def has_phase():
-        # Any change makes Kubernetes' binder look again, which it otherwise does only every 15 s.
-        patch = {"metadata": {"annotations": {"looked": secrets.token_hex(4)}}}
-        headers = {"Content-Type": "application/merge-patch+json"}
-        return (
-            operator.request("PATCH", f"/api/v1/{path}", patch, headers=headers).json["status"]["phase"]
-            == phase
-        )
+        # Any change makes Kubernetes' binder look again, which it otherwise does only every 15 s. Changes
+        # come ever more rarely, so that they cannot keep beating a slow binder's own write.
+        if (count := next(polls)) in (8, 32, 128):
+            patch = {"metadata": {"annotations": {"polls": str(count)}}}
+            operator.request("PATCH", f"/api/v1/{path}", patch, headers=MERGE)
+        return read(operator, path)["status"]["phase"] == phase
 
     eventually(has_phase, timeout=120)
 
