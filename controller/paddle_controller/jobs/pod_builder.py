@@ -112,6 +112,8 @@ def build_service(spec: JobSpec) -> Object:
         "metadata": _build_metadata(spec, spec.name),
         "spec": {
             "clusterIP": "None",
+            # A program that speaks only IPv4 then finds its peers on an IPv6-first cluster too.
+            "ipFamilyPolicy": "PreferDualStack",
             "publishNotReadyAddresses": True,
             "selector": {names.JOB_LABEL: spec.name},
         },
