@@ -4,14 +4,22 @@
 log() { echo "[paddlecloud] $*" >&2; }
 sleep_briefly() { sleep 0.2 2>/dev/null || sleep 1; }
 has_command() { command -v "$1" >/dev/null 2>&1; }
+is_ipv6() { [ "$1" != "${1#*:}" ]; }
 
 # The controller fills this file once the job's pods are up. It holds NAME=ADDRESS pairs, or "-" for no peers.
 # Its second line says for how many seconds the names may be looked up.
 read_peers() { _peers= _seconds=; { read -r _peers; read -r _seconds; } </run/paddle/peers; }
 
-if has_command getent; then look_up() { getent hosts "$1"; }
+# Prints the addresses of the name $1. A name may have both families, and that of the address $2 must be shown.
+if has_command getent; then
+  look_up() {
+    _answer=$(getent hosts "$1")
+    echo "$_answer"
+    # If a name has an IPv6 address, `getent hosts` leaves out its IPv4 one.
+    case "$_answer" in *:*) is_ipv6 "$2" || getent ahostsv4 "$1" ;; esac
+  }
 elif has_command python3; then look_up() { python3 -c 'import socket, sys; print(socket.getaddrinfo(sys.argv[1], 0))' "$1"; }
-elif has_command ping; then look_up() { ping -c 1 -W 1 "$1"; }
+elif has_command ping; then look_up() { ping $(is_ipv6 "$2" && echo -6) -c 1 -W 1 "$1"; }
 else _no_resolver=1
 fi
 
@@ -22,8 +30,8 @@ all_resolve() {
     case "$_peer" in -) continue ;; esac
     case " $_found " in *" $_peer "*) continue ;; esac
     echo "$_peer"
-    case " $(look_up "${_peer%=*}" 2>/dev/null) " in
-      *[!0-9a-f.:]"${_peer#*=}"[!0-9a-f.]*) _found="$_found $_peer" ;;
+    case " $(look_up "${_peer%=*}" "${_peer#*=}" 2>/dev/null) " in
+      *[!0-9a-f.:]"${_peer#*=}"[!0-9a-f.:]*) _found="$_found $_peer" ;;
       *) return 1 ;;
     esac
   done

@@ -95,6 +95,24 @@ def test_the_line_waits_until_each_name_leads_to_its_pods_present_address(start,
     assert (tmp_path / "begun").exists()
 
 
+def test_an_ipv6_address_is_not_taken_for_a_longer_one(start, tmp_path):
+    dns, asked = tmp_path / "dns", tmp_path / "asked"
+    dns.write_text("fd00::1:5 a.j\nfd00::1a a.j\n")
+    process = start("touch begun", peers="a.j=fd00::1")
+    eventually(lambda: asked.exists() and asked.read_text().count("a.j") > 1)
+    assert not (tmp_path / "begun").exists()
+    dns.write_text("fd00::1 a.j\n")
+    assert process.wait(10) == 0
+
+
+@pytest.mark.parametrize("address", ["10.0.0.1", "fd00::1"])
+def test_a_name_with_both_families_resolves_to_either(start, tmp_path, address):
+    # As with glibc's getent, the database "hosts" gives only the IPv6 address.
+    answers = 'case $1 in hosts) echo "fd00::1 $2" ;; ahostsv4) echo "10.0.0.1 STREAM $2" ;; esac'
+    (tmp_path / "getent").write_text(f"#!/bin/sh\n{answers}\n")
+    assert start("true", peers=f"a.j={address}").wait(30) == 0
+
+
 def test_a_blocked_lookup_is_given_up_by_the_clock(start, tmp_path):
     # Reading a pipe that nobody writes never ends, as a lookup behind a firewall nearly does.
     os.mkfifo(tmp_path / "dns")
