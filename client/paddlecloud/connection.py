@@ -29,6 +29,8 @@ UNTRUSTED = "UntrustedCertificate"
 
 # This is above the proxy's own longest wait, so that the proxy's explanation arrives.
 _ANSWER_SECONDS = 90
+# The proxy may have to copy a very large file before it answers.
+_SLOW_ANSWER_SECONDS = 6 * 3600
 _RETRIES = 3
 _IDLE_SECONDS = 5
 _PAGE_SIZE = "500"
@@ -123,11 +125,12 @@ class Connection:
         *,
         query: Mapping[str, str] | None = None,
         content_type: str = "application/json",
+        slow_answer: bool = False,
     ) -> Object:
         """Send a request, and return the JSON object that answers it."""
         data = json.dumps(body).encode() if isinstance(body, dict) else body
         headers = {} if data is None else {"Content-Type": content_type}
-        with self.open(method, target, data, query=query, headers=headers) as reply:
+        with self.open(method, target, data, query=query, headers=headers, slow_answer=slow_answer) as reply:
             value = _parse_object(reply.read())
         if value is None:
             raise self._unexpected_answer(reply.status)
@@ -143,11 +146,13 @@ class Connection:
         query: Mapping[str, str] | None = None,
         headers: Mapping[str, str] | None = None,
         no_timeout: bool = False,
+        slow_answer: bool = False,
     ) -> Iterator["Reply"]:
         """Send a request, and give its successful answer with the body unread.
 
-        `no_timeout` is for a stream that may be silent for long. Any number of threads may call this. A
-        socket whose answer was read to its end is used again.
+        `no_timeout` is for a stream that may be silent for long. `slow_answer` extends the limit once the
+        body is sent. Any number of threads may call this. A socket whose answer was read to its end is used
+        again.
         """
         target = self._prefix + target + (f"?{urlencode(query, errors='replace')}" if query else "")
         all_headers = {"User-Agent": f"paddlectl/{__version__}", **(headers or {})}
@@ -162,6 +167,8 @@ class Connection:
                     # A server that refuses a large body may close before it is all sent, and says why.
                     with contextlib.suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
                         connection.request(method, target, body, all_headers)
+                    if slow_answer:
+                        connection.sock.settimeout(_SLOW_ANSWER_SECONDS)
                     response = connection.getresponse()
                 reply = Reply(response, self.settings.server)
                 if reply.status < 300:
@@ -184,7 +191,7 @@ class Connection:
                 token, renewed = self._renew(token), True
                 continue
             if not (retries and reply.status == 429 and pause.isdigit() and int(pause) <= 2):
-                raise self._error_for(reply.status, status)
+                raise self._error_for(reply.status, status, pause)
             time.sleep(int(pause))
 
     def items(self, target: str, **selectors: str) -> Iterator[Object]:
@@ -238,10 +245,10 @@ class Connection:
     def _unexpected_answer(self, code: int) -> Unreachable:
         return Unreachable(f"{self.settings.server} answered {code}, and not as PaddleCloud's proxy does")
 
-    def _error_for(self, code: int, status: Object | None) -> Error:
+    def _error_for(self, code: int, status: Object | None, retry_after: str) -> Error:
         if status is None or status.get("kind") != "Status":
             return self._unexpected_answer(code)
-        refusal = errors.from_status(code, status)
+        refusal = errors.from_status(code, status, retry_after)
         return {401: NotSignedIn(refusal.message), 503: Unreachable(refusal.message)}.get(code, refusal)
 
     def _take_socket(self) -> Any:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from paddle_core import retry_after
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -72,6 +74,14 @@ class NotFound(Refused):
         super().__init__(message, 404, reason=reason)
 
 
+class Throttled(Refused):
+    """The server has too many requests, and asks for a pause of `seconds`, which may be 0."""
+
+    def __init__(self, message: str, seconds: int, *, reason: str = "") -> None:
+        super().__init__(message, 429, reason=reason)
+        self.seconds = seconds
+
+
 class RefusedWithCauses(Refused):
     """A refusal that lists its causes. Callers that know the user's files turn it into `Invalid`."""
 
@@ -88,7 +98,7 @@ class RefusedWithCauses(Refused):
         return Refused(f"{headline}: {'; '.join(map(str, faults))}", self.code, reason=self.reason)
 
 
-def from_status(code: int, status: dict[str, Any]) -> Refused:
+def from_status(code: int, status: dict[str, Any], retry_after_header: str = "") -> Refused:
     """Build the exception for a Kubernetes Status."""
     message, reason = (
         str(status.get("message") or f"the server answered {code}"),
@@ -97,6 +107,9 @@ def from_status(code: int, status: dict[str, Any]) -> Refused:
     details = status.get("details") or {}
     if code == 404:
         return NotFound(message, reason=reason or "NotFound")
+    if code == 429:
+        seconds = retry_after.parse(retry_after_header or str(details.get("retryAfterSeconds", "")))
+        return Throttled(message, seconds, reason=reason)
     if not details.get("causes"):
         return Refused(message, code, reason=reason)
     refusal = RefusedWithCauses(message, code, reason=reason)

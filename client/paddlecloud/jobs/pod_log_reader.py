@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from typing import Self
 from paddle_core import job_logs, job_pods, log_layout, names
 from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Connection, Object
-from paddlecloud.errors import NotFound, Refused, Unreachable
+from paddlecloud.errors import NotFound, Refused, Throttled, Unreachable
 from paddlecloud.jobs import log_filter, lookup
 from paddlecloud.jobs.watches import Backoff
 from paddlecloud.storage.remote_side import RemoteSide
@@ -111,8 +112,11 @@ class PodLogReader:
                     if job_pods.has_ended(pod):
                         return
                 error_backoff = Backoff()
+            except Throttled as refusal:
+                time.sleep(idle_backoff.next_pause(refusal.seconds))
+                continue
             except Refused as refusal:
-                if refusal.code == 403 or (ended and refusal.code != 429):
+                if refusal.code == 403 or ended:
                     raise
             except Unreachable as error:
                 # A stream that is silent for long ends this way too.

@@ -10,14 +10,16 @@ from dataclasses import dataclass
 
 from paddle_core import names
 from paddle_core.training_job import TrainingJob
+from paddlecloud import errors
 from paddlecloud.connection import Connection, Object
-from paddlecloud.errors import Refused, TimedOut, Unreachable
+from paddlecloud.errors import Refused, Throttled, TimedOut, Unreachable
 
 # This is below the connection's own limit on silence, so that only a dead connection meets that limit.
 _WATCH_SECONDS = 60
 # Only the pauses between tries count towards this, so the hours for which a laptop slept do not.
 _OUTAGE_SECONDS = 600
 _LONGEST_PAUSE = 3.0
+_LONGEST_THROTTLED_PAUSE = 30.0
 
 
 @dataclass(frozen=True)
@@ -34,17 +36,21 @@ class Backoff:
     def __init__(self) -> None:
         self.waited = 0.0
 
-    def next_pause(self) -> float:
-        length = min(_LONGEST_PAUSE, 0.2 + self.waited / 2)
+    def next_pause(self, shortest: float = 0, longest: float = _LONGEST_PAUSE) -> float:
+        length = max(shortest, min(longest, 0.2 + self.waited / 2))
         self.waited += length
         return length
 
-    def sleep_or_raise(self, error: Unreachable | Refused) -> None:
+    def sleep_or_raise(self, error: Unreachable | Refused, deadline: float = math.inf) -> None:
         """Pause if the error may be temporary, and raise it again if it is not or has lasted too long."""
         is_permanent = isinstance(error, Refused) and error.code < 500 and error.code not in (410, 429)
         if is_permanent or self.waited > _OUTAGE_SECONDS:
             raise error
-        time.sleep(self.next_pause())
+        if isinstance(error, Throttled):
+            pause = self.next_pause(error.seconds, _LONGEST_THROTTLED_PAUSE)
+        else:
+            pause = self.next_pause()
+        time.sleep(max(0, min(pause, deadline - time.monotonic())))
 
 
 def watch(
@@ -69,7 +75,7 @@ def watch(
         try:
             # A new watch starts with all that exists. Only a list, made after it, shows what has gone.
             with connection.open("GET", path, query=query) as reply:
-                present = {manifest["metadata"]["uid"] for manifest in connection.items(path, **selectors)}
+                present = _list_uids(connection, path, selectors, deadline)
                 if backoff.waited:
                     connection.reporter.note("Connected again.")
                 backoff = Backoff()
@@ -82,7 +88,7 @@ def watch(
         except (Unreachable, Refused) as error:
             if not backoff.waited and isinstance(error, Unreachable):
                 connection.reporter.warn(f"{error.message}; trying again")
-            backoff.sleep_or_raise(error)
+            backoff.sleep_or_raise(error, deadline)
     raise TimedOut("the time is up")
 
 
@@ -113,6 +119,17 @@ def job_states(
             return
 
 
+def _list_uids(connection: Connection, path: str, selectors: dict[str, str], deadline: float) -> set[str]:
+    """Wait out a 429 while the watch stays open, since a new watch would send every object again."""
+    backoff = Backoff()
+    while time.monotonic() < deadline or not backoff.waited:
+        try:
+            return {manifest["metadata"]["uid"] for manifest in connection.items(path, **selectors)}
+        except Throttled as error:
+            backoff.sleep_or_raise(error, deadline)
+    raise TimedOut("the time is up")
+
+
 def _last_state(connection: Connection, seen: Object) -> Object:
     """Recover the last state of a job that was deleted unwatched. The API server can replay a few minutes."""
     metadata = seen["metadata"]
@@ -134,6 +151,8 @@ def _last_state(connection: Connection, seen: Object) -> Object:
 def _apply_event(event: Object, known: dict[str, Object]) -> Change | None:
     """Update `known` with one event of a watch, and return the change if it is news."""
     if event["type"] == "ERROR":
+        if event["object"].get("code") == 429:
+            raise errors.from_status(429, event["object"])
         # If the cause still holds, the next request gets the same refusal as a proper exception.
         return None
     manifest = event["object"]

@@ -14,7 +14,7 @@ from urllib.parse import urlencode
 
 import orjson
 
-from paddle_core import __version__
+from paddle_core import __version__, retry_after
 from paddle_core.kube.byte_stream import ByteStream
 from paddle_core.kube.cluster_credentials import Access, Credentials
 from paddle_core.kube.connection_pool import ConnectionPool, Headers, Reply, Request, TransportError
@@ -40,14 +40,21 @@ class UnreachableError(Exception):
 class ApiError(Exception):
     """The API server answered with a failure."""
 
-    def __init__(self, code: int, body: bytes) -> None:
+    def __init__(self, code: int, body: bytes, retry_after_header: str = "") -> None:
         try:
             self.status: Object = orjson.loads(body)
             self.message = str(self.status["message"])
         except (ValueError, KeyError, TypeError):
             self.status, self.message = {}, f"the API server answered {code}"
         self.code = code
+        self._retry_after = retry_after_header
         super().__init__(self.message)
+
+    @property
+    def retry_after_seconds(self) -> int:
+        """How long the server has asked us to wait; 0 if it has not. A watch's event has no header."""
+        text = self._retry_after or str((self.status.get("details") or {}).get("retryAfterSeconds", ""))
+        return retry_after.parse(text)
 
     @property
     def lost_etcd(self) -> bool:
@@ -156,7 +163,7 @@ class Api:
         async with retry_quota_conflicts(send) as response:
             reply = await response.read()
         if response.status >= 300:
-            raise ApiError(response.status, reply)
+            raise ApiError(response.status, reply, response.headers.get("Retry-After", ""))
         return dict(orjson.loads(reply))
 
     async def find(self, path: str, *, headers: Mapping[str, str] | None = None) -> Object | None:

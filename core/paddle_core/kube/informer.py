@@ -1,10 +1,12 @@
 """An informer: a local copy of a collection, which a watch keeps current."""
 
 import asyncio
+import functools
 import logging
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 import orjson
 from prometheus_client import Counter
@@ -13,6 +15,7 @@ from paddle_core.kube.api import Api, ApiError, Object, UnreachableError, lines
 
 logger = logging.getLogger(__name__)
 
+T = TypeVar("T")
 # An object's namespace, which is empty for a cluster-scoped object, and its name.
 Key = tuple[str, str]
 Listener = Callable[[Object | None, Object | None], None]
@@ -21,6 +24,9 @@ _PAGE = 500
 # Each watch is asked to end after this long, so that a connection that died silently is noticed.
 _WATCH_SECONDS = 120
 _MAX_PAUSE_SECONDS = 2.0
+# After a 429 the pauses double between these two lengths, which are those of client-go's reflector.
+_FIRST_THROTTLE_SECONDS = 0.8
+_MAX_THROTTLE_SECONDS = 30
 
 _FAILURES = Counter("paddle_watch_failures", "Lists and watches that failed, and were begun again.")
 
@@ -63,8 +69,7 @@ class Informer:
                     started = time.monotonic()
                     await self._list()
                     self.confirmed, listed = started, True
-                started = time.monotonic()
-                await self._watch()
+                started = await self._retry_throttled(self._watch)
                 pause = 0.1
                 # A watch that ended at once, as on a server that is stopping, may have reported nothing.
                 if time.monotonic() - started > 0.5:
@@ -80,15 +85,37 @@ class Informer:
                 pause = min(pause * 2, _MAX_PAUSE_SECONDS)
             await asyncio.sleep(pause * random.uniform(0.5, 1))
 
+    async def _retry_throttled(self, request: Callable[[], Awaitable[T]]) -> T:
+        """Repeat a request for as long as it gets a 429. Nothing was missed, so nothing is listed again."""
+        pause = _FIRST_THROTTLE_SECONDS
+        while True:
+            version = self._version
+            try:
+                return await request()
+            except ApiError as error:
+                if error.code != 429:
+                    raise
+                _FAILURES.inc()
+                if self._version != version:
+                    pause = _FIRST_THROTTLE_SECONDS
+                if pause == _FIRST_THROTTLE_SECONDS:
+                    logger.warning("watching %s: backing off: %s", self._path, error)
+                await asyncio.sleep(error.retry_after_seconds + pause * random.uniform(0.5, 1))
+                # An owner that needs its copy confirmed often has asked for short watches.
+                pause = min(pause * 2, _MAX_THROTTLE_SECONDS, self.watch_seconds)
+
+    async def _read_page(self, query: dict[str, str]) -> Object:
+        try:
+            async with asyncio.timeout(self.watch_seconds + 10):
+                return await self._api.call("GET", self._path, query=query)
+        except TimeoutError:
+            raise UnreachableError("the list did not come") from None
+
     async def _list(self) -> None:
         items: dict[Key, Object] = {}
         query = self._selectors | {"limit": str(_PAGE)}
         while True:
-            try:
-                async with asyncio.timeout(self.watch_seconds + 10):
-                    page = await self._api.call("GET", self._path, query=query)
-            except TimeoutError:
-                raise UnreachableError("the list did not come") from None
+            page = await self._retry_throttled(functools.partial(self._read_page, query))
             items.update((key_of(item), item) for item in page["items"])
             if not page["metadata"].get("continue"):
                 break
@@ -103,7 +130,9 @@ class Informer:
             self._store(item, even_older=rewound)
         self.synced.set()
 
-    async def _watch(self) -> None:
+    async def _watch(self) -> float:
+        """Apply the events of one watch, and return when it began."""
+        started = time.monotonic()
         query = self._selectors | {
             "watch": "true",
             "allowWatchBookmarks": "true",
@@ -116,11 +145,13 @@ class Informer:
                 self._api.open("GET", self._path, query=query, stream=True) as response,
             ):
                 if response.status != 200:
-                    raise ApiError(response.status, await response.read())
+                    retry_after = response.headers.get("Retry-After", "")
+                    raise ApiError(response.status, await response.read(), retry_after)
                 async for line in lines(response):
                     self._apply_event(orjson.loads(line))
         except TimeoutError:
             raise UnreachableError("the watch fell silent") from None
+        return started
 
     def _apply_event(self, event: Object) -> None:
         item = event["object"]

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -87,14 +88,21 @@ class Fake:
         self.items, self.version = [item("a", 1), item("b", 2), item("same", 3)], 10
         self.replies, self.watched_from = asyncio.Queue(), asyncio.Queue()
         self.heard = Heard()
+        # The continue token of each list request, and what the next ones are answered with.
+        self.listed, self.pages = [], []
 
     async def handle(self, request):
         if "watch" not in request.query:
+            self.listed.append(request.query.get("continue"))
+            if self.pages:
+                return self.pages.pop(0)
             return web.json_response(
                 {"metadata": {"resourceVersion": str(self.version)}, "items": self.items}
             )
         self.watched_from.put_nowait(int(request.query["resourceVersion"]))
         reply = await self.replies.get()
+        if isinstance(reply, web.Response):
+            return reply
         if reply == "cut":
             response = web.StreamResponse()
             await response.prepare(request)
@@ -132,6 +140,48 @@ async def test_after_a_failed_watch_a_new_list_brings_what_was_missed(fake, faul
     fake.items, fake.version = [item("b", 11), item("c", 12), item("same", 3)], 20
     assert await fake.answer(fault) == 20
     assert await fake.heard.next(3) == {("a", 1, None), ("b", 2, 11), ("c", None, 12)}
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """The informer's pauses, which take no time."""
+    lengths = []
+
+    async def sleep(seconds):
+        lengths.append(seconds)
+
+    monkeypatch.setattr(
+        "paddle_core.kube.informer.asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": sleep})
+    )
+    return lengths
+
+
+def too_many(retry_after=None):
+    headers = {"Retry-After": retry_after} if retry_after else {}
+    return web.Response(status=429, text="Too many requests, please try again later.", headers=headers)
+
+
+async def test_a_429_is_waited_out_for_as_long_as_it_asks_with_no_new_list(fake, pauses):
+    in_stream = event("ERROR", {"code": 429, "message": "busy", "details": {"retryAfterSeconds": 20}})
+    for reply in (too_many("30"), in_stream, too_many("999999")):
+        assert await fake.answer(reply) == 10
+    assert [0 < pause - asked < 4 for pause, asked in zip(pauses, (30, 20, 300), strict=True)] == [True] * 3
+    assert await fake.answer(event("ADDED", item("c", 11))) == 11
+    assert fake.listed == [None]
+
+
+async def test_the_pauses_grow_while_429s_say_nothing_useful(fake, pauses):
+    for retry_after in (None, "soon", "-1") * 3:
+        await fake.answer(too_many(retry_after))
+    assert (pauses[0] < 1, 15 <= pauses[-1] <= 30, fake.listed) == (True, True, [None])
+
+
+async def test_a_list_that_gets_a_429_goes_on_from_the_same_page(fake, pauses):
+    first = {"metadata": {"resourceVersion": "10", "continue": "more"}, "items": [item("c", 9)]}
+    fake.pages = [web.json_response(first), too_many("30")]
+    await fake.answer(410)
+    assert (fake.listed[1:], pauses[-1] > 30) == ([None, "more", "more"], True)
+    assert {name for _, name in fake.informer.objects} == {"a", "b", "c", "same"}
 
 
 async def test_a_watch_that_ends_goes_on_from_its_last_whole_event(fake):
