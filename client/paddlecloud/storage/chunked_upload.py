@@ -62,7 +62,12 @@ def send(
         headers = {"Content-Type": BYTES, "Content-Length": str(end - offset + hashlib.sha256().digest_size)}
         with contextlib.closing(read_ahead(_with_checksum(item, source, offset, end))) as chunks:
             body = _Body(chunks, offset, end, on_position)
-            with connection.open("PUT", target, body, query=query | place, headers=headers) as reply:
+            # Across quotas, the proxy copies the whole file before it answers the last piece. It gives up on
+            # a silent disk by itself.
+            is_slow = end == size > PIECE_BYTES
+            with connection.open(
+                "PUT", target, body, query=query | place, headers=headers, slow_answer=is_slow
+            ) as reply:
                 version = _parse_version(reply.read(), last=end == size)
         offset = end
 

@@ -124,9 +124,9 @@ class RemoteSide:
         self._call_without_timeout("POST", "/folder", path=self._path(steps))
 
     def move(self, source: Steps, target: Steps) -> None:
-        self.connection.call(
-            "POST", f"{self._base_path}/move", {"path": self._path(source), "to": self._path(target)}
-        )
+        """Across quotas the proxy has to copy, which may take long."""
+        body = {"path": self._path(source), "to": self._path(target)}
+        self.connection.call("POST", f"{self._base_path}/move", body, slow_answer=True)
 
     def remove(self, steps: Steps, *, recursive: bool) -> None:
         self._call_without_timeout("DELETE", "", path=self._path(steps), recursive=str(recursive).lower())

@@ -17,7 +17,6 @@ from paddle_proxy.base.refusals import Refusal
 logger = logging.getLogger(__name__)
 
 _NO_FOLDER = (409, "a file or a symbolic link stands where a folder is needed; links are not followed")
-_FULL = (507, "the storage's disk is full, whatever your quota says; tell an admin")
 _ERRORS = {
     errno.ENOENT: (404, "no such file or folder"),
     errno.EEXIST: (409, "it already exists"),
@@ -30,8 +29,8 @@ _ERRORS = {
     errno.EPERM: (409, "its permissions keep the proxy out; change them from a job"),
     errno.EAGAIN: (409, "a job has it locked; try again"),
     errno.ENAMETOOLONG: (409, f"a name is too long, or folders are over {file_paths.MAX_DEPTH} deep"),
-    errno.ENOSPC: _FULL,
-    errno.EDQUOT: _FULL,
+    errno.ENOSPC: (507, "the storage's disk is full, whatever your quota says; tell an admin"),
+    errno.EDQUOT: (507, "the file system's own quota is used up; remove files, or tell an admin"),
     errno.EFBIG: (413, "the storage's disk cannot hold so large a file"),
 }
 

@@ -1,11 +1,14 @@
 """Making, moving and removing files and folders. These block, so run them on a disk thread."""
 
 import contextlib
+import errno
 import os
+import secrets
 import stat
 from collections.abc import Sequence
 
-from paddle_core import file_trees, file_versions
+from paddle_core import file_moves, file_trees, file_versions
+from paddle_core.file_moves import Place
 from paddle_core.file_paths import Steps
 from paddle_proxy.storage.areas import Area
 from paddle_proxy.storage.disk_threads import heartbeat
@@ -33,7 +36,40 @@ def move(area: Area, source: Steps, target: Steps) -> None:
         area.folder(source[:-1]) as old,
         area.folder(target[:-1], create=True) as new,
     ):
-        os.rename(source[-1], target[-1], src_dir_fd=old, dst_dir_fd=new)
+        places = Place(old, source[-1]), Place(new, target[-1])
+        try:
+            places[0].rename(places[1])
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+            if not _move_by_copying(*places):
+                text = "it was copied, and what changed meanwhile was also kept here"
+                raise area.refusal(409, source, text) from None
+
+
+def _move_by_copying(source: Place, target: Place) -> bool:
+    """Move between two quotas of the file system. The target appears whole, before anything is removed."""
+    _check_replaceable(source, target)
+    draft = Place(target.parent, f".{secrets.token_hex(8)}.part")
+    try:
+        file_moves.copy(source, draft, heartbeat)
+        draft.rename(target)
+    finally:
+        file_moves.discard(draft)
+    return file_moves.remove_copied(source, target, heartbeat)
+
+
+def _check_replaceable(source: Place, target: Place) -> None:
+    """Fail before a long copy as the rename after it would."""
+    old, new = source.status(), target.status()
+    if not (old and new):
+        return
+    if stat.S_ISDIR(old.st_mode):
+        with target.open_folder() as folder:
+            if file_moves.list_names(folder):
+                raise OSError(errno.ENOTEMPTY, "")
+    elif stat.S_ISDIR(new.st_mode):
+        raise OSError(errno.EISDIR, "")
 
 
 def remove(area: Area, steps: Steps, recursive: bool) -> None:

@@ -12,7 +12,8 @@ import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from paddle_core import file_paths, homes
+from paddle_core import file_moves, file_paths, homes
+from paddle_core.file_moves import Place
 from paddle_core.file_paths import Steps
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.storage import downloads, file_operations, partial_uploads
@@ -187,7 +188,7 @@ def _open_draft(upload: Upload, *, create: bool = False) -> Iterator[tuple[int, 
 def scratch(parent: int, size: int) -> Iterator[tuple[str, int]]:
     """Create a temporary draft that reserves `size` bytes, and yield its name and descriptor."""
     name = f"{secrets.token_hex(16)}-{size}"
-    descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_CLOEXEC, 0o600, dir_fd=parent)
+    descriptor = os.open(name, os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_CLOEXEC, 0o600, dir_fd=parent)
     try:
         yield name, descriptor
     finally:
@@ -209,17 +210,35 @@ def _replaced_size(area: Area, steps: Steps) -> int:
 def _move_into_place(
     area: Area, steps: Steps, parent: int, name: str, descriptor: int, executable: bool, replace: bool = True
 ) -> None:
-    os.fchmod(descriptor, 0o755 if executable else 0o644)
-    _flush(descriptor)
-    with area.folder(steps[:-1], create=True) as target:
-        homes.inherit_owner(descriptor, target)
+    def rename(source: Place, opened: int, target: Place) -> None:
+        os.fchmod(opened, 0o755 if executable else 0o644)
+        _flush(opened)
+        homes.inherit_owner(opened, target.parent)
         heartbeat()
         if replace:
-            os.rename(name, steps[-1], src_dir_fd=parent, dst_dir_fd=target)
+            source.rename(target)
         else:
             # Unlike a rename, this fails if a job has taken the name since the upload began.
-            os.link(name, steps[-1], src_dir_fd=parent, dst_dir_fd=target)
-            os.unlink(name, dir_fd=parent)
+            folders = {"src_dir_fd": source.parent, "dst_dir_fd": target.parent}
+            os.link(source.name, target.name, **folders, follow_symlinks=False)
+            source.unlink()
+
+    with area.folder(steps[:-1], create=True) as folder:
+        draft, target = Place(parent, name), Place(folder, steps[-1])
+        try:
+            rename(draft, descriptor, target)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+            # The target is under another quota of the file system, so the draft is copied beside it first.
+            # The copy's name is the same in each try, so that a try clears up after a proxy that was killed.
+            beside = Place(folder, f".{hashlib.sha256(name.encode()).hexdigest()[:16]}.part")
+            try:
+                with file_moves.new_copy(descriptor, beside, heartbeat) as copy:
+                    rename(beside, copy, target)
+            finally:
+                beside.unlink()
+            draft.unlink()
 
 
 def _place_link(area: Area, steps: Steps, link: str) -> None:

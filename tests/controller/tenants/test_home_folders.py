@@ -1,10 +1,16 @@
 """Making and archiving homes."""
 
+import errno
+import threading
+
 import pytest
 
 from paddle_controller.tenants import home_folders
+from paddle_core import file_moves
 from paddle_core.accounts import Account
 from tests.controller.jobs.cluster_jobs import FOREVER, submit
+from tests.support.project_quotas import separate_quotas
+from tests.support.storage import contents, plant
 from tests.support.waiting import eventually
 
 AL = Account("al", "first", "user", 0)
@@ -25,6 +31,67 @@ def test_an_empty_home_leaves_no_archive(tmp_path):
     home_folders.make(tmp_path, AL)
     home_folders.archive(tmp_path, AL)
     assert list(tmp_path.glob("*/al*")) == []
+
+
+FILES = {"a": b"1", "deep/er/b": b"2", "z": b"3"}
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """Al's home, with files, under a quota that the archive does not share."""
+    home_folders.make(tmp_path, AL)
+    separate_quotas(monkeypatch, tmp_path / "home")
+    return plant(tmp_path / "home/al", FILES)
+
+
+def test_a_home_is_archived_and_restored_across_quotas(home, tmp_path):
+    home_folders.archive(tmp_path, AL)
+    (archived,) = tmp_path.glob("archive/al-????????-??????-first")
+    assert (contents(archived), home.exists()) == (FILES, False)
+    home_folders.make(tmp_path, AL)
+    assert (contents(home), list(tmp_path.glob("archive/*"))) == (FILES, [])
+
+
+@pytest.mark.parametrize("first", ["archive", "restore"])
+@pytest.mark.parametrize("then", ["archive", "restore", "heir"])
+def test_a_move_that_is_cut_short_loses_nothing_and_leaks_nothing(home, tmp_path, monkeypatch, first, then):
+    steps = {
+        "archive": lambda: home_folders.archive(tmp_path, AL),
+        "restore": lambda: home_folders.make(tmp_path, AL),
+        "heir": lambda: home_folders.make(tmp_path, Account("al", "second", "user", 0)),
+    }
+    if first == "restore":
+        steps["archive"]()
+    remove = file_moves.remove_copied
+
+    def remove_one_and_fail(source, target, *pulse):
+        is_gone = remove(source, target, *pulse)
+        if source.name == "b":
+            raise OSError(errno.EIO, "cut short")
+        return is_gone
+
+    with monkeypatch.context() as patch:
+        patch.setattr(file_moves, "remove_copied", remove_one_and_fail)
+        with pytest.raises(OSError, match="cut short"):
+            steps[first]()
+    steps[then]()
+    archived = [contents(folder) for folder in tmp_path.glob("archive/*")]
+    assert (contents(home), archived) == ((FILES, []) if then == "restore" else ({}, [FILES]))
+
+
+def test_a_long_copy_is_not_started_twice(home, tmp_path, monkeypatch):
+    copy, begun, go_on = file_moves.copy, threading.Event(), threading.Event()
+    monkeypatch.setattr(file_moves, "copy", lambda *args: (begun.set(), go_on.wait(60), copy(*args)))
+    first = threading.Thread(target=home_folders.archive, args=(tmp_path, AL))
+    first.start()
+    try:
+        assert begun.wait(60)
+        with pytest.raises(OSError, match="still being copied"):
+            home_folders.archive(tmp_path, AL)
+    finally:
+        go_on.set()
+        first.join()
+    assert [contents(folder) for folder in tmp_path.glob("archive/*")] == [FILES]
 
 
 @pytest.mark.heavy
