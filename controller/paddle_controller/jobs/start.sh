@@ -19,7 +19,9 @@ if has_command getent; then
     case "$_answer" in *:*) is_ipv6 "$2" || getent ahostsv4 "$1" ;; esac
   }
 elif has_command python3; then look_up() { python3 -c 'import socket, sys; print(socket.getaddrinfo(sys.argv[1], 0))' "$1"; }
-elif has_command ping; then look_up() { ping $(is_ipv6 "$2" && echo -6) -c 1 -W 1 "$1"; }
+elif has_command ping; then
+  # A ping that knows only IPv4 has no -4.
+  look_up() { ping "-$(is_ipv6 "$2" && echo 6 || echo 4)" -c 1 -W 1 "$1" || ping -c 1 -W 1 "$1"; }
 else _no_resolver=1
 fi
 
