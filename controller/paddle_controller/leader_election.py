@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -27,9 +27,11 @@ _STUCK_SECONDS = 30
 
 
 class LeaderElection:
-    def __init__(self, api: Api, identity: str) -> None:
+    def __init__(self, api: Api, identity: str, annotations: Mapping[str, str] | None = None) -> None:
+        """`annotations` are put on the Lease whenever this process writes it."""
         self._api = api
         self._identity = identity
+        self._annotations = dict(annotations or {})
         self._lease: Object | None = None
         # When the lease last changed, by our own clock, which need not agree with the holder's.
         self._unchanged_since = 0.0
@@ -95,10 +97,10 @@ class LeaderElection:
     async def _write(self, holder: str) -> None:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec = {"holderIdentity": holder, "leaseDurationSeconds": _LEASE_SECONDS, "renewTime": now}
-        if self._lease:
-            self._lease = await self._api.call("PUT", f"{_LEASES}/{_NAME}", self._lease | {"spec": spec})
-        else:
-            self._lease = await self._api.call("POST", _LEASES, {"metadata": {"name": _NAME}, "spec": spec})
+        metadata = dict((self._lease or {}).get("metadata", {}), name=_NAME)
+        metadata["annotations"] = metadata.get("annotations", {}) | self._annotations
+        method, path = ("PUT", f"{_LEASES}/{_NAME}") if self._lease else ("POST", _LEASES)
+        self._lease = await self._api.call(method, path, {"metadata": metadata, "spec": spec})
 
     async def _release(self) -> None:
         """Give up the lease, so that another controller can take over at once, as in an upgrade."""

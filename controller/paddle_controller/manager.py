@@ -16,6 +16,7 @@ from paddle_controller.jobs.storage_quota import StorageQuotaCheck
 from paddle_controller.leader_election import LeaderElection
 from paddle_controller.tenants.provisioner import Provisioner
 from paddle_controller.usage.accountant import Accountant
+from paddle_core import settings_report
 from paddle_core.kube import monitoring
 from paddle_core.kube.api import Api
 from paddle_core.kube.cluster_credentials import Credentials
@@ -30,7 +31,7 @@ async def run(
     controller_metrics.TASKS.set_function(lambda: len(asyncio.all_tasks()))
     async with Api(credentials, "paddle-controller") as api:
         settings = await _resolve_claims(api, settings)
-        election = LeaderElection(api, identity)
+        election = LeaderElection(api, identity, settings_report.to_annotations(_report(settings), identity))
         async with monitoring.serving(monitor, election.why_not_ready, election.why_not_live):
             await election.lead(lambda: _run_as_leader(api, settings))
 
@@ -39,6 +40,10 @@ async def _resolve_claims(api: Api, settings: Settings) -> Settings:
     volume = await existing_claims.resolve(api, settings.volume)
     closed = (*settings.egress_except, *volume.server_addresses)
     return dataclasses.replace(settings, volume=volume, egress_except=closed)
+
+
+def _report(settings: Settings) -> settings_report.SettingsReport:
+    return settings_report.SettingsReport(topology_label=settings.topology_label)
 
 
 async def _run_as_leader(api: Api, settings: Settings) -> None:

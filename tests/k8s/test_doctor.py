@@ -11,6 +11,7 @@ import yaml
 from paddle_core import accounts, manifests, names, revisions
 from paddle_sandbox import pki
 from paddlectl.cluster import rbac_check, server_checks, service_checks
+from tests.support.people import run_paddlectl
 from tests.support.storage import home
 
 SHIPPED = [
@@ -42,6 +43,9 @@ def test_a_sound_sandbox_lacks_only_nodes_and_a_deployment(operate, admin, new_u
     found = by_check(result)
     assert result.returncode == 1 and found["nodes"][-1].startswith("fail: no node")
     assert found["proxy"] == ["warn: there is no Deployment paddle-proxy"]
+    assert found["image"] == ["warn: a job that names no image gets the one from 2017"]
+    for check in ("devices", "runtime", "autoscaler", "dns", "mesh"):
+        assert [outcome.partition(":")[0] for outcome in found[check]] == ["ok"], found[check]
     for check in ("cluster", "crd", "rbac", "controller", "certificate", "storage", "policy", "admin"):
         assert found[check][0].startswith("ok: "), found[check]
     assert not list(home(admin).glob(".doctor*"))
@@ -93,6 +97,12 @@ def test_it_says_what_it_needs(admin, kubectl_binary, tmp_path, path, complaint)
     }
     result = admin.paddlectl("admin", "doctor", env=env, check=False)
     assert (result.returncode, result.stdout) == (1, "") and complaint in result.stderr
+
+
+@pytest.mark.parametrize("arguments", [["--image=any"], ["--job", "--timeout=5s"], ["--job", "--timeout=x"]])
+def test_the_options_of_the_job_are_checked_first(arguments):
+    result = run_paddlectl(["admin", "doctor", *arguments], "", {})
+    assert result.returncode == 2 and arguments[-1].partition("=")[0] in result.stderr
 
 
 def grant(subject, resource, verb):
@@ -156,20 +166,6 @@ def test_replicas(wanted, pods, status, fix):
     deployment = {"metadata": {"name": "d", "namespace": "n"}, "spec": {"replicas": wanted}}
     (found,) = server_checks.replicas(deployment, pods)
     assert found.status == status and fix in found.fix
-
-
-@pytest.mark.parametrize(
-    ("specs", "statuses"),
-    [
-        ([{}], ["ok"]),
-        ([{}, {"unschedulable": True}], ["warn", "ok"]),
-        ([{"unschedulable": True}], ["warn", "fail"]),
-        ([{"taints": [{"effect": "NoSchedule"}]}], ["warn"]),
-    ],
-)
-def test_nodes(specs, statuses):
-    nodes = [{"metadata": {"name": str(n)}, "spec": spec, "status": READY} for n, spec in enumerate(specs)]
-    assert [item.status for item in server_checks.judge_nodes(nodes)] == statuses
 
 
 @pytest.mark.parametrize(

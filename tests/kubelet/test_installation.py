@@ -44,13 +44,16 @@ def test_both_servers_come_up_twice_as_confined_pods(desk):
     desk.check_installing()
 
 
-def test_the_first_admin_adds_a_user_and_the_doctor_misses_only_a_second_node(real, desk):
+def test_the_first_admin_adds_a_user_and_the_doctor_misses_only_an_image_and_a_second_node(real, desk):
     desk.follow("4. Make the first admin")
 
     found = json.loads(desk.run("paddlectl --kubeconfig chief.kubeconfig admin doctor -o json"))
     assert [(one["check"], one["message"]) for one in found if one["status"] != "ok"] == [
-        (server, f"2 of 2 replicas are ready, all on the node {configs.NODE}")
-        for server in ("controller", "proxy")
+        ("image", "a job that names no image gets the one from 2017"),
+        *(
+            (server, f"2 of 2 replicas are ready, all on the node {configs.NODE}")
+            for server in ("controller", "proxy")
+        ),
     ]
     assert sum(one["check"] == "storage" for one in found) == 5
 

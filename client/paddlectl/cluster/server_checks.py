@@ -10,7 +10,8 @@ from paddle_core import names
 from paddlecloud.connection import Object
 from paddlectl.cluster import rbac_check
 from paddlectl.cluster.findings import APPLY, Finding, fail, join_first, ok, warn
-from paddlectl.cluster.survey import CONTROLLER, NAMESPACES, PROXY, Survey, is_ready
+from paddlectl.cluster.node_facts import is_ready
+from paddlectl.cluster.survey import CONTROLLER, NAMESPACES, PROXY, Survey
 
 _OLDEST_VERSION = (1, 30)
 # The leader renews its lease every 2 s.
@@ -127,22 +128,3 @@ def _why_not_ready(pod: Object) -> str:
     ]
     reasons += [entry.get("message") for entry in status.get("conditions", ()) if entry["status"] != "True"]
     return str(next(filter(None, reasons), "not started"))
-
-
-def nodes(survey: Survey) -> Iterator[Finding]:
-    yield from judge_nodes(survey.cluster.items("nodes"))
-
-
-def judge_nodes(all_nodes: list[Object]) -> Iterator[Finding]:
-    ready = [node for node in all_nodes if is_ready(node) and not node["spec"].get("unschedulable")]
-    fix = "see `kubectl describe nodes`; `kubectl uncordon` a node that is sound"
-    if unusable := [node["metadata"]["name"] for node in all_nodes if node not in ready]:
-        yield warn(f"not ready, or cordoned: {join_first(unusable)}", fix)
-    barring = ("NoSchedule", "NoExecute")
-    if not ready:
-        yield fail("no node can take a pod, so jobs wait", fix if all_nodes else "add a node")
-    elif all(any(taint["effect"] in barring for taint in node["spec"].get("taints", ())) for node in ready):
-        yield warn("every node is tainted", "remove a taint, or allow it under tolerations in limits.yaml")
-    else:
-        gpus = sum(int(node["status"].get("allocatable", {}).get("nvidia.com/gpu", 0)) for node in ready)
-        yield ok(f"{len(ready)} can take pods, with {gpus} GPUs")

@@ -1,8 +1,7 @@
-"""The checks of what users depend on: the certificate, the storage, their namespaces and the policy."""
+"""The checks of what users depend on: the certificate, their namespaces and the policy."""
 
 import base64
 import contextlib
-import secrets
 import ssl
 import time
 from collections.abc import Iterator
@@ -17,26 +16,18 @@ from paddlecloud import transport
 from paddlecloud.connection import UNTRUSTED, Object, route, translate_network_errors
 from paddlecloud.errors import Error, NotSignedIn, Refused, Unreachable
 from paddlectl import terminal
-from paddlectl.cluster.findings import Finding, fail, join_first, ok, warn
+from paddlectl.cluster import temporary_teams
+from paddlectl.cluster.findings import Finding, fail, join_first, not_checked, ok, warn
 from paddlectl.cluster.kubectl import KUBECTL_FAILED
-from paddlectl.cluster.survey import NAMESPACES, PROXY, Survey, is_ready
+from paddlectl.cluster.storage_checks import CHOWN
+from paddlectl.cluster.survey import NO_SETTINGS, PROXY, Survey
 
 _TLS_SECRET = "paddle-proxy-tls"
 # This is under the 30 days that cert-manager leaves on a certificate of 90.
 _NOTICE_SECONDS = 14 * 86_400
 _RENEW = f"put a new certificate and its key in the Secret {_TLS_SECRET} in {names.SYSTEM_NAMESPACE}"
-_CHOWN = "give the volume's top folder to the servers' user (`chown 10000:10000`), and mount it writable"
 _BOOTSTRAP = "run `paddle-proxy bootstrap-admin NAME --server URL` with cluster credentials"
 _SIGN_IN = "give an admin's kubeconfig with --kubeconfig"
-_WRITE = """
-import os, sys, tempfile
-try:
-    with tempfile.TemporaryFile(dir=os.environ["PADDLE_STORAGE_DIR"], buffering=0) as file:
-        file.write(b"doctor")
-        os.fsync(file.fileno())
-except OSError as error:
-    print(error.strerror)
-"""
 
 
 def certificate(survey: Survey) -> Iterator[Finding]:
@@ -87,33 +78,6 @@ def _expiry(what: str, chain: list[x509.Certificate], now: float) -> Finding:
     return warn(message, _RENEW) if end < now + _NOTICE_SECONDS else ok(message)
 
 
-def storage(survey: Survey) -> Iterator[Finding]:
-    for server, namespace in NAMESPACES.items():
-        for claim in survey.parts(server, "PersistentVolumeClaim"):
-            if claim["status"].get("phase") != "Bound":
-                yield fail(
-                    f"the claim {claim['metadata']['name']} in {namespace} is not bound",
-                    f"delete it and the volume {namespace}-storage and apply k8s/ again; the files stay",
-                )
-        for pod in (item["metadata"]["name"] for item in survey.parts(server, "Pod") if is_ready(item)):
-            output = survey.cluster.run("exec", f"--namespace={namespace}", pod, "--", "python", "-c", _WRITE)
-            yield fail(f"{pod} cannot write: {output.strip()}", _CHOWN) if output else ok(f"{pod} can write")
-    name = survey.proxy.me["name"]
-    files, query = ("namespaces", name, "files"), {"path": f".doctor-{secrets.token_hex(4)}"}
-    try:
-        survey.proxy.call("POST", route(*files, "folder"), query=query)
-        survey.proxy.call("DELETE", route(*files), query=query | {"recursive": "true"})
-    except (Refused, Unreachable) as error:
-        if isinstance(error, Refused) and error.code == 403:
-            raise
-        yield fail(
-            f"{name} cannot write in their home: {error.message}",
-            f"mount the same volume in both servers; {_CHOWN}",
-        )
-    else:
-        yield ok(f"{name} can write in their home, through the proxy")
-
-
 def tenants(survey: Survey) -> Iterator[Finding]:
     found = list(judge_tenants(survey.records, survey.tenants))
     yield from found or [ok(f"{len(survey.records)} accounts have their namespaces")]
@@ -128,6 +92,9 @@ def judge_tenants(records: list[Object], namespaces: list[str]) -> Iterator[Find
             message = f"the Secret {record['metadata']['name']} is ignored: {error}"
             yield fail(message, "bring it back with `paddlectl admin restore --overwrite`, or delete it")
             continue
+        if temporary_teams.is_abandoned(account, time.time()):
+            fix = f"`paddlectl admin team remove {account.name}`"
+            yield warn(f"the team {account.name} is left from a `doctor --job` that was killed", fix)
         report = accounts.report(record) or "the controller has not seen to it"
         if account.state == "removing":
             fix = f"if this lasts, see `kubectl describe namespace {account.name}`"
@@ -138,7 +105,7 @@ def judge_tenants(records: list[Object], namespaces: list[str]) -> Iterator[Find
     for why, account_names in stuck.items():
         yield fail(
             f"{join_first(account_names)}: {why}",
-            _CHOWN if "storage" in why else "see the controller's check and log",
+            CHOWN if "storage" in why else "see the controller's check and log",
         )
     known = {secret["metadata"]["name"].removeprefix(accounts.PREFIX) for secret in records}
     if orphans := set(namespaces) - known:
@@ -149,7 +116,7 @@ def judge_tenants(records: list[Object], namespaces: list[str]) -> Iterator[Find
 
 
 def policy(survey: Survey) -> Iterator[Finding]:
-    yield judge_policy(survey.cluster.items("configmaps", f"--namespace={names.SYSTEM_NAMESPACE}"))
+    yield judge_policy(survey.config_maps)
     # A dry run of no change gets the warnings that only the proxy can give.
     files = survey.proxy.call("GET", route("policy"))["files"]
     answer = survey.proxy.call("PUT", route("policy"), {"files": files}, query={"dryRun": "All"})
@@ -205,6 +172,8 @@ def describe_unfinished(error: Error) -> Finding:
     """Report a check that could not finish, which has not passed."""
     if isinstance(error, NotSignedIn | Refused):
         return warn(f"not checked through the proxy: {error.message}", _SIGN_IN)
+    if error.reason == NO_SETTINGS:
+        return not_checked(error.message, "see the controller's check")
     if error.reason == KUBECTL_FAILED:
         return fail(f"not checked: {error.message}", "use cluster-admin credentials, and try again")
     return fail(f"not checked: {error.message}", "see the proxy's and the certificate's checks")
