@@ -2,6 +2,14 @@
 
 const sleep = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));
 
+// The server has answered 429. It is left alone for as long as it asks, up to five minutes.
+class Throttled extends Error {
+  constructor(retryAfter) {
+    super("too many requests");
+    this.seconds = Math.min(Number(retryAfter) || 0, 300);
+  }
+}
+
 // The browser parses the answer itself. No script here turns text into HTML, and the page's policy forbids it.
 function load(address) {
   return new Promise((resolve, reject) => {
@@ -38,7 +46,8 @@ function replace(part, fresh) {
 async function refresh() {
   const address = document.querySelector("[data-page]").dataset.page;
   const answer = await load(address);
-  if (answer.status >= 500 || answer.status === 429) throw new Error(answer.statusText);
+  if (answer.status === 429) throw new Throttled(answer.getResponseHeader("Retry-After"));
+  if (answer.status >= 500) throw new Error(answer.statusText);
   if (!answer.response?.querySelector("[data-page]")) {
     // The job is gone, or the sign-in has ended. The page that says so takes this one's place.
     location.replace(address.split("#")[0]);
@@ -69,16 +78,19 @@ async function follow(part) {
     try {
       waiting = new AbortController();
       const options = { signal: waiting.signal, headers: { Accept: "application/json" } };
-      const refused = current && !(await fetch(part.dataset.wait, options)).ok;
+      const answer = current && (await fetch(part.dataset.wait, options));
+      if (answer.status === 429) throw new Throttled(answer.headers.get("Retry-After"));
+      const refused = current && !answer.ok;
       current = await refresh();
       // Someone who may list but not watch is refused at once, and so polls.
       pause = refused ? 5 : 1;
       document.getElementById("offline").hidden = true;
     } catch (error) {
-      current = false;
+      // After a 429 nothing was missed, so the page is not fetched again for that.
+      if (!(error instanceof Throttled)) current = false;
       if (error.name === "AbortError") continue;
       document.getElementById("offline").hidden = pause === 1;
-      pause = Math.min(pause * 2, 10);
+      pause = Math.max(Math.min(pause * 2, 10), error.seconds ?? 0);
     }
   }
 }
