@@ -97,7 +97,7 @@ class LeaderElection:
     async def _write(self, holder: str) -> None:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec = {"holderIdentity": holder, "leaseDurationSeconds": _LEASE_SECONDS, "renewTime": now}
-        metadata = dict((self._lease or {}).get("metadata", {}), name=_NAME)
+        metadata: Object = {**(self._lease or {}).get("metadata", {}), "name": _NAME}
         metadata["annotations"] = metadata.get("annotations", {}) | self._annotations
         method, path = ("PUT", f"{_LEASES}/{_NAME}") if self._lease else ("POST", _LEASES)
         self._lease = await self._api.call(method, path, {"metadata": metadata, "spec": spec})

@@ -13,6 +13,8 @@ from pathlib import Path
 # The volume's top folders.
 HOMES = "home"
 PUBLIC = "public"
+# The proxy keeps unfinished uploads here, in a folder for each home.
+UPLOADS = "uploads"
 
 _FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_CLOEXEC
 

@@ -51,8 +51,9 @@ def make(storage_dir: Path, account: Account) -> None:
 def archive(storage_dir: Path, account: Account) -> None:
     """Move the account's home to the archive, unless there is nothing in it to keep."""
     if _read_owner_id(storage_dir, account.name) == account.id:
-        with contextlib.suppress(OSError):
-            (storage_dir / homes.HOMES / account.name).rmdir()
+        for parent in (homes.HOMES, homes.UPLOADS):
+            with contextlib.suppress(OSError):
+                (storage_dir / parent / account.name).rmdir()
         _move_to_archive(storage_dir, account.name, account.id)
         (storage_dir / _OWNERS / account.name).unlink(missing_ok=True)
 

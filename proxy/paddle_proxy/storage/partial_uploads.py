@@ -23,7 +23,7 @@ from paddle_proxy.storage.disk_threads import DiskThreads, heartbeat
 
 logger = logging.getLogger(__name__)
 
-UPLOADS = "uploads"
+UPLOADS = homes.UPLOADS
 KEPT_SECONDS = 86_400
 MAX_DRAFTS = 200
 _SWEEP_SECONDS = 3600

@@ -27,8 +27,9 @@ def test_a_new_account_never_inherits_the_home_of_an_earlier_one(tmp_path):
     assert len(list(tmp_path.glob("archive/al-*-first/data"))) == 1
 
 
-def test_an_empty_home_leaves_no_archive(tmp_path):
+def test_an_empty_home_leaves_no_folder_behind(tmp_path):
     home_folders.make(tmp_path, AL)
+    (tmp_path / "uploads/al").mkdir(parents=True)
     home_folders.archive(tmp_path, AL)
     assert list(tmp_path.glob("*/al*")) == []
 
