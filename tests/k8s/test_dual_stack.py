@@ -13,7 +13,7 @@ from paddle_core import kubeconfigs, manifests, names
 from paddle_sandbox import packages
 from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.sandboxes import Sandbox
-from tests.support import private_networks
+from tests.support import private_networks, replicas
 from tests.support.jobs import job
 from tests.support.people import Person
 from tests.support.waiting import eventually
@@ -22,7 +22,7 @@ pytestmark = [pytest.mark.heavy, pytest.mark.cluster]
 
 METRICS_PORTS = {"proxy": 9090, "controller": 9091}
 ARGUMENTS = {
-    "kube-apiserver": ["--service-cluster-ip-range=fd00:10:96::/112,10.96.0.0/16"],
+    "kube-apiserver": ["--service-cluster-ip-range=fd00:10:96::/112,10.96.0.0/16", "--bind-address=::"],
     "proxy": ["--host=::", "--metrics-host=::", "--metrics-port=9090", "--trusted-proxy=::1"],
     "controller": [
         "--metrics-host=::", "--metrics-port=9091", "--egress=0.0.0.0/0", "--egress=::/0",
@@ -114,6 +114,17 @@ def test_probes_are_answered_in_each_family(dual, server, host):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with opener.open(f"http://{host}:{METRICS_PORTS[server]}/livez", timeout=60) as answer:
         assert answer.read() == b"ok"
+
+
+def test_a_server_reaches_the_api_server_at_an_ipv6_address(dual, tmp_path):
+    config = yaml.safe_load(dual.folder.secret("paddle-proxy.kubeconfig").read_text())
+    cluster = config["clusters"][0]["cluster"]
+    cluster |= {"server": cluster["server"].replace("127.0.0.1", "[::1]"), "tls-server-name": "localhost"}
+    (tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
+    with replicas.replica(dual, tmp_path, f"--kubeconfig={tmp_path / 'kubeconfig'}") as replica:
+        assert (
+            replica.seen_by(Person.of(dual, "alice")).request("GET", names.jobs_path("alice")).status == 200
+        )
 
 
 def at(sandbox, host, folder):
