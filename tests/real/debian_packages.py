@@ -17,6 +17,7 @@ PACKAGES = frozenset(
         "ceph-mds",
         "ceph-mon",
         "ceph-osd",
+        "chromium",
         "conntrack",
         "mount",
         "nftables",
