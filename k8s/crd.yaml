@@ -72,7 +72,7 @@ spec:
             - trainer
             properties:
               image:
-                description: 'The container image of every pod. It needs /bin/sh. Default: paddlepaddle/paddlecloud-job.'
+                description: 'The container image of every pod. It needs /bin/sh. The admin may replace the default with job.defaultImage. Default: paddlepaddle/paddlecloud-job.'
                 type: string
                 maxLength: 512
                 pattern: ^[A-Za-z0-9][-A-Za-z0-9._/:@]*$
@@ -162,41 +162,23 @@ spec:
                     minimum: 1
                     maximum: 10000
                   resources:
-                    description: CPU, memory and GPUs for each trainer.
+                    description: CPU, memory, GPUs and other resources for each trainer.
                     type: object
                     properties:
                       requests:
-                        description: 'The resources that are reserved for each pod, and that count against the quota. Default: the limit, or else 1 CPU and 1Gi.'
+                        description: 'The resources that are reserved for each pod, and that count against the quota: cpu, memory, nvidia.com/gpu, and any that the admin lists in job.resources. Default: the limit, or else 1 CPU and 1Gi.'
                         type: object
-                        properties:
-                          cpu:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: 'Cores: 2, 0.5 or "500m".'
-                          memory:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: 'Bytes of memory: "600Mi" or "4Gi".'
-                          nvidia.com/gpu:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: Whole GPUs.
-                          alpha.kubernetes.io/nvidia-gpu:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: The old spelling of nvidia.com/gpu.
+                        maxProperties: 40
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: Cores for cpu, such as 2 or "500m". Bytes for memory, ephemeral-storage and hugepages-SIZE, such as "4Gi". A whole number for a device, such as nvidia.com/gpu or amd.com/gpu.
                       limits:
                         description: 'The most that each pod may use. Default: the request.'
                         type: object
-                        properties:
-                          cpu:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: 'Cores: 2, 0.5 or "500m".'
-                          memory:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: 'Bytes of memory: "600Mi" or "4Gi".'
-                          nvidia.com/gpu:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: Whole GPUs.
-                          alpha.kubernetes.io/nvidia-gpu:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: The old spelling of nvidia.com/gpu.
+                        maxProperties: 40
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: Cores for cpu, such as 2 or "500m". Bytes for memory, ephemeral-storage and hugepages-SIZE, such as "4Gi". A whole number for a device, such as nvidia.com/gpu or amd.com/gpu.
               pserver:
                 description: The parameter servers. Leave this out for a collective or single-trainer job.
                 type: object
@@ -218,41 +200,23 @@ spec:
                     minimum: 0
                     maximum: 10000
                   resources:
-                    description: CPU, memory and GPUs for each parameter server.
+                    description: CPU, memory, GPUs and other resources for each parameter server.
                     type: object
                     properties:
                       requests:
-                        description: 'The resources that are reserved for each pod, and that count against the quota. Default: the limit, or else 1 CPU and 1Gi.'
+                        description: 'The resources that are reserved for each pod, and that count against the quota: cpu, memory, nvidia.com/gpu, and any that the admin lists in job.resources. Default: the limit, or else 1 CPU and 1Gi.'
                         type: object
-                        properties:
-                          cpu:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: 'Cores: 2, 0.5 or "500m".'
-                          memory:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: 'Bytes of memory: "600Mi" or "4Gi".'
-                          nvidia.com/gpu:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: Whole GPUs.
-                          alpha.kubernetes.io/nvidia-gpu:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: The old spelling of nvidia.com/gpu.
+                        maxProperties: 40
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: Cores for cpu, such as 2 or "500m". Bytes for memory, ephemeral-storage and hugepages-SIZE, such as "4Gi". A whole number for a device, such as nvidia.com/gpu or amd.com/gpu.
                       limits:
                         description: 'The most that each pod may use. Default: the request.'
                         type: object
-                        properties:
-                          cpu:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: 'Cores: 2, 0.5 or "500m".'
-                          memory:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: 'Bytes of memory: "600Mi" or "4Gi".'
-                          nvidia.com/gpu:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: Whole GPUs.
-                          alpha.kubernetes.io/nvidia-gpu:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: The old spelling of nvidia.com/gpu.
+                        maxProperties: 40
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: Cores for cpu, such as 2 or "500m". Bytes for memory, ephemeral-storage and hugepages-SIZE, such as "4Gi". A whole number for a device, such as nvidia.com/gpu or amd.com/gpu.
               master:
                 description: 'Accepted for old manifests and ignored: no master pod is needed.'
                 type: object
@@ -266,37 +230,19 @@ spec:
                     type: object
                     properties:
                       requests:
-                        description: 'The resources that are reserved for each pod, and that count against the quota. Default: the limit, or else 1 CPU and 1Gi.'
+                        description: 'The resources that are reserved for each pod, and that count against the quota: cpu, memory, nvidia.com/gpu, and any that the admin lists in job.resources. Default: the limit, or else 1 CPU and 1Gi.'
                         type: object
-                        properties:
-                          cpu:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: 'Cores: 2, 0.5 or "500m".'
-                          memory:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: 'Bytes of memory: "600Mi" or "4Gi".'
-                          nvidia.com/gpu:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: Whole GPUs.
-                          alpha.kubernetes.io/nvidia-gpu:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: The old spelling of nvidia.com/gpu.
+                        maxProperties: 40
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: Cores for cpu, such as 2 or "500m". Bytes for memory, ephemeral-storage and hugepages-SIZE, such as "4Gi". A whole number for a device, such as nvidia.com/gpu or amd.com/gpu.
                       limits:
                         description: 'The most that each pod may use. Default: the request.'
                         type: object
-                        properties:
-                          cpu:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: 'Cores: 2, 0.5 or "500m".'
-                          memory:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: 'Bytes of memory: "600Mi" or "4Gi".'
-                          nvidia.com/gpu:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: Whole GPUs.
-                          alpha.kubernetes.io/nvidia-gpu:
-                            x-kubernetes-preserve-unknown-fields: true
-                            description: The old spelling of nvidia.com/gpu.
+                        maxProperties: 40
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: Cores for cpu, such as 2 or "500m". Bytes for memory, ephemeral-storage and hugepages-SIZE, such as "4Gi". A whole number for a device, such as nvidia.com/gpu or amd.com/gpu.
               env:
                 description: Environment variables for every pod.
                 type: array
@@ -446,6 +392,9 @@ spec:
                 description: When the job ended.
                 type: string
                 format: date-time
+              image:
+                description: The default image that the job gets, if its spec names none.
+                type: string
               logs:
                 description: The folder in which the pods' logs are archived.
                 type: string

@@ -3,11 +3,13 @@ format: 1
 default:
   job:                  # what one job may ask for
     images: ["*"]       # * stands for anything, as in registry.example.com/*
+    defaultImage: ""    # for jobs that name no image
     trainers: 64
     pservers: 16
     cpu: 32             # for one pod
     memory: 256Gi
     gpus: 8
+    resources: {}       # others that a pod may ask for, such as {amd.com/gpu: 8, ephemeral-storage: 100Gi}
     runSeconds: 0       # 0 means no limit
     nodeSelectors: []   # such as gpu-model=*
     tolerations: []     # taint keys, such as nvidia.com/gpu
@@ -15,6 +17,7 @@ default:
     cpu: 64
     memory: 512Gi
     gpus: 8
+    resources: {}       # caps on those others, such as {amd.com/gpu: 16}
     pods: 200
     jobs: 1000          # finished jobs count until they are deleted
     secrets: 100

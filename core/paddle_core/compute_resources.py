@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Any, Self
 
 from paddle_core import names, quantities
-from paddle_core.problems import quote
+from paddle_core.problems import quote, suggest
 
 GPU = "nvidia.com/gpu"
 OLD_GPU = "alpha.kubernetes.io/nvidia-gpu"
@@ -21,6 +21,13 @@ _NOT_OTHERS = frozenset({"cpu", "memory", GPU, OLD_GPU, "pods"})
 # nvidia.com/ also has network cards.
 _GPU_NAME = re.compile(
     r"[^/]+/gpu(\.shared)?|nvidia\.com/mig-.+|amd\.com/[a-z]px_nps[0-9]+|gpu\.intel\.com/(i915|xe)"
+)
+
+# The sizes of page that Linux offers are powers of two, which the kubelet names with a binary unit.
+_HUGE_PAGES_NAME = re.compile(rf"{HUGE_PAGES_PREFIX}[1-9][0-9]{{0,3}}[KMG]i")
+_COMMON_NAMES = ("cpu", "memory", GPU, EPHEMERAL_STORAGE, "hugepages-2Mi", "hugepages-1Gi")
+_MISTAKEN_NAMES = {"gpu": GPU, "gpus": GPU, "mem": "memory"} | dict.fromkeys(
+    ("disk", "scratch", "storage"), EPHEMERAL_STORAGE
 )
 
 # No container runtime starts a process with less memory, so a smaller figure must have lost its unit.
@@ -133,6 +140,17 @@ def format_amount(name: str, amount: int) -> str:
     return quantities.format_bytes(Fraction(amount)) if is_in_bytes(name) else str(amount)
 
 
+def name_fault(name: str) -> str | None:
+    """Say why no pod can ask for a resource of this name, or return None if one can."""
+    if name in _COMMON_NAMES or name == OLD_GPU or is_device(name) or _HUGE_PAGES_NAME.fullmatch(name):
+        return None
+    meant = _MISTAKEN_NAMES.get(name.lower())
+    hint = f"; did you mean {quote(meant)}?" if meant else suggest(name, _COMMON_NAMES)
+    return "unknown resource" + (
+        hint or f"; use cpu, memory, {EPHEMERAL_STORAGE}, hugepages-SIZE or a device such as amd.com/gpu"
+    )
+
+
 def amount_fault(resource: str, value: str | int | float) -> str | None:
     """Say why `value` is not a sensible amount of `resource`, or return None if it is one."""
     try:
@@ -140,9 +158,14 @@ def amount_fault(resource: str, value: str | int | float) -> str | None:
     except ValueError as error:
         return str(error)
     text, quoted = str(value), quote(value)
-    if resource in (GPU, OLD_GPU):
+    if resource == OLD_GPU or is_device(resource):
         is_whole = amount >= 0 and amount.denominator == 1
-        return None if is_whole else f"{quoted} is not a whole number of GPUs"
+        noun = "GPUs" if resource in (GPU, OLD_GPU) else "devices"
+        return None if is_whole else f"{quoted} is not a whole number of {noun}"
+    if _HUGE_PAGES_NAME.fullmatch(resource):
+        page = resource.removeprefix(HUGE_PAGES_PREFIX)
+        is_whole = amount >= 0 and amount % quantities.parse(page) == 0
+        return None if is_whole else f'{quoted} is not a whole number of pages; give a multiple of "{page}"'
     if amount <= 0:
         return f"must be more than 0, not {quoted}"
     if resource == "cpu":
@@ -176,8 +199,13 @@ def summarize_quotas(quotas: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
     rows = []
     for key in keys:
         allowed, used = map(_to_number, tightest[key])
-        rows.append({"resource": _QUOTA_TITLES.get(key, key), "used": used, "allowed": allowed})
+        rows.append({"resource": _name_quota_row(key), "used": used, "allowed": allowed})
     return rows
+
+
+def _name_quota_row(key: str) -> str:
+    name = key.removeprefix("requests.")
+    return _QUOTA_TITLES.get(key, name if is_other(name) and not name_fault(name) else key)
 
 
 def _to_number(amount: Fraction) -> float:

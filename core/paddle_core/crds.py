@@ -54,6 +54,9 @@ def _to_structural(schema: schemas.Schema) -> schemas.Schema:
     result: dict[str, Any] = {}
     for key, value in schema.items():
         if key == "properties":
+            # A CRD cannot have named fields beside free keys, so there the free keys stand for both.
+            if schema.get("additionalProperties"):
+                continue
             result[key] = {name: _to_structural(child) for name, child in value.items()}
         elif key in ("items", "additionalProperties"):
             if value:

@@ -173,6 +173,8 @@ class Status:
     not_before: int = 0
     # The folder of the archived logs, as a pod sees it.
     logs: str = ""
+    # The default image that the job gets; empty if its spec names an image.
+    image: str = ""
     # The last minimum that the admin's limit allowed.
     min_trainers: int = 0
     # Whether the job has ever run with a maximum above its minimum.
@@ -227,6 +229,7 @@ def read(manifest: Object) -> Status:
         waiting_since=parse_time(fields.get("waitingSince")),
         not_before=parse_time(fields.get("notBefore")),
         logs=fields.get("logs", ""),
+        image=fields.get("image", ""),
         min_trainers=fields.get("minTrainers", 0),
         elastic=fields.get("elastic", False),
         next_trainers=fields.get("nextTrainers", 0),
@@ -255,6 +258,7 @@ def write(status: Status, manifest: Object, now: float) -> Object:
         waitingSince=format_time(status.waiting_since),
         notBefore=format_time(status.not_before),
         logs=status.logs,
+        image=status.image,
         minTrainers=status.min_trainers,
         elastic=status.elastic,
         nextTrainers=status.next_trainers,

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from paddle_core import job_pods
+from paddle_core.compute_resources import format_amount
 from paddle_core.formatting import format_count, format_size
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ def _describe_role(role: "Role", count: int, noun: str) -> str:
     requests = role.requests
     needs = [format_count(requests.millicores / 1000, "CPU"), format_size(requests.memory)]
     needs += [format_count(requests.gpus, "GPU")] if requests.gpus else []
+    needs += [f"{format_amount(name, amount)} {name}" for name, amount in requests.others]
     return f"{format_count(count, noun)} ({', '.join(needs)}{' each' if count > 1 else ''})"
 
 

@@ -115,6 +115,20 @@ def _storage_fault(value: str | float) -> str | None:
     return None
 
 
+def _resource_fault(part: str, name: str, value: str | float) -> str | None:
+    """Say what is wrong with an entry of job.resources or quota.resources, if anything is."""
+    if not compute_resources.is_other(name):
+        key = "gpus" if name in (compute_resources.GPU, compute_resources.OLD_GPU) else name
+        return f"has a key of its own; set {'quota' if name == 'pods' else part}.{key}"
+    if fault := compute_resources.name_fault(name):
+        return fault
+    if _is_zero(value):
+        return None
+    if fault := compute_resources.amount_fault(name, value):
+        return fault
+    return 'must be at most "7Ei"' if quantities.parse(value) > 7 * 2**60 else None
+
+
 def _check_values(value: dict[str, Any]) -> Iterable[Problem]:
     sections: dict[FieldPath, Any] = {("default",): value.get("default", {})}
     for name, section in value.get("namespaces", {}).items():
@@ -130,10 +144,8 @@ def _check_values(value: dict[str, Any]) -> Iterable[Problem]:
                 ):
                     yield Problem((*path, part, key), fault)
             for name, amount in values.get("resources", {}).items():
-                try:
-                    quantities.parse(amount)
-                except ValueError as error:
-                    yield Problem((*path, part, "resources", name), str(error))
+                if fault := _resource_fault(part, name, amount):
+                    yield Problem((*path, part, "resources", name), fault)
         if fault := _storage_fault(section.get("quota", {}).get("storage", 0)):
             yield Problem((*path, "quota", "storage"), fault)
         for index, selector in enumerate(section.get("job", {}).get("nodeSelectors", [])):

@@ -52,10 +52,10 @@ def quote(value: object) -> str:
     return text if len(text) <= QUOTED_LENGTH else text[: QUOTED_LENGTH - 3] + "..."
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
+def suggest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str:
     """Return `; did you mean "x"?` for the closest choice, or an empty string if none is close."""
     import difflib
 
     folded = {choice.lower(): choice for choice in choices}
-    close = difflib.get_close_matches(word[:QUOTED_LENGTH].lower(), folded, n=1, cutoff=0.7)
+    close = difflib.get_close_matches(word[:QUOTED_LENGTH].lower(), folded, n=1, cutoff=cutoff)
     return f'; did you mean "{folded[close[0]]}"?' if close else ""

@@ -6,21 +6,24 @@ second twice.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
-from paddle_core import names
+from paddle_core import compute_resources, names
 
 FORMAT = 1
 FOLDER = "usage"
 SUFFIX = ".json"
 DAMAGED = ".damaged"
 DAY = 86_400
+# Bytes are charged by the GiB, since a day's byte-seconds could outgrow 64 bits.
+_GIB = 2**30
 
 
 class NewerFormatError(ValueError):
@@ -30,9 +33,18 @@ class NewerFormatError(ValueError):
 class Usage(NamedTuple):
     cpu_seconds: float = 0
     gpu_seconds: float = 0
+    # The seconds of each other resource, sorted by name. Disk and huge pages are in GiB-seconds.
+    others: tuple[tuple[str, float], ...] = ()
 
     def plus(self, other: "Usage") -> "Usage":
-        return Usage(self.cpu_seconds + other.cpu_seconds, self.gpu_seconds + other.gpu_seconds)
+        others: defaultdict[str, float] = defaultdict(float, self.others)
+        for name, seconds in other.others:
+            others[name] += seconds
+        return Usage(
+            self.cpu_seconds + other.cpu_seconds,
+            self.gpu_seconds + other.gpu_seconds,
+            tuple(sorted(others.items())),
+        )
 
 
 class Pod(NamedTuple):
@@ -44,6 +56,15 @@ class Pod(NamedTuple):
     millicores: int
     memory: int
     gpus: int
+    # As `Amounts.others`.
+    others: tuple[tuple[str, int], ...] = ()
+
+    def charge(self, seconds: float) -> Usage:
+        others = tuple(
+            (name, seconds * amount / (_GIB if compute_resources.is_in_bytes(name) else 1))
+            for name, amount in self.others
+        )
+        return Usage(seconds * self.millicores / 1000, seconds * self.gpus, others)
 
 
 class PodInterval(NamedTuple):
@@ -80,8 +101,7 @@ def advance(record: DayRecord, intervals: Iterable[PodInterval], now: float) -> 
         end, totals = max(record.through, min(now, midnight)), dict(record.totals)
         for pod, since, until in intervals:
             if (seconds := min(until, end) - max(since, record.through)) > 0:
-                usage = Usage(seconds * pod.millicores / 1000, seconds * pod.gpus)
-                totals[pod.namespace] = totals.get(pod.namespace, Usage()).plus(usage)
+                totals[pod.namespace] = totals.get(pod.namespace, Usage()).plus(pod.charge(seconds))
         running = tuple(pod for pod, since, until in intervals if since <= end < until)
         records.append(DayRecord(record.day, end, totals, running, record.unseen_ends))
         if now < midnight:
@@ -94,11 +114,18 @@ def encode(record: DayRecord) -> bytes:
         {
             "format": FORMAT,
             "through": record.through,
-            "totals": {namespace: usage._asdict() for namespace, usage in record.totals.items()},
-            "pods": [pod._asdict() for pod in record.pods],
+            "totals": {namespace: _write_entry(usage) for namespace, usage in record.totals.items()},
+            "pods": [_write_entry(pod) for pod in record.pods],
             "unseen_ends": record.unseen_ends,
         }
     )
+
+
+def _write_entry(entry: Usage | Pod) -> dict[str, Any]:
+    """`others` is optional, so that a file without it keeps the same format."""
+    fields = entry._asdict()
+    others = dict(fields.pop("others"))
+    return fields | ({"others": others} if others else {})
 
 
 def decode(day: date, data: bytes) -> DayRecord:
@@ -107,17 +134,8 @@ def decode(day: date, data: bytes) -> DayRecord:
         fields = orjson.loads(data)
         if fields["format"] > FORMAT:
             raise NewerFormatError(f"its format is {fields['format']}, and this release reads {FORMAT}")
-        totals = {
-            namespace: Usage(_check_amount(usage["cpu_seconds"]), _check_amount(usage["gpu_seconds"]))
-            for namespace, usage in fields["totals"].items()
-        }
-        pods = tuple(
-            Pod._make(
-                [str(pod[key]) for key in Pod._fields[:3]]
-                + [int(_check_amount(pod[key])) for key in Pod._fields[3:]]
-            )
-            for pod in fields["pods"]
-        )
+        totals = {namespace: _read_usage(usage) for namespace, usage in fields["totals"].items()}
+        pods = tuple(map(_read_pod, fields["pods"]))
         record = DayRecord(
             day, _check_amount(fields["through"]), totals, pods, int(_check_amount(fields["unseen_ends"]))
         )
@@ -128,6 +146,22 @@ def decode(day: date, data: bytes) -> DayRecord:
     if not all(map(names.is_dns_label, [*totals, *(pod.namespace for pod in pods)])):
         raise ValueError("it names something that is no namespace")
     return record
+
+
+def _read_usage(fields: dict[str, Any]) -> Usage:
+    cpu, gpu = (_check_amount(fields[key]) for key in ("cpu_seconds", "gpu_seconds"))
+    return Usage(cpu, gpu, _read_others(fields))
+
+
+def _read_pod(fields: dict[str, Any]) -> Pod:
+    uid, namespace, job = (str(fields[key]) for key in ("uid", "namespace", "job"))
+    millicores, memory, gpus = (int(_check_amount(fields[key])) for key in ("millicores", "memory", "gpus"))
+    others = tuple((name, int(amount)) for name, amount in _read_others(fields))
+    return Pod(uid, namespace, job, millicores, memory, gpus, others)
+
+
+def _read_others(fields: dict[str, Any]) -> tuple[tuple[str, float], ...]:
+    return tuple(sorted((name, _check_amount(amount)) for name, amount in fields.get("others", {}).items()))
 
 
 def _check_amount(value: object) -> float:

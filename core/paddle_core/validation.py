@@ -1,17 +1,17 @@
 """Validates a TrainingJob against the schema, the rules across fields, and the admin's limits. No I/O."""
 
 from collections.abc import Iterator
-from fractions import Fraction
 from typing import Any
 
 from paddle_core import (
     compute_resources,
     device_taints,
     frameworks,
+    job_images,
     job_spec,
     launchers,
     names,
-    quantities,
+    resource_rules,
     schemas,
 )
 from paddle_core.compute_resources import GPU, OLD_GPU
@@ -40,7 +40,7 @@ def check(job: Any, limits: JobLimits | None = None, most: int = schemas.MAX_PRO
         *_check_environment(spec),
     ]
     for role in _ROLES:
-        others += _check_resources(role, spec.get(role, {}).get("resources", {}))
+        others += resource_rules.check(("spec", role, "resources"), spec.get(role, {}).get("resources", {}))
     if limits:
         others += _check_limits(spec, limits)
     metadata = job.get("metadata")
@@ -149,32 +149,6 @@ def _check_environment(spec: Fields) -> Iterator[Problem]:
         seen.add(name)
 
 
-def _parse_valid_amounts(resources: Fields) -> dict[tuple[str, str], Fraction]:
-    return {
-        (part, key): quantities.parse(value)
-        for part, values in resources.items()
-        for key, value in values.items()
-        if not compute_resources.amount_fault(key, value)
-    }
-
-
-def _check_resources(role: str, resources: Fields) -> Iterator[Problem]:
-    path = ("spec", role, "resources")
-    for part, values in resources.items():
-        for key, value in values.items():
-            if fault := compute_resources.amount_fault(key, value):
-                yield Problem((*path, part, key), fault)
-    valid = _parse_valid_amounts(resources)
-    for key in ("cpu", "memory"):
-        if ("limits", key) in valid and valid.get(("requests", key), 0) > valid["limits", key]:
-            asked, most = quote(resources["requests"][key]), quote(resources["limits"][key])
-            yield Problem((*path, "requests", key), f"{asked} is more than its limit, {most}")
-    gpus = [(place, count) for place, count in valid.items() if place[1] in (GPU, OLD_GPU)]
-    for place, count in gpus[1:]:
-        if count != gpus[0][1]:
-            yield Problem((*path, *place), f"is {count} here and {gpus[0][1]} above; give the GPUs once")
-
-
 def _check_limits(spec: Fields, limits: JobLimits) -> Iterator[Problem]:
     def not_allowed(patterns: tuple[str, ...]) -> str:
         return f"is not allowed in this namespace; the admin allows {', '.join(patterns) or 'none'}"
@@ -182,10 +156,10 @@ def _check_limits(spec: Fields, limits: JobLimits) -> Iterator[Problem]:
     def over_limit(path: FieldPath, value: object, most: object) -> Problem:
         return Problem(path, f"{quote(value)} is over this namespace's limit of {most}")
 
-    image = spec.get("image", job_spec.schema_defaults()["image"])
+    image = spec.get("image") or job_images.default(limits)
     if not matches(image, limits.images):
-        yield Problem(("spec", "image"), f"{quote(image)} {not_allowed(limits.images)}")
-    ceiling = limits.pod.write() | dict.fromkeys((GPU, OLD_GPU), str(limits.pod.gpus))
+        subject = quote(image) if "image" in spec else f"is missing, and the default {quote(image)}"
+        yield Problem(("spec", "image"), f"{subject} {not_allowed(limits.images)}")
     for role, most in (("trainer", limits.trainers), ("pserver", limits.pservers)):
         if role not in spec:
             continue
@@ -196,14 +170,7 @@ def _check_limits(spec: Fields, limits: JobLimits) -> Iterator[Problem]:
             over_limit(("spec", role, key), count, most) for key, count in counts.items() if count > most
         )
         resources = spec[role].get("resources", {})
-        for key, default in compute_resources.DEFAULT_REQUESTS.write().items():
-            if not any(key in values for values in resources.values()):
-                resources = resources | {"requests": resources.get("requests", {}) | {key: default}}
-        for (part, key), amount in _parse_valid_amounts(resources).items():
-            if amount > quantities.parse(ceiling[key]):
-                yield over_limit(
-                    ("spec", role, "resources", part, key), resources[part][key], f"{ceiling[key]} a pod"
-                )
+        yield from resource_rules.check_limits(("spec", role, "resources"), resources, limits.pod)
     if 0 < limits.run_seconds < spec.get("activeDeadlineSeconds", 0):
         yield over_limit(("spec", "activeDeadlineSeconds"), spec["activeDeadlineSeconds"], limits.run_seconds)
     for key, value in spec.get("nodeSelector", {}).items():
@@ -227,6 +194,6 @@ def _check_limits(spec: Fields, limits: JobLimits) -> Iterator[Problem]:
 
 
 def _list_device_taints(role: Fields) -> list[str]:
-    amounts = _parse_valid_amounts(role.get("resources", {}))
+    amounts = resource_rules.parse_valid_amounts(role.get("resources", {}))
     asked = (GPU if key == OLD_GPU else key for (_, key), amount in amounts.items() if amount)
     return device_taints.keys(filter(compute_resources.is_device, asked))

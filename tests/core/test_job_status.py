@@ -57,7 +57,8 @@ _CURRENT = st.none() | _ATTEMPT.filter(lambda one: one.trainers)
 _FAILURE = st.builds(Failure, _TEXT, _COUNT, _TEXT, _TEXT)
 _STATUS = st.builds(
     Status, _PHASE, _REASON, _TEXT, _COUNT, _COUNT, _COUNT, _CURRENT,
-    st.none() | _FAILURE, _TIME, _TIME, _COUNT, _COUNT, _TIME, _TIME, _TEXT, _COUNT, st.booleans(), _COUNT,
+    st.none() | _FAILURE, _TIME, _TIME, _COUNT, _COUNT, _TIME, _TIME, _TEXT, _TEXT,
+    _COUNT, st.booleans(), _COUNT,
 )  # fmt: skip
 
 

@@ -13,7 +13,7 @@ from paddle_controller.jobs import pod_state, resize
 from paddle_controller.jobs.observed import ObservedJob
 from paddle_controller.jobs.pod_state import PodState
 from paddle_controller.scheduler.model import Decision, JobKey
-from paddle_core import job_spec, names
+from paddle_core import job_images, job_spec, names
 from paddle_core.job_spec import JobSpec
 from paddle_core.kube.api import Api, Object
 from paddle_core.kube.informer import Informer, key_of
@@ -97,10 +97,11 @@ class JobInformer:
         try:
             if new:
                 job = TrainingJob.read(new)
-                if old and cached and (cached.job.uid, cached.job.generation) == (job.uid, job.generation):
+                limits = self._limits.current.of(job.namespace).job
+                if old and cached and _is_still_valid(cached, job, limits):
                     self.cache[key] = replace(cached, job=job)
                 else:
-                    self.cache[key] = validate_job(job, self._limits.current.of(job.namespace).job)
+                    self.cache[key] = validate_job(job, limits)
         except Exception:
             # One job must not stop the others, whatever was written into it.
             logger.exception("passing over the job %s/%s, which cannot be read", *key)
@@ -132,15 +133,23 @@ def _job_key_of_pod(pod: Object) -> JobKey:
     return pod["metadata"]["namespace"], pod["metadata"]["labels"][names.JOB_LABEL]
 
 
+def _is_still_valid(cached: CachedJob, job: TrainingJob, limits: JobLimits) -> bool:
+    """Whether the last validation holds. A change of phase can give the job another default image."""
+    if (cached.job.uid, cached.job.generation) != (job.uid, job.generation):
+        return False
+    return cached.spec is None or cached.spec.image == job_images.resolve(job, limits)
+
+
 def validate_job(job: TrainingJob, limits: JobLimits) -> CachedJob:
     """Validate a stored job again, since it may have been written past the proxy or under other limits."""
+    limits = job_images.pin(limits, job.status)
     # Most jobs pass this first check, which includes the other two.
     violations = job.validate(limits)
     if violations and job.problems:
         return CachedJob(job, None, validation_errors=_describe(job.problems))
     return CachedJob(
         job,
-        job_spec.read(job.manifest),
+        replace(job_spec.read(job.manifest), image=job_images.resolve(job, limits)),
         limit_violations=_describe(violations),
         pods_forbidden=bool(violations and job.validate(replace(limits, trainers=sys.maxsize))),
     )

@@ -16,7 +16,7 @@ from paddle_controller.jobs.pod_state import PEERS_ANNOTATION, PSERVER, PodState
 from paddle_controller.jobs.scheduler_loop import SchedulerLoop
 from paddle_controller.jobs.storage_quota import StorageQuotaCheck
 from paddle_controller.scheduler.model import JobKey, Resources
-from paddle_core import job_secrets, job_status, log_layout, names
+from paddle_core import job_images, job_secrets, job_status, log_layout, names
 from paddle_core.job_spec import JobSpec
 from paddle_core.job_status import Phase, Reason, Status
 from paddle_core.kube.api import APPLY_PATCH, MERGE_PATCH, Api, ApiError, Object, UnreachableError
@@ -98,6 +98,8 @@ class JobReconciler:
         step = state_machine.next_step(observed)
         await self._log_followers.finish(key, observed.pods)
         status = await self._archive_logs(job, observed, step)
+        if observed.spec:
+            status = job_images.record(job, status, observed.spec.image)
         if delay := self._message_update_delay(key, observed.status, status):
             self._queue.add_after(key, delay)
             return

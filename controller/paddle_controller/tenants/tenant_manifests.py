@@ -6,13 +6,16 @@ from paddle_controller.base import mounts
 from paddle_controller.base.settings import Settings
 from paddle_core import names
 from paddle_core.accounts import Account
-from paddle_core.compute_resources import GPU
+from paddle_core.compute_resources import GPU, format_amount
 from paddle_core.limits import Quota
 
 Object = dict[str, Any]
 
 # This annotation ties a namespace to one account, and not to a later account of the same name.
 _ACCOUNT_ID = f"{names.GROUP}/account-id"
+# This annotation lists a ResourceQuota's keys from quota.resources. Others may add keys of their own, so
+# only this shows that a key is ours and has to go.
+CAPPED_RESOURCES = f"{names.GROUP}/resources"
 _RBAC = "rbac.authorization.k8s.io"
 
 
@@ -35,7 +38,7 @@ def build_namespace_contents(account: Account, quota: Quota, network_policy: Obj
     """List the objects in the order to create them. The bindings let users in, so they come last."""
     return [
         _build_object(account, "networking.k8s.io/v1", "NetworkPolicy", "paddle", spec=network_policy),
-        _build_object(account, "v1", "ResourceQuota", "paddle", spec={"hard": _build_hard_limits(quota)}),
+        _build_resource_quota(account, quota),
         _build_binding(account, names.TENANT_IDENTITY, account.name, names.TENANT_IDENTITY),
         _build_binding(account, names.SECRETS_IDENTITY, account.name, names.SECRETS_IDENTITY),
         _build_binding(account, "paddle-impersonator", names.SYSTEM_NAMESPACE, "paddle-proxy"),
@@ -58,8 +61,16 @@ def _build_binding(account: Account, role: str, subject_namespace: str, subject:
     )
 
 
+def _build_resource_quota(account: Account, quota: Quota) -> Object:
+    built = _build_object(account, "v1", "ResourceQuota", "paddle", spec={"hard": _build_hard_limits(quota)})
+    if quota.resources:
+        built["metadata"]["annotations"] = {CAPPED_RESOURCES: ",".join(quota.resources)}
+    return built
+
+
 def _build_hard_limits(quota: Quota) -> dict[str, str]:
     requests = {f"requests.{key}": value for key, value in ({GPU: "0"} | quota.amounts.write()).items()}
+    requests |= {f"requests.{name}": format_amount(name, most) for name, most in quota.resources.items()}
     counts = {"pods": quota.pods, f"count/{names.JOBS}": quota.jobs, "secrets": quota.secrets}
     return requests | {key: str(count) for key, count in counts.items()}
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from paddle_controller.base.settings import APPLY_QUERY
+from paddle_controller.tenants.tenant_manifests import CAPPED_RESOURCES
 from paddle_core import names, quantities
 from paddle_core.kube.api import APPLY_PATCH, MERGE_PATCH, Api, ApiError, Object
 from paddle_core.kube.informer import Informer, Listener, key_of
@@ -83,7 +84,7 @@ def is_up_to_date(desired: Object, existing: Object) -> bool:
     if desired["kind"] == "ResourceQuota":
         # The API server respells amounts: 1000 comes back as 1k.
         hard = existing.get("spec", {}).get("hard", {})
-        return all(
+        return _capped_resources(desired) == _capped_resources(existing) and all(
             key in hard and quantities.parse(hard[key]) == quantities.parse(value)
             for key, value in desired["spec"]["hard"].items()
         )
@@ -93,6 +94,10 @@ def is_up_to_date(desired: Object, existing: Object) -> bool:
     if is_volume and desired["spec"].get("mountOptions") != existing["spec"].get("mountOptions"):
         return False
     return _is_subset({key: desired[key] for key in desired.keys() - {"apiVersion", "kind"}}, existing)
+
+
+def _capped_resources(quota: Object) -> str:
+    return str(quota.get("metadata", {}).get("annotations", {}).get(CAPPED_RESOURCES, ""))
 
 
 def _is_subset(desired: Any, existing: Any) -> bool:

@@ -92,7 +92,8 @@ def _update_interval(
         return None
     # If the pod already had its node when it was first seen, its creation time is the best estimate.
     since = now if pod.uid in before else min(pod.created, now)
-    counted = usage_ledger.Pod(pod.uid, *key, pod.requests.millicores, pod.requests.memory, pod.requests.gpus)
+    held = pod.requests
+    counted = usage_ledger.Pod(pod.uid, *key, held.millicores, held.memory, held.gpus, held.others)
     return PodInterval(counted, since, min(_exit_time(pod), now) if pod.ended else math.inf)
 
 

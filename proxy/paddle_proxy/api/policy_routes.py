@@ -69,6 +69,7 @@ async def _get_usage_report(request: Request) -> web.StreamResponse:
             "namespace": row.namespace,
             "cpuHours": row.cpu_hours,
             "gpuHours": row.gpu_hours,
+            "resourceHours": row.resource_hours,
         }
         for row in report.items
     ]

@@ -32,6 +32,8 @@ class Hours:
     namespace: str
     cpu_hours: float
     gpu_hours: float
+    # The hours of each other resource, by name. Disk and huge pages are in GiB-hours.
+    resource_hours: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class RunningJob:
     millicores: int
     memory: int
     gpus: int
+    # The other resources by name, in bytes or counts.
+    resources: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -127,8 +131,8 @@ def sum_hours(storage: Path, first: date, last: date, by: str, only: str, now: f
     damaged = (day for day in usage_ledger.days(storage, usage_ledger.DAMAGED) if first <= day <= last)
     warnings += (f"the ledger of {day} was damaged, so that day may be short" for day in damaged)
     items = [
-        Hours(period, namespace, cpu / 3600, gpu / 3600)
-        for (period, namespace), (cpu, gpu) in sorted(totals.items())
+        Hours(period, namespace, cpu / 3600, gpu / 3600, {name: seconds / 3600 for name, seconds in others})
+        for (period, namespace), (cpu, gpu, others) in sorted(totals.items())
     ]
     return UsageReport(first, last, items, warnings)
 
@@ -137,11 +141,16 @@ def _sum_running_jobs(storage: Path, now: float) -> CurrentUsage:
     warnings: list[str] = []
     record = _read_newest(storage, usage_ledger.days(storage), now, warnings)
     jobs: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    others: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for pod in record.pods if record else ():
+        others[pod.namespace, pod.job].update(dict(pod.others))
         jobs[pod.namespace, pod.job].update(
             pods=1, millicores=pod.millicores, memory=pod.memory, gpus=pod.gpus
         )
-    items = [RunningJob(namespace, job, **sums) for (namespace, job), sums in sorted(jobs.items())]
+    items = [
+        RunningJob(namespace, job, **sums, resources=dict(others[namespace, job]))
+        for (namespace, job), sums in sorted(jobs.items())
+    ]
     return CurrentUsage(items, warnings)
 
 
