@@ -1,4 +1,4 @@
-"""Finds nodes that pods fit on. Devices are packed, so that whole nodes stay free for large pods.
+"""Finds nodes that pods fit on, and packs devices so that whole nodes stay free for large pods.
 
 A node is named by its index in `Cluster.nodes`.
 """
@@ -6,7 +6,7 @@ A node is named by its index in `Cluster.nodes`.
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from paddle_controller.scheduler.model import Node, PodGroup, Resources
+from paddle_controller.scheduler.model import GPUS, Node, PodGroup, Resources
 from paddle_controller.scheduler.tally import Tally
 from paddle_core.job_spec import Placement
 
@@ -27,9 +27,10 @@ class NodeCapacity:
         # What lower-priority pods hold on a node, for as long as that counts as free.
         self._preemptible = {index: node.preemptible for index, node in enumerate(nodes) if node.preemptible}
         self._eligible: dict[Placement, list[int]] = {}
+        self._whole_amounts: dict[str, list[int]] = {}
 
     def copy(self) -> "NodeCapacity":
-        """Copy the free amounts. The copy shares the cache of eligible nodes."""
+        """Copy the free amounts. The copy shares the caches."""
         clone = copy.copy(self)
         clone.free = [amounts.copy() for amounts in self.free]
         return clone
@@ -83,16 +84,20 @@ class NodeCapacity:
         """
         fitting = self.nodes_fitting(size, nodes)
         if devices := size.devices:
-            device, free = devices[0], self.free
+            fitting = iter(self._sort_fullest_first(fitting, devices[0]))
+        if self._preemptible:
+            return sorted(fitting, key=lambda node: self._must_preempt(node, size))
+        return fitting
 
-            def spare_devices(node: int) -> tuple[bool, int]:
-                spare = free[node].amount(device)
-                return spare == self.nodes[node].capacity.amount(device), spare
+    def packing_order(self, group: PodGroup) -> Iterable[int]:
+        return self.best_nodes(group.size, self.eligible_nodes(group.placement))
 
-            fitting = iter(sorted(fitting, key=spare_devices))
-        return (
-            sorted(fitting, key=lambda node: self._must_preempt(node, size)) if self._preemptible else fitting
-        )
+    def _sort_fullest_first(self, nodes: Iterable[int], device: str) -> list[int]:
+        if (whole := self._whole_amounts.get(device)) is None:
+            whole = self._whole_amounts[device] = [node.capacity.amount(device) for node in self.nodes]
+        free = self.free
+        spare = ((free[node].gpus if device == GPUS else free[node].amount(device), node) for node in nodes)
+        return [node for *_, node in sorted((amount == whole[node], amount, node) for amount, node in spare)]
 
     def _must_preempt(self, node: int, size: Resources) -> bool:
         if not (held := self._preemptible.get(node)):
@@ -102,10 +107,13 @@ class NodeCapacity:
         return not unused.fits(size)
 
     def assign(self, group: PodGroup, order: NodeOrder | None = None) -> Assignments:
-        """Reserve resources for as many of these pods as fit. `order` must list only nodes that fit."""
+        """Reserve resources for as many of these pods as fit.
+
+        `order` must list only nodes that fit. Without it the first nodes are taken, which is quicker.
+        """
         size, count, placement = group
         assignments: Assignments = []
-        for node in order(group) if order else self.best_nodes(size, self.eligible_nodes(placement)):
+        for node in order(group) if order else self.nodes_fitting(size, self.eligible_nodes(placement)):
             placed = min(count, self.free[node].count_fitting(size))
             assignments.append((node, size, placed))
             count -= placed

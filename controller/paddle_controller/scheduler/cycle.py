@@ -75,7 +75,7 @@ def _reserve_unbound(snapshot: Snapshot, group: PodGroup, preemption_cause: str 
     """Reserve resources for as many of these pods as fit. Extras are preempted only if a cause is given."""
     for capacity in (snapshot.free_now, snapshot.free_soon):
         if group.replicas:
-            assignments = capacity.assign(group)
+            assignments = capacity.assign(group, capacity.packing_order)
             # `assign` has charged one of the three counts, and `charge_nodes` charges them all.
             capacity.release(assignments)
             snapshot.charge_nodes(assignments)

@@ -94,11 +94,13 @@ class Admission:
         quota_is_free = snapshot.quotas[namespace].free_now.fits(job.total)
         snapshot.charge_quota(namespace, job.total)
         preemption.shrink_to_quota(snapshot, namespace, explanations.FOR_A_MINIMUM)
-        assignments = (
+        preferred = (
             topology.assign_close_together(free_now, job)
             if self._has_domains
-            else free_now.assign_all(job.groups)
+            else free_now.assign_all(job.groups, free_now.packing_order)
         )
+        # The reservation was found by taking the first nodes, and that may succeed where packing does not.
+        assignments = preferred or free_now.assign_all(job.groups)
         if assignments is None:
             preemption.assign_by_preempting(snapshot, job.groups, reservation, explanations.FOR_A_MINIMUM)
             return explanations.MAKING_ROOM

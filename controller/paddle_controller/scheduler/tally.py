@@ -4,8 +4,6 @@ The usual resources are attributes, and the code for them is unrolled, because a
 of these sums.
 """
 
-import copy
-
 from paddle_controller.scheduler.model import FIELDS, Resources
 
 _UNLIMITED = 2**62
@@ -26,8 +24,8 @@ class Tally:
         self._unlisted = _UNLIMITED if is_quota else 0
 
     def copy(self) -> "Tally":
-        clone = copy.copy(self)
-        clone.others = self.others.copy()
+        clone = Tally(Resources(self.millicores, self.memory, self.gpus, self.pods))
+        clone.others, clone._unlisted = self.others.copy(), self._unlisted
         return clone
 
     def amount(self, resource: str) -> int:

@@ -16,7 +16,7 @@ def assign_close_together(capacity: NodeCapacity, job: PendingJob) -> Assignment
     """Reserve nodes for the job's minimum, in one domain if it fits, and otherwise in as few as it can."""
     most_trainers = max(job.min_trainers, job.max_trainers)
     if most_trainers + job.pservers == 1:
-        return capacity.assign_all(job.groups)
+        return capacity.assign_all(job.groups, capacity.packing_order)
     nodes, group = capacity.nodes, largest_first(job.groups)[0]
     room = Counter[str]()
     for node in capacity.nodes_fitting(group.size, capacity.eligible_nodes(group.placement)):
@@ -41,7 +41,8 @@ def assign_close_together(capacity: NodeCapacity, job: PendingJob) -> Assignment
     ranks = {domain: rank for rank, domain in enumerate(ranking)}
 
     def nodes_by_domain(pods: PodGroup) -> list[int]:
-        best = capacity.best_nodes(pods.size, capacity.eligible_nodes(pods.placement))
-        return sorted(best, key=lambda node: ranks.get(nodes[node].domain, len(ranks)))
+        return sorted(
+            capacity.packing_order(pods), key=lambda node: ranks.get(nodes[node].domain, len(ranks))
+        )
 
-    return capacity.assign_all(job.groups, nodes_by_domain) or capacity.assign_all(job.groups)
+    return capacity.assign_all(job.groups, nodes_by_domain)

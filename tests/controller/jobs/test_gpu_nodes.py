@@ -75,20 +75,25 @@ def test_a_job_stays_in_one_rack_and_a_smaller_one_leaves_it_the_large_rack(user
 def whole_nodes_held(farm, priority):
     """Another workload's pods take every GPU. Gives a function that counts those that are left."""
     cluster = farm.cluster
+
+    def count_held():
+        return sum(pod["status"]["phase"] == "Running" for pod in cluster.request("GET", PODS).json["items"])
+
     assert cluster.request("POST", CLASSES, {"metadata": {"name": "held"}, "value": priority}).status == 201
     container = {
         "name": "pause",
         "image": "pause",
-        "command": ["sleep", "600"],
+        "command": ["sh", "-c", "trap exit TERM; sleep 600 & wait"],
         "resources": {"limits": gpus(4)},
     }
     try:
         for node in RACKS:
             spec = {"containers": [container], "nodeName": node, "priorityClassName": "held"}
-            pod = {"metadata": {"name": node}, "spec": spec | {"terminationGracePeriodSeconds": 1}}
+            pod = {"metadata": {"name": node}, "spec": spec | {"restartPolicy": "Never"}}
             # Admission learns of a new PriorityClass a moment after it is stored.
             eventually(lambda pod=pod: cluster.request("POST", PODS, pod).status == 201)
-        yield lambda: len(cluster.request("GET", PODS).json["items"])
+        eventually(lambda: count_held() == len(RACKS), PATIENCE)
+        yield count_held
     finally:
         cluster.request("DELETE", PODS)
         cluster.request("DELETE", f"{CLASSES}/held")
