@@ -11,6 +11,7 @@ resources:
   - rbac-tenants.yaml
   - rbac-proxy.yaml
   - rbac-controller.yaml
+  - placeholders.yaml
 
 configMapGenerator:
   - {name: paddle-values, behavior: merge, envs: [site/settings.env]}

@@ -19,6 +19,10 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
+  # A RuntimeClass adds to what a job's pods need of a node.
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [resourcequotas, persistentvolumes, persistentvolumeclaims]
     verbs: [list, watch, create, patch]

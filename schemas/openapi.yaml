@@ -707,6 +707,52 @@ paths:
                   rule: {type: string}
                   reason: {type: string}
         default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/nodes:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    get:
+      summary: The kinds of node that the namespace's jobs can use
+      description: Needs `list` on resourcequotas in the namespace.
+      responses:
+        '200':
+          description: The nodes that are ready. No node, pod or job is named.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [kinds, selectors, updated, stale]
+                properties:
+                  kinds:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [count, total, free, labels, taints]
+                      properties:
+                        count: {type: integer}
+                        total:
+                          description: Sums over the nodes of `millicores`, `memory` in bytes, and each device.
+                          type: object
+                          additionalProperties: {type: integer}
+                        free:
+                          description: The part of `total` that no pod holds.
+                          type: object
+                          additionalProperties: {type: integer}
+                        labels:
+                          description: Only the labels that a job may select.
+                          type: object
+                          additionalProperties: {type: string}
+                        taints:
+                          description: The keys that a job must tolerate by itself.
+                          type: array
+                          items: {type: string}
+                  selectors:
+                    description: The patterns that a job's nodeSelector must match.
+                    type: array
+                    items: {type: string}
+                  updated: {type: integer, description: When the controller wrote the figures.}
+                  stale: {type: boolean, description: The controller has stopped keeping them current.}
+        default: {$ref: '#/components/responses/Status'}
   /paddle/v1/namespaces/{namespace}/registries:
     parameters:
     - {$ref: '#/components/parameters/namespace'}

@@ -20,6 +20,8 @@ __all__ = [
     "Link",
     "Member",
     "NewToken",
+    "NodeKind",
+    "Nodes",
     "NotFound",
     "NotSignedIn",
     "PasswordLink",
@@ -52,6 +54,7 @@ _MODULES = (
     "progress",
     "job_secrets",
     "tokens",
+    "nodes",
     "admin_records",
     "admin",
     "storage.files",
@@ -89,6 +92,7 @@ if TYPE_CHECKING:
     )
     from paddlecloud.job_secrets import Registry, Secret, Secrets
     from paddlecloud.jobs.job import Job
+    from paddlecloud.nodes import NodeKind, Nodes
     from paddlecloud.progress import Progress
     from paddlecloud.storage.files import CopyResult, FileInfo, Files, Link
     from paddlecloud.storage.remote_side import StorageUsage

@@ -14,6 +14,7 @@ from paddlecloud.jobs import lookup, submission
 from paddlecloud.jobs.drafts import Draft
 from paddlecloud.jobs.job import Job
 from paddlecloud.jobs.overrides import Overrides
+from paddlecloud.nodes import Nodes, get_nodes
 from paddlecloud.progress import Progress, Reporter
 from paddlecloud.storage.files import Files
 from paddlecloud.tokens import Tokens
@@ -154,6 +155,10 @@ class Client:
         """List the jobs, finished ones included, the oldest first."""
         states = lookup.list_jobs(self._connection, "" if all_namespaces else self.namespace)
         return [Job(self._connection, job) for job in sorted(states, key=lambda job: (job.created, job.name))]
+
+    def nodes(self) -> Nodes:
+        """Describe the kinds of node that the namespace's jobs can use, and what is free on them."""
+        return get_nodes(self._connection, self.namespace)
 
 
 def _job_files(manifest: str | os.PathLike[str] | Mapping[str, Any] | None) -> list[Path] | Draft:

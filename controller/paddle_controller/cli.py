@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from paddle_controller import manager
-from paddle_controller.base import address_ranges, dns_settings, volume_options
+from paddle_controller.base import address_ranges, datasets, dns_settings, pod_settings, volume_options
 from paddle_controller.base.settings import Network, Settings
 from paddle_controller.base.volumes import Volume
 from paddle_core import __version__, cli_errors, names
@@ -35,6 +35,8 @@ def _read_label_key(text: str) -> str:
 @server_process.storage_option
 @volume_options.volume_option
 @volume_options.mount_option
+@datasets.option
+@pod_settings.options
 @click.option("--uid", type=click.IntRange(1, 2**31 - 1), default=10000, help="The user that jobs run as.")
 @click.option(
     "--egress",
@@ -77,6 +79,10 @@ def _read_label_key(text: str) -> str:
     help="The node label that names a rack or a zone. A job's pods stay in one where they can.",
 )
 @click.option(
+    "--autoscale/--no-autoscale",
+    help="Show the demand of jobs that wait for nodes to the cluster autoscaler or Karpenter.",
+)
+@click.option(
     "--identity", help="This process's name in the leader election. No two that run at once may share one."
 )
 @server_process.metrics_port_option
@@ -88,6 +94,10 @@ def main(
     storage_dir: Path,
     volume: Volume,
     mount_option: tuple[str, ...],
+    dataset: tuple[datasets.Dataset, ...],
+    runtime_class: dict[str, str],
+    pod_label: dict[str, str],
+    pod_annotation: dict[str, str],
     uid: int,
     egress: tuple[Network, ...],
     egress_except: tuple[Network, ...],
@@ -96,6 +106,7 @@ def main(
     patience_seconds: int,
     cooldown_seconds: int,
     topology_label: str,
+    autoscale: bool,
     identity: str | None,
     metrics_port: int | None,
     metrics_host: str,
@@ -117,6 +128,9 @@ def main(
         cooldown_seconds,
         dns=dns,
         topology_label=topology_label,
+        pods=pod_settings.PodSettings(runtime_class, pod_label, pod_annotation),
+        datasets=dataset,
+        autoscale=autoscale,
     )
     identity = identity or f"{socket.gethostname()}-{secrets.token_hex(4)}"
     monitor = monitoring.Address(metrics_host, metrics_port)

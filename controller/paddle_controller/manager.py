@@ -4,18 +4,22 @@ import asyncio
 import dataclasses
 import logging
 
+import click
+
 from paddle_controller import controller_metrics
-from paddle_controller.base import existing_claims
+from paddle_controller.base import existing_claims, mounts
 from paddle_controller.base.settings import Settings
 from paddle_controller.informers.limits_informer import LimitsInformer
 from paddle_controller.informers.node_informer import NodeInformer
 from paddle_controller.jobs.job_informer import JobInformer
+from paddle_controller.jobs.node_demand import NodeDemand
 from paddle_controller.jobs.reconciler import JobReconciler
 from paddle_controller.jobs.scheduler_loop import SchedulerLoop
 from paddle_controller.jobs.storage_quota import StorageQuotaCheck
 from paddle_controller.leader_election import LeaderElection
 from paddle_controller.tenants.provisioner import Provisioner
 from paddle_controller.usage.accountant import Accountant
+from paddle_controller.usage.node_publisher import NodePublisher
 from paddle_core import settings_report
 from paddle_core.kube import monitoring
 from paddle_core.kube.api import Api
@@ -30,20 +34,38 @@ async def run(
     await credentials.get()
     controller_metrics.TASKS.set_function(lambda: len(asyncio.all_tasks()))
     async with Api(credentials, "paddle-controller") as api:
-        settings = await _resolve_claims(api, settings)
+        settings = await resolve_volumes(api, settings)
         election = LeaderElection(api, identity, settings_report.to_annotations(_report(settings), identity))
         async with monitoring.serving(monitor, election.why_not_ready, election.why_not_live):
             await election.lead(lambda: _run_as_leader(api, settings))
 
 
-async def _resolve_claims(api: Api, settings: Settings) -> Settings:
-    volume = await existing_claims.resolve(api, settings.volume)
-    closed = (*settings.egress_except, *volume.server_addresses)
-    return dataclasses.replace(settings, volume=volume, egress_except=closed)
+async def resolve_volumes(api: Api, settings: Settings) -> Settings:
+    """Read the claims that the settings name, and refuse volumes that pods could not or must not mount."""
+    volume, datasets = await existing_claims.resolve(api, settings.volume), []
+    for dataset in settings.datasets:
+        if dataset.overlaps_homes(settings.volume):
+            raise click.UsageError(f"the dataset {dataset.name} overlaps the homes, which are private")
+        resolved = await existing_claims.resolve(api, dataset.volume, read_only=True)
+        datasets.append(dataclasses.replace(dataset, volume=resolved))
+    volumes = (volume, *(dataset.volume for dataset in datasets))
+    closed = (*settings.egress_except, *(address for one in volumes for address in one.server_addresses))
+    settings = dataclasses.replace(settings, volume=volume, datasets=tuple(datasets), egress_except=closed)
+    try:
+        mounts.plan(mounts.list_mounts(settings, "any"))
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    return settings
 
 
 def _report(settings: Settings) -> settings_report.SettingsReport:
-    return settings_report.SettingsReport(topology_label=settings.topology_label)
+    return settings_report.SettingsReport(
+        autoscale=settings.autoscale,
+        topology_label=settings.topology_label,
+        runtime_classes=settings.pods.runtime_classes,
+        pod_labels=settings.pods.labels,
+        pod_annotations=settings.pods.annotations,
+    )
 
 
 async def _run_as_leader(api: Api, settings: Settings) -> None:
@@ -53,18 +75,19 @@ async def _run_as_leader(api: Api, settings: Settings) -> None:
     jobs = JobInformer(api, limits, settings)
     scheduler = SchedulerLoop(jobs, nodes, limits, tenants.is_tenant, settings)
     tenants.listeners.append(scheduler.notify)
-    job_reconciler = JobReconciler(
-        api, jobs, scheduler, StorageQuotaCheck(settings.storage_dir, limits), settings, tenants.is_tenant
-    )
+    demand = NodeDemand(api, jobs, scheduler, settings)
+    storage_check = StorageQuotaCheck(settings.storage_dir, limits)
+    job_reconciler = JobReconciler(api, jobs, scheduler, demand, storage_check, settings, tenants.is_tenant)
+    publisher = NodePublisher(nodes, jobs, limits, settings.storage_dir)
     accountant = Accountant(jobs, settings.storage_dir)
-    informers = [limits.informer, *nodes.informers, *tenants.informers, *jobs.informers]
+    informers = [limits.informer, *nodes.informers, *tenants.informers, *jobs.informers, demand.informer]
     async with asyncio.TaskGroup() as tasks:
         for informer in informers:
             tasks.create_task(informer.run())
         # Acting before every cache has synced would create objects that already exist.
         for informer in informers:
             await informer.synced.wait()
-        for part in (tenants, scheduler, job_reconciler, accountant):
+        for part in (tenants, scheduler, demand, job_reconciler, accountant, publisher):
             tasks.create_task(part.run())
         with controller_metrics.report_as_leader(jobs):
             logger.info("ready")

@@ -22,6 +22,8 @@ JOB_LABEL = f"{GROUP}/job"
 ROLE_LABEL = f"{GROUP}/role"
 RANK_LABEL = f"{GROUP}/rank"
 ATTEMPT_LABEL = f"{GROUP}/attempt"
+# This label is on the pods that show a waiting job's demand to an autoscaler, and names the job.
+PLACEHOLDER_LABEL = f"{GROUP}/placeholder-for"
 # The PersistentVolumeClaims through which a tenant's pods mount their home and the public folder.
 HOME_CLAIM = "paddle-home"
 PUBLIC_CLAIM = "paddle-public"
@@ -37,6 +39,14 @@ _LABEL_NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 
 def is_dns_label(text: str) -> bool:
     return _DNS_LABEL.fullmatch(text) is not None
+
+
+def is_dns_name(text: str) -> bool:
+    return _DNS_NAME.fullmatch(text) is not None
+
+
+def is_label_value(text: str) -> bool:
+    return not text or _LABEL_NAME.fullmatch(text) is not None
 
 
 def is_label_key(text: str) -> bool:
@@ -68,3 +78,7 @@ def home_path(datacenter: str, namespace: str) -> str:
 
 def public_path(datacenter: str) -> str:
     return f"/pfs/{datacenter}/public"
+
+
+def dataset_path(datacenter: str, name: str) -> str:
+    return f"/pfs/{datacenter}/datasets/{name}"

@@ -12,7 +12,7 @@ from paddlecloud.connection import Connection, Object
 from paddlecloud.errors import Refused
 from paddlecloud.jobs import lookup, watches
 from paddlectl import job_arguments, options, tables, terminal
-from paddlectl.commands import secret
+from paddlectl.commands import nodes, secret
 
 
 class _Get(job_arguments.KindGroup):
@@ -21,6 +21,7 @@ class _Get(job_arguments.KindGroup):
         **dict.fromkeys(("job", "jobs"), "jobs"),
         **dict.fromkeys(("pod", "po"), "pods"),
         **dict.fromkeys(("event", "ev"), "events"),
+        **dict.fromkeys(("node", "no"), "nodes"),
         "worker": "workers",
         "quotas": "quota",
         "registries": "registry",
@@ -28,7 +29,7 @@ class _Get(job_arguments.KindGroup):
     }
 
 
-@click.group(cls=_Get, commands=[secret.get_registry, secret.get_secrets])
+@click.group(cls=_Get, commands=[nodes.get_nodes, secret.get_registry, secret.get_secrets])
 def get() -> None:
     """List jobs, workers, your quota and more."""
 

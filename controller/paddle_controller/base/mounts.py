@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from paddle_controller.base.datasets import Dataset
 from paddle_controller.base.settings import Settings
 from paddle_controller.base.volumes import Object, Volume
 from paddle_core import homes, names
@@ -39,7 +40,13 @@ def list_mounts(settings: Settings, namespace: str) -> list[Mount]:
     return [
         Mount("home", names.HOME_CLAIM, settings.volume, f"{homes.HOMES}/{namespace}", home, False),
         Mount("public", names.PUBLIC_CLAIM, settings.volume, homes.PUBLIC, public, True),
+        *(_mount_dataset(dataset, settings.datacenter) for dataset in settings.datasets),
     ]
+
+
+def _mount_dataset(dataset: Dataset, datacenter: str) -> Mount:
+    path = names.dataset_path(datacenter, dataset.name)
+    return Mount(f"dataset-{dataset.name}", dataset.claim, dataset.volume, "", path, True)
 
 
 def plan(mounts: Iterable[Mount], suffix: str = "") -> MountPlan:

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from paddle_controller.base import address_ranges
+from paddle_controller.base.datasets import Dataset
 from paddle_controller.base.dns_settings import DnsSettings
+from paddle_controller.base.pod_settings import PodSettings
 from paddle_controller.base.volumes import Volume
 
 Network = address_ranges.Network
@@ -29,3 +31,6 @@ class Settings:
     cooldown_seconds: int = 300
     dns: DnsSettings = field(default_factory=DnsSettings)
     topology_label: str = ""
+    pods: PodSettings = field(default_factory=PodSettings)
+    datasets: tuple[Dataset, ...] = ()
+    autoscale: bool = False

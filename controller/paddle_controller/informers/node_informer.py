@@ -45,7 +45,7 @@ class NodeInformer:
                 api,
                 "/api/v1/pods",
                 self._on_pod_change,
-                labelSelector=f"!{names.JOB_LABEL}",
+                labelSelector=f"!{names.JOB_LABEL},!{names.PLACEHOLDER_LABEL}",
                 fieldSelector="status.phase!=Succeeded,status.phase!=Failed",
             ),
         ]
@@ -63,6 +63,10 @@ class NodeInformer:
                     capacity = capacity.plus(requests, -1)
             nodes.append(replace(node, capacity=capacity, preemptible=preemptible))
         return nodes
+
+    def allocatable(self, name: str) -> Resources:
+        """All that one of those nodes offers."""
+        return self._ready_nodes[name].capacity
 
     def _notify(self, *_: object) -> None:
         for listener in self.listeners:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from paddle_controller.base.settings import Settings
 from paddle_controller.informers.limits_informer import LimitsInformer
+from paddle_controller.informers.runtime_class_informer import RuntimeClassInformer
 from paddle_controller.jobs import pod_state, resize
 from paddle_controller.jobs.observed import ObservedJob
 from paddle_controller.jobs.pod_state import PodState
@@ -54,20 +55,22 @@ class JobInformer:
         self.service_watch = Informer(
             api, "/api/v1/services", self._on_service_change, labelSelector=names.JOB_LABEL
         )
-        self.informers = [self.job_watch, self.pod_watch, self.service_watch]
+        self.runtime_classes = RuntimeClassInformer(api, settings.pods)
+        self.informers = [self.job_watch, self.pod_watch, self.service_watch, *self.runtime_classes.informers]
         self._last_disrupted: dict[JobKey, PodState] = {}
         self._limits = limits
         self._settings = settings
-        limits.listeners.append(self._on_limits_change)
+        limits.listeners.append(self._revalidate_jobs)
+        self.runtime_classes.listeners.append(self._revalidate_jobs)
 
     def observe(self, key: JobKey) -> ObservedJob:
         cached, limits = self.cache[key], self._limits.current.of(key[0]).job
-        job = cached.job
+        job, spec = cached.job, cached.spec and self.runtime_classes.add_scheduling(cached.spec)
         return ObservedJob(
             now=time.time(),
             uid=job.uid,
             status=job.status,
-            spec=cached.spec and resize.apply_limit(cached.spec, job.status, limits.trainers),
+            spec=spec and resize.apply_limit(spec, job.status, limits.trainers),
             validation_errors=cached.validation_errors,
             limit_violations=cached.limit_violations,
             pods_forbidden=cached.pods_forbidden,
@@ -84,7 +87,7 @@ class JobInformer:
         for listener in self.listeners:
             listener(key)
 
-    def _on_limits_change(self) -> None:
+    def _revalidate_jobs(self) -> None:
         for cached in list(self.cache.values()):
             if not cached.job.status.is_finished:
                 self._on_job_change(None, cached.job.manifest)

@@ -8,6 +8,7 @@ from importlib import resources
 from typing import Any
 
 from paddle_controller.base import mounts
+from paddle_controller.base.pod_settings import NO_EVICTION_ANNOTATIONS
 from paddle_controller.base.settings import Settings
 from paddle_controller.jobs import pod_environment, pod_placement, resize
 from paddle_controller.jobs.observed import Membership
@@ -42,12 +43,18 @@ def build_pod(
     role = spec.pserver if member.role == PSERVER else spec.trainer
     name, home = member.pod_name(spec.name), names.home_path(settings.datacenter, spec.namespace)
     metadata = _build_metadata(spec, name)
-    metadata["labels"] |= {
+    metadata["labels"] = {
+        **settings.pods.labels,
+        **metadata["labels"],
         names.ROLE_LABEL: member.role,
         names.RANK_LABEL: str(member.rank),
         names.ATTEMPT_LABEL: str(attempt),
     }
-    metadata["annotations"] = {job_pods.DEFAULT_CONTAINER_ANNOTATION: job_pods.CONTAINER}
+    metadata["annotations"] = {
+        **settings.pods.annotations,
+        **({} if spec.fault_tolerant else NO_EVICTION_ANNOTATIONS),
+        job_pods.DEFAULT_CONTAINER_ANNOTATION: job_pods.CONTAINER,
+    }
     if joins_late:
         metadata["annotations"][JOINED_ANNOTATION] = "true"
     variables = pod_environment.build(spec, membership, member, attempt, settings.datacenter)
@@ -97,6 +104,8 @@ def build_pod(
             {"name": "library", "configMap": {"name": _library_name(spec)}},
         ],
     }
+    if runtime_class := settings.pods.runtime_class_for(role.requests.write()):
+        pod_spec["runtimeClassName"] = runtime_class
     if planned_node:
         pod_spec |= pod_placement.prefer_node(planned_node)
     if resize.is_extra(spec, membership, member):

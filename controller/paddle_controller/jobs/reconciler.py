@@ -11,6 +11,7 @@ from paddle_controller.base.work_queue import WorkQueue
 from paddle_controller.jobs import log_archive, pod_builder, pod_state, state_machine, termination
 from paddle_controller.jobs.job_informer import JobInformer
 from paddle_controller.jobs.log_archive import LogFolder, LogFollowers
+from paddle_controller.jobs.node_demand import NodeDemand
 from paddle_controller.jobs.observed import ObservedJob, Step
 from paddle_controller.jobs.pod_state import PEERS_ANNOTATION, PSERVER, PodState
 from paddle_controller.jobs.scheduler_loop import SchedulerLoop
@@ -58,6 +59,7 @@ class JobReconciler:
         api: Api,
         jobs: JobInformer,
         scheduler: SchedulerLoop,
+        demand: NodeDemand,
         storage_check: StorageQuotaCheck,
         settings: Settings,
         is_tenant: Callable[[str], bool],
@@ -66,6 +68,7 @@ class JobReconciler:
         self._api = api
         self._jobs = jobs
         self._scheduler = scheduler
+        self._demand = demand
         self._storage_check = storage_check
         self._settings = settings
         self._is_tenant = is_tenant
@@ -74,6 +77,7 @@ class JobReconciler:
         self._status_written_at: dict[JobKey, float] = {}
         jobs.listeners.append(self._queue.add)
         scheduler.listeners.append(self._queue.add)
+        demand.listeners.append(self._queue.add)
 
     async def run(self) -> None:
         try:
@@ -92,7 +96,7 @@ class JobReconciler:
         job = cached.job
         observed = replace(
             self._jobs.observe(key),
-            decision=self._scheduler.decision(key),
+            decision=self._demand.explain(key, self._scheduler.decision(key)),
             create_error=self._create_errors.get(key, ""),
         )
         step = state_machine.next_step(observed)
@@ -245,8 +249,9 @@ class JobReconciler:
             if step.create:
                 library = pod_builder.build_library(spec)
                 await self._api.unless(409, "POST", _path(spec.namespace, "configmaps"), library)
+            charged = self._jobs.runtime_classes.add_overhead(spec)
             for member in step.create:
-                size = Resources.of((spec.pserver if member.role == PSERVER else spec.trainer).requests)
+                size = Resources.of((charged.pserver if member.role == PSERVER else charged.trainer).requests)
                 node = self._scheduler.planned_node(key, size)
                 pod = pod_builder.build_pod(
                     spec,

@@ -137,6 +137,8 @@ class SchedulerLoop:
                 # The reconciler may be writing the new status at this moment, so count it as written.
                 step = state_machine.next_step(replace(observed, decision=self.decision(key)))
                 observed = replace(observed, status=step.status)
+            if observed.spec:
+                observed = replace(observed, spec=self._jobs.runtime_classes.add_overhead(observed.spec))
             if observed.spec and state_machine.is_schedulable(observed):
                 waiting_since = cached.job.status.waiting_since or cached.job.created
                 self._pending_jobs[key] = scheduler_input.build_pending_job(

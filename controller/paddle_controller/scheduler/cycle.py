@@ -29,10 +29,13 @@ def plan(
             _reserve_unbound(snapshot, PodGroup.of_job(size, count, admitted.placement), cause)
 
     admission = Admission(cluster, snapshot)
-    decisions = {
-        key: _raise_to_minimum(admission, allocation)
-        for key, allocation in snapshot.allocations.items()
+    shortfalls = [
+        _build_shortfall(allocation)
+        for allocation in snapshot.allocations.values()
         if allocation.elastic_range.trainers < allocation.elastic_range.min_trainers
+    ]
+    decisions = {
+        job.key: _raise_to_minimum(admission, snapshot.allocations[job.key], job) for job in shortfalls
     }
     queue = sorted(pending_jobs, key=lambda job: (job.waiting_since, job.key))
     for job in queue:
@@ -46,7 +49,7 @@ def plan(
                 resizes_live=job.resizes_live,
             )
             snapshot.add_allocation(job.key, elastic_range, job.placement, decision.assignments).is_new = True
-    for job in admission.select_needing_nodes(queue):
+    for job in admission.select_needing_nodes([*shortfalls, *queue]):
         decisions[job.key] = replace(decisions[job.key], needs_nodes=True)
 
     # Only a job's minimum can preempt other workloads' pods.
@@ -88,12 +91,17 @@ def _reserve_unbound(snapshot: Snapshot, group: PodGroup, preemption_cause: str 
             snapshot.free_now.reserve(reservation)
 
 
-def _raise_to_minimum(admission: Admission, allocation: ElasticAllocation) -> Decision:
-    """Admit the trainers that a running job lacks since its minimum was raised, ahead of waiting jobs."""
-    elastic_range, allocation.may_grow = allocation.elastic_range, False
+def _build_shortfall(allocation: ElasticAllocation) -> PendingJob:
+    """Describe as a waiting job the trainers that a running job lacks since its minimum was raised."""
+    elastic_range = allocation.elastic_range
     lacking = elastic_range.min_trainers - elastic_range.trainers
-    request = PendingJob(allocation.key, 0, elastic_range.trainer, lacking, placement=allocation.placement)
-    decision = admission.admit(request, is_overdue=False)
+    return PendingJob(allocation.key, 0, elastic_range.trainer, lacking, placement=allocation.placement)
+
+
+def _raise_to_minimum(admission: Admission, allocation: ElasticAllocation, shortfall: PendingJob) -> Decision:
+    """Admit the trainers that a running job lacks, ahead of waiting jobs."""
+    elastic_range, allocation.may_grow = allocation.elastic_range, False
+    decision = admission.admit(shortfall, is_overdue=False)
     if not decision.trainers:
         return replace(decision, trainers=elastic_range.trainers)
     return Decision(

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from paddle_controller.base.pod_settings import PodSettings
 from paddle_controller.jobs.job_informer import JobInformer
 from paddle_controller.jobs.pod_state import Exit, Member, PodState
 from paddle_controller.scheduler.model import Resources
@@ -150,7 +151,8 @@ def pod_object(version, phase):
 
 
 def test_a_pod_is_counted_once_however_often_it_is_updated():
-    informer, meter = JobInformer(None, SimpleNamespace(listeners=[]), None), Meter()
+    settings = SimpleNamespace(pods=PodSettings())
+    informer, meter = JobInformer(None, SimpleNamespace(listeners=[]), settings), Meter()
     informer.listeners.append(
         lambda key: meter.observe(key, informer.pods.get(key, {}).values(), NOON + second)
     )
