@@ -5,19 +5,11 @@ import json
 import pytest
 
 from paddle_sandbox import frameworks
-from tests.support.examples import losses, train
+from tests.support.examples import assert_learned_together, losses, train
 from tests.support.sandbox_processes import paddle_sandbox, processes_in
 
 # The time is for a framework's first download.
 HEAVY = [pytest.mark.heavy, pytest.mark.timeout(1200)]
-
-
-def assert_learned_together(trainers, world_size=2):
-    assert [trainer.world_size for trainer in trainers] == [world_size] * world_size
-    for trainer in trainers:
-        assert [*trainer.weights, trainer.bias] == pytest.approx([2, -3, 1], abs=0.005)
-        first, *_, last = losses(trainer.log)
-        assert last < first / 100
 
 
 @pytest.mark.parametrize(

@@ -12,11 +12,12 @@ from tests.support import audits
 from tests.support.node_sandboxes import NodeSandbox, user_maker
 from tests.support.people import Person
 
-PYTORCH = frameworks.Framework("pytorch", ("torch==2.13.0", "numpy"))
+PYTORCH = frameworks.Framework("pytorch", ("torch==2.13.0", "lightning==2.6.6", "numpy"))
+TENSORFLOW = frameworks.Framework("tensorflow", ("tensorflow-cpu==2.22.1",))
 
 
 def _sandbox_with(framework: frameworks.Framework, folder: Path) -> Iterator[NodeSandbox]:
-    nodes = NodeSettings(python=frameworks.fetch(framework, print))
+    nodes = NodeSettings(cpus=16, gpus=4, python=frameworks.fetch(framework, print))
     log = folder / "kube-apiserver.log"
     arguments = {"kube-apiserver": audits.api_server_arguments(log), "proxy": ["--rate", "100000"]}
     with Sandbox(folder / "sandbox", nodes=nodes, arguments=arguments, report=print) as running:
@@ -28,11 +29,17 @@ def _sandbox_with(framework: frameworks.Framework, folder: Path) -> Iterator[Nod
 
 @pytest.fixture(scope="module")
 def paddle_farm(tmp_path_factory: pytest.TempPathFactory) -> Iterator[NodeSandbox]:
-    """A cluster whose pods have PaddlePaddle: 2 nodes, each with 8 CPUs."""
+    """A cluster whose pods have PaddlePaddle: 2 nodes, each with 16 CPUs and 4 GPUs."""
     yield from _sandbox_with(frameworks.PADDLE, tmp_path_factory.mktemp("paddle-farm"))
 
 
 @pytest.fixture(scope="module")
 def pytorch_farm(tmp_path_factory: pytest.TempPathFactory) -> Iterator[NodeSandbox]:
-    """A cluster whose pods have PyTorch: 2 nodes, each with 8 CPUs."""
+    """A cluster whose pods have PyTorch and Lightning: 2 nodes, each with 16 CPUs and 4 GPUs."""
     yield from _sandbox_with(PYTORCH, tmp_path_factory.mktemp("pytorch-farm"))
+
+
+@pytest.fixture(scope="module")
+def tensorflow_farm(tmp_path_factory: pytest.TempPathFactory) -> Iterator[NodeSandbox]:
+    """A cluster whose pods have TensorFlow: 2 nodes, each with 16 CPUs and 4 GPUs."""
+    yield from _sandbox_with(TENSORFLOW, tmp_path_factory.mktemp("tensorflow-farm"))
