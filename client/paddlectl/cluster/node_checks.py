@@ -46,7 +46,7 @@ def judge_nodes(all_nodes: Sequence[Node], allowed: Collection[str]) -> Iterator
     """`allowed` has the patterns of the taints that some namespace may tolerate."""
     fix = "see `kubectl describe nodes`; `kubectl uncordon` a node that is sound"
     if unusable := [node.name for node in all_nodes if not node.is_usable]:
-        yield warn(f"not ready, or cordoned: {join_first(unusable)}", fix)
+        yield warn(f"not ready, cordoned, under pressure or leaving: {join_first(unusable)}", fix)
     if not (usable := [node for node in all_nodes if node.is_usable]):
         yield fail("no node can take a pod, so jobs wait", fix if all_nodes else "add a node")
         return
