@@ -50,6 +50,15 @@ def shows(farm, user):
     return lambda *jobs: eventually(lambda: check(jobs), PATIENCE)[0]
 
 
+def kill_on_bare_nodes(farm, run):
+    """No kubelet ends the pods, so this does once the controller has told them to stop."""
+    run.change(kill=True)
+    eventually(lambda: all("deletionTimestamp" in pod["metadata"] for pod in run.pods().values()), PATIENCE)
+    for member in run.pods():
+        farm.cluster.request("DELETE", f"{run.pod_path(member)}?gracePeriodSeconds=0")
+    run.ends("Killed")
+
+
 def says(run, words):
     eventually(lambda: words in run.status.get("message", ""), PATIENCE)
 
@@ -74,8 +83,7 @@ def test_a_job_gets_nodes_from_a_pool_at_zero_and_then_withdraws_its_demand(farm
             small = submit(other, "small", FOREVER, asks=gpus(4))
             eventually(lambda: small.pods().get("trainer-0", {}).get("spec", {}).get("nodeName"), PATIENCE)
             assert shows("big", "big", "big") == pods
-            small.change(kill=True)
-            farm.cluster.request("DELETE", f"{small.pod_path('trainer-0')}?gracePeriodSeconds=0")
+            kill_on_bare_nodes(farm, small)
 
         nodes.enter_context(bare_node(farm, "new-2", room, pool))
 
@@ -86,6 +94,7 @@ def test_a_job_gets_nodes_from_a_pool_at_zero_and_then_withdraws_its_demand(farm
 
         eventually(bound, PATIENCE)
         shows()
+        kill_on_bare_nodes(farm, run)
 
 
 def test_waiting_jobs_show_no_more_than_the_quota_and_each_withdraws_when_it_goes(farm, user, shows):

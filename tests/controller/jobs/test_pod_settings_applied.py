@@ -1,5 +1,7 @@
 """A RuntimeClass, labels, annotations and a dataset from the controller's settings, on pods that run."""
 
+import contextlib
+
 import pytest
 
 from paddle_controller.base.pod_settings import NO_EVICTION_ANNOTATIONS
@@ -10,23 +12,43 @@ from tests.support.waiting import eventually
 pytestmark = pytest.mark.heavy
 
 CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
+CLAIMS = "/api/v1/namespaces/default/persistentvolumeclaims"
 READ = "cat /pfs/main/datasets/digits/label; touch /pfs/main/datasets/digits/new || echo kept"
 
 
-def start_controller(farm, folder, text):
-    (folder / "label").write_text(f"{text}\n")
+def start_controller(farm, url):
     farm.sandbox.start(
         "controller",
         "--runtime-class=nvidia.com/gpu=nvidia",
         "--pod-label=cost-center=ml",
         "--pod-annotation=example.com/note=two words",
-        f"--dataset=digits=hostpath://{folder}",
+        f"--dataset=digits={url}",
     )
+
+
+@contextlib.contextmanager
+def existing_claim(farm, folder):
+    size, common = {"storage": "1Gi"}, {"accessModes": ["ReadOnlyMany"], "storageClassName": ""}
+    volume = {"capacity": size, "hostPath": {"path": str(folder)}}
+    claim = {"resources": {"requests": size}, "volumeName": "digits"}
+    items = [
+        {"apiVersion": "v1", "kind": kind, "metadata": {"name": "digits"}, "spec": common | spec}
+        for kind, spec in (("PersistentVolume", volume), ("PersistentVolumeClaim", claim))
+    ]
+    objects, path = {"apiVersion": "v1", "kind": "List", "items": items}, f"{CLAIMS}/digits"
+    farm.cluster.kubectl("create", "-ndefault", "-f-", input=objects)
+    try:
+        eventually(lambda: farm.cluster.request("GET", path).json["status"]["phase"] == "Bound", PATIENCE)
+        yield
+    finally:
+        farm.cluster.kubectl("delete", "-ndefault", "--wait=false", "-f-", input=objects)
 
 
 @pytest.fixture(scope="module", autouse=True)
 def _settings(farm, tmp_path_factory):
-    start_controller(farm, tmp_path_factory.mktemp("digits"), "seven")
+    folder = tmp_path_factory.mktemp("digits")
+    (folder / "label").write_text("seven\n")
+    start_controller(farm, f"hostpath://{folder}")
     yield
     farm.sandbox.start("controller")
 
@@ -41,9 +63,12 @@ def test_a_job_gets_the_labels_and_annotations_and_reads_a_dataset_that_may_move
     assert annotations.items() <= pod["metadata"]["annotations"].items()
     assert "runtimeClassName" not in pod["spec"]
 
-    start_controller(farm, tmp_path, "eight")
-    moved = submit(user, "reads-again", READ)
-    moved.ends("Succeeded")
+    (tmp_path / "v2").mkdir()
+    (tmp_path / "v2" / "label").write_text("eight\n")
+    with existing_claim(farm, tmp_path):
+        start_controller(farm, "claim://default/digits/v2")
+        moved = submit(user, "reads-again", READ)
+        moved.ends("Succeeded")
     assert {"eight", "kept"} <= set(moved.log().splitlines())
 
 

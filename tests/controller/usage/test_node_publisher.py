@@ -1,11 +1,14 @@
 """What `paddlectl get nodes` and the SDK show, from the nodes to the table."""
 
+import asyncio
 import json
 import time
+from types import SimpleNamespace
 
 import pytest
 
 import paddlecloud
+from paddle_controller.informers.limits_informer import LimitsInformer
 from paddle_controller.scheduler.model import Node, Resources, Taint
 from paddle_controller.usage import node_publisher
 from paddle_core import node_summary
@@ -29,6 +32,27 @@ GPU = "nvidia.com/gpu"
 def test_a_taint_is_listed_only_if_the_job_itself_must_tolerate_it(devices, placement, expected):
     node = Node("n", Resources(), taints=(Taint(GPU, "present"), Taint("sandbox")))
     assert node_publisher.list_own_taints(node, devices, lambda _: placement) == expected
+
+
+async def test_the_summary_is_written_when_it_changes_and_not_for_every_event(monkeypatch):
+    written, sizes, done = [], [1, 1, 1, 2, 2], asyncio.Event()
+    monkeypatch.setattr(node_publisher, "_MIN_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(node_publisher, "_store", lambda _, summary: written.append(summary.kinds[0].count))
+
+    def list_nodes():
+        """Each look at the nodes is followed by another event, until the sizes run out."""
+        count = sizes.pop(0)
+        (nodes.listeners[0] if sizes else done.set)()
+        return [Node(str(number), Resources(1000)) for number in range(count)]
+
+    nodes = SimpleNamespace(listeners=[], nodes=list_nodes, allocatable=lambda _: Resources(1000))
+    classes = SimpleNamespace(listeners=[], placement_for=lambda _: Placement())
+    jobs = SimpleNamespace(listeners=[], pods={}, runtime_classes=classes)
+    task = asyncio.create_task(node_publisher.NodePublisher(nodes, jobs, LimitsInformer(None), None).run())
+    await asyncio.wait_for(done.wait(), PATIENCE)
+    task.cancel()
+    await asyncio.wait([task])
+    assert written == [1, 2]
 
 
 def test_a_user_sees_kinds_of_node_and_what_is_free_but_nothing_of_other_tenants(farm):
