@@ -94,7 +94,7 @@ def _read_annotations(_: click.Context, __: click.Parameter, entries: Sequence[s
     for key, own in NO_EVICTION_ANNOTATIONS.items():
         if annotations.get(key, own) != own:
             raise click.BadParameter(
-                f"{key} can only be {own}, because an eviction fails a job that is not fault_tolerant"
+                f"{key} can only be {own}, to protect the work of jobs that are not fault_tolerant"
             )
     if sum(len(entry.encode(errors="replace")) for entry in entries) > _MAX_ANNOTATION_BYTES:
         raise click.BadParameter(f"the annotations may hold {_MAX_ANNOTATION_BYTES // 2**10} KiB in all")

@@ -43,7 +43,7 @@ def build_with(job, member=T1, **settings):
     return pod_builder.build_pod(job, membership, member, 1, replace(SETTINGS, **settings))
 
 
-def test_only_a_job_that_an_eviction_would_fail_asks_autoscalers_to_leave_its_pods():
+def test_only_a_job_that_is_not_fault_tolerant_asks_autoscalers_to_leave_its_pods():
     wanted = {
         "karpenter.sh/do-not-disrupt": "true",
         "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
