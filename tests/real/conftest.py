@@ -2,6 +2,7 @@
 
 So a file's programs are fetched beforehand: every `PackageSet` that it names at its top level, and whatever
 its function `fetch()` downloads. A file that parametrizes `kubernetes_version` runs once for each version.
+A file that sets `MAKES_OWN_NETWORK` stays in the first pytest.
 """
 
 from collections.abc import Sequence
@@ -14,7 +15,8 @@ from tests.kubelet import lanes
 
 
 def _in_lane(item: pytest.Item) -> bool:
-    return item.path.is_relative_to(Path(__file__).parent)
+    is_here = item.path.is_relative_to(Path(__file__).parent)
+    return is_here and not getattr(item.module, "MAKES_OWN_NETWORK", False)
 
 
 def _kubernetes_version(item: pytest.Function) -> str:
