@@ -482,6 +482,10 @@ paths:
                 cpu: {type: [string, number, 'null']}
                 memory: {type: [string, number, 'null']}
                 gpus: {type: [integer, 'null']}
+                resources:
+                  description: Caps on other resources, which are set name by name. A null for the whole removes them all.
+                  type: [object, 'null']
+                  additionalProperties: {type: [string, number, 'null']}
                 storage: {type: [string, number, 'null']}
                 pods: {type: [integer, 'null']}
                 jobs: {type: [integer, 'null']}
@@ -1277,7 +1281,7 @@ paths:
                     type: array
                     items:
                       type: object
-                      required: [period, namespace, cpuHours, gpuHours]
+                      required: [period, namespace, cpuHours, gpuHours, resourceHours]
                       properties:
                         period:
                           type: string
@@ -1285,6 +1289,10 @@ paths:
                         namespace: {type: string}
                         cpuHours: {type: number}
                         gpuHours: {type: number}
+                        resourceHours:
+                          description: The hours of each other resource, by name. Disk and huge pages are in GiB-hours.
+                          type: object
+                          additionalProperties: {type: number}
                   warnings:
                     description: Each way in which the figures may be short.
                     type: array
@@ -1307,7 +1315,7 @@ paths:
                     type: array
                     items:
                       type: object
-                      required: [namespace, job, pods, millicores, memory, gpus]
+                      required: [namespace, job, pods, millicores, memory, gpus, resources]
                       properties:
                         namespace: {type: string}
                         job: {type: string}
@@ -1315,6 +1323,10 @@ paths:
                         millicores: {type: integer}
                         memory: {type: integer, description: In bytes.}
                         gpus: {type: integer}
+                        resources:
+                          description: The other resources by name, in bytes or counts.
+                          type: object
+                          additionalProperties: {type: integer}
                   warnings:
                     type: array
                     items: {type: string}

@@ -28,6 +28,7 @@ from paddlecloud.text_files import TextFile
 from paddlecloud.tokens import NewToken, Tokens
 
 _R = TypeVar("_R")
+_Amount = int | float | str | None
 _Account = TypeVar("_Account", User, Team)
 
 _REMOVAL_SECONDS = 300
@@ -130,10 +131,14 @@ class Admin:
         """Return the quota of a user's or a team's namespace."""
         return records.from_json(Quota, self._call("GET", _account_route("quotas", name)))
 
-    def set_quota(self, name: str, values: Mapping[str, int | float | str | None]) -> Quota:
-        """Set some keys of a namespace's quota, as in limits.yaml. None puts a key back to the default."""
+    def set_quota(self, name: str, values: Mapping[str, _Amount | Mapping[str, _Amount]]) -> Quota:
+        """Set some keys of a namespace's quota, as in limits.yaml. None puts a key back to the default.
+
+        The key "resources" takes a mapping, whose entries are set one by one in the same way.
+        """
+        body = {key: dict(value) if isinstance(value, Mapping) else value for key, value in values.items()}
         try:
-            answer = self._call("PATCH", _account_route("quotas", name), dict(values))
+            answer = self._call("PATCH", _account_route("quotas", name), body)
         except RefusedWithCauses as refusal:
             raise refusal.by_key(f"the quota of {name} was not changed") from None
         return records.from_json(Quota, answer)

@@ -1,6 +1,7 @@
 """The values that the admin's operations return. Times are in seconds since the epoch."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,9 @@ class Quota:
     """A namespace's quota. A key that is missing from `own` has its value from `default`."""
 
     name: str
-    own: dict[str, int | float | str]
-    default: dict[str, int | float | str]
+    # The key "resources", where it is set, maps the names of other resources to their amounts.
+    own: dict[str, Any]
+    default: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,8 @@ class Usage:
     namespace: str
     cpu_hours: float
     gpu_hours: float
+    # The hours of each other resource, by name. Disk and huge pages are in GiB-hours.
+    resource_hours: dict[str, float] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -136,3 +140,5 @@ class JobUsage:
     millicores: int
     memory: int
     gpus: int
+    # The other resources by name, in bytes or counts.
+    resources: dict[str, int] = field(default_factory=dict, hash=False)

@@ -93,6 +93,7 @@ class Client:
         cpu: float | str | None = None,
         gpus: int | None = None,
         memory: str | None = None,
+        resources: Mapping[str, int | str] | None = None,
         pservers: int | None = None,
         pserver_cpu: float | str | None = None,
         pserver_memory: str | None = None,
@@ -109,6 +110,7 @@ class Client:
 
         `manifest` is a TrainingJob or the path of a file that holds one, by default the package's job.yaml.
         The other arguments replace its fields. `secrets` maps the name of a variable to "SECRET/KEY".
+        `resources` holds each trainer's other resources, such as {"amd.com/gpu": 2}.
         """
         arguments = Overrides(
             name=name,
@@ -119,6 +121,7 @@ class Client:
             cpu=cpu,
             gpus=gpus,
             memory=memory,
+            resources=resources,
             pservers=pservers,
             pserver_cpu=pserver_cpu,
             pserver_memory=pserver_memory,

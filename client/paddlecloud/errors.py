@@ -92,10 +92,15 @@ class RefusedWithCauses(Refused):
 
     def by_key(self, headline: str) -> Refused:
         """Name each cause by the last key of its field, for a caller who set keys and has seen no file."""
-        faults = (
-            Problem(cause["message"], cause.get("field", "").rpartition(".")[2]) for cause in self.causes
-        )
+        faults = (Problem(cause["message"], _last_key(cause.get("field", ""))) for cause in self.causes)
         return Refused(f"{headline}: {'; '.join(map(str, faults))}", self.code, reason=self.reason)
+
+
+def _last_key(field: str) -> str:
+    """A key that holds a dot or a slash is spelled in brackets, as in `resources["amd.com/gpu"]`."""
+    if field.endswith('"]'):
+        return field.removesuffix('"]').rpartition('["')[2]
+    return field.rpartition(".")[2]
 
 
 def from_status(code: int, status: dict[str, Any], retry_after_header: str = "") -> Refused:

@@ -38,6 +38,7 @@ _FLAGS = {
     "min_trainers": "--min-instance",
     "max_trainers": "--max-instance",
     "gpus": "--gpu",
+    "resources": "--resource",
     "pserver_cpu": "--pscpu",
     "pserver_memory": "--psmemory",
     "fault_tolerant": "--fault-tolerant",
@@ -73,6 +74,9 @@ def show_problem(problem: Problem, *, warning: bool = False) -> None:
     """Show a fault at its flag, or at its place in a file with a caret under it."""
     if problem.argument:
         place, text = _FLAGS.get(problem.argument, f"--{problem.argument}"), problem.message
+        if problem.argument == "resources" and problem.field:
+            # The flag may be repeated, so the resource is named too.
+            place += " " + problem.field.partition(".resources.limits")[2].strip('.["]')
     else:
         place = ":".join(str(part) for part in (problem.file, problem.line, problem.column) if part)
         text = ": ".join(filter(None, (problem.field, problem.message)))

@@ -8,6 +8,7 @@ from fractions import Fraction
 from typing import Any, Self
 
 from paddle_core import names, quantities
+from paddle_core.formatting import format_size
 from paddle_core.problems import quote, suggest
 
 GPU = "nvidia.com/gpu"
@@ -138,6 +139,11 @@ def format_amount(name: str, amount: int) -> str:
     if name == "cpu":
         return quantities.format_cpu(Fraction(amount, 1000))
     return quantities.format_bytes(Fraction(amount)) if is_in_bytes(name) else str(amount)
+
+
+def format_rounded(name: str, amount: float) -> str:
+    """Write a count or a number of bytes for a table or a page."""
+    return format_size(amount) if is_in_bytes(name) else f"{amount:,}"
 
 
 def name_fault(name: str) -> str | None:

@@ -32,6 +32,8 @@ class Overrides:
     cpu: float | str | None = None
     gpus: int | None = None
     memory: str | None = None
+    # Each trainer's resources by name. An amount of 0 removes one that the job file has.
+    resources: Mapping[str, int | str] | None = None
     pservers: int | None = None
     pserver_cpu: float | str | None = None
     pserver_memory: str | None = None
@@ -115,6 +117,7 @@ def _set_resources(overrides: Overrides, draft: Draft) -> Draft:
         ("cpu", _TRAINER, "cpu", overrides.cpu),
         ("memory", _TRAINER, "memory", overrides.memory),
         ("gpus", _TRAINER, GPU, overrides.gpus),
+        *(("resources", _TRAINER, name, amount) for name, amount in _other_resources(overrides).items()),
         ("pserver_cpu", _PSERVER, "cpu", overrides.pserver_cpu),
         ("pserver_memory", _PSERVER, "memory", overrides.pserver_memory),
     ):
@@ -125,10 +128,20 @@ def _set_resources(overrides: Overrides, draft: Draft) -> Draft:
             if draft.get(*role, "resources", *steps) is not None:
                 draft = draft.set((*role, "resources", *steps), None)
         amount = int(value) if re.fullmatch(r"[0-9]{1,18}", str(value)) else str(value)
-        draft = draft.set(
-            (*role, "resources", "limits", key), None if key == GPU and not value else amount, argument
-        )
+        is_removed = not (value and amount) and key not in ("cpu", "memory")
+        draft = draft.set((*role, "resources", "limits", key), None if is_removed else amount, argument)
     return draft
+
+
+def _other_resources(overrides: Overrides) -> Mapping[str, int | str]:
+    resources = {} if overrides.resources is None else overrides.resources
+    if not isinstance(resources, Mapping) or not all(isinstance(name, str) for name in resources):
+        fault = 'must map names to amounts, as in {"amd.com/gpu": 2}'
+        raise Invalid(NOTHING_SUBMITTED, [Problem(fault, argument="resources")])
+    for name, own in (("cpu", overrides.cpu), ("memory", overrides.memory), (GPU, overrides.gpus)):
+        if name in resources and own is not None:
+            raise Invalid(NOTHING_SUBMITTED, [Problem(f"{name} is given twice", argument="resources")])
+    return resources
 
 
 def _set_env(overrides: Overrides, draft: Draft) -> Draft:

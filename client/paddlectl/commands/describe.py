@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import click
 
-from paddle_core import frameworks, job_status, job_summary, launchers
+from paddle_core import frameworks, job_images, job_status, job_summary, launchers
 from paddle_core.training_job import TrainingJob
 from paddlecloud.jobs import log_filter, lookup, shards
 from paddlectl import job_arguments, options, tables, terminal
@@ -48,7 +48,7 @@ def _facts(job: TrainingJob) -> Iterator[tuple[str, object]]:
     yield "Message", status.message
     yield "Command", command
     yield "Folder", lookup.workspace(job) or "the home"
-    yield "Image", written.get("image")
+    yield "Image", job_images.describe(job)
     launcher = launchers.find(str(command))
     framework = written.get("framework", frameworks.PADDLE)
     yield "Framework", launcher.framework if launcher and framework != frameworks.LIGHTNING else framework

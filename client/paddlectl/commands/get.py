@@ -248,7 +248,8 @@ def quota(namespace: str | None, output: str | None) -> None:
     def cell(row: Object, key: str) -> object:
         if row[key] is None:
             return "no limit"
-        return formatting.format_size(row[key]) if row["resource"] in ("memory", "storage") else row[key]
+        is_size = row["resource"] == "storage" or compute_resources.is_in_bytes(row["resource"])
+        return formatting.format_size(row[key]) if is_size else row[key]
 
     terminal.table(
         ("RESOURCE", "USED", "ALLOWED"),

@@ -19,7 +19,7 @@ from paddlecloud.jobs import drafts, lifecycle, submission
 from paddlecloud.jobs.job_log_reader import LogSelection
 from paddlecloud.jobs.overrides import Overrides
 from paddlecloud.storage import locations
-from paddlectl import job_arguments, job_outcome, options, terminal
+from paddlectl import job_arguments, job_outcome, options, resource_option, terminal
 from paddlectl.options import option
 
 _POSITIVE, _NATURAL = options.Count(1, 2**31 - 1), options.Count(0, 2**31 - 1)
@@ -73,6 +73,14 @@ def _parse_secrets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]
 @option("-c", "--cpu", metavar="CORES", help="For each trainer. Default: 1.")
 @option("-g", "--gpu", "gpus", type=_NATURAL, metavar="N", help="For each trainer. Default: 0.")
 @option("-m", "--memory", metavar="SIZE", help="For each trainer. Default: 1Gi.")
+@option(
+    "--resource",
+    "resources",
+    multiple=True,
+    callback=resource_option.parse,
+    metavar="NAME=AMOUNT",
+    help="Another resource for each trainer, such as amd.com/gpu=2 or ephemeral-storage=50Gi. Repeatable.",
+)
 @option(
     "-s",
     "--pservers",

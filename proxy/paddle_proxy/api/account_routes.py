@@ -184,7 +184,10 @@ async def _get_quota(request: Request) -> web.StreamResponse:
 @table.add("PATCH", "/quotas/{name}", teams.set_quota, "id")
 async def _set_quota(request: Request) -> web.StreamResponse:
     changes = await request.json_object()
-    for key, value in changes.items():
+    resources = changes.get("resources")
+    if resources is not None and not isinstance(resources, dict):
+        raise Refusal(400, '"resources" must map names to amounts, as in {"amd.com/gpu": 16}, or be null')
+    for key, value in (*(changes | {"resources": None}).items(), *(resources or {}).items()):
         if value is not None and type(value) not in (str, int, float):
             raise Refusal(400, f"{quote(key)} must be a number, a quantity such as 8Gi, or null")
     quota, warnings = await teams.set_quota(request.context, request.call.name, changes, _id(request))

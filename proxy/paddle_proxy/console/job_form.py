@@ -9,7 +9,8 @@ from typing import Any
 
 from paddle_core import compute_resources, env_files, names
 from paddle_core.kube.api import Object
-from paddle_core.problems import InputError, Problem
+from paddle_core.limits import JobLimits
+from paddle_core.problems import InputError, Problem, quote
 from paddle_core.training_job import TrainingJob
 from paddle_proxy.base import refusals
 from paddle_proxy.base.refusals import Cause, Refusal
@@ -27,9 +28,15 @@ DEFAULTS = {
     "cpu": "1",
     "memory": "1Gi",
     "gpus": "0",
+    "resources": "",
     "env": "",
 }
 FOLDER = "folder"
+_RESOURCES = "resources"
+# This matches the path of a trainer's resource that has no field of its own, and captures its name.
+_OTHER_RESOURCE = re.compile(
+    r'spec\.trainer\.resources\.limits(?!\.cpu$|\.memory$|\["nvidia\.com/gpu"\]$)(?:\.|\[")(.*?)(?:"\])?'
+)
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # Each key is a part of a field's path in the manifest, and its value is the form's field that fills it.
 _FIELDS = {
@@ -50,9 +57,15 @@ _FIELDS = {
 }
 
 
+def initial_fields(limits: JobLimits | None) -> dict[str, str]:
+    """The fields of a new form. It names no image where the admin has set a default."""
+    return DEFAULTS | ({"image": ""} if limits and limits.default_image else {})
+
+
 def to_manifest(form: Mapping[str, str], workspace: str = "") -> Object:
     typed = {name: form.get(name, "").strip() for name in DEFAULTS}
     each = _without_empty({"cpu": _number(typed["cpu"]), "memory": typed["memory"]})
+    gpus = _without_empty({compute_resources.GPU: _number(typed["gpus"]) or ""})
     trainer = {
         "entrypoint": typed["command"],
         **_without_empty(
@@ -62,7 +75,7 @@ def to_manifest(form: Mapping[str, str], workspace: str = "") -> Object:
                 "max-instance": _number(typed["most"]),
             }
         ),
-        "resources": {"limits": each | _without_empty({compute_resources.GPU: _number(typed["gpus"]) or ""})},
+        "resources": {"limits": each | gpus | _parse_resources(form)[0]},
     }
     pservers = _number(typed["pservers"])
     spec = {
@@ -102,7 +115,7 @@ def to_list(jobs: list[Object]) -> Object:
 
 def find_problems(form: Mapping[str, str]) -> list[Problem]:
     """Find the faults that the validator cannot see, or would describe in the manifest's words."""
-    problems = _parse_env(form)[1]
+    problems = _parse_env(form)[1] + _parse_resources(form)[1]
     fewest, most = (_number(form.get(name, "").strip()) for name in ("fewest", "most"))
     if isinstance(fewest, int) and isinstance(most, int) and most < fewest:
         message = f"is {most}, below the number of trainers ({fewest})"
@@ -124,9 +137,15 @@ def group_by_field(causes: Sequence[Cause]) -> dict[str, list[str]]:
     """Group the messages by the form's field. Those that belong to no field are under the empty name."""
     messages: dict[str, list[str]] = {}
     for cause in causes:
-        name = next((name for part, name in _FIELDS.items() if part in cause.get("field", "")), "")
-        if cause["message"] not in messages.setdefault(name, []):
-            messages[name].append(cause["message"])
+        field, message = cause.get("field", ""), cause["message"]
+        if other := _OTHER_RESOURCE.fullmatch(field):
+            name, message = _RESOURCES, f"for {other[1]}: {message}"
+        elif field in (_RESOURCES, "spec.trainer.resources.limits"):
+            name = _RESOURCES
+        else:
+            name = next((name for part, name in _FIELDS.items() if part in field), "")
+        if message not in messages.setdefault(name, []):
+            messages[name].append(message)
     return messages
 
 
@@ -136,6 +155,24 @@ def _without_empty(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _number(text: str) -> int | str:
     return int(text) if re.fullmatch(r"-?[0-9]{1,15}", text) else text
+
+
+def _parse_resources(form: Mapping[str, str]) -> tuple[Object, list[Problem]]:
+    """Read the field Other resources. Return its amounts by name, or else its first fault."""
+    amounts: Object = {}
+    for entry in form.get(_RESOURCES, "").replace(",", " ").split():
+        name, _, amount = entry.partition("=")
+        if not (name and amount):
+            fault = f"write {quote(entry)} as NAME=AMOUNT, such as amd.com/gpu=2"
+        elif name in amounts:
+            fault = f"{quote(name)} is given twice"
+        elif name != "pods" and not compute_resources.is_other(name):
+            fault = f"{quote(name)} has a field of its own above"
+        else:
+            amounts[name] = _number(amount)
+            continue
+        return {}, [Problem((_RESOURCES,), fault)]
+    return amounts, []
 
 
 def _parse_env(form: Mapping[str, str]) -> tuple[list[Object], list[Problem]]:

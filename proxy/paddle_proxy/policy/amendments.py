@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from paddle_core import documents, yaml_editor
+from paddle_core import documents, schemas, yaml_editor
 from paddle_proxy.policy import policy_files, rules
 from paddle_proxy.policy.rules import Link
 
@@ -32,7 +32,7 @@ def without_link(text: str, subject: str, role: str, namespace: str) -> str:
 def own_quota(text: str, namespace: str) -> dict[str, Any]:
     """Return the values that replace the default quota in this namespace, as they are written."""
     entry = (_read_value(text).get("namespaces") or {}).get(namespace) or {}
-    return {key: value for key, value in (entry.get("quota") or {}).items() if value is not None}
+    return dict(schemas.without_nulls(entry.get("quota") or {}))
 
 
 def with_quota(text: str, namespace: str, quota: Mapping[str, Any]) -> str:

@@ -4,8 +4,9 @@ import asyncio
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
-from paddle_core import quantities, revisions
+from paddle_core import compute_resources, quantities, revisions
 from paddle_core.accounts import Account
 from paddle_core.problems import quote, suggest
 from paddle_proxy.base.calls import POLICY, USERS
@@ -15,7 +16,7 @@ from paddle_proxy.services import policies, users
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.operations import operation, rule
 
-# Each key of a quota in limits.yaml, and what people call it.
+# Each key of a quota in limits.yaml that holds one amount, and what people call it.
 QUOTA_KEYS = {
     "cpu": "CPUs",
     "memory": "Memory",
@@ -25,6 +26,8 @@ QUOTA_KEYS = {
     "jobs": "Jobs",
     "secrets": "Secrets",
 }
+# The key that holds the caps on other resources, by name.
+RESOURCES = "resources"
 # A member has one of these at a time. An admin's own roles add to it.
 _SHIPPED_ROLES = ("role:member", "role:viewer", "role:admin")
 # Any other character could end the field or the line, and so write a rule of its own.
@@ -34,6 +37,7 @@ _MAX_AMOUNT_LENGTH = 64
 _AMENDS_POLICY = rule("update", POLICY, ("get", POLICY), ("list", USERS))
 
 Amount = str | int | float
+QuotaChanges = Mapping[str, Amount | Mapping[str, Amount | None] | None]
 
 
 @dataclass(frozen=True)
@@ -65,8 +69,8 @@ class RemovedMember:
 class Quota:
     name: str
     # The values that replace the default in this namespace, as limits.yaml spells them.
-    own: dict[str, Amount]
-    default: dict[str, Amount]
+    own: dict[str, Any]
+    default: dict[str, Any]
 
 
 @operation(rule("list", USERS))
@@ -157,39 +161,61 @@ async def get_quota(context: Context, name: str) -> Quota:
 async def set_quota(
     context: Context,
     name: str,
-    changes: Mapping[str, Amount | None],
+    changes: QuotaChanges,
     account_id: str = "",
     shown: Mapping[str, str] | None = None,
 ) -> tuple[Quota, list[str]]:
     """Change only the given keys, so that another admin's change to a different key stays.
 
     None returns a key to the default. `shown` holds the values that the admin saw, which must be current.
+    `resources` is changed name by name, and `shown` has its entries under their names.
     """
     await users.require_changeable(context, name, account_id)
-    for key, value in changes.items():
-        if key not in QUOTA_KEYS:
-            raise Refusal(422, f"a quota has no key {quote(key)}; the keys are {', '.join(QUOTA_KEYS)}")
-        if len(str(value)) > _MAX_AMOUNT_LENGTH:
-            raise Refusal(422, f"an amount has at most {_MAX_AMOUNT_LENGTH} characters")
+    for key in changes:
+        if key not in (keys := (*QUOTA_KEYS, RESOURCES)):
+            raise Refusal(422, f"a quota has no key {quote(key)}; the keys are {', '.join(keys)}")
+    amounts = {key: value for key, value in changes.items() if not isinstance(value, Mapping)}
+    resources = value if isinstance(value := changes.get(RESOURCES), Mapping) else {}
+    if any(len(str(amount)) > _MAX_AMOUNT_LENGTH for amount in (*amounts.values(), *resources.values())):
+        raise Refusal(422, f"an amount has at most {_MAX_AMOUNT_LENGTH} characters")
 
     def edit(text: str) -> str:
-        quota = amendments.own_quota(text, name)
-        for key, value in changes.items():
-            stored = str(quota.get(key, ""))
-            if shown and stored not in (shown.get(key, stored), "" if value is None else str(value)):
-                raise Refusal(
-                    409,
-                    f"nothing was saved: someone set {QUOTA_KEYS[key]} to {stored or 'the default'} after you"
-                    " opened this page; save again to replace that",
-                )
-            if value is None:
-                quota.pop(key, None)
-            else:
-                quota[key] = int(value) if re.fullmatch(r"-?[0-9]{1,18}", str(value)) else value
-        return amendments.with_quota(text, name, quota) if changes else text
+        quota = _change_amounts(amendments.own_quota(text, name), amounts, shown or {})
+        if resources:
+            quota[RESOURCES] = _change_amounts(quota.get(RESOURCES, {}), resources, shown or {})
+            if not quota[RESOURCES]:
+                del quota[RESOURCES]
+        return amendments.with_quota(text, name, quota) if amounts or resources else text
 
     warnings = await policies.amend(context, revisions.LIMITS, edit, f"set the quota of {name}")
-    return await _read_quota(context, name), warnings
+    # A cap under a misspelt name would leave the real resource without one.
+    listed = dict(context.state.policy.current.limits.of(name).job.pod.others)
+    unlisted = [
+        f"no job in {name} may ask for {resource}, since job.resources does not list it"
+        + suggest(resource, listed)
+        for resource, amount in resources.items()
+        if amount is not None and resource not in listed
+    ]
+    return await _read_quota(context, name), warnings + unlisted
+
+
+def _change_amounts(
+    amounts: Mapping[str, Any], changes: Mapping[str, Amount | None], shown: Mapping[str, str]
+) -> dict[str, Any]:
+    changed = dict(amounts)
+    for key, value in changes.items():
+        stored = str(changed.get(key, ""))
+        if stored not in (shown.get(key, stored), "" if value is None else str(value)):
+            raise Refusal(
+                409,
+                f"nothing was saved: someone set {QUOTA_KEYS.get(key, key)} to {stored or 'the default'}"
+                " after you opened this page; save again to replace that",
+            )
+        if value is None:
+            changed.pop(key, None)
+        else:
+            changed[key] = int(value) if re.fullmatch(r"-?[0-9]{1,18}", str(value)) else value
+    return changed
 
 
 async def _read_quota(context: Context, name: str) -> Quota:
@@ -197,6 +223,10 @@ async def _read_quota(context: Context, name: str) -> Quota:
     own = await asyncio.to_thread(amendments.own_quota, current.files[revisions.LIMITS], name)
     default = current.limits.default.quota
     amounts = default.amounts.write()
+    resources = {
+        key: compute_resources.format_amount(key, most) if compute_resources.is_in_bytes(key) else most
+        for key, most in default.resources.items()
+    }
     return Quota(
         name,
         own,
@@ -208,6 +238,7 @@ async def _read_quota(context: Context, name: str) -> Quota:
             "pods": default.pods,
             "jobs": default.jobs,
             "secrets": default.secrets,
+            **({RESOURCES: resources} if resources else {}),
         },
     )
 

@@ -33,6 +33,7 @@ FAULTS = {
     "unknown field": ({"trainer": {"min-instanse": 1}}, 'did you mean "min-instance"'),
     "wrong type": ({"trainer": {"max-instance": "two"}}, "max-instance"),
     "likely slip": ({"trainer": {"resources": {"limits": {"memory": "600m"}}}}, "limits.memory"),
+    "unlisted resource": ({"trainer": {"resources": {"limits": {"rdma/hca": 1}}}}, "job.resources["),
     "node selector": ({"nodeSelector": {"secret": "node"}}, "nodeSelector"),
     "owner": ({"metadata": {"ownerReferences": [OWNER]}}, "ownerReferences"),
     "finalizer": ({"metadata": {"finalizers": ["example.com/keep"]}}, "finalizers"),

@@ -9,16 +9,19 @@ from typing import Any
 
 import click
 
+from paddle_core import compute_resources
+from paddle_core.compute_resources import Amounts
 from paddlecloud import records
 from paddlecloud.admin import Admin
 from paddlecloud.admin_records import Quota
-from paddlectl import options, terminal
+from paddlectl import options, resource_option, terminal
 
 # These are the keys of `quota` in schemas/limits.json, and a test holds the two together.
 QUOTA_KEYS = {
     "cpu": "Cores requested by all pods.",
     "memory": "Memory requested by all pods, such as 512Gi.",
     "gpus": "GPUs held by all pods.",
+    "resources": "A cap on another resource, such as amd.com/gpu=16. Repeatable.",
     "pods": "How many pods.",
     "jobs": "How many jobs, finished ones included.",
     "storage": "The size of all files in the home, such as 2Ti.",
@@ -32,8 +35,23 @@ _output = click.option("-o", "--output", type=click.Choice(["csv", "json", "yaml
 
 def _quota_options(command: Callable[..., None]) -> Callable[..., None]:
     for key, text in reversed(QUOTA_KEYS.items()):
-        command = click.option(f"--{key}", metavar="AMOUNT", help=text)(command)
+        if key == "resources":
+            option = click.option(
+                _flag(key),
+                key,
+                multiple=True,
+                callback=resource_option.parse,
+                metavar="NAME=AMOUNT",
+                help=text,
+            )
+        else:
+            option = click.option(_flag(key), metavar="AMOUNT", help=text)
+        command = option(command)
     return command
+
+
+def _flag(key: str) -> str:
+    return "--resource" if key == "resources" else f"--{key}"
 
 
 @click.group(cls=options.Group)
@@ -53,17 +71,20 @@ def get_quota(name: str, output: str | None) -> None:
 @click.argument("name")
 @_quota_options
 @options.output
-def set_quota(name: str, output: str | None, **amounts: str | None) -> None:
+def set_quota(name: str, output: str | None, resources: dict[str, str], **amounts: str | None) -> None:
     """Change some values of the quota of NAME, and keep the others.
 
     The AMOUNT `default` removes the namespace's own value, so that the default applies again.
 
     \b
       paddlectl admin quota set vision --gpus 16 --memory default
+      paddlectl admin quota set vision --resource amd.com/gpu=16
     """
-    values = {key: _parse_amount(text) for key, text in amounts.items() if text is not None}
+    values: dict[str, Any] = {key: _parse_amount(text) for key, text in amounts.items() if text is not None}
+    if resources:
+        values["resources"] = {resource: _parse_amount(text) for resource, text in resources.items()}
     if not values:
-        raise click.UsageError(f"give one or more of {', '.join(f'--{key}' for key in QUOTA_KEYS)}")
+        raise click.UsageError(f"give one or more of {', '.join(map(_flag, QUOTA_KEYS))}")
     _show_quota(Admin(options.connect()).set_quota(name, values), output)
 
 
@@ -76,20 +97,24 @@ def set_quota(name: str, output: str | None, **amounts: str | None) -> None:
 @click.option("-n", "--namespace", default="", help="Default: all.")
 @_output
 def usage(start: datetime | None, end: datetime | None, by: Any, namespace: str, output: str | None) -> None:
-    """Show CPU-hours and GPU-hours by namespace and period."""
+    """Show the hours of CPUs, GPUs and other resources by namespace and period."""
     items = Admin(options.connect()).usage(start=start, end=end, by=by, namespace=namespace)
     if output in ("json", "yaml"):
         terminal.dump(records.to_json(items), output)
         return
     digits = 6 if output else 2
-    rows = [
-        (item.period, item.namespace, f"{item.cpu_hours:.{digits}f}", f"{item.gpu_hours:.{digits}f}")
-        for item in items
-    ]
+    # A proxy of an earlier release reports no other resources.
+    others = sorted({name for item in items for name in item.resource_hours or ()})
+    rows = []
+    for item in items:
+        hours = (item.cpu_hours, item.gpu_hours, *(item.resource_hours.get(name, 0) for name in others))
+        rows.append((item.period, item.namespace, *(f"{amount:.{digits}f}" for amount in hours)))
+    columns = [f"{name}{'_gib' * compute_resources.is_in_bytes(name)}_hours" for name in others]
     if output:
-        click.echo(as_csv([("period", "namespace", "cpu_hours", "gpu_hours"), *rows]), nl=False)
+        click.echo(as_csv([("period", "namespace", "cpu_hours", "gpu_hours", *columns), *rows]), nl=False)
     else:
-        terminal.table(("PERIOD", "NAMESPACE", "CPU-HOURS", "GPU-HOURS"), rows)
+        headings = (terminal.plain(column).upper().replace("_", "-") for column in columns)
+        terminal.table(("PERIOD", "NAMESPACE", "CPU-HOURS", "GPU-HOURS", *headings), rows)
 
 
 @click.command(cls=options.Command)
@@ -98,23 +123,47 @@ def usage(start: datetime | None, end: datetime | None, by: Any, namespace: str,
 def top(by_job: bool, output: str | None) -> None:
     """Show who holds what now, with the most GPUs first."""
     items = records.to_json(Admin(options.connect()).current_usage())
+    for item in items:
+        item.setdefault("resources", {})
     if not by_job:
-        sums: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        for item in items:
-            sums[item["namespace"]].update({"jobs": 1} | {amount: item[amount] for amount in _AMOUNTS})
-        items = [{"namespace": namespace, **amounts} for namespace, amounts in sums.items()]
-    items.sort(key=lambda item: (-item["gpus"], -item["millicores"]))
+        items = _sum_by_namespace(items)
+    items.sort(
+        key=lambda item: (-Amounts.read(item["resources"]).accelerators - item["gpus"], -item["millicores"])
+    )
     fields = ("namespace", "job" if by_job else "jobs", *_AMOUNTS)
-    rows = [[item[field] for field in fields] for item in items]
+    others = sorted({name for item in items for name in item["resources"]})
+    rows = [
+        [*(item[field] for field in fields), *(item["resources"].get(name, 0) for name in others)]
+        for item in items
+    ]
     if output == "csv":
-        click.echo(as_csv([fields, *rows]), nl=False)
+        click.echo(as_csv([(*fields, *others), *rows]), nl=False)
     elif output:
         terminal.dump(items, output)
     else:
+        headings = (terminal.plain(name).upper() for name in others)
         terminal.table(
-            ("NAMESPACE", fields[1].upper(), "PODS", "CPUS", "MEMORY", "GPUS"),
-            ((*row[:3], f"{row[3] / 1000:g}", f"{row[4] / 2**30:.1f}Gi", row[5]) for row in rows),
+            ("NAMESPACE", fields[1].upper(), "PODS", "CPUS", "MEMORY", "GPUS", *headings),
+            (
+                (
+                    *row[:3],
+                    f"{row[3] / 1000:g}",
+                    f"{row[4] / 2**30:.1f}Gi",
+                    row[5],
+                    *map(compute_resources.format_rounded, others, row[6:]),
+                )
+                for row in rows
+            ),
         )
+
+
+def _sum_by_namespace(jobs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    sums: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    others: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for job in jobs:
+        sums[job["namespace"]].update({"jobs": 1} | {amount: job[amount] for amount in _AMOUNTS})
+        others[job["namespace"]].update(job["resources"])
+    return [{"namespace": name, **amounts, "resources": dict(others[name])} for name, amounts in sums.items()]
 
 
 def as_csv(rows: Iterable[Sequence[object]]) -> str:
@@ -140,12 +189,11 @@ def _show_quota(found: Quota, output: str | None) -> None:
     if output:
         terminal.dump(records.to_json(found), output)
         return
+    own, default = ({**values, **values.get("resources", {})} for values in (found.own, found.default))
+    others = sorted({*own.get("resources", ()), *default.get("resources", ())})
     rows = (
-        (
-            key,
-            found.own.get(key, found.default.get(key, "no limit")),
-            "own" if key in found.own else "default",
-        )
-        for key in QUOTA_KEYS
+        (key, own.get(key, default.get(key, "no limit")), "own" if key in own else "default")
+        for key in (*QUOTA_KEYS, *others)
+        if key != "resources"
     )
     terminal.table(("RESOURCE", "ALLOWED", "FROM"), rows)

@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass
 
+from paddle_core.problems import Problem
 from paddle_proxy.base.calls import POLICY
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.console.page_request import PageRequest
-from paddle_proxy.services import teams
+from paddle_proxy.services import policies, teams
+
+# The name of another resource's field is this, followed by the resource's own name.
+_RESOURCE_PREFIX = f"{teams.RESOURCES}."
 
 
 @dataclass(frozen=True)
@@ -25,24 +29,38 @@ async def quota_fields(page: PageRequest) -> list[QuotaField]:
         return []
     quota, typed = await teams.get_quota(page.context, page.parts["name"]), _edited_fields(page)
     causes = page.error.causes if page.error else []
+
+    def build_field(
+        path: tuple[str, ...], label: str, own: teams.Amount, default: teams.Amount
+    ) -> QuotaField:
+        name, ending = ".".join(path), f".quota.{Problem(path, '').field}"
+        faults = [cause["message"] for cause in causes if cause.get("field", "").endswith(ending)]
+        return QuotaField(name, label, typed.get(name, own), own, default, faults)
+
+    own, default = (values.get(teams.RESOURCES, {}) for values in (quota.own, quota.default))
+    listed = dict((await policies.get_limits(page.context)).of(quota.name).job.pod.others)
     return [
-        QuotaField(
-            name,
-            label,
-            value=typed.get(name, quota.own.get(name, "")),
-            shown=quota.own.get(name, ""),
-            default=quota.default[name],
-            faults=[
-                cause["message"] for cause in causes if cause.get("field", "").endswith(f".quota.{name}")
-            ],
-        )
-        for name, label in teams.QUOTA_KEYS.items()
+        *(
+            build_field((key,), label, quota.own.get(key, ""), quota.default[key])
+            for key, label in teams.QUOTA_KEYS.items()
+        ),
+        *(
+            build_field((teams.RESOURCES, name), name, own.get(name, ""), default.get(name, "no limit"))
+            for name in sorted({*own, *default, *listed})
+        ),
     ]
 
 
 async def save_quota(page: PageRequest) -> None:
-    changes = {name: text or None for name, text in _edited_fields(page).items()}
-    shown = {name: page.form[f"shown-{name}"] for name in changes if f"shown-{name}" in page.form}
+    amounts: dict[str, str | None] = {}
+    resources: dict[str, str | None] = {}
+    shown = {}
+    for name, text in _edited_fields(page).items():
+        key = name.removeprefix(_RESOURCE_PREFIX)
+        (amounts if key == name else resources)[key] = text or None
+        if f"shown-{name}" in page.form:
+            shown[key] = page.form[f"shown-{name}"]
+    changes: teams.QuotaChanges = {**amounts, teams.RESOURCES: resources}
     await teams.set_quota(page.context, page.parts["name"], changes, page.field("account"), shown)
 
 
@@ -56,6 +74,7 @@ def confirmed_name(page: PageRequest) -> str:
 def _edited_fields(page: PageRequest) -> dict[str, str]:
     return {
         name: page.field(name)
-        for name in teams.QUOTA_KEYS
-        if name in page.form and page.field(name) != page.form.get(f"shown-{name}")
+        for name in page.form
+        if (name in teams.QUOTA_KEYS or name.startswith(_RESOURCE_PREFIX))
+        and page.field(name) != page.form.get(f"shown-{name}")
     }

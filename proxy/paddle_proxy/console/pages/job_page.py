@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from aiohttp import web
 
-from paddle_core import formatting, job_logs, job_summary, shard_progress, yaml_writer
+from paddle_core import formatting, job_images, job_logs, job_summary, shard_progress, yaml_writer
 from paddle_core.kube.api import Object
 from paddle_core.training_job import TrainingJob
 from paddle_proxy.base.calls import FILES
@@ -46,6 +46,7 @@ async def _job_page(page: PageRequest) -> web.StreamResponse:
     return page.render(
         "job",
         job=job,
+        image=job_images.describe(job),
         shapes=job.spec
         and (job_summary.describe_trainers(job.spec), job_summary.describe_pservers(job.spec)),
         run_seconds=job.status.total_run_seconds(time.time()),

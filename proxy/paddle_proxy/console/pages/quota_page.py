@@ -2,6 +2,7 @@
 
 from aiohttp import web
 
+from paddle_core import compute_resources, job_images
 from paddle_proxy.base.calls import FILES
 from paddle_proxy.console.page_request import PageRequest
 from paddle_proxy.console.page_table import PageTable
@@ -15,14 +16,23 @@ table = PageTable()
 async def _quota_page(page: PageRequest) -> web.StreamResponse:
     if not (namespace := page.namespace(choices := page.namespaces())):
         return page.render("no_namespace")
+    amounts = await jobs.get_quota_usage(page.context, namespace)
+    limits = await jobs.get_job_limits(page.context, namespace)
     return page.render(
         "quota",
         namespace=namespace,
         choices=choices,
-        amounts=await jobs.get_quota_usage(page.context, namespace),
+        amounts=[row | {"label": _label(row["resource"])} for row in amounts],
+        format_amount=compute_resources.format_rounded,
         sees_storage=page.can("list", FILES, namespace),
-        limits=await jobs.get_job_limits(page.context, namespace),
+        limits=limits,
+        default_image=limits and job_images.default(limits),
     )
+
+
+def _label(resource: str) -> str:
+    """Begin a word with a capital. The name of another resource stays as a manifest spells it."""
+    return resource[0].upper() + resource[1:] if resource.isalpha() else resource
 
 
 @table.page("/quota/storage", signed_in(), "namespace")

@@ -36,7 +36,9 @@ async def _submit_page(page: PageRequest, checked: Submitted | None = None) -> w
         if not page.namespaces():
             return page.render("no_namespace")
         raise Refusal(403, "you may look at jobs, but not submit them; ask an admin for the role member")
-    fields = page.form or job_form.DEFAULTS | {"folder": page.query.get("folder", "")}
+    namespace = _namespace(page)
+    limits = await jobs.get_job_limits(page.context, namespace)
+    fields = page.form or job_form.initial_fields(limits) | {"folder": page.query.get("folder", "")}
     text = page.form.get("yaml")
     if text is None and (like := page.query.get("like", "")):
         text, fields = await _prepare_rerun(page, like)
@@ -45,13 +47,13 @@ async def _submit_page(page: PageRequest, checked: Submitted | None = None) -> w
     elif not page.form and fields["folder"]:
         text = await _read_job_file(page, fields["folder"])
     causes = page.error.causes if page.error else checked.warnings if checked else []
-    namespace = _namespace(page)
     return page.render(
         "submit",
         namespace=namespace,
         choices=choices,
         home=_home(page, namespace),
         fields=job_form.DEFAULTS | fields,
+        limits=limits,
         text=text,
         remarks=editor.remarks(
             text or "", [cause for cause in causes if cause.get("field") != job_form.FOLDER]
