@@ -121,7 +121,7 @@ spec:
                 minimum: 1
                 maximum: 2147483647
               fault_tolerant:
-                description: 'Whether the job starts again after a failure. Default: true when trainer.max-instance is above min-instance or backoffLimit is set, else false.'
+                description: 'Whether the job starts again after its code fails. Default: true when trainer.max-instance is above min-instance or backoffLimit is set, else false. A job also starts again after the cluster has taken a pod away, unless this is written as false.'
                 type: boolean
               resizePolicy:
                 description: 'Live: trainers above rank 0 leave, join and are replaced while the others keep running, as asynchronous training allows. Restart: any change restarts the whole job, as synchronous training needs. Default: Live for a paddle job with parameter servers, else Restart.'

@@ -14,7 +14,7 @@ from dataclasses import replace
 from paddle_controller.jobs import resize, termination
 from paddle_controller.jobs.observed import JobEvent, ObservedJob, Step
 from paddle_controller.jobs.pod_state import PSERVER, TRAINER, Member, PodState
-from paddle_core import durations, frameworks
+from paddle_core import durations
 from paddle_core.formatting import format_count
 from paddle_core.job_spec import JobSpec
 from paddle_core.job_status import Attempt, Joiner, Phase, Reason, Status, Termination
@@ -114,7 +114,7 @@ def _record_bounds(status: Status, spec: JobSpec) -> Status:
 
 def _step_active(observed: ObservedJob) -> Step:
     spec = observed.spec
-    if ending := _check_success(observed) or termination.check_requested(observed):
+    if ending := termination.check_success(observed) or termination.check_requested(observed):
         return _end_attempt(observed, ending)
     assert spec
     observed = replace(observed, status=_record_bounds(observed.status, spec))
@@ -130,16 +130,6 @@ def _step_active(observed: ObservedJob) -> Step:
     if not events:
         attempt, events = resize.resize_live(observed, spec)
     return _continue_attempt(observed, spec, attempt, events)
-
-
-def _check_success(observed: ObservedJob) -> Termination | None:
-    """A job that has a chief succeeds when the chief does, since its workers never exit."""
-    if not observed.spec or observed.spec.framework != frameworks.TENSORFLOW_PS:
-        return termination.check_success(observed)
-    if frameworks.CHIEF_RANK not in observed.attempt.succeeded:
-        return None
-    run_time = durations.exact(observed.status.total_run_seconds(observed.now))
-    return Termination(Phase.SUCCEEDED, Reason.SUCCEEDED, f"The chief succeeded, after {run_time}.")
 
 
 def _count_trainers(observed: ObservedJob) -> ObservedJob:
@@ -176,7 +166,7 @@ def _continue_attempt(before: ObservedJob, spec: JobSpec, attempt: Attempt, even
     if not attempt.start_time:
         step = _step_starting(observed, spec)
     elif ending := (
-        _check_success(observed)
+        termination.check_success(observed)
         or termination.check_run_deadline(observed, spec)
         or termination.check_stalled_joiners(observed, spec)
     ):

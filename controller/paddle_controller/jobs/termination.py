@@ -10,7 +10,7 @@ from dataclasses import replace
 from paddle_controller.jobs import resize
 from paddle_controller.jobs.observed import ObservedJob
 from paddle_controller.jobs.pod_state import EVICTED, OOM_KILLED, PSERVER, TRAINER, Exit, PodState
-from paddle_core import durations
+from paddle_core import durations, frameworks
 from paddle_core.job_spec import JobSpec
 from paddle_core.job_status import Failure, Phase, Reason, Status, Termination
 
@@ -57,12 +57,17 @@ def check_requested(observed: ObservedJob) -> Termination | None:
 
 
 def check_success(observed: ObservedJob) -> Termination | None:
+    """A job succeeds when all its trainers have. If it has a chief, only that counts: workers never exit."""
     attempt = observed.attempt
-    if not attempt.start_time or len(attempt.succeeded) < attempt.trainers:
+    if observed.spec and observed.spec.framework == frameworks.TENSORFLOW_PS:
+        who, has_succeeded = "The chief", frameworks.CHIEF_RANK in attempt.succeeded
+    else:
+        who = "The trainer" if attempt.trainers == 1 else f"All {attempt.trainers} trainers"
+        has_succeeded = len(attempt.succeeded) >= attempt.trainers
+    if not attempt.start_time or not has_succeeded:
         return None
-    trainers = "The trainer" if attempt.trainers == 1 else f"All {attempt.trainers} trainers"
     run_time = durations.exact(observed.status.total_run_seconds(observed.now))
-    return Termination(Phase.SUCCEEDED, Reason.SUCCEEDED, f"{trainers} succeeded, after {run_time}.")
+    return Termination(Phase.SUCCEEDED, Reason.SUCCEEDED, f"{who} succeeded, after {run_time}.")
 
 
 def run_limit_seconds(status: Status, spec: JobSpec) -> int:
