@@ -29,7 +29,10 @@ def describe_refusal(error: Error) -> Finding:
 
 def judge_stopped_job(error: NoReport) -> dict[str, Finding]:
     if error.status.reason == Reason.DNS_FAILED:
-        return {JOB: fail(error.message, "see the job-dns check"), DNS: fail(error.status.message, _DNS_FIX)}
+        return {
+            JOB: fail("the job could not start, because of DNS", "see the job-dns check"),
+            DNS: fail("a pod's name did not resolve to its address", _DNS_FIX),
+        }
     if _never_admitted(error):
         return {JOB: fail(error.message, "see the nodes and controller checks, or give a longer --timeout")}
     fix = "check that the nodes can pull --image and mount the shared volume, or give a longer --timeout"
