@@ -1,6 +1,7 @@
 """What the doctor makes of nodes, devices, RuntimeClasses, autoscalers and the limits."""
 
 import functools
+from types import SimpleNamespace
 
 import pytest
 
@@ -107,10 +108,14 @@ def test_a_device_that_no_job_may_ask_for_is_named():
     assert not list(node_checks.judge_unlisted(nodes, listed_or_withheld))
 
 
-def test_a_listed_resource_that_no_node_has_is_found():
+@pytest.mark.parametrize(("autoscale", "status"), [(False, "warn"), (True, "ok")])
+def test_a_listed_resource_that_no_node_has_is_a_warning_unless_nodes_may_come(autoscale, status):
     listed = limited("default: {job: {resources: {rdma/hca: 1, hugepages-2Mi: 1Gi, ephemeral-storage: 1Gi}}}")
-    nodes = [node({"ephemeral-storage": "100Gi", "rdma/hca_shared": "1k"})]
-    assert node_checks.find_absent(nodes, listed) == {"rdma/hca", "hugepages-2Mi"}
+    nodes = [node({"ephemeral-storage": "100Gi"})]
+    survey = SimpleNamespace(nodes=nodes, job_nodes=nodes, limits=listed, settings=SettingsReport(autoscale))
+    (found,) = node_checks.devices(survey)
+    assert found.status == status and "hugepages-2Mi, rdma/hca" in found.message
+    assert "ephemeral-storage" not in found.message
 
 
 @pytest.mark.parametrize(
