@@ -67,7 +67,7 @@ def here(request, new_user):
     user = new_user()
     eventually(home(user).is_dir, 60)
     if request.param == "quota":
-        set_quota(user, 200 * MIB)
+        set_quota(home(user), 200 * MIB)
     return user
 
 
@@ -84,15 +84,15 @@ def _small_pieces(monkeypatch):
     monkeypatch.setattr(chunked_upload, "PIECE_BYTES", 5 * MIB)
 
 
-def set_quota(user, size):
-    """Returns once CephFS refuses to rename a file into the home, as it does across any quota's edge."""
-    os.setxattr(home(user), "ceph.quota.max_bytes", str(size).encode())
-    outside = user.sandbox.folder.storage / f"outside-{user.name}"
+def set_quota(folder, size):
+    """Returns once CephFS refuses to rename a file into the folder, as it does across any quota's edge."""
+    os.setxattr(folder, "ceph.quota.max_bytes", str(size).encode())
+    outside = folder.with_name(f"outside-{folder.name}")
 
     def refused():
         outside.touch()
         try:
-            outside.rename(home(user) / "inside").unlink()
+            outside.rename(folder / "inside").unlink()
         except OSError as error:
             return error.errno == errno.EXDEV
         return False
@@ -188,13 +188,23 @@ def test_an_upload_that_began_at_one_proxy_ends_at_the_other(here, there):
 def test_an_upload_past_the_cephfs_quota_fails_and_damages_nothing(new_user, tmp_path):
     user = new_user()
     eventually(home(user).is_dir, 60)
-    set_quota(user, MIB)
+    set_quota(home(user), MIB)
     plant(home(user), {"kept": b"old"})
 
     refused = user.paddlectl("cp", plant(tmp_path, {"large": LARGE}) / "large", "pfs:kept", check=False)
 
     assert refused.returncode != 0 and "quota" in refused.stderr, refused.stderr
     assert contents(home(user)) == {"kept": b"old"}
+
+
+def test_a_folder_moves_into_one_that_has_a_quota_of_its_own(here, there):
+    plant(home(here), {"capped": None, **{f"tree/{name}": data for name, data in TREE.items()}})
+    set_quota(home(here) / "capped", 100 * MIB)
+
+    here.paddlectl("mv", "pfs:tree", "pfs:capped/")
+
+    assert names(there) == ["capped"]
+    assert contents(home(here) / "capped" / "tree") == TREE
 
 
 def test_a_removed_accounts_home_moves_to_the_archive(here, admin):

@@ -45,6 +45,7 @@ def test_the_selection_passes(kubernetes_version, tmp_path):
     command = [
         *(sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "cluster"),
         *(f"--kubernetes={kubernetes_version}", f"--basetemp={tmp_path / 't'}", f"--junit-xml={results}"),
+        *("--numprocesses=2", "--dist=loadgroup"),
         *SELECTION,
     ]
     # With CI set, a skip fails.

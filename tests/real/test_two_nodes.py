@@ -7,7 +7,6 @@ import json
 import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -16,6 +15,7 @@ from tests.kubelet import clusters, image_builder
 from tests.kubelet.clusters import BUSYBOX, POD_UID
 from tests.kubelet.desks import HOST, IMAGE, NODE_PORT, Desk
 from tests.real import buildah, two_nodes
+from tests.support import policies
 from tests.support.jobs import job
 from tests.support.waiting import eventually
 
@@ -57,6 +57,22 @@ def desk(cluster_and_nodes, tmp_path_factory):
     hosts = first.write("hosts", f"127.0.0.1 localhost\n{second.address} {HOST}\n")
     first.run("mount", "--no-mtab", "--bind", str(hosts), "/etc/hosts")
     return Desk.prepare(real, tmp_path_factory.mktemp("desk"), HOST)
+
+
+@pytest.fixture
+def gpus(desk, nodes):
+    """Each node says that it has one GPU, though no device is behind it, and the second has a GPU's taint."""
+    cluster = desk.real.cluster
+    for node in nodes:
+        capacity = json.dumps({"status": {"capacity": {GPU: "1"}}})
+        cluster.kubectl("patch", "node", node.name, "--subresource=status", "-p", capacity)
+    # The kubelet itself makes it allocatable, and refuses a pod that asks for one until then.
+    for node in nodes:
+        path = f"/api/v1/nodes/{node.name}"
+        eventually(lambda path=path: cluster.request("GET", path).json["status"]["allocatable"].get(GPU), 90)
+    cluster.kubectl("taint", "node", nodes[1].name, f"{GPU}=present:NoSchedule")
+    yield
+    cluster.kubectl("taint", "node", nodes[1].name, f"{GPU}-")
 
 
 def test_each_server_runs_from_the_built_image_on_both_nodes(desk, nodes, kubernetes_version):
@@ -118,20 +134,16 @@ def test_a_pod_on_each_node_reaches_the_proxy_by_the_name_of_its_service(desk):
 
 def test_the_first_admin_adds_a_user_and_the_doctor_finds_nothing_wrong(desk):
     desk.follow("4. Make the first admin")
+    limits = f"format: 1\ndefault: {{job: {{defaultImage: '{BUSYBOX}'}}}}"
+    policies.put(desk.person("chief"), {policies.LIMITS: limits})
 
     found = json.loads(desk.run("paddlectl --kubeconfig chief.kubeconfig admin doctor -o json"))
     assert [one for one in found if one["status"] != "ok"] == []
 
 
+@pytest.mark.usefixtures("gpus")
 def test_a_job_spans_both_nodes_and_its_pods_talk_to_each_other(desk, nodes):
-    # Each node says that it has one GPU, so the two trainers cannot share a node. No device is behind it.
-    cluster, user = desk.real.cluster, desk.person("carol")
-    for node in nodes:
-        capacity = json.dumps({"status": {"capacity": {GPU: "1"}}})
-        cluster.kubectl("patch", "node", node.name, "--subresource=status", "-p", capacity)
-    for node in nodes:
-        path = f"/api/v1/nodes/{node.name}"
-        eventually(lambda path=path: cluster.request("GET", path).json["status"]["allocatable"].get(GPU), 60)
+    user = desk.person("carol")
     # Each trainer serves its address, fetches its peer's, and stays until the peer's file is on the volume.
     script = """
         own=$PADDLE_TRAINER_ID peer=$((1 - PADDLE_TRAINER_ID))
@@ -143,7 +155,7 @@ def test_a_job_spans_both_nodes_and_its_pods_talk_to_each_other(desk, nodes):
     resources = {"limits": {"cpu": "100m", "memory": "128Mi", GPU: 1}}
     trainer = {"entrypoint": script, "min-instance": 2, "max-instance": 2, "resources": resources}
 
-    user.kubectl("apply", "-f-", input=job("pair", image=BUSYBOX, trainer=trainer))
+    user.kubectl("apply", "-f-", input=job("pair", trainer=trainer))
     user.paddlectl("wait", "pair", "--timeout=5m")
 
     lines = [user.paddlectl("cat", f"/pfs/main/home/carol/heard-{rank}").stdout for rank in (0, 1)]
@@ -157,6 +169,19 @@ def test_a_job_spans_both_nodes_and_its_pods_talk_to_each_other(desk, nodes):
     assert (desk.real.sandbox.folder.storage / "home/carol/heard-0").stat().st_uid == POD_UID
 
 
+@pytest.mark.usefixtures("gpus")
+def test_the_doctors_job_finds_that_this_cluster_has_no_real_gpu_and_enforces_no_network_policy(desk):
+    said = desk.run("paddlectl --kubeconfig chief.kubeconfig admin doctor --job -o json || [ $? = 1 ]")
+
+    found = {one["check"]: one for one in json.loads(said)}
+    assert [found[check]["status"] for check in ("job", "job-dns", "job-volume")] == ["ok"] * 3, said
+    assert {check for check, one in found.items() if one["status"] == "fail"} == {"job-gpu", "isolation"}, (
+        said
+    )
+    assert "cannot use it" in found["job-gpu"]["message"]
+    assert "reached another tenant's pod" in found["isolation"]["message"]
+
+
 def test_an_upgrade_replaces_every_pod_and_kube_proxy_loses_no_request(desk):
     desk.check_upgrading()
 
@@ -164,4 +189,4 @@ def test_an_upgrade_replaces_every_pod_and_kube_proxy_loses_no_request(desk):
 def test_uninstalling_leaves_the_files_and_nothing_in_the_cluster(desk):
     desk.check_uninstalling()
 
-    assert "heard" in Path(desk.real.sandbox.folder.storage, "home/carol/heard-0").read_text()
+    assert "heard" in (desk.real.sandbox.folder.storage / "home/carol/heard-0").read_text()
