@@ -14,7 +14,7 @@ from dataclasses import replace
 from paddle_controller.jobs import resize, termination
 from paddle_controller.jobs.observed import JobEvent, ObservedJob, Step
 from paddle_controller.jobs.pod_state import PSERVER, TRAINER, Member, PodState
-from paddle_core import durations
+from paddle_core import durations, frameworks
 from paddle_core.formatting import format_count
 from paddle_core.job_spec import JobSpec
 from paddle_core.job_status import Attempt, Joiner, Phase, Reason, Status, Termination
@@ -197,7 +197,8 @@ def _step_starting(observed: ObservedJob, spec: JobSpec) -> Step:
     is_refused = bool(missing and observed.create_error)
     obstacle = _describe_start_obstacle(observed, spec, pods, is_refused=is_refused, all_up=all_up)
     advise_at = max(pod.created for pod in pservers) + _PSERVER_ADVICE_SECONDS if all_up else 0
-    if 0 < advise_at <= observed.now:
+    # A job that has a chief cannot do without its pservers, so the advice would be wrong.
+    if 0 < advise_at <= observed.now and spec.framework != frameworks.TENSORFLOW_PS:
         obstacle += f". {termination.NO_PSERVER_ADVICE}"
     unbound_since = [pod.created for pod in pods if not pod.node]
     unbound_since += [observed.attempt.admit_time] if is_refused else []

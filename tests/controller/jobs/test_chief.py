@@ -4,7 +4,15 @@ import pytest
 
 from paddle_controller.jobs.state_machine import next_step
 from paddle_core.job_status import Phase
-from tests.controller.jobs.observed_jobs import exited_pod, make_spec, released_pod, running
+from tests.controller.jobs.observed_jobs import (
+    NOW,
+    admitted,
+    exited_pod,
+    make_spec,
+    released_pod,
+    running,
+    running_pod,
+)
 
 MEMBERS = ("pserver-0", "trainer-0", "trainer-1", "trainer-2")
 
@@ -38,3 +46,11 @@ def test_no_other_trainers_success_ends_a_job(framework, exits):
 
 def test_the_chiefs_failure_is_a_crash():
     assert step_after("tensorflow-ps", {"trainer-0": 1}).status.current.fail_time
+
+
+@pytest.mark.parametrize(("framework", "advised"), [("tensorflow", True), ("tensorflow-ps", False)])
+def test_a_job_that_needs_its_slow_pserver_is_not_told_to_drop_it(framework, advised):
+    observed = admitted(make_spec(3, 1, framework=framework), *map(running_pod, MEMBERS), now=NOW + 20)
+    message = next_step(observed).status.message
+    assert "is not listening" in message
+    assert ("-s 0" in message) == advised
