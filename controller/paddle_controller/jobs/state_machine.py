@@ -15,6 +15,7 @@ from paddle_controller.jobs import resize, termination
 from paddle_controller.jobs.observed import JobEvent, ObservedJob, Step
 from paddle_controller.jobs.pod_state import PSERVER, TRAINER, Member, PodState
 from paddle_core import durations, frameworks
+from paddle_core.compute_resources import is_device
 from paddle_core.formatting import format_count
 from paddle_core.job_spec import JobSpec
 from paddle_core.job_status import Attempt, Joiner, Phase, Reason, Status, Termination
@@ -257,7 +258,8 @@ def _sort_largest_first(spec: JobSpec, members: Iterable[Member]) -> list[Member
 
     def size(member: Member) -> tuple[int, ...]:
         requests = (spec.pserver if member.role == PSERVER else spec.trainer).requests
-        return requests.gpus, requests.millicores, requests.memory
+        devices = requests.gpus + sum(count for name, count in requests.others if is_device(name))
+        return devices, requests.millicores, requests.memory
 
     return sorted(members, key=size, reverse=True)
 

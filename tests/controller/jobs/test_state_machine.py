@@ -62,8 +62,9 @@ def test_a_job_that_is_not_let_in_gets_no_pod(observed, phase, reason, wanted):
     assert (step.create, step.status.current) == ((), None)
 
 
-def test_a_job_that_is_let_in_gets_all_of_its_pods_the_largest_first():
-    spec = make_spec(2, 1, trainer={"resources": {"limits": {"nvidia.com/gpu": 1}}})
+@pytest.mark.parametrize("device", ["nvidia.com/gpu", "amd.com/gpu"])
+def test_a_job_that_is_let_in_gets_all_of_its_pods_the_largest_first(device):
+    spec = make_spec(2, 1, trainer={"resources": {"limits": {device: 1}}})
     step = next_step(waiting(spec, decision=Decision(2), run_limit_seconds=9))
     assert member_names(step.create) == [T0, T1, P0]
     assert (step.status.attempt, step.status.run_limit_seconds, step.status.current) == (
