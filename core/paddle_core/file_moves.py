@@ -6,6 +6,7 @@ CephFS and XFS refuse a rename between two quotas with EXDEV, as if they were tw
 
 import contextlib
 import errno
+import hashlib
 import itertools
 import os
 import stat
@@ -70,19 +71,26 @@ def list_names(folder: int) -> list[str]:
 
 
 @contextlib.contextmanager
-def new_copy(source: int, target: Place, pulse: Pulse) -> Iterator[int]:
-    """Make `target` a new file with the bytes of an open one, and yield it so that its mode can be set."""
-    target.unlink()
-    with target.open(_CREATE_FLAGS) as descriptor:
-        offset, size = 0, os.fstat(source).st_size
-        for chunks in itertools.count(1):
-            if not (data := os.pread(source, min(_CHUNK_BYTES, size - offset), offset)):
-                break
-            pulse()
-            offset += os.write(descriptor, data)
-            if chunks % _FLUSH_CHUNKS == 0:
-                os.fsync(descriptor)
-        yield descriptor
+def draft_copy(source: int, folder: int, key: str, pulse: Pulse) -> Iterator[tuple[Place, int]]:
+    """Copy an open file to a draft in `folder`, and yield that with its descriptor. It goes unless renamed.
+
+    One `key` always gives one name, so that a try clears up after a process that was killed.
+    """
+    draft = Place(folder, f".{hashlib.sha256(os.fsencode(key)).hexdigest()[:16]}.part")
+    draft.unlink()
+    try:
+        with draft.open(_CREATE_FLAGS) as descriptor:
+            offset, size = 0, os.fstat(source).st_size
+            for chunks in itertools.count(1):
+                if not (data := os.pread(source, min(_CHUNK_BYTES, size - offset), offset)):
+                    break
+                pulse()
+                offset += os.write(descriptor, data)
+                if chunks % _FLUSH_CHUNKS == 0:
+                    os.fsync(descriptor)
+            yield draft, descriptor
+    finally:
+        draft.unlink()
 
 
 def copy(source: Place, target: Place, pulse: Pulse = lambda: None) -> None:
@@ -134,6 +142,20 @@ def remove_copied(source: Place, target: Place, pulse: Pulse = lambda: None) -> 
     return True
 
 
+def remove_superseded(source: Place, target: Place) -> None:
+    """Remove each file that `target` has too, so that a copy then replaces nothing there."""
+    old, new = source.status(), target.status()
+    if not (old and new) or stat.S_ISDIR(old.st_mode) != stat.S_ISDIR(new.st_mode):
+        return
+    if not stat.S_ISDIR(old.st_mode):
+        source.unlink()
+        return
+    with source.open_folder() as old_folder, target.open_folder() as new_folder:
+        _make_writable(old_folder)
+        for name in list_names(old_folder):
+            remove_superseded(source.child(old_folder, name), target.child(new_folder, name))
+
+
 def discard(place: Place) -> None:
     """Remove a copy that will not be used, if there is one."""
     if (status := place.status()) is None or not stat.S_ISDIR(status.st_mode):
@@ -164,11 +186,12 @@ def _copy_file(source: Place, target: Place, pulse: Pulse) -> None:
     with source.open() as old:
         if not stat.S_ISREG((status := file_versions.before_reading(old)).st_mode):
             raise OSError(errno.ENXIO, "it is not a plain file")
-        with new_copy(old, target, pulse) as new:
-            # The source is about to be removed, so the copy must outlast a power cut. Its time is set last,
-            # and so tells a whole copy from a part of one.
+        with draft_copy(old, target.parent, target.name, pulse) as (draft, new):
+            # The source is about to be removed, so the copy must outlast a power cut. Only a whole copy gets
+            # the name, since a move in the other direction would take a part of one for the file.
             os.fsync(new)
             _copy_attributes(status, new)
+            draft.rename(target)
 
 
 def _copy_attributes(status: os.stat_result, descriptor: int) -> None:

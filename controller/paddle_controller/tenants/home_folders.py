@@ -45,6 +45,8 @@ def make(storage_dir: Path, account: Account) -> None:
     # This comes after the owner is recorded, so that no other account can inherit a half-filled home.
     if _transit_path(storage_dir, account.name, account.id).exists():
         with _open_move(storage_dir, account.name, account.id) as (home, transit):
+            # Nothing changes a file in transit, so a file that is in both places is newer in the home.
+            file_moves.remove_superseded(transit, home)
             _move_files(transit, home)
 
 

@@ -231,13 +231,8 @@ def _move_into_place(
             if error.errno != errno.EXDEV:
                 raise
             # The target is under another quota of the file system, so the draft is copied beside it first.
-            # The copy's name is the same in each try, so that a try clears up after a proxy that was killed.
-            beside = Place(folder, f".{hashlib.sha256(name.encode()).hexdigest()[:16]}.part")
-            try:
-                with file_moves.new_copy(descriptor, beside, heartbeat) as copy:
-                    rename(beside, copy, target)
-            finally:
-                beside.unlink()
+            with file_moves.draft_copy(descriptor, folder, name, heartbeat) as (beside, copy):
+                rename(beside, copy, target)
             draft.unlink()
 
 

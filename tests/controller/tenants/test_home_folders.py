@@ -80,6 +80,37 @@ def test_a_move_that_is_cut_short_loses_nothing_and_leaks_nothing(home, tmp_path
     assert (contents(home), archived) == ((FILES, []) if then == "restore" else ({}, [FILES]))
 
 
+@pytest.mark.parametrize("first", ["archive", "restore"])
+def test_half_of_a_file_never_replaces_the_whole_when_a_move_is_reversed(home, tmp_path, monkeypatch, first):
+    move, reverse = home_folders.archive, home_folders.make
+    if first == "restore":
+        move(tmp_path, AL)
+        move, reverse = reverse, move
+
+    def fill_the_disk(*_):
+        raise OSError(errno.EDQUOT, "cut short")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(file_moves.os, "pread", fill_the_disk)
+        with pytest.raises(OSError, match="cut short"):
+            move(tmp_path, AL)
+    reverse(tmp_path, AL)
+    kept = [contents(folder) for folder in (home, *tmp_path.glob("archive/*")) if folder.exists()]
+    assert kept == [FILES]
+
+
+def test_a_file_that_changed_after_its_copy_stays_when_the_move_is_reversed(home, tmp_path, monkeypatch):
+    remove = file_moves.remove_copied
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            file_moves, "remove_copied", lambda *args: (plant(home, {"a": b"newer"}), remove(*args))[1]
+        )
+        with pytest.raises(OSError, match="files changed"):
+            home_folders.archive(tmp_path, AL)
+    home_folders.make(tmp_path, AL)
+    assert (contents(home), list(tmp_path.glob("archive/*"))) == (FILES | {"a": b"newer"}, [])
+
+
 def test_a_long_copy_is_not_started_twice(home, tmp_path, monkeypatch):
     copy, begun, go_on = file_moves.copy, threading.Event(), threading.Event()
     monkeypatch.setattr(file_moves, "copy", lambda *args: (begun.set(), go_on.wait(60), copy(*args)))
