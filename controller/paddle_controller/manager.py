@@ -44,10 +44,10 @@ async def resolve_volumes(api: Api, settings: Settings) -> Settings:
     """Read the claims that the settings name, and refuse volumes that pods could not or must not mount."""
     volume, datasets = await existing_claims.resolve(api, settings.volume), []
     for dataset in settings.datasets:
-        if dataset.overlaps_homes(settings.volume):
-            raise click.UsageError(f"the dataset {dataset.name} overlaps the homes, which are private")
         resolved = await existing_claims.resolve(api, dataset.volume, read_only=True)
         datasets.append(dataclasses.replace(dataset, volume=resolved))
+        if datasets[-1].overlaps_homes(volume):
+            raise click.UsageError(f"the dataset {dataset.name} overlaps the homes, which are private")
     volumes = (volume, *(dataset.volume for dataset in datasets))
     closed = (*settings.egress_except, *(address for one in volumes for address in one.server_addresses))
     settings = dataclasses.replace(settings, volume=volume, datasets=tuple(datasets), egress_except=closed)

@@ -3,21 +3,20 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
+from dataclasses import dataclass
 
 import click
 
 from paddle_controller.base.volumes import Volume
-from paddle_core import homes, names
+from paddle_core import homes, names, node_summary, usage_ledger
 from paddle_core.problems import quote
 
 # Each dataset costs every tenant a PersistentVolume, and every pod a mount.
 _MAX_DATASETS = 32
 # With its prefix, the name must fit the 63 characters of a pod volume's name.
 _MAX_NAME_LENGTH = 50
-# The folders of the shared volume that hold tenants' own files.
-_PRIVATE_FOLDERS = (homes.HOMES, "archive")
+# The folders of the shared volume that hold tenants' own files, or what the servers record about them.
+_PRIVATE_FOLDERS = (homes.HOMES, homes.UPLOADS, "archive", "owners", usage_ledger.FOLDER, node_summary.FOLDER)
 
 
 @dataclass(frozen=True)
@@ -33,10 +32,8 @@ class Dataset:
 
     def overlaps_homes(self, shared: Volume) -> bool:
         """Whether it holds tenants' files. Below a home, its owner could also swap the folder for a link."""
-        if replace(self.volume, path="", mount_options=()) != replace(shared, path="", mount_options=()):
-            return False
-        own = PurePosixPath("/", self.volume.path.lstrip("/"))
-        private = (PurePosixPath("/", shared.path.lstrip("/"), folder) for folder in _PRIVATE_FOLDERS)
+        (own_system, own), (shared_system, top) = self.volume.identify(), shared.identify()
+        private = (top / folder for folder in _PRIVATE_FOLDERS if own_system == shared_system)
         return any(own.is_relative_to(folder) or folder.is_relative_to(own) for folder in private)
 
 

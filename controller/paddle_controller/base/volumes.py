@@ -7,6 +7,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import Any, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -168,6 +169,28 @@ class Volume:
         if options := [*spec.get("mountOptions", ()), *self.mount_options]:
             spec["mountOptions"] = list(dict.fromkeys(options))
         return Location(spec, "" if is_rooted else posixpath.normpath(path).strip("/"))
+
+    def identify(self) -> tuple[object, PurePosixPath]:
+        """Name the file system and the folder in it, alike for each secret, driver's name and form of URL."""
+        spec = dataclasses.replace(self, path="/").locate("", "", read_only=True).spec
+        csi = spec.get("csi", {})
+        attributes = csi.get("volumeAttributes", {})
+        system: object
+        if "hostPath" in spec:
+            system, root = "hostpath", spec["hostPath"]["path"]
+        elif "nfs" in spec:
+            system, root = ("nfs", spec["nfs"]["server"].lower()), spec["nfs"]["path"]
+        elif csi["driver"] == _EFS_DRIVER:
+            # Only AWS knows an access point's folder, so its id stands in for that.
+            system, folder, access_point = f"{csi['volumeHandle']}::".split(":")[:3]
+            root = f"{access_point}/{folder}"
+        elif attributes.keys() >= {"clusterID", "fsName", "rootPath"}:
+            system, root = ("cephfs", attributes["clusterID"], attributes["fsName"]), attributes["rootPath"]
+        else:
+            # A handle that is made for each PersistentVolume does not tell one file system from another.
+            is_made = any(mark in self.parameters.get("handle", "") for mark in (_NAME, _PATH))
+            system, root = (csi["driver"], csi["volumeHandle"], attributes if is_made else {}), ""
+        return system, PurePosixPath("/", root.lstrip("/"), self.path.lstrip("/"))
 
     def _build_csi_source(self, path: str, name: str) -> Object:
         if self.kind == "efs":
