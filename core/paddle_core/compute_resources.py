@@ -87,8 +87,9 @@ class Amounts:
         return self.gpus + sum(amount for name, amount in self.others if _GPU_NAME.fullmatch(name))
 
     @property
-    def has_nvidia_device(self) -> bool:
-        return self.gpus > 0 or any(name.startswith("nvidia.com/") for name, _ in self.others)
+    def has_nvidia_gpu(self) -> bool:
+        others = (name for name, _ in self.others if _GPU_NAME.fullmatch(name))
+        return self.gpus > 0 or any(name.startswith("nvidia.com/") for name in others)
 
     def __add__(self, other: Self) -> Self:
         others = dict(self.others)

@@ -61,7 +61,7 @@ def test_a_native_or_malformed_name_is_no_device(name):
         ("nvidia.com/gpu", 2, True),
         ("nvidia.com/gpu.shared", 2, True),
         ("nvidia.com/mig-1g.10gb", 2, True),
-        ("nvidia.com/hostdev", 0, True),
+        ("nvidia.com/hostdev", 0, False),
         ("amd.com/gpu", 2, False),
         ("gpu.intel.com/i915", 2, False),
         ("gpu.intel.com/millicores", 0, False),
@@ -70,4 +70,4 @@ def test_a_native_or_malformed_name_is_no_device(name):
 )
 def test_gpus_of_any_vendor_and_their_slices_are_accelerators(name, accelerators, is_nvidia):
     amounts = Amounts.read({name: 2})
-    assert (amounts.accelerators, amounts.has_nvidia_device) == (accelerators, is_nvidia)
+    assert (amounts.accelerators, amounts.has_nvidia_gpu) == (accelerators, is_nvidia)

@@ -64,7 +64,7 @@ def _build_defaults(
         "PADDLE_INIT_TRAINER_ID": member.rank,
         "PADDLE_INIT_PSERVERS": ",".join(map(membership.host, membership.with_role(PSERVER))),
     }
-    if not role.requests.has_nvidia_device:
+    if not role.requests.has_nvidia_gpu:
         # CUDA images set this to "all", which would hand the node's GPUs to a pod that asked for none.
         variables[_VISIBLE_DEVICES] = "void"
     variables |= _FRAMEWORK_VARIABLES[spec.framework](spec, membership, member)

@@ -140,6 +140,7 @@ def job_with_device(name, count, entrypoint):
         (job_with_device("amd.com/gpu", 2, "torchrun t.py"), T1, {
             "NVIDIA_VISIBLE_DEVICES": "void", "PET_NPROC_PER_NODE": "2", "OMP_NUM_THREADS": "4",
         }),
+        (job_with_device("nvidia.com/hostdev", 1, "python t.py"), T1, {"NVIDIA_VISIBLE_DEVICES": "void"}),
         (job_with_device("rdma/hca", 2, "torchrun t.py"), T1, {
             "NVIDIA_VISIBLE_DEVICES": "void", "PET_NPROC_PER_NODE": "1", "PADDLE_DISTRI_BACKEND": "gloo",
         }),
