@@ -7,7 +7,7 @@ import logging
 import click
 
 from paddle_controller import controller_metrics
-from paddle_controller.base import existing_claims, mounts
+from paddle_controller.base import address_ranges, existing_claims, mounts
 from paddle_controller.base.settings import Settings
 from paddle_controller.informers.limits_informer import LimitsInformer
 from paddle_controller.informers.node_informer import NodeInformer
@@ -49,7 +49,9 @@ async def resolve_volumes(api: Api, settings: Settings) -> Settings:
         if datasets[-1].overlaps_homes(volume):
             raise click.UsageError(f"the dataset {dataset.name} overlaps the homes, which are private")
     volumes = (volume, *(dataset.volume for dataset in datasets))
-    closed = (*settings.egress_except, *(address for one in volumes for address in one.server_addresses))
+    servers = [address for one in volumes for address in one.server_addresses]
+    address_ranges.check_egress(settings.egress, settings.egress_except, servers)
+    closed = (*settings.egress_except, *servers)
     settings = dataclasses.replace(settings, volume=volume, datasets=tuple(datasets), egress_except=closed)
     try:
         mounts.plan(mounts.list_mounts(settings, "any"))

@@ -79,7 +79,7 @@ def _explain_closed(network: Network, excepted: Sequence[Network], storage: Sequ
     if find_enclosing(network, _with_nat64(_LINK_LOCAL)):
         return f"link-local addresses stay closed, because clouds serve a node's credentials there; {use_dns}"
     if find_enclosing(network, _with_nat64(storage)):
-        return "it is the server of --volume (PADDLE_VOLUME), which holds every tenant's files"
+        return "it is the server of --volume (PADDLE_VOLUME), with every tenant's files, or of a --dataset"
     if find_exceptions(network, [*excepted, *storage]) == [network]:
         return (
             "all of it is closed by --egress-except (PADDLE_EGRESS_EXCEPT); narrow that, or drop this range"

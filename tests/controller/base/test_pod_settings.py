@@ -83,3 +83,7 @@ def test_jobs_cannot_connect_to_the_server_of_a_dataset(start):
 )
 def test_a_bad_setting_is_refused_at_start_with_its_cause(start, name, value, words):
     assert words in start(**{name: value})
+
+
+def test_an_egress_range_that_is_only_a_datasets_server_is_refused(start):
+    assert "192.0.2.7/32 cannot be opened" in start(DATASET="a=nfs://192.0.2.7/a", EGRESS="192.0.2.7/32")
