@@ -152,6 +152,7 @@ def test_a_volume_is_written_again_when_its_last_mount_option_goes():
 @pytest.mark.parametrize(
     "url", ["hostpath:///srv", "nfs://files.example/srv", CEPHFS, EFS, LUSTRE, NFS_DRIVER]
 )
+@pytest.mark.heavy
 def test_the_api_server_takes_each_kind_and_none_deletes_files(cluster, url):
     options = [] if url.startswith("hostpath") else ["noatime"]
     for volume, claim in tenant_volumes(url, *options):
