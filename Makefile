@@ -38,7 +38,7 @@ test-all: test test-heavy
 # What is too slow for CI. It needs root, and installs the programs that it runs.
 test-real: bytecode
 	$(BIN)/python -m tests.real.debian_packages
-	$(BIN)/pytest -m real tests/real
+	$(BIN)/pytest -m real tests/real --numprocesses $(WORKERS) --dist loadfile
 
 bench: bytecode
 	$(BIN)/pip install --quiet --editable '.[bench]'
