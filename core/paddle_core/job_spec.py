@@ -14,15 +14,6 @@ DEFAULT_BACKOFF_LIMIT = 3
 
 
 @dataclass(frozen=True)
-class Role:
-    """What each trainer, or each parameter server, runs and asks for."""
-
-    entrypoint: str
-    requests: Amounts
-    limits: Amounts
-
-
-@dataclass(frozen=True)
 class EnvVar:
     """An environment variable. It has a value of its own, or names a key in a job secret."""
 
@@ -42,10 +33,20 @@ class Toleration:
 
 @dataclass(frozen=True)
 class Placement:
-    """Which nodes a job may use."""
+    """Which nodes a pod may use."""
 
     selector: tuple[tuple[str, str], ...] = ()
     tolerations: tuple[Toleration, ...] = ()
+
+
+@dataclass(frozen=True)
+class Role:
+    """What each trainer, or each parameter server, runs and asks for, and where."""
+
+    entrypoint: str
+    requests: Amounts
+    limits: Amounts
+    placement: Placement
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,6 @@ class JobSpec:
     # Empty for the namespace's home.
     workspace: str
     env: tuple[EnvVar, ...]
-    placement: Placement
     suspend: bool
     kill: bool
     fault_tolerant: bool
@@ -98,6 +98,10 @@ def read(manifest: dict[str, Any]) -> JobSpec:
     pservers = count_pservers(spec)
     fault_tolerant = spec.get("fault_tolerant", max_trainers > min_trainers or "backoffLimit" in spec)
     default_policy = "Live" if pservers and spec["framework"] == "paddle" else "Restart"
+    placement = Placement(
+        tuple(sorted(spec.get("nodeSelector", {}).items())),
+        tuple(Toleration(**toleration) for toleration in spec.get("tolerations", ())),
+    )
     return JobSpec(
         namespace=metadata.get("namespace", ""),
         name=metadata.get("name", ""),
@@ -109,17 +113,13 @@ def read(manifest: dict[str, Any]) -> JobSpec:
         dense_ports=int(spec["ports_num"]),
         sparse_ports=int(spec["ports_num_for_sparse"]),
         passes=int(trainer.get("passes", spec["passes"])),
-        trainer=_read_role(trainer, trainer["entrypoint"]),
+        trainer=_read_role(trainer, trainer["entrypoint"], placement),
         min_trainers=min_trainers,
         max_trainers=max_trainers,
-        pserver=_read_role(spec.get("pserver", {}), trainer["entrypoint"]),
+        pserver=_read_role(spec.get("pserver", {}), trainer["entrypoint"], placement),
         pservers=pservers,
         workspace=trainer.get("workspace", ""),
         env=tuple(map(_read_env_var, spec.get("env", ()))),
-        placement=Placement(
-            tuple(sorted(spec.get("nodeSelector", {}).items())),
-            tuple(Toleration(**toleration) for toleration in spec.get("tolerations", ())),
-        ),
         suspend=spec["suspend"],
         kill=spec["kill"],
         fault_tolerant=fault_tolerant,
@@ -150,13 +150,15 @@ def count_pservers(spec: dict[str, Any]) -> int:
     return 0 if spec.get("pserver") is None else int(instance_range(spec["pserver"])[0])
 
 
-def _read_role(fields: dict[str, Any], default_entrypoint: str) -> Role:
+def _read_role(fields: dict[str, Any], default_entrypoint: str, placement: Placement) -> Role:
     """A missing request defaults to its limit, and a missing limit to its request."""
     resources = fields.get("resources", {})
     limits = resources.get("limits", {})
     default_requests = Amounts.read(limits, compute_resources.DEFAULT_REQUESTS)
     requests = Amounts.read(resources.get("requests", {}), default_requests)
-    return Role(fields.get("entrypoint", default_entrypoint), requests, Amounts.read(limits, requests))
+    return Role(
+        fields.get("entrypoint", default_entrypoint), requests, Amounts.read(limits, requests), placement
+    )
 
 
 def _read_env_var(fields: dict[str, Any]) -> EnvVar:

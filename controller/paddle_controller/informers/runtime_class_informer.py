@@ -34,16 +34,20 @@ class RuntimeClassInformer:
         )
 
     def add_scheduling(self, spec: JobSpec) -> JobSpec:
-        """Add the classes' selectors and tolerations to the job's own, which hold for all of its pods."""
+        """Add the selector and the tolerations of each role's class to the job's own."""
         if not self.informers:
             return spec
-        selector, tolerations = spec.placement.selector, spec.placement.tolerations
-        for role in (spec.trainer, spec.pserver) if spec.pservers else (spec.trainer,):
-            added = self.placement_for(role.requests.write())
-            # A label with two values stays twice, so that the job matches no node.
-            selector, tolerations = added.selector + selector, tolerations + added.tolerations
-        placement = Placement(tuple(dict.fromkeys(selector)), tuple(dict.fromkeys(tolerations)))
-        return replace(spec, placement=placement)
+        return replace(
+            spec, trainer=self._add_placement(spec.trainer), pserver=self._add_placement(spec.pserver)
+        )
+
+    def _add_placement(self, role: Role) -> Role:
+        own, added = role.placement, self.placement_for(role.requests.write())
+        # A label with two values stays twice, so that the pod matches no node.
+        selector, tolerations = added.selector + own.selector, own.tolerations + added.tolerations
+        return replace(
+            role, placement=Placement(tuple(dict.fromkeys(selector)), tuple(dict.fromkeys(tolerations)))
+        )
 
     def add_overhead(self, spec: JobSpec) -> JobSpec:
         """Raise the requests to what nodes and quotas are charged. The result is not for building pods."""

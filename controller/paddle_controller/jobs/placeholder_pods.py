@@ -63,8 +63,8 @@ def _build_spec(spec: JobSpec, role: Role, settings: PodSettings) -> Object:
         "restartPolicy": "Never",
         "automountServiceAccountToken": False,
         "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
-        "nodeSelector": dict(spec.placement.selector),
-        "tolerations": pod_placement.build_tolerations(spec, role.requests),
+        "nodeSelector": dict(role.placement.selector),
+        "tolerations": pod_placement.build_tolerations(role),
         "containers": [container],
         **({"runtimeClassName": runtime_class} if runtime_class else {}),
     }

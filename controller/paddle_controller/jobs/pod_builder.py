@@ -93,8 +93,8 @@ def build_pod(
             "seccompProfile": {"type": "RuntimeDefault"},
         },
         "imagePullSecrets": [{"name": secret} for secret in spec.pull_secrets],
-        "nodeSelector": dict(spec.placement.selector),
-        "tolerations": pod_placement.build_tolerations(spec, role.requests),
+        "nodeSelector": dict(role.placement.selector),
+        "tolerations": pod_placement.build_tolerations(role),
         "containers": [container],
         "volumes": [
             *storage.volumes,

@@ -5,8 +5,7 @@ from typing import Any
 
 from paddle_controller.scheduler.model import Resources
 from paddle_core import device_taints
-from paddle_core.compute_resources import Amounts
-from paddle_core.job_spec import JobSpec
+from paddle_core.job_spec import Role
 
 Object = dict[str, Any]
 
@@ -18,12 +17,12 @@ _NODE_FAULT_SECONDS = 10
 _NO_SPREADING = {"topologyKey": "kubernetes.io/hostname", "maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway"}
 
 
-def build_tolerations(spec: JobSpec, requests: Amounts) -> list[Object]:
+def build_tolerations(role: Role) -> list[Object]:
     """Build the job's own tolerations, those of the pod's devices, and a short one for each node fault.
 
     A job that the admin lets tolerate a node fault keeps its own toleration of it.
     """
-    own = device_taints.tolerate(spec.placement, Resources.of(requests).devices).tolerations
+    own = device_taints.tolerate(role.placement, Resources.of(role.requests).devices).tolerations
     brief = {"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": _NODE_FAULT_SECONDS}
     keys = [key for key in _NODE_FAULT_TAINTS if all(toleration.key != key for toleration in own)]
     return [*map(dataclasses.asdict, own), *({"key": key, **brief} for key in keys)]

@@ -6,8 +6,15 @@ from collections.abc import Iterable
 from paddle_controller.jobs import resize
 from paddle_controller.jobs.observed import ObservedJob
 from paddle_controller.jobs.pod_state import PSERVER, TRAINER, Member, PodState
-from paddle_controller.scheduler.model import AdmittedJob, ElasticRange, JobKey, PendingJob, Resources
-from paddle_core.job_spec import JobSpec
+from paddle_controller.scheduler.model import (
+    AdmittedJob,
+    ElasticRange,
+    JobKey,
+    PendingJob,
+    PodGroup,
+    Resources,
+)
+from paddle_core.job_spec import JobSpec, Role
 from paddle_core.job_status import Status
 
 
@@ -20,7 +27,8 @@ def build_pending_job(key: JobKey, spec: JobSpec, status: Status, waiting_since:
         min_trainers=spec.min_trainers,
         pserver=Resources.of(spec.pserver.requests),
         pservers=spec.pservers,
-        placement=spec.placement,
+        placement=spec.trainer.placement,
+        pserver_placement=spec.pserver.placement,
         max_trainers=maximum if spec.resizable else spec.min_trainers,
         resizes_live=spec.resizes_live,
     )
@@ -42,20 +50,23 @@ def build_admitted_job(key: JobKey, observed: ObservedJob) -> AdmittedJob | None
     pods = {member: pod for member in members if (pod := observed.member_pods.get(member)) and not pod.ended}
     elastic_range = _build_elastic_range(observed, spec, pods)
     extras = set(resize.list_extras(observed, spec)) if elastic_range else set()
-    bound, unbound = [], Counter[Resources]()
+    bound, unbound = [], Counter[Role]()
     for member in members:
         if member in extras:
             continue
         if (pod := pods.get(member)) and (node := pod.node or pod.nominated_node):
             bound.append((node, pod.requests))
         else:
-            unbound[Resources.of((spec.pserver if member.role == PSERVER else spec.trainer).requests)] += 1
+            unbound[spec.pserver if member.role == PSERVER else spec.trainer] += 1
     terminating = (pod for pod in observed.pods if not pod.ended and pods.get(pod.member) is not pod)
     return AdmittedJob(
         key=key,
         bound=tuple(bound),
-        unbound=tuple(unbound.items()),
-        placement=spec.placement,
+        unbound=tuple(
+            PodGroup.of_job(Resources.of(role.requests), count, role.placement)
+            for role, count in unbound.items()
+        ),
+        placement=spec.trainer.placement,
         terminating=tuple((pod.node, pod.requests) for pod in terminating),
         elastic_range=elastic_range,
         unschedulable=any(pod.unschedulable for member, pod in pods.items() if member not in extras),

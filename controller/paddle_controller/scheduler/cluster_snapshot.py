@@ -125,7 +125,7 @@ class Snapshot:
             self.charge_quota(namespace, size)
             if node in indexes:
                 self.charge_nodes([(indexes[node], size, 1)])
-        for size, count in job.unbound:
+        for size, count, _ in job.unbound:
             self.charge_quota(namespace, size, count)
         for node, size in job.terminating:
             self.quotas[namespace].free_now.add(size, -1)

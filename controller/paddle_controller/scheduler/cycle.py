@@ -24,9 +24,9 @@ def plan(
     snapshot = Snapshot(cluster)
     _enforce_maximums_and_quotas(cluster, snapshot)
     for admitted in sorted(cluster.admitted_jobs, key=lambda job: job.key):
-        for size, count in admitted.unbound:
+        for group in admitted.unbound:
             cause = explanations.FOR_A_MINIMUM if admitted.unschedulable else None
-            _reserve_unbound(snapshot, PodGroup.of_job(size, count, admitted.placement), cause)
+            _reserve_unbound(snapshot, group, cause)
 
     admission = Admission(cluster, snapshot)
     shortfalls = [

@@ -131,12 +131,15 @@ class PendingJob:
     max_trainers: int = 0
     # Whether the job can take more trainers later without a restart.
     resizes_live: bool = False
+    # The nodes that the pservers may use, if they differ from the trainers'.
+    pserver_placement: Placement | None = None
 
     @functools.cached_property
     def groups(self) -> tuple[PodGroup, ...]:
         """The pods of the job's minimum."""
-        groups = ((self.trainer, self.min_trainers), (self.pserver, self.pservers))
-        return tuple(PodGroup.of_job(size, count, self.placement) for size, count in groups if count)
+        trainers = PodGroup.of_job(self.trainer, self.min_trainers, self.placement)
+        pservers = PodGroup.of_job(self.pserver, self.pservers, self.pserver_placement or self.placement)
+        return (trainers, pservers) if self.pservers else (trainers,)
 
     @functools.cached_property
     def total(self) -> Resources:
@@ -168,8 +171,8 @@ class AdmittedJob:
 
     key: JobKey
     bound: tuple[PlacedPod, ...] = ()
-    # Each entry is a size, and how many pods of that size have no node.
-    unbound: tuple[tuple[Resources, int], ...] = ()
+    unbound: tuple[PodGroup, ...] = ()
+    # The nodes that its extras may use.
     placement: Placement = Placement()
     # Pods that were told to stop. They hold their resources until they have stopped.
     terminating: tuple[PlacedPod, ...] = ()

@@ -93,6 +93,9 @@ def test_the_scheduler_counts_with_the_selector_and_the_overhead_of_a_runtime_cl
         lighter = {"overhead": {"podFixed": {"cpu": "1"}}}
         assert farm.cluster.request("PATCH", f"{CLASSES}/nvidia", lighter, MERGE).status == 200
         run.ends("Succeeded")
+        # Its pserver gets no class, and so may use the other node, which alone has room for it.
+        roomy = {"resources": {"requests": {"cpu": 3, "memory": "128Mi"}}}
+        submit(user, "split", "true", 1, 1, asks=gpus(1), pserver=roomy).ends("Succeeded")
     finally:
         farm.cluster.request("DELETE", f"{CLASSES}/nvidia")
     placed = [(pod["spec"]["runtimeClassName"], pod["spec"]["nodeName"]) for pod in run.pods().values()]

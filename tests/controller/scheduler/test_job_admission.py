@@ -5,7 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paddle_controller.scheduler.cycle import plan
-from paddle_controller.scheduler.model import AdmittedJob, Cluster, Node, PendingJob, Resources, Taint
+from paddle_controller.scheduler.model import (
+    AdmittedJob,
+    Cluster,
+    Node,
+    PendingJob,
+    PodGroup,
+    Resources,
+    Taint,
+)
 from paddle_controller.scheduler.tally import Tally
 from paddle_core.job_spec import Placement, Toleration
 
@@ -53,7 +61,8 @@ def decisions(*requests, quota=AMPLE, nodes=NODES, admitted_jobs=(), overdue=Fal
         ),
         ((pod(gpus=1), 4), {"admitted_jobs": BUSY}, "WaitingForNodes", "needs 4 GPUs; the nodes have 3 free"),
         (
-            (pod(gpus=1), 2), {"admitted_jobs": [AdmittedJob(("bo", "x"), (), ((pod(gpus=1), 3),))]},
+            (pod(gpus=1), 2),
+            {"admitted_jobs": [AdmittedJob(("bo", "x"), (), (PodGroup(pod(gpus=1), 3, Placement()),))]},
             "WaitingForNodes", "needs 2 GPUs; the nodes have 1 free",
         ),
         ((pod(), 1), {"nodes": []}, "NeverFits", "the cluster has no ready node"),
