@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 import jinja2
 from aiohttp import web
 
-from paddle_core import durations, file_paths, formatting
+from paddle_core import compute_resources, durations, file_paths, formatting
 from paddle_proxy.base import cookies, path_prefix
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.services import users
@@ -93,6 +93,10 @@ def _stamp(moment: str | float) -> str:
     return datetime.fromtimestamp(min(max(_seconds(moment), 0), 2**37), UTC).strftime("%Y-%m-%d %H:%M:%SZ")
 
 
+def _amount_of(amount: int, resource: str) -> str:
+    return file_paths.show_size(amount) if compute_resources.is_in_bytes(resource) else f"{amount:,}"
+
+
 def _ago(moment: str | float) -> str:
     past = time.time() - _seconds(moment)
     if abs(past) < 10:
@@ -113,6 +117,7 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {"url": url, "static": lambda name: url("static", name, v=static_files()[name][1])}
     environment.filters |= {
         "ago": _ago,
+        "amount_of": _amount_of,
         "bytes": file_paths.show_size,
         "duration": durations.rounded,
         "plain": formatting.escape_controls,

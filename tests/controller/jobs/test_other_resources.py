@@ -90,8 +90,8 @@ def test_listed_resources_reach_the_pod_the_quota_and_the_usage(farm, user, tmp_
         assert "AMD.COM/GPU-HOURS" in admin.paddlectl("admin", "usage", "--from=2020-01-01").stdout
         assert "HUGEPAGES-2MI" in admin.paddlectl("admin", "top").stdout
         chief = console_clients.signed_in(admin, "admin")
-        assert "2Gi of 1Ti" in chief.get("admin/usage").text
-        assert "2Gi of 1Ti" in chief.get(f"quota?namespace={user.name}").text
+        assert "2.0 GiB of 1.0 TiB" in chief.get("admin/usage").text
+        assert "2.0 GiB of 1.0 TiB" in chief.get(f"quota?namespace={user.name}").text
 
 
 def test_a_cap_of_zero_is_enforced_and_a_removed_cap_is_lifted(farm, user):

@@ -38,11 +38,6 @@ class _ResourceRow:
     hours: float
 
     @property
-    def amounts(self) -> str:
-        known = (amount for amount in (self.held, self.allowed) if amount is not None)
-        return " of ".join(compute_resources.format_rounded(self.name, amount) for amount in known)
-
-    @property
     def unit(self) -> str:
         return "GiB-hours" if compute_resources.is_in_bytes(self.name) else "hours"
 

@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from paddle_core import compute_resources, job_images
+from paddle_core import job_images
 from paddle_proxy.base.calls import FILES
 from paddle_proxy.console.page_request import PageRequest
 from paddle_proxy.console.page_table import PageTable
@@ -23,7 +23,6 @@ async def _quota_page(page: PageRequest) -> web.StreamResponse:
         namespace=namespace,
         choices=choices,
         amounts=[row | {"label": _label(row["resource"])} for row in amounts],
-        format_amount=compute_resources.format_rounded,
         sees_storage=page.can("list", FILES, namespace),
         limits=limits,
         default_image=limits and job_images.default(limits),
