@@ -132,6 +132,11 @@ class PodState:
         return self.exit is not None and self.exit.code != 0
 
     @property
+    def was_refused(self) -> bool:
+        """Whether the pod's node ended it before it was released."""
+        return self.ended and bool(self.disruption) and not self.peers and not self.deletion_time
+
+    @property
     def lingers(self) -> bool:
         """Whether a sidecar keeps the pod, with all its resources, on its node after our container's end."""
         return self.exit is not None and self.has_sidecar and not self.ended

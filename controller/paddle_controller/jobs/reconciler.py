@@ -99,6 +99,9 @@ class JobReconciler:
             decision=self._demand.explain(key, self._scheduler.decision(key)),
             create_error=self._create_errors.get(key, ""),
         )
+        for pod in observed.attempt_pods:
+            if pod.was_refused:
+                self._scheduler.avoid_node(pod.node)
         step = state_machine.next_step(observed)
         await self._log_followers.finish(key, observed.pods)
         status = await self._archive_logs(job, observed, step)

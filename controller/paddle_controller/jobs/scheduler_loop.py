@@ -25,6 +25,8 @@ from paddle_core.training_job import TrainingJob
 _MIN_PAUSE_SECONDS = 0.02
 # The pause after a cycle is this many times its length, so scheduling takes at most a fifth of the time.
 _PAUSE_RATIO = 4
+# A node with a broken device refuses pods and still looks ready, so packing would choose it again and again.
+_AVOID_SECONDS = 600
 
 
 class SchedulerLoop:
@@ -53,6 +55,8 @@ class SchedulerLoop:
         # The planned nodes of the pods that each job has yet to create. After a restart of the controller,
         # kube-scheduler places those pods by itself.
         self._planned_pods: dict[JobKey, list[PlacedPod]] = {}
+        # Until when each node that has refused a pod is avoided.
+        self._avoided_until: dict[str, float] = {}
         jobs.listeners.append(self.notify)
         nodes.listeners.append(self.notify)
         limits.listeners.append(self.notify)
@@ -77,6 +81,10 @@ class SchedulerLoop:
         if pod in self._planned_pods.get(key, ()):
             self._planned_pods[key].remove(pod)
 
+    def avoid_node(self, node: str) -> None:
+        """For a while, plan pods on this node only if they fit on no other."""
+        self._avoided_until[node] = time.monotonic() + _AVOID_SECONDS
+
     async def run(self) -> None:
         while True:
             await self._wakeup.wait()
@@ -94,7 +102,13 @@ class SchedulerLoop:
             return
         namespaces = filter(self._is_tenant, {namespace for namespace, _ in undecided})
         quotas = {namespace: self._quota_for_jobs(namespace) for namespace in namespaces}
-        cluster = Cluster(self._nodes.nodes(), quotas, admitted_jobs, list(self._nodes.pending_pods.values()))
+        now = time.monotonic()
+        avoided = self._avoided_until = {node: end for node, end in self._avoided_until.items() if end > now}
+        nodes = [
+            replace(node, is_avoided=True) if node.name in avoided else node for node in self._nodes.nodes()
+        ]
+        steers_all = self._has_topology or bool(avoided)
+        cluster = Cluster(nodes, quotas, admitted_jobs, list(self._nodes.pending_pods.values()))
         overdue_before = time.time() - self._patience_seconds - 1
         decisions = cycle.plan(
             cluster, self._pending_jobs.values(), lambda job: job.waiting_since < overdue_before
@@ -102,7 +116,7 @@ class SchedulerLoop:
         for key, decision in decisions.items():
             if decision != self.decision(key) and not self._is_told_to_change(key):
                 self._decisions[key] = _scheduling_version(self._jobs.cache[key].job), decision
-                if steered := [pod for pod in decision.assignments if self._has_topology or pod[1].devices]:
+                if steered := [pod for pod in decision.assignments if steers_all or pod[1].devices]:
                     self._planned_pods[key] = steered
                 self._changed_jobs.add(key)
                 for listener in self.listeners:

@@ -26,6 +26,7 @@ class NodeCapacity:
         self.free = [Tally(node.capacity) for node in nodes]
         # What lower-priority pods hold on a node, for as long as that counts as free.
         self._preemptible = {index: node.preemptible for index, node in enumerate(nodes) if node.preemptible}
+        self._avoided = {index for index, node in enumerate(nodes) if node.is_avoided}
         self._eligible: dict[Placement, list[int]] = {}
         self._whole_amounts: dict[str, list[int]] = {}
 
@@ -79,14 +80,14 @@ class NodeCapacity:
     def best_nodes(self, size: Resources, nodes: Iterable[int]) -> Iterable[int]:
         """List those of `nodes` that the pod fits, the best first.
 
-        A node is worse if a pod must be preempted there. For a pod with devices, an idle node is worse than
-        one in use, and among those the one with the fewest free devices is best.
+        An avoided node is the worst, and next is one on which a pod must be preempted. For a pod with
+        devices, an idle node is worse than one in use, and the node with the fewest free devices is best.
         """
         fitting = self.nodes_fitting(size, nodes)
         if devices := size.devices:
             fitting = iter(self._sort_fullest_first(fitting, devices[0]))
-        if self._preemptible:
-            return sorted(fitting, key=lambda node: self._must_preempt(node, size))
+        if self._preemptible or self._avoided:
+            return sorted(fitting, key=lambda node: (node in self._avoided, self._must_preempt(node, size)))
         return fitting
 
     def packing_order(self, group: PodGroup) -> Iterable[int]:

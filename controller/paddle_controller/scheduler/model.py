@@ -85,6 +85,8 @@ class Node:
     preemptible: Resources | None = None
     # The node's value of the label that --topology-label names, if it has one.
     domain: str = ""
+    # The node has lately refused a pod.
+    is_avoided: bool = False
 
     def matches(self, placement: Placement) -> bool:
         """Whether the node has every label that `placement` selects, and only taints that it tolerates."""

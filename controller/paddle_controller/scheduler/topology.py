@@ -20,7 +20,7 @@ def assign_close_together(capacity: NodeCapacity, job: PendingJob) -> Assignment
     nodes, group = capacity.nodes, largest_first(job.groups)[0]
     room = Counter[str]()
     for node in capacity.nodes_fitting(group.size, capacity.eligible_nodes(group.placement)):
-        if domain := nodes[node].domain:
+        if (domain := nodes[node].domain) and not nodes[node].is_avoided:
             room[domain] += capacity.free[node].count_fitting(group.size)
     # The smallest domain that holds the job at its largest comes first, which leaves the large ones to large
     # jobs. The domains that do not hold it follow, the roomiest first.
@@ -42,7 +42,8 @@ def assign_close_together(capacity: NodeCapacity, job: PendingJob) -> Assignment
 
     def nodes_by_domain(pods: PodGroup) -> list[int]:
         return sorted(
-            capacity.packing_order(pods), key=lambda node: ranks.get(nodes[node].domain, len(ranks))
+            capacity.packing_order(pods),
+            key=lambda node: (nodes[node].is_avoided, ranks.get(nodes[node].domain, len(ranks))),
         )
 
     return capacity.assign_all(job.groups, nodes_by_domain)

@@ -6,9 +6,10 @@ import pytest
 
 from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.sandboxes import Sandbox
-from tests.controller.jobs import cluster_jobs
+from tests.controller.jobs import cluster_jobs, kubelet_statuses
 from tests.controller.jobs.cluster_jobs import FOREVER, PATIENCE, gpus, submit
 from tests.support.apis import MERGE
+from tests.support.bare_nodes import bare_node
 from tests.support.node_sandboxes import NodeSandbox, user_maker
 from tests.support.people import Person
 from tests.support.waiting import eventually
@@ -69,6 +70,23 @@ def test_the_pods_of_one_job_share_a_node_although_a_service_selects_them(user):
 def test_a_job_stays_in_one_rack_and_a_smaller_one_leaves_it_the_large_rack(user):
     assert nodes_of(submit(user, "small", FOREVER, 2, asks=gpus(2))) == ["sandbox-2"] * 2
     assert {RACKS[node] for node in nodes_of(submit(user, "wide", FOREVER, 2, asks=gpus(4)))} == {"left"}
+
+
+def test_the_next_job_avoids_a_node_that_has_refused_a_pod(farm, user):
+    def bound_node(run):
+        return eventually(lambda: run.pods().get("trainer-0", {}).get("spec", {}).get("nodeName"), PATIENCE)
+
+    room = {"cpu": "4", "memory": "4Gi"}
+    with bare_node(farm, "broken", room | gpus("5"), {}), bare_node(farm, "sound", room | gpus("6"), {}):
+        first = submit(user, "first", "true", asks=gpus(5))
+        assert bound_node(first) == "broken"
+        status = kubelet_statuses.refused("UnexpectedAdmissionError", "no healthy devices present")
+        path = f"{first.pod_path('trainer-0')}/status"
+        assert farm.cluster.request("PATCH", path, {"status": status}, MERGE).status == 200
+        eventually(lambda: "PodLost" in first.events(), PATIENCE)
+        first.change(kill=True)
+        first.ends("Killed")
+        assert bound_node(submit(user, "second", "true", asks=gpus(5))) == "sound"
 
 
 @contextlib.contextmanager

@@ -163,6 +163,16 @@ def test_racks_never_keep_a_job_waiting(seed):
     assert (racked.trainers, len(racked.assignments)) == (plain.trainers, len(plain.assignments))
 
 
+@pytest.mark.parametrize(
+    ("trainers", "expected"), [(1, {"a1"}), (2, {"b0", "b1"}), (4, {"a0", "a1", "b0", "b1"})]
+)
+def test_a_node_that_has_refused_a_pod_is_planned_only_if_the_others_are_too_few(trainers, expected):
+    first, *others = racks(a=[1, 1], b=[1, 1])
+    assert (
+        set(planned(*decide([replace(first, is_avoided=True), *others], (pod(gpus=1), trainers)))) == expected
+    )
+
+
 def padded(node, gpus):
     return replace(node, preemptible=pod(gpus=gpus))
 
