@@ -12,7 +12,7 @@ default:
     resources: {}       # others that a pod may ask for, such as {amd.com/gpu: 8, ephemeral-storage: 100Gi}
     runSeconds: 0       # 0 means no limit
     nodeSelectors: []   # such as gpu-model=*
-    tolerations: []     # taint keys, such as nvidia.com/gpu
+    tolerations: []     # taint keys, such as spot; a device's own taint needs no entry
   quota:                # what a namespace may hold at once
     cpu: 64
     memory: 512Gi

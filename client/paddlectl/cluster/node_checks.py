@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 from paddle_core.compute_resources import GPU
-from paddle_core.limits import Limits
+from paddle_core.limits import Limits, matches
 from paddle_core.settings_report import SettingsReport
 from paddlecloud.connection import Object
 from paddlectl.cluster.findings import SETTINGS, Finding, fail, join_first, ok, warn
@@ -231,6 +231,17 @@ def image(survey: Survey) -> Iterator[Finding]:
 
 
 def judge_image(limits: Limits) -> Finding:
+    scopes = {"default": limits.default, **limits.namespaces}
+    if refusing := [
+        name
+        for name, scope in scopes.items()
+        if scope.job.default_image and not matches(scope.job.default_image, scope.job.images)
+    ]:
+        return fail(
+            f"job.images does not allow the default image under {join_first(refusing)}, so a job there that"
+            " names no image is refused",
+            f"add the image to job.images, or change job.defaultImage, in {_LIMITS}",
+        )
     if default := limits.default.job.default_image:
         return ok(f"a job that names no image gets {default}")
     return warn(

@@ -15,7 +15,7 @@ from paddle_controller.scheduler.model import (
     Resources,
 )
 from paddle_controller.scheduler.tally import Tally
-from paddle_core import compute_resources, quantities
+from paddle_core import compute_resources, device_taints, quantities
 from paddle_core.job_status import Reason
 
 # When several resources are short, a message names a device, or else the one that comes first here.
@@ -83,6 +83,8 @@ def _describe_shortage(job: PendingJob, capacity: NodeCapacity, is_idle: bool) -
 def _describe_unfit_pod(role: str, group: PodGroup, idle: NodeCapacity) -> str:
     """Say why not even one of these pods fits an idle node. It is empty if no one resource is short."""
     if not (eligible := idle.eligible_nodes(group.placement)):
+        if devices := _list_devices_that_open_nodes(group, idle):
+            return f"the nodes are kept for pods that ask for {' or '.join(devices)}, and a {role} does not"
         whose = "its" if role == "trainer" else "a pserver's"
         return f"{whose} nodeSelector and tolerations match none of the {len(idle.nodes)} ready nodes"
     most = {name: max(idle.free[node].amount(name) for node in eligible) for name, _ in group.size.items()}
@@ -91,6 +93,18 @@ def _describe_unfit_pod(role: str, group: PodGroup, idle: NodeCapacity) -> str:
     resource = _most_important(lacking)
     need, largest = _with_unit(group.size, resource), _number(most[resource], resource)
     return f"a {role} needs {need}; the most on one of {_name_nodes(group, idle)} is {largest}"
+
+
+def _list_devices_that_open_nodes(group: PodGroup, idle: NodeCapacity) -> list[str]:
+    """List the devices whose taint is all that keeps these pods off a node."""
+    return sorted(
+        {
+            device
+            for node in idle.nodes
+            for device in node.capacity.devices
+            if node.matches(device_taints.tolerate(group.placement, (device,)))
+        }
+    )
 
 
 def _name_nodes(group: PodGroup, capacity: NodeCapacity) -> str:

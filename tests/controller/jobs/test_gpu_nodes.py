@@ -49,7 +49,9 @@ def nodes_of(run):
 def test_only_a_job_that_asks_for_a_gpu_runs_on_the_tainted_nodes(user):
     plain = submit(user, "plain", "true")
     submit(user, "gpu", "true", asks=gpus(1)).ends("Succeeded")
-    plain.shows(message="Waiting: its nodeSelector and tolerations match none of the 3 ready nodes.")
+    plain.shows(
+        message="Waiting: the nodes are kept for pods that ask for nvidia.com/gpu, and a trainer does not."
+    )
 
 
 def test_a_job_may_spell_out_the_toleration_of_its_own_gpu(user):

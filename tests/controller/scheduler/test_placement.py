@@ -65,7 +65,7 @@ def test_a_gpu_jobs_pservers_stay_off_the_tainted_gpu_nodes():
     (decision,) = decide([gpu_node], job)
     assert (
         decision.message
-        == "Waiting: a pserver's nodeSelector and tolerations match none of the 1 ready nodes."
+        == "Waiting: the nodes are kept for pods that ask for nvidia.com/gpu, and a pserver does not."
     )
 
 

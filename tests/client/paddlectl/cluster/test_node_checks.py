@@ -166,6 +166,12 @@ def test_the_default_image_is_a_warning_until_it_is_set():
     assert node_checks.judge_image(limited("default: {job: {defaultImage: train:1}}")).status == "ok"
 
 
+def test_a_default_image_that_a_namespace_does_not_allow_is_a_failure():
+    text = "default: {job: {defaultImage: train:1}}\nnamespaces: {carol: {job: {images: ['ours/*']}}}"
+    finding = node_checks.judge_image(limited(text))
+    assert (finding.status, "under carol," in finding.message) == ("fail", True)
+
+
 @pytest.mark.parametrize(
     ("nodes", "text", "placement"),
     [
