@@ -43,9 +43,11 @@ def kubernetes_version(request):
 def test_the_selection_passes(kubernetes_version, tmp_path):
     results = tmp_path / "results.xml"
     command = [
+        # A sandbox's pods mount /proc in a user namespace, which the kernel allows only where no part of
+        # /proc is covered. The lane covers /proc/sys for the kubelet's sake, and no kubelet runs here.
+        *("unshare", "--mount", "--mount-proc"),
         *(sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "cluster"),
         *(f"--kubernetes={kubernetes_version}", f"--basetemp={tmp_path / 't'}", f"--junit-xml={results}"),
-        *("--numprocesses=2", "--dist=loadgroup"),
         *SELECTION,
     ]
     # With CI set, a skip fails.
