@@ -30,7 +30,7 @@ _FALLBACK_IMAGE = "python:3.12-slim"
 # These are the files that each vendor's device plugin puts into a pod.
 _DEVICE_FILES = {"nvidia.com/": "/dev/nvidia[0-9]*", "amd.com/": "/dev/kfd"}
 _OTHER_DEVICE_FILES = "/dev/dri/renderD*"
-# NFS remembers for up to 60 s that a file did not exist.
+# NFS remembers for up to 60 s that a file did not exist, and DNS may hold one pod back for 30 s.
 _PATIENCE_SECONDS = 70
 _PAIR_STEPS = ("write", "peer", "read-proxy", "read-peer")
 
@@ -86,7 +86,7 @@ def run(survey: Survey, image: str | None, seconds: int, note: Callable[[str], N
                 placement.tolerations,
                 time.monotonic() + seconds,
                 queue_seconds=seconds // 5,
-                patience_seconds=min(_PATIENCE_SECONDS, seconds // 5),
+                patience_seconds=min(_PATIENCE_SECONDS, seconds // 3),
             )
             note(f"Running jobs with the image {plan.image}, for at most {durations.exact(seconds)}.")
             limit = durations.exact(temporary_teams.REMOVAL_SECONDS)

@@ -149,6 +149,9 @@ def test_a_namespace_that_is_not_ours_is_never_adopted(admin, cluster, kind, lab
     assert is_untouched(cluster, before)
     assert cluster.request("GET", BINDING.format(name)).status == 404
     assert cluster.request("GET", accounts.secret_path(name)).status == 404
+    # The doctor would find a tenant's namespace with no account in the shared sandbox.
+    unlabel = {"metadata": {"labels": {names.TENANT_LABEL: None}}}
+    assert cluster.request("PATCH", f"/api/v1/namespaces/{name}", unlabel, MERGE).status == 200
 
 
 @pytest.mark.parametrize(
