@@ -26,6 +26,9 @@ class NodeReport:
 # Like a quota, this says what a namespace may use. Every shipped role has the rule, in every release.
 @operation(rule("list", RESOURCE_QUOTAS))
 async def list_nodes(context: Context, namespace: str) -> NodeReport:
+    # The API server makes this check for a quota, but it is not asked here.
+    if not context.state.accounts.is_tenant(namespace):
+        raise Refusal(403, f"no user or team has the namespace {namespace}")
     allowed = context.state.policy.current.limits.of(namespace).job
     with context.state.disks.open(context.user) as disk:
         return await disk.run(read_report, context.settings.storage_dir, allowed)
