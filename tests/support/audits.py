@@ -21,8 +21,14 @@ POLICY = {
 def api_server_arguments(log: Path) -> list[str]:
     policy = log.with_name("audit-policy.json")
     policy.write_text(json.dumps(POLICY))
-    # A size of 0 would mean 100 MB. The log must not rotate under a reader.
-    return [f"--audit-policy-file={policy}", f"--audit-log-path={log}", "--audit-log-maxsize=100000"]
+    return [
+        f"--audit-policy-file={policy}",
+        f"--audit-log-path={log}",
+        # A size of 0 would mean 100 MB. The log must not rotate under a reader.
+        "--audit-log-maxsize=100000",
+        # Kubernetes 1.30.3 turns this on, and then logs every watch as complete the moment that it starts.
+        "--feature-gates=APIServingWithRoutine=false",
+    ]
 
 
 class AuditLog:
