@@ -590,16 +590,18 @@ paths:
                       properties:
                         policy.csv: {type: string}
                         limits.yaml: {type: string}
+                        tests.yaml: {type: string}
                     digests:
                       type: object
                       additionalProperties: false
                       properties:
                         policy.csv: {type: string}
                         limits.yaml: {type: string}
+                        tests.yaml: {type: string}
                     fault: {type: string, description: Why the stored policy is not in force; else empty.}
         default: {$ref: '#/components/responses/Status'}
     put:
-      summary: Replace the policy, the limits or both
+      summary: Replace some of the policy's files. One that is not sent stays as it is
       parameters:
       - name: dryRun
         in: query
@@ -620,6 +622,7 @@ paths:
                   properties:
                     policy.csv: {type: string}
                     limits.yaml: {type: string}
+                    tests.yaml: {type: string}
                 bases: {type: object, description: For each file the digest of the text that it started from.}
                 force: {type: boolean, description: Overwrite someone else's later change.}
                 note: {type: string, maxLength: 200}
@@ -1562,18 +1565,21 @@ components:
                 properties:
                   policy.csv: {type: string}
                   limits.yaml: {type: string}
+                  tests.yaml: {type: string}
               files:
                 type: object
                 additionalProperties: false
                 properties:
                   policy.csv: {type: string}
                   limits.yaml: {type: string}
+                  tests.yaml: {type: string}
               digests:
                 type: object
                 additionalProperties: false
                 properties:
                   policy.csv: {type: string}
                   limits.yaml: {type: string}
+                  tests.yaml: {type: string}
               warnings:
                 type: array
                 items:

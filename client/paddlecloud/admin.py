@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 
 from paddle_core import names
 from paddle_core.problems import quote, suggest
-from paddlecloud import argument_types, records, text_files, tokens
+from paddlecloud import argument_types, policy_drafts, records, text_files, tokens
 from paddlecloud.admin_records import (
     Decision,
     JobUsage,
@@ -163,12 +163,12 @@ class Admin:
         dry_run: bool = False,
         force: bool = False,
     ) -> PolicyChange:
-        """Put new texts of policy.csv, limits.yaml or both in force.
+        """Put new texts of policy.csv, limits.yaml or tests.yaml in force. The others stay as they are.
 
         `bases` has the digests of the texts that the new ones started from. The proxy then refuses to undo
         another admin's later change, unless `force` is given.
         """
-        texts = {name: TextFile(name, text) for name, text in files.items()}
+        texts = policy_drafts.sources_of(files)
         return apply_policy_files(
             self._connection, texts, bases or {}, note=note, dry_run=dry_run, force=force
         )

@@ -1,4 +1,4 @@
-"""Revisions of the policy and the limits, and how each is kept in a ConfigMap.
+"""Revisions of the policy, the limits and the tests, and how each is kept in a ConfigMap.
 
 The proxy records a revision only of files that it has checked, so the newest is the last good one.
 """
@@ -18,7 +18,8 @@ PATH = f"/api/v1/namespaces/{names.SYSTEM_NAMESPACE}/configmaps"
 LIVE = "paddle-policy"
 POLICY = "policy.csv"
 LIMITS = "limits.yaml"
-FILES = (POLICY, LIMITS)
+TESTS = "tests.yaml"
+FILES = (POLICY, LIMITS, TESTS)
 # The author of the policy that a new installation starts with.
 SHIPPED = "(shipped)"
 KEPT = 20
@@ -31,6 +32,8 @@ T = TypeVar("T")
 
 _PREFIX = f"{LIVE}-"
 _CHANGE = f"{names.GROUP}/change"
+# The digest of the tests. A release that knows no tests drops them when it writes, but keeps this annotation.
+_TESTS_DIGEST = f"{names.GROUP}/tests"
 
 
 @dataclass(frozen=True)
@@ -62,26 +65,42 @@ def digest(*texts: str) -> str:
     return hashlib.sha256("\0".join(texts).encode()).hexdigest()[:12]
 
 
-def files_of(config_map: dict[str, Any]) -> dict[str, str]:
-    return {name: config_map.get("data", {}).get(name, "") for name in FILES}
+def files_of(config_map: dict[str, Any], earlier: Sequence[Revision] = ()) -> dict[str, str]:
+    """Read the files. If a write left out the key of the tests, take them from the `earlier` revisions."""
+    data = config_map.get("data", {})
+    files = {name: data.get(name, "") for name in FILES}
+    if TESTS not in data and (wanted := config_map["metadata"].get("annotations", {}).get(_TESTS_DIGEST)):
+        texts = (revision.files[TESTS] for revision in reversed(earlier))
+        files[TESTS] = next((text for text in texts if digest(text) == wanted), "")
+    return files
 
 
 def to_config_map(metadata: dict[str, Any], files: Mapping[str, str], change: Change) -> dict[str, Any]:
-    record = {"format": FORMAT, "digest": digest(*(files[name] for name in FILES)), **asdict(change)}
+    record = {"format": FORMAT, **_record_digests(files), **asdict(change)}
     annotations = metadata.get("annotations", {}) | {_CHANGE: json.dumps(record)}
+    annotations.pop(_TESTS_DIGEST, None)
+    if "tests" in record:
+        annotations[_TESTS_DIGEST] = record["tests"]
     return {
         "apiVersion": "v1",
         "kind": "ConfigMap",
         "metadata": metadata | {"annotations": annotations},
-        "data": dict(files),
+        "data": {name: text for name, text in files.items() if text or name != TESTS},
     }
+
+
+def _record_digests(files: Mapping[str, str]) -> dict[str, str]:
+    """The tests have a digest of their own, so that a release that knows no tests accepts the revision."""
+    tests = {"tests": digest(files[TESTS])} if files.get(TESTS) else {}
+    return {"digest": digest(files[POLICY], files[LIMITS]), **tests}
 
 
 def change_of(config_map: dict[str, Any]) -> Change | None:
     """Read the recorded change. Return None if it is damaged, or if the files were edited after it."""
     try:
         record = json.loads(config_map["metadata"]["annotations"][_CHANGE])
-        if record["format"] != FORMAT or record["digest"] != digest(*files_of(config_map).values()):
+        digests = {key: record[key] for key in ("digest", "tests") if key in record}
+        if record["format"] != FORMAT or digests != _record_digests(files_of(config_map)):
             return None
         change = Change(
             record["author"], record["time"], record["note"], record["removed"], record.get("minor") is True

@@ -7,7 +7,7 @@ import pytest
 from paddle_core import revisions
 from paddle_core.revisions import Change
 
-FILES = {"policy.csv": "# Zoë\n", "limits.yaml": "format: 1\n"}
+FILES = {"policy.csv": "# Zoë\n", "limits.yaml": "format: 1\n", "tests.yaml": "[]\n"}
 
 
 CHANGE = Change("admin", 7, "a note", "dave")
@@ -53,7 +53,8 @@ def test_files_edited_in_the_cluster_are_not_credited_to_the_last_author(data):
 def test_a_damaged_change_is_no_revision(damage):
     stored = revision("paddle-policy-1")
     annotations = stored["metadata"]["annotations"]
-    ((key, text),) = annotations.items()
+    key = "paddlepaddle.org/change"
+    text = annotations[key]
     annotations[key] = damage if isinstance(damage, str) else json.dumps(json.loads(text) | damage)
     assert revisions.history([stored]) == []
 

@@ -69,7 +69,8 @@ def test_an_account_of_format_1_is_found_and_opened():
 
 def test_a_revision_of_format_1_is_found_and_opened():
     change = revisions.Change("admin", 1700000000, "tidy up", "dave")
-    assert revisions.history([REVISION_1]) == [revisions.Revision(7, REVISION_1["data"], change)]
+    files = REVISION_1["data"] | {"tests.yaml": ""}
+    assert revisions.history([REVISION_1]) == [revisions.Revision(7, files, change)]
     assert f"{revisions.PATH}/{revisions.LIVE}" == "/api/v1/namespaces/paddle-system/configmaps/paddle-policy"
 
 

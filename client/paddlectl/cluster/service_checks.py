@@ -131,7 +131,7 @@ def judge_policy(config_maps: list[Object]) -> Finding:
     history = revisions.history(config_maps)
     if live is None:
         return fail("there is none", "a proxy makes it when it starts; see the proxy's check")
-    if not history or history[-1].files != revisions.files_of(live):
+    if not history or history[-1].files != revisions.files_of(live, history):
         return fail(
             f"no proxy has accepted the ConfigMap {revisions.LIVE} as it now is",
             "`paddlectl admin policy get` says why; `policy rollback N` puts a good revision back",

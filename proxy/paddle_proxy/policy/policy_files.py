@@ -1,4 +1,4 @@
-"""The policy's two files, policy.csv and limits.yaml: compiling them, warnings, and removing an account."""
+"""The policy's files: compiling them, warnings, and removing an account."""
 
 import asyncio
 import functools
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from paddle_core import documents, limits, revisions, yaml_editor
 from paddle_core.problems import InputError, Problem, suggest
-from paddle_core.revisions import LIMITS, POLICY
+from paddle_core.revisions import LIMITS, POLICY, TESTS
 from paddle_proxy.base import identities, refusals
 from paddle_proxy.base.calls import CLUSTER, CLUSTER_RESOURCES, DEBUGGING, TENANT_RESOURCES, VERBS, Resource
 from paddle_proxy.base.request_parser import TUNNELS
@@ -17,8 +17,9 @@ from paddle_proxy.policy.enforcer import Policy
 from paddle_proxy.policy.rbac_ceiling import Ceiling
 from paddle_proxy.policy.rules import Link, Rule
 
-# Both files go into one ConfigMap, which holds 1 MiB.
-MAX_BYTES = {POLICY: 700 * 1024, LIMITS: 300 * 1024}
+MAX_BYTES = {POLICY: 700 * 1024, LIMITS: 300 * 1024, TESTS: 300 * 1024}
+# The files go into one ConfigMap, which holds 1 MiB.
+MAX_TOTAL_BYTES = 1020 * 1024
 # Compiling has its own thread, so that a revocation never waits behind the parsing of users' large bodies.
 _COMPILER = ThreadPoolExecutor(1, "policy")
 
@@ -37,8 +38,8 @@ class CompiledPolicy:
 
 
 def compile_files(files: Mapping[str, str]) -> CompiledPolicy:
-    """Parse both files, or raise a Refusal with the file and line of every fault."""
-    if isinstance(outcome := _compile(files[POLICY], files[LIMITS]), CompiledPolicy):
+    """Parse the files, or raise a Refusal with the file and line of every fault."""
+    if isinstance(outcome := _compile(*_texts(files)), CompiledPolicy):
         return outcome
     message = "; ".join(problem.describe(name) for name, problem in outcome)
     causes = [refusals.cause(problem, name) for name, problem in outcome]
@@ -48,13 +49,19 @@ def compile_files(files: Mapping[str, str]) -> CompiledPolicy:
 
 async def compile_ahead(files: Mapping[str, str]) -> None:
     """Compile in a thread and cache the result, so that `compile_files` then blocks no request."""
-    await asyncio.get_running_loop().run_in_executor(_COMPILER, _compile, files[POLICY], files[LIMITS])
+    await asyncio.get_running_loop().run_in_executor(_COMPILER, _compile, *_texts(files))
+
+
+def _texts(files: Mapping[str, str]) -> tuple[str, str, str]:
+    return files[POLICY], files[LIMITS], files.get(TESTS, "")
 
 
 # One edit is compiled three times: to check it, to find its warnings, and when the watch brings it back.
 @functools.lru_cache(maxsize=3)
-def _compile(policy_text: str, limits_text: str) -> CompiledPolicy | list[tuple[str, Problem]]:
-    files = {POLICY: policy_text, LIMITS: limits_text}
+def _compile(
+    policy_text: str, limits_text: str, tests_text: str
+) -> CompiledPolicy | list[tuple[str, Problem]]:
+    files = {POLICY: policy_text, LIMITS: limits_text, TESTS: tests_text}
     faults: list[tuple[str, Problem]] = []
     for name in revisions.FILES:
         try:
@@ -63,10 +70,13 @@ def _compile(policy_text: str, limits_text: str) -> CompiledPolicy | list[tuple[
             text = documents.decode(data)
             if name == POLICY:
                 entries = rules.parse(text)
-            else:
+            elif name == LIMITS:
                 parsed_limits = limits.parse(text)
         except InputError as error:
             faults += [(name, problem) for problem in error.problems]
+    if not faults and sum(len(text.encode()) for text in files.values()) > MAX_TOTAL_BYTES:
+        message = f"makes the three files larger than {MAX_TOTAL_BYTES // 1024} KiB together"
+        faults.append((TESTS, Problem((), message)))
     return faults or CompiledPolicy(files, Policy(entries), parsed_limits)
 
 
@@ -135,6 +145,7 @@ def without_account(files: Mapping[str, str], name: str) -> dict[str, str]:
     """Return the files without their lines about one account. Other comments and lines stay."""
     policy, limits_text = (documents.decode(files[file].encode()) for file in (POLICY, LIMITS))
     return {
+        **files,
         POLICY: without_lines(policy, set(rules.lines_naming(policy, name))),
         LIMITS: without_namespace(limits_text, name),
     }

@@ -13,7 +13,7 @@ from importlib import resources
 from paddle_core import revisions
 from paddle_core.kube.api import Api, ApiError, Object, UnreachableError
 from paddle_core.kube.informer import Informer, key_of, version_of
-from paddle_core.revisions import LIVE, PATH, Change, Revision
+from paddle_core.revisions import LIMITS, LIVE, PATH, POLICY, TESTS, Change, Revision
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.base.stores import ConflictError, retry_on_conflict, write_object
 from paddle_proxy.policy.policy_files import CompiledPolicy, compile_ahead, compile_files
@@ -29,7 +29,8 @@ _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=
 
 
 def shipped_files() -> dict[str, str]:
-    return {name: resources.files("paddle_policies").joinpath(name).read_text() for name in revisions.FILES}
+    folder = resources.files("paddle_policies")
+    return {POLICY: (folder / POLICY).read_text(), LIMITS: (folder / LIMITS).read_text(), TESTS: ""}
 
 
 def no_policy() -> Refusal:
@@ -94,7 +95,9 @@ class PolicyStore:
             await self._fetch_changes()
             await self._sync()
             live, files = self._live_config_map(), edit()
-            if live and (files != revisions.files_of(live) or self._must_record_removal(change)):
+            if live and (
+                files != revisions.files_of(live, self.history) or self._must_record_removal(change)
+            ):
                 body = revisions.to_config_map(live["metadata"], files, change)
                 await write_object(self._api, self.informer, "PUT", f"{PATH}/{LIVE}", body)
                 await self._sync()
@@ -144,15 +147,15 @@ class PolicyStore:
     async def _compile_and_load(self) -> None:
         """Compile off the event loop, then load whatever is live by then, so an older edit never wins."""
         if (live := self._live_config_map()) and not (
-            self.in_force and self.in_force.files == revisions.files_of(live)
+            self.in_force and self.in_force.files == revisions.files_of(live, self.history)
         ):
-            await compile_ahead(revisions.files_of(live))
+            await compile_ahead(revisions.files_of(live, self.history))
         self._load()
 
     def _load(self) -> None:
         """Put the live files in force. If they are invalid, fall back to the newest valid policy."""
         live, fault = self._live_config_map(), f"the ConfigMap {LIVE} is missing"
-        if live and not (fault := self._put_in_force(files := revisions.files_of(live))):
+        if live and not (fault := self._put_in_force(files := revisions.files_of(live, self.history))):
             change = revisions.change_of(live) or Change(IN_CLUSTER, int(time.time()))
             last = self.history[-1] if self.history else None
             recorded = last and last.files == files and (not change.removed or last.change == change)

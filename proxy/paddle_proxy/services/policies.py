@@ -50,7 +50,7 @@ class PolicyRevision(RevisionInfo):
 
 @dataclass(frozen=True)
 class PolicyUpdate:
-    # The new text of one file or both.
+    # The new text of some of the files. The others stay as they are.
     files: Files
     # For each file, the digest of the text that the author started from.
     bases: Mapping[str, object]

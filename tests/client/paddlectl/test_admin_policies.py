@@ -53,7 +53,7 @@ def test_a_folder_changes_both_files_in_one_revision_which_history_and_rollback_
         mark = policy("get", *options).stdout.splitlines()[-1]
         (tmp_path / name).write_text(files[name] + mark)
     policy("apply", "-f", tmp_path, "-m", "let bob look")
-    assert policies.live(admin) == files
+    assert policies.live(admin) == before | files
     *_, earlier, last = json.loads(policy("history", "-o", "json").stdout)
     assert (last["author"], last["note"]) == ("admin", "let bob look")
     assert f"+{VIEWER}" in policy("diff").stdout

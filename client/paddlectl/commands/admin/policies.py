@@ -11,13 +11,13 @@ from pathlib import Path
 
 import click
 
-from paddle_core.revisions import KEPT_NOTE, LIMITS, POLICY
-from paddlecloud import policy_copies
+from paddle_core.revisions import KEPT_NOTE, LIMITS, POLICY, TESTS
+from paddlecloud import policy_drafts
 from paddlecloud.admin import Admin
 from paddlecloud.admin_records import PolicyChange
 from paddlecloud.connection import Connection
 from paddlecloud.errors import Error, Refused
-from paddlecloud.policy_copies import PolicyCopy
+from paddlecloud.policy_drafts import Draft
 from paddlectl import options, reports, terminal
 
 _limits = click.option(
@@ -25,7 +25,7 @@ _limits = click.option(
 )
 _note = click.option("-m", "--note", default="", help="Why, for the history.")
 _PATH = click.Path(path_type=Path)
-_FILES_HELP = f"A policy, a limits file (*.yaml), a folder with {POLICY} or {LIMITS}, or - for stdin."
+_FILES_HELP = f"A folder with {POLICY}, {LIMITS} or {TESTS}, one such file, or - for stdin."
 
 
 @click.group(cls=options.Group)
@@ -39,7 +39,7 @@ def policy() -> None:
 def get(name: str, revision: int | None) -> None:
     """Print the live policy."""
     click.echo(
-        policy_copies.with_base_line(Admin(options.connect()).policy(revision), name).encode(), nl=False
+        policy_drafts.with_base_line(Admin(options.connect()).policy(revision), name).encode(), nl=False
     )
 
 
@@ -51,7 +51,7 @@ def get(name: str, revision: int | None) -> None:
 @click.option("--force", is_flag=True, help="Overwrite what other admins changed since your copy was taken.")
 def apply(paths: tuple[Path, ...], name: str, note: str, dry_run: bool, force: bool) -> None:
     """Put files in force."""
-    _apply(options.connect(), policy_copies.read(paths, name), note, dry_run=dry_run, force=force)
+    _apply(options.connect(), policy_drafts.read(paths, name), note, dry_run=dry_run, force=force)
 
 
 @policy.command()
@@ -60,14 +60,14 @@ def apply(paths: tuple[Path, ...], name: str, note: str, dry_run: bool, force: b
 def edit(name: str, note: str) -> None:
     """Edit the policy in $VISUAL or $EDITOR, and put it in force."""
     connection = options.connect()
-    text = policy_copies.with_base_line(Admin(connection).policy(), name)
+    text = policy_drafts.with_base_line(Admin(connection).policy(), name)
     file = Path(tempfile.mkdtemp(prefix="paddle-policy-"), name)
     file.write_bytes(text.encode())
     try:
         while True:
             _run_editor(file)
             try:
-                _apply(connection, policy_copies.read((file,), name), note)
+                _apply(connection, policy_drafts.read((file,), name), note)
                 break
             except Error as error:
                 if isinstance(error, Refused) or not sys.stdin.isatty():
@@ -96,9 +96,7 @@ def diff(paths: tuple[Path, ...], name: str, revision: int | None) -> None:
     live = admin.policy()
     if paths:
         before = admin.policy(revision) if revision else live
-        sys.exit(
-            int(_show_diff(before.files, {copy.name: copy.text for copy in policy_copies.read(paths, name)}))
-        )
+        sys.exit(int(_show_diff(before.files, policy_drafts.read(paths, name))))
     _show_diff(admin.policy(revision or max(1, live.revision - 1)).files, live.files)
 
 
@@ -140,9 +138,11 @@ def check(user: str, verb: str, resource: str, namespace: str, groups: tuple[str
 
 
 def _apply(
-    connection: Connection, copies: list[PolicyCopy], note: str, *, dry_run: bool = False, force: bool = False
+    connection: Connection, draft: Draft, note: str, *, dry_run: bool = False, force: bool = False
 ) -> None:
-    _show_change(policy_copies.apply(connection, copies, note=note, dry_run=dry_run, force=force), dry_run)
+    bases = {name: origin.digest for name, origin in draft.origins.items()}
+    change = Admin(connection).apply_policy(draft, bases=bases, note=note, dry_run=dry_run, force=force)
+    _show_change(change, dry_run)
 
 
 def _show_change(change: PolicyChange, dry_run: bool) -> None:
