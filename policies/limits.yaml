@@ -13,6 +13,7 @@ default:
     runSeconds: 0       # 0 means no limit
     nodeSelectors: []   # such as gpu-model=*
     tolerations: []     # taint keys, such as spot; a device's own taint needs no entry
+    rules: []           # the admin's own checks, as JSON Schemas; see docs/job-rules.md
   quota:                # what a namespace may hold at once
     cpu: 64
     memory: 512Gi

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from importlib import resources
 from typing import Any
 
-from paddle_core import compute_resources, documents, names, quantities, schemas
+from paddle_core import compute_resources, documents, job_rules, names, quantities, schemas
 from paddle_core.compute_resources import Amounts
+from paddle_core.job_rules import JobRule
 from paddle_core.problems import FieldPath, InputError, Problem
 
 
@@ -24,6 +25,8 @@ class JobLimits:
     tolerations: tuple[str, ...]
     # The image of a job that names none. It is empty if the admin has not set one.
     default_image: str = ""
+    # The default's rules, then the namespace's own. `job_review` applies them.
+    rules: tuple[JobRule, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -68,14 +71,21 @@ def parse(text: str) -> Limits:
     problems = schemas.check("limits", value)
     if isinstance(value, dict) and len(problems) < schemas.MAX_PROBLEMS:
         problems += _check_values(schemas.pruned(value, {problem.path for problem in problems}))
+    rules: dict[FieldPath, tuple[JobRule, ...]] = {}
+    if not problems:
+        # The rules are read with their nulls, since a schema that lost a keyword would let jobs through.
+        rules, problems = job_rules.read(_list_sections(parsed[0].value))
     if problems:
         located = map(parsed[0].locate, problems[: schemas.MAX_PROBLEMS])
         raise InputError(*sorted(located, key=lambda problem: (problem.line, problem.column)))
     shipped = documents.read_yaml(shipped_text().encode())[0].value["default"]
-    default = value.get("default", {})
+    default, common = value.get("default", {}), rules.get(("default",), ())
     return Limits(
-        _merge_sections(shipped, default),
-        {name: _merge_sections(shipped, default, own) for name, own in value.get("namespaces", {}).items()},
+        _merge_sections(shipped, default, rules=common),
+        {
+            name: _merge_sections(shipped, default, own, rules=common + rules.get(("namespaces", name), ()))
+            for name, own in value.get("namespaces", {}).items()
+        },
     )
 
 
@@ -129,13 +139,18 @@ def _resource_fault(part: str, name: str, value: str | float) -> str | None:
     return 'must be at most "7Ei"' if quantities.parse(value) > 7 * 2**60 else None
 
 
+def _list_sections(value: dict[str, Any]) -> dict[FieldPath, Any]:
+    sections: dict[FieldPath, Any] = {("default",): value.get("default") or {}}
+    for name, section in (value.get("namespaces") or {}).items():
+        sections["namespaces", name] = section or {}
+    return sections
+
+
 def _check_values(value: dict[str, Any]) -> Iterable[Problem]:
-    sections: dict[FieldPath, Any] = {("default",): value.get("default", {})}
-    for name, section in value.get("namespaces", {}).items():
-        sections["namespaces", name] = section
+    for name in value.get("namespaces", {}):
         if fault := names.account_name_fault(name):
             yield Problem(("namespaces", name), fault)
-    for path, section in sections.items():
+    for path, section in _list_sections(value).items():
         for part, values in section.items():
             for key in ("cpu", "memory"):
                 # 0 is how an admin stops a namespace from starting anything.
@@ -153,7 +168,7 @@ def _check_values(value: dict[str, Any]) -> Iterable[Problem]:
                 yield Problem((*path, "job", "nodeSelectors", index), "must be KEY=VALUE or KEY=*")
 
 
-def _merge_sections(*sections: dict[str, Any]) -> NamespaceLimits:
+def _merge_sections(*sections: dict[str, Any], rules: tuple[JobRule, ...]) -> NamespaceLimits:
     """Merge the sections, in which a later one overrides an earlier one."""
     job, quota = (
         {key: value for section in sections for key, value in section.get(part, {}).items()}
@@ -170,6 +185,7 @@ def _merge_sections(*sections: dict[str, Any]) -> NamespaceLimits:
             node_selectors=tuple(job["nodeSelectors"]),
             tolerations=tuple(job["tolerations"]),
             default_image=job.get("defaultImage", ""),
+            rules=rules,
         ),
         Quota(
             _read_amounts(quota, quota_resources),

@@ -18,6 +18,8 @@ class Problem:
     message: str
     line: int = 0
     column: int = 0
+    # Whether one of the admin's job.rules found it.
+    from_rule: bool = False
 
     @property
     def field(self) -> str:
