@@ -1,6 +1,7 @@
 """The account record, and how it is kept in a Secret."""
 
 import base64
+import hashlib
 import json
 import re
 from dataclasses import asdict, dataclass
@@ -9,7 +10,12 @@ from typing import Any, Literal
 from paddle_core import names
 
 FORMAT = 1
+# An account that signs in through an identity provider has a format of its own. A release that knows nothing
+# of its groups then refuses its tokens, and does not skip those groups' deny rules.
+SSO_FORMAT = 2
 LABEL = f"{names.GROUP}/account"
+# This label finds the account of a person who signs in. Its value is their `person_key`.
+PERSON_LABEL = f"{names.GROUP}/person"
 PATH = f"/api/v1/namespaces/{names.SYSTEM_NAMESPACE}/secrets"
 PREFIX = "account-"
 # Stored times must be below this, which is in the year 6325, so that each can be shown as a date.
@@ -43,6 +49,29 @@ class Token:
 
 
 @dataclass(frozen=True)
+class SsoProfile:
+    """Whose account this is at the identity provider, and what the provider last said about them.
+
+    Names and groups are spelled as in the policy.
+    """
+
+    issuer: str
+    subject: str
+    name: str
+    # The names, past and present, that this account had before any other account did.
+    held_names: tuple[str, ...]
+    groups: tuple[str, ...]
+    # The person's Google Workspace domain, if they have one.
+    domain: str
+    # When the provider said this, by its own clock.
+    issued: int
+
+    @property
+    def key(self) -> str:
+        return person_key(self.issuer, self.subject)
+
+
+@dataclass(frozen=True)
 class Account:
     """A user or a team. `id` tells it from an earlier account of the same name."""
 
@@ -54,6 +83,12 @@ class Account:
     password: str = ""
     tokens: tuple[Token, ...] = ()
     email: str = ""
+    sso: SsoProfile | None = None
+
+
+def person_key(issuer: str, subject: str) -> str:
+    """Name a person by the only two claims that OpenID Connect promises never to change or reuse."""
+    return hashlib.sha256(json.dumps([issuer, subject]).encode()).hexdigest()[:40]
 
 
 def secret_path(name: str) -> str:
@@ -65,7 +100,11 @@ def to_secret(account: Account, metadata: dict[str, Any] | None = None) -> dict[
     metadata = metadata or {"name": PREFIX + account.name, "labels": {LABEL: account.kind}}
     annotations = {key: value for key, value in metadata.get("annotations", {}).items() if key != EMAIL}
     annotations |= {EMAIL: email} if (email := fields.pop("email")) else {}
-    record = json.dumps({"format": FORMAT, **fields})
+    if account.sso:
+        metadata = metadata | {"labels": metadata.get("labels", {}) | {PERSON_LABEL: account.sso.key}}
+    else:
+        del fields["sso"]
+    record = json.dumps({"format": SSO_FORMAT if account.sso else FORMAT, **fields})
     return {
         "apiVersion": "v1",
         "kind": "Secret",
@@ -81,14 +120,16 @@ def from_secret(secret: dict[str, Any]) -> Account:
     try:
         record = json.loads(base64.b64decode(secret["data"]["account.json"]))
         version = record.pop("format")
-        if version == FORMAT:
+        if version in (FORMAT, SSO_FORMAT):
+            sso = _read_profile(record.pop("sso")) if version == SSO_FORMAT else None
             tokens = tuple(Token(**token) for token in record["tokens"])
             email = secret["metadata"].get("annotations", {}).get(EMAIL, "")
-            account = Account(**record | {"tokens": tokens, "email": email if email.isprintable() else ""})
+            email = email if email.isprintable() else ""
+            account = Account(**record | {"tokens": tokens, "email": email}, sso=sso)
     except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
         raise ValueError("it holds no account record") from None
-    if version != FORMAT:
-        raise ValueError(f"its format is not {FORMAT}; a later release may have written it")
+    if version not in (FORMAT, SSO_FORMAT):
+        raise ValueError(f"its format is not {FORMAT} or {SSO_FORMAT}; a later release may have written it")
     texts = [account.name, account.id, account.password]
     texts += [text for token in account.tokens for text in (token.sha256, token.note)]
     times = [account.created, *(time for token in account.tokens for time in (token.created, token.expires))]
@@ -99,6 +140,7 @@ def from_secret(secret: dict[str, Any]) -> Account:
         and account.kind in ("user", "team")
         and account.state in ("active", "disabled", "removing")
         and names.is_dns_label(account.id)
+        and not (account.sso and (account.password or account.kind != "user"))
     ):
         raise ValueError("a field of its record has an impossible value")
     if secret["metadata"]["name"] != PREFIX + account.name:
@@ -106,6 +148,22 @@ def from_secret(secret: dict[str, Any]) -> Account:
     if fault := names.account_name_fault(account.name):
         raise ValueError(fault)
     return account
+
+
+def _read_profile(fields: dict[str, Any]) -> SsoProfile:
+    lists: dict[str, Any] = {
+        key: tuple(fields[key]) for key in ("held_names", "groups") if isinstance(fields[key], list)
+    }
+    profile = SsoProfile(**fields | lists)
+    spelled = (profile.name, *lists["held_names"], *lists["groups"])
+    if not (
+        all(isinstance(text, str) for text in (profile.issuer, profile.subject, profile.domain))
+        and all(text.startswith(("oidc:", "group:oidc:")) and text.isprintable() for text in spelled)
+        and type(profile.issued) is int
+        and 0 <= profile.issued < LAST_TIME
+    ):
+        raise ValueError
+    return profile
 
 
 def report(secret: dict[str, Any]) -> str:

@@ -10,10 +10,11 @@ from paddle_core.kube import monitoring, server_process
 from paddle_core.kube.api import Api
 from paddle_core.kube.cluster_credentials import Credentials
 from paddle_proxy.base.client_addresses import Network
+from paddle_proxy.base.identities import SsoAccess
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.middleware.audit_log import AuditLog
 from paddle_proxy.oidc import provider_options
-from paddle_proxy.server import console_options, lifecycle
+from paddle_proxy.server import account_options, console_options, lifecycle
 from paddle_proxy.server.tls_certificates import Certificates
 from paddle_proxy.services import admin_bootstrap
 from paddle_proxy.services.proxy_settings import ConsoleSettings, Settings
@@ -40,6 +41,7 @@ def main() -> None:
 @click.option("--client-ca-file", type=_FILE, help="Accept client certificates from these CAs.")
 @provider_options.options
 @console_options.options
+@account_options.options
 @click.option(
     "--audit-log", type=click.Path(dir_okay=False, path_type=Path), help="Default: standard output."
 )
@@ -100,6 +102,7 @@ def serve(
     client_ca_file: Path | None,
     oidc: provider_options.Provider | None,
     console: ConsoleSettings,
+    sso: SsoAccess,
     audit_log: Path | None,
     rate: float,
     max_requests: int,
@@ -131,6 +134,7 @@ def serve(
         drain_seconds=drain_seconds,
         oidc=oidc,
         console=console,
+        sso=sso,
     )
     monitor = monitoring.Address(metrics_host, metrics_port)
     server_process.run(

@@ -21,7 +21,8 @@ def secret(data, name="carol"):
 
 
 def record(**changes):
-    return json.dumps({"format": 1, **asdict(CAROL), **changes}).encode()
+    fields = {key: value for key, value in asdict(CAROL).items() if key != "sso"}
+    return json.dumps({"format": 1, **fields, **changes}).encode()
 
 
 @pytest.mark.parametrize("account", [CAROL, Account("vision", "id-2", "team", 0, "removing")])
@@ -74,7 +75,7 @@ def test_a_record_cannot_claim_a_namespace_of_the_cluster(name):
 
 def test_an_account_of_a_later_format_is_said_to_be_one():
     with pytest.raises(ValueError, match="a later release"):
-        accounts.from_secret(secret(b'{"format": 2, "login": "carol"}'))
+        accounts.from_secret(secret(b'{"format": 3, "login": "carol"}'))
 
 
 @pytest.mark.parametrize(

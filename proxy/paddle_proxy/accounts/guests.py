@@ -1,6 +1,6 @@
 """The store of guests, who are people with no account.
 
-An outsider has signed in to the console through OIDC. An applicant has asked for an account. Each guest has
+An outsider has signed in through OIDC. An applicant has asked for an account. Each guest has
 one Secret, which is deleted after it expires.
 """
 
@@ -40,7 +40,7 @@ class Guest:
     # An outsider's name, or an applicant's e-mail address.
     who: str
     expires: int
-    # An outsider's console sessions, or the links that were mailed to an applicant.
+    # An outsider's sign-ins, or the links that were mailed to an applicant.
     keys: tuple[Token, ...] = ()
     groups: tuple[str, ...] = ()
     # An applicant chooses these after opening their link. The password is stored as a hash.
@@ -50,6 +50,11 @@ class Guest:
 
 def id_of(kind: Kind, who: str) -> str:
     return PREFIX + hashlib.sha256(f"{kind} {who}".encode()).hexdigest()[:40]
+
+
+def id_of_person(key: str) -> str:
+    """Return the ID of the outsider whose `Identity.key` this is."""
+    return PREFIX + key
 
 
 def encode(guest: Guest) -> dict[str, str]:

@@ -14,6 +14,8 @@ from paddle_proxy.base.refusals import Refusal
 DAY = 86_400
 DEFAULT_SECONDS = 90 * DAY
 MAX_SECONDS = 366 * DAY
+# The proxy is not told when an identity provider deletes a person, so their tokens last no longer than this.
+MAX_SSO_SECONDS = 90 * DAY
 MAX_TOKENS = 50
 LOGIN_NOTE = "login"
 KUBECONFIG_NOTE = "kubeconfig"
@@ -83,6 +85,10 @@ def without_notes(account: Account, notes: Container[str]) -> Account:
     )
 
 
+def no_password(account: Account) -> Refusal:
+    return Refusal(409, f'"{account.name}" signs in through an organisation, and cannot have a password')
+
+
 def with_token(account: Account, token: Token) -> Account:
     """Return the account with `token` added, and without its expired tokens.
 
@@ -90,6 +96,13 @@ def with_token(account: Account, token: Token) -> Account:
     """
     if account.kind != "user" or account.state == "removing":
         raise Refusal(409, f'"{account.name}" is a team or is being removed, and cannot have tokens')
+    if account.sso and token.note in LINK_NOTES:
+        raise no_password(account)
+    if account.sso and token.expires - token.created > MAX_SSO_SECONDS:
+        days = MAX_SSO_SECONDS // DAY
+        raise Refusal(
+            422, f"a token lasts at most {days} days for a user who signs in through an organisation"
+        )
     kept = unexpired(account)
     same_note = [other for other in kept if other.note == token.note]
     if token.note in _MAX_BY_NOTE and len(same_note) >= _MAX_BY_NOTE[token.note]:

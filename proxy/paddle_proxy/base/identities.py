@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
-from paddle_core.accounts import LAST_TIME, Token
+from paddle_core.accounts import LAST_TIME, Account, SsoProfile, Token, person_key
 from paddle_proxy.base.refusals import Refusal
 
 MAX_GROUPS = 500
@@ -18,13 +18,20 @@ _EXTERNAL = re.compile(rf"(group:)?({'|'.join(SOURCES)}):(.+)", re.DOTALL)
 
 @dataclass(frozen=True)
 class ExternalUser:
-    """Every name here carries its source's prefix, so none can be a role's or an account's."""
+    """A user whom an identity provider or a certificate names.
+
+    The name and the groups carry their source's prefix, so none can be a role's or an account's.
+    """
 
     name: str
     groups: tuple[str, ...] = ()
+    # The account that single sign-on gave them, whose lines in the policy apply as well.
+    account: str = ""
+    # Names that were theirs before, or were someone else's first. These bring their denies and no rights.
+    deny_only: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return self.name
+        return self.account or self.name
 
 
 # The policy is asked about a subject. A local account is its plain name.
@@ -39,12 +46,10 @@ class Caller:
     token: Token
     # It is set for a user with no account here, who signs in through OIDC or with a certificate.
     external: ExternalUser | None = None
-    # For an external user in the console, the id of the record that stores their session.
+    # For an external user who signed in here, the id of the record that stores their token.
     guest_id: str = ""
-
-    @property
-    def groups(self) -> tuple[str, ...]:
-        return self.external.groups if self.external else ()
+    # For the holder of an ID token, their `Identity.key`.
+    person: str = ""
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,62 @@ class Identity:
 
     user: ExternalUser
     expires: int
+    # These come from an ID token's claims iss, sub, iat and hd. A certificate has none.
+    issuer: str = ""
+    subject: str = ""
+    issued: int = 0
+    domain: str = ""
+
+    @property
+    def key(self) -> str:
+        return person_key(self.issuer, self.subject)
+
+
+@dataclass(frozen=True)
+class SsoAccess:
+    """Who may have an account through single sign-on, and whom everyone else should ask."""
+
+    issuer: str = ""
+    # As the policy spells them.
+    groups: frozenset[str] = frozenset()
+    domains: frozenset[str] = frozenset()
+    contact: str = "an admin of this cluster"
+
+    def admits(self, profile: SsoProfile) -> bool:
+        is_listed = profile.domain in self.domains or not self.groups.isdisjoint(profile.groups)
+        return profile.issuer == self.issuer and is_listed
+
+    def why_shut_out(self, account: Account) -> str:
+        """Say why no credential of the account works. The result is empty if they do."""
+        if account.state != "active" or account.kind != "user":
+            return (
+                f'the account "{account.name}" is disabled; ask {self.contact if account.sso else "an admin"}'
+            )
+        if account.sso and not self.admits(account.sso):
+            return f'"{account.name}" is no longer in a group that may use this cluster; ask {self.contact}'
+        return ""
+
+
+def subject_of(account: Account) -> Subject:
+    """Whom to ask the policy about. An SSO account's name alone would leave out its groups' denies."""
+    if (sso := account.sso) is None:
+        return account.name
+    former = tuple(name for name in sso.held_names if name != sso.name)
+    return ExternalUser(
+        sso.name, sso.groups, account.name, former if sso.name in sso.held_names else (*former, sso.name)
+    )
+
+
+def groups_of(subject: Subject) -> tuple[str, ...]:
+    return subject.groups if isinstance(subject, ExternalUser) else ()
+
+
+def granting_names(subject: Subject) -> list[str]:
+    """List the names through which the policy can give the subject a right."""
+    if isinstance(subject, str):
+        return [subject]
+    every = (subject.account, subject.name, *subject.groups)
+    return [name for name in every if name and name not in subject.deny_only]
 
 
 def identity(source: str, name: str, groups: Iterable[str], expires: float) -> Identity:

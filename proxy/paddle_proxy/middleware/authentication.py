@@ -7,12 +7,12 @@ from typing import Any
 
 from aiohttp import web
 
-from paddle_core.accounts import Token
-from paddle_proxy.accounts import guests, tokens
+from paddle_core.accounts import Account, Token
+from paddle_proxy.accounts import guests, sso_profiles, tokens
 from paddle_proxy.accounts.account_store import AccountStore
 from paddle_proxy.accounts.guests import GuestStore
 from paddle_proxy.base import cookies
-from paddle_proxy.base.identities import Caller, ExternalUser, Identity, identity
+from paddle_proxy.base.identities import Caller, ExternalUser, Identity, SsoAccess, identity
 from paddle_proxy.base.rate_limits import SourceThrottle
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.oidc.id_tokens import Verifier
@@ -22,7 +22,10 @@ from paddle_proxy.oidc.provider_options import Provider
 class Authenticator:
     """Finds out who is calling. Authorization checks later that the credential is still in force."""
 
-    def __init__(self, accounts: AccountStore, guest_store: GuestStore, provider: Provider | None) -> None:
+    def __init__(
+        self, accounts: AccountStore, guest_store: GuestStore, provider: Provider | None, sso: SsoAccess
+    ) -> None:
+        self._sso = sso
         self._accounts = accounts
         self._guests = guest_store
         self._verifier = Verifier(provider) if provider else None
@@ -39,10 +42,10 @@ class Authenticator:
             raise Refusal(401, "send one bearer token; an admin gives you a kubeconfig that holds it")
         text = text.strip()
         if name := tokens.owner(text):
-            if token := await self._find_token(request, name, text):
-                return Caller(name, token)
+            if caller := await self._by_own_token(request, name, text):
+                return caller
         elif self._verifier and text.count(".") == 2 and text.isascii() and not text.startswith("paddle."):
-            return _external_caller(await self._verifier.verify(text), text.encode(), "ID token")
+            return await self._by_id_token(await self._verifier.verify(text), text)
         raise Refusal(
             401, "the token is not valid, or was revoked; sign in again, or ask an admin for a new one"
         )
@@ -50,17 +53,45 @@ class Authenticator:
     async def by_cookie(self, request: web.BaseRequest) -> Caller:
         """Authenticate a request to the console, which takes no other credential."""
         text = cookies.get(request, cookies.SESSION)
-        name = tokens.owner(text) or ""
+        name = tokens.owner(text)
+        if name and (caller := await self._by_own_token(request, name, text, tokens.FOR_CONSOLE)):
+            return caller
+        raise Refusal(401, "you are not signed in")
+
+    async def _by_id_token(self, holder: Identity, text: str) -> Caller:
+        """Find the holder's account, and record their groups in it if the token is the newest seen."""
+        token = _describe_credential(holder, text.encode(), "ID token")
+        if (account := self._accounts.of_person(holder.key)) is None:
+            return Caller(holder.user.name, token, holder.user, person=holder.key)
+        if not holder.issued:
+            raise Refusal(401, 'the ID token has no claim "iat", so its groups may be out of date')
+
+        def is_news(stored: Account) -> bool:
+            return bool(stored.sso and stored.sso.key == holder.key and holder.issued > stored.sso.issued)
+
+        def edit(latest: Account) -> Account:
+            if not is_news(latest):
+                return latest
+            is_name_free = self._accounts.holder_of(holder.user.name) is None
+            return sso_profiles.with_identity(latest, holder, self._sso, is_name_free=is_name_free)
+
+        if is_news(account):
+            await self._accounts.update(account.name, edit)
+        return Caller(account.name, token, person=holder.key)
+
+    async def _by_own_token(
+        self, request: web.BaseRequest, name: str, text: str, purpose: str = ""
+    ) -> Caller | None:
         if name.startswith(guests.PREFIX):
             guest = self._guests.all.get(name)
-            is_known = guest and tokens.find(guest.keys, text, tokens.FOR_CONSOLE)
+            is_known = guest and tokens.find(guest.keys, text, purpose)
             if not is_known and self._may_look_up(request):
                 guest = await self._guests.fresh(name)
-            if guest and (token := tokens.find(guest.keys, text, tokens.FOR_CONSOLE)):
+            if guest and (token := tokens.find(guest.keys, text, purpose)):
                 return Caller(guest.who, token, ExternalUser(guest.who, guest.groups), name)
-        elif name and (token := await self._find_token(request, name, text, tokens.FOR_CONSOLE)):
+        elif token := await self._find_token(request, name, text, purpose):
             return Caller(name, token)
-        raise Refusal(401, "you are not signed in")
+        return None
 
     async def _find_token(
         self, request: web.BaseRequest, name: str, text: str, purpose: str = ""
@@ -83,7 +114,9 @@ def _by_certificate(request: web.BaseRequest) -> Caller | None:
     # A browser presents its certificate for any site that asks it to call us, WebSockets included.
     if "Origin" in request.headers or request.headers.get("Sec-Fetch-Site", "none") != "none":
         raise Refusal(401, "a client certificate does not sign in a request that a web page made")
-    return _external_caller(_read_certificate(certificate), tls.getpeercert(True), "client certificate")
+    holder = _read_certificate(certificate)
+    token = _describe_credential(holder, tls.getpeercert(True), "client certificate")
+    return Caller(holder.user.name, token, holder.user)
 
 
 def _read_certificate(certificate: Mapping[str, Any]) -> Identity:
@@ -96,6 +129,5 @@ def _read_certificate(certificate: Mapping[str, Any]) -> Identity:
     return identity("cert", common_names[0], groups, ssl.cert_time_to_seconds(certificate["notAfter"]))
 
 
-def _external_caller(holder: Identity, credential: bytes, kind: str) -> Caller:
-    token = Token(hashlib.sha256(credential).hexdigest(), 0, holder.expires, kind)
-    return Caller(holder.user.name, token, holder.user)
+def _describe_credential(holder: Identity, credential: bytes, kind: str) -> Token:
+    return Token(hashlib.sha256(credential).hexdigest(), 0, holder.expires, kind)

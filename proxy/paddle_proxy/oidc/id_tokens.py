@@ -1,5 +1,6 @@
 """Verifies an OIDC ID token, whether it came as a bearer token or at the end of the code flow."""
 
+import dataclasses
 import hmac
 import time
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from typing import Any
 
 import jwt
 
+from paddle_core.accounts import LAST_TIME
 from paddle_proxy.base.identities import Identity, identity
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.oidc import jwks
@@ -105,7 +107,15 @@ def _read_identity(provider: Provider, claims: dict[str, Any]) -> Identity:
     groups = [] if groups is None else [groups] if isinstance(groups, str) else groups
     if not isinstance(groups, list) or not all(isinstance(group, str) for group in groups):
         raise _invalid(f'has a claim "{provider.groups_claim}" that is not a list of names')
-    return identity("oidc", name, groups, claims["exp"])
+    if not claims["sub"]:
+        raise _invalid('has an empty claim "sub"')
+    return dataclasses.replace(
+        identity("oidc", name, groups, claims["exp"]),
+        issuer=provider.issuer,
+        subject=claims["sub"],
+        issued=min(max(int(claims.get("iat", 0)), 0), LAST_TIME - 1),
+        domain=domain.lower() if isinstance(domain := claims.get("hd"), str) else "",
+    )
 
 
 def _invalid(reason: str) -> Refusal:

@@ -99,10 +99,15 @@ class Policy:
 
         The rules that would match the user are those that match their name or a group. So Casbin is asked
         about each of these, and the answers combine as its own do: a deny wins, and otherwise any allow.
+        Their account, if they have one, is one more such name.
         """
+        combined = (
+            self.decide(user.account, namespace, resource, verb) if user.account else Decision(False, None)
+        )
+        if combined.rule and not combined.allowed:
+            return combined
         resource = resource if resource in self._resources else _SOMETHING
         verb = verb if verb in VERBS else _SOMETHING
-        combined = Decision(False, None)
         for name in self._mentioned_names(user):
             decision = self._enforce(
                 name,
@@ -112,11 +117,14 @@ class Policy:
             )
             if decision.rule and not decision.allowed:
                 return decision
-            combined = combined if combined.allowed else decision
+            if not (combined.allowed or name in user.deny_only):
+                combined = decision
         return combined
 
     def _mentioned_names(self, user: ExternalUser) -> list[str]:
-        return [name for name in (user.name, *user.groups) if name in self._external_names] or [_SOMEONE]
+        """Return the user's names that the policy knows. Rules for * need one name that can grant."""
+        known = [name for name in (user.name, *user.groups, *user.deny_only) if name in self._external_names]
+        return known if any(name not in user.deny_only for name in known) else [*known, _SOMEONE]
 
     def _relevant_namespaces(self, user: Subject) -> set[str]:
         """Return the user's own namespace, and those on lines that could apply to the user.
@@ -124,9 +132,10 @@ class Policy:
         The decisions for all other namespaces are the same.
         """
         if isinstance(user, ExternalUser):
-            return {
+            scopes = {
                 scope for name in self._mentioned_names(user) for scope in self._cached_namespaces_of(name)
-            } - {CLUSTER}
+            }
+            return (scopes | self._relevant_namespaces(user.account) if user.account else scopes) - {CLUSTER}
         return (self._namespaces_of(user) | {user}) - {CLUSTER}
 
     def _namespaces_of(self, name: str) -> set[str]:

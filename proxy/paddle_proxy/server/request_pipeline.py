@@ -4,7 +4,7 @@ import asyncio
 
 from aiohttp import web
 
-from paddle_proxy.base import client_addresses, path_prefix, refusals, request_parser
+from paddle_proxy.base import client_addresses, identities, path_prefix, refusals, request_parser
 from paddle_proxy.base.audit import CLIENT_LEFT, AuditEntry
 from paddle_proxy.base.calls import Needs
 from paddle_proxy.base.identities import Caller
@@ -26,7 +26,7 @@ class RequestPipeline:
         self._settings = settings
         self._state = state
         self._audit_log = audit_log
-        self._authenticator = Authenticator(state.accounts, state.guests, settings.oidc)
+        self._authenticator = Authenticator(state.accounts, state.guests, settings.oidc, settings.sso)
         self._limiter = RateLimiter(settings.rate, settings.max_requests, settings.max_streams)
 
     async def __call__(self, http: web.BaseRequest) -> web.StreamResponse:
@@ -77,7 +77,8 @@ class RequestPipeline:
             audit.allowed, audit.rule = True, "anyone"
             return await match.handler(request)
 
-        audit.user, audit.token, audit.groups = caller.name, caller.token.id, caller.groups
+        audit.user, audit.token = caller.name, caller.token.id
+        audit.groups = identities.groups_of(request.context.subject)
         await self._limiter.charge_user(caller.name)
         # The operation authorizes again. This first check spares reading the body of a forbidden request.
         authorization.require(request.context, call)

@@ -8,6 +8,7 @@ import time
 from dataclasses import dataclass
 
 from paddle_core import names
+from paddle_proxy.accounts import guests
 from paddle_proxy.base.calls import (
     CLUSTER,
     CLUSTER_RESOURCES,
@@ -23,7 +24,7 @@ from paddle_proxy.base.calls import (
     Resource,
     needs_of,
 )
-from paddle_proxy.base.identities import Caller, ExternalUser, Subject
+from paddle_proxy.base.identities import Subject
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.base.request_parser import TUNNELS
 from paddle_proxy.policy.enforcer import Policy
@@ -61,11 +62,11 @@ def require(context: Context, call: Call | None = None) -> None:
     """Refuse unless the caller may make `call` at this moment. The default is the operation's own call."""
     call, state = call or context.call, context.state
     state.freshness.require_fresh()
-    _require_credential(context.caller, state)
+    _require_credential(context)
     verdict = decide(state.policy.current.policy, context.subject, call)
     context.audit.allowed, context.audit.rule = verdict.allowed, verdict.rule
     if not verdict.allowed:
-        raise forbidden(context.user, call, verdict.reason)
+        raise forbidden(context.user, call, explain(context, verdict))
     # These resources are not forwarded, so no API server would refuse a namespace that belongs to nobody.
     is_tenants_own = call.needs is Needs.RULE and call.resource in TENANT_RESOURCES
     if is_tenants_own and not state.accounts.is_tenant(call.namespace):
@@ -145,8 +146,8 @@ def allowed_namespaces(context: Context, verb: str, resource: Resource) -> list[
 
 def default_namespace(state: State, user: Subject) -> str:
     """Choose the namespace of a call that names none. An external user has one only if no other is open."""
-    if isinstance(user, str):
-        return user
+    if own := _own_namespace(user):
+        return own
     for verb in ("create", "list"):
         reach = state.policy.current.policy.allowed_namespaces(user, names.JOBS, verb)
         if reach.everywhere:
@@ -154,6 +155,27 @@ def default_namespace(state: State, user: Subject) -> str:
         if tenants := list(filter(state.accounts.is_tenant, reach.named)):
             return tenants[0] if len(tenants) == 1 else ""
     return ""
+
+
+def namespace_notice(context: Context, user: Subject) -> str:
+    """Tell a user who has no namespace to work in whom to ask. The result is empty for anyone else."""
+    state, contact = context.state, context.settings.sso.contact
+    if own := _own_namespace(user):
+        if state.accounts.is_tenant(own):
+            return ""
+        return f'your namespace "{own}" is not ready yet; if that lasts, ask {contact}'
+    for verb in ("list", "create"):
+        reach = state.policy.current.policy.allowed_namespaces(user, names.JOBS, verb)
+        if reach.everywhere or any(map(state.accounts.is_tenant, reach.named)):
+            return ""
+    return f"you have no namespace yet; ask {contact} for one, and say that you signed in as {user}"
+
+
+def explain(context: Context, verdict: Verdict) -> str:
+    """Tell the caller why they were refused. If they have no namespace at all, that is the likely cause."""
+    if verdict.decided_by is DecidedBy.DEFAULT_DENY and context.caller.external:
+        return namespace_notice(context, context.subject) or verdict.reason
+    return verdict.reason
 
 
 def why_never_allowed(resource: Resource, verb: str) -> str:
@@ -174,23 +196,36 @@ def forbidden(user: str, call: Call, reason: str) -> Refusal:
     return Refusal(403, f'user "{user}" may not {call.verb} {call.resource}{place}: {reason}')
 
 
-def _require_credential(caller: Caller, state: State) -> None:
+def _require_credential(context: Context) -> None:
     """Refuse a caller whose credential has expired or was revoked since it was authenticated."""
+    caller, state = context.caller, context.state
+    is_expired = caller.token.expires <= time.time()
     if caller.guest_id:
         guest = state.guests.all.get(caller.guest_id)
-        if guest is None or caller.token not in guest.keys or guest.groups != caller.groups:
+        has_account = state.accounts.of_person(caller.guest_id.removeprefix(guests.PREFIX))
+        if guest is None or caller.token not in guest.keys or is_expired or has_account:
             raise Refusal(401, "this sign-in has ended")
-    if caller.external:
-        if caller.token.expires <= time.time():
-            raise Refusal(401, f"the {caller.token.note} has expired; get a new one from your organisation")
         return
-    account = state.accounts.all.get(caller.name)
-    if account is None or caller.token not in account.tokens:
-        raise Refusal(401, "the token was revoked; sign in again, or ask an admin for a new one")
-    if caller.token.expires <= time.time():
-        raise Refusal(401, "the token has expired; sign in again, or ask an admin for a new one")
-    if account.state != "active" or account.kind != "user":
-        raise Refusal(401, f'the account "{caller.name}" is disabled; ask an admin')
+    if is_expired and (caller.external or caller.person):
+        raise Refusal(401, f"the {caller.token.note} has expired; get a new one from your organisation")
+    if caller.person:
+        account = state.accounts.of_person(caller.person)
+        if (account.name if account else str(caller.external)) != caller.name:
+            raise Refusal(401, "your account was made or removed just now; try again")
+    elif caller.external:
+        return
+    else:
+        account = state.accounts.all.get(caller.name)
+        if account is None or caller.token not in account.tokens:
+            raise Refusal(401, "the token was revoked; sign in again, or ask an admin for a new one")
+        if is_expired:
+            raise Refusal(401, "the token has expired; sign in again, or ask an admin for a new one")
+    if account and (reason := context.settings.sso.why_shut_out(account)):
+        raise Refusal(401, reason)
+
+
+def _own_namespace(user: Subject) -> str:
+    return user if isinstance(user, str) else user.account
 
 
 def _denied_by_default(policy: Policy, user: Subject, call: Call) -> Verdict:
@@ -201,14 +236,15 @@ def _advise(policy: Policy, user: Subject, call: Call) -> str:
     """Tell a refused user what they can do instead."""
     if call.resource in CLUSTER_RESOURCES:
         return "this is for admins"
-    if isinstance(user, ExternalUser) and not policy.decide(user, call.namespace, names.JOBS, "list").allowed:
+    own = _own_namespace(user)
+    if not own and not policy.decide(user, call.namespace, names.JOBS, "list").allowed:
         if not (reach := policy.allowed_namespaces(user, names.JOBS, "list")):
             return f"you have no namespace yet; an admin grants one with `g, {user}, role:member, NAMESPACE`"
         if not reach.everywhere:
             return f"you have no rights there; use -n with {', '.join(sorted(reach.named)[:10])}"
-    elif isinstance(user, str) and call.namespace and call.namespace != user:
+    elif own and call.namespace not in ("", own):
         if not policy.decide(user, call.namespace, names.JOBS, "list").allowed:
-            return f'you have no rights there; your own namespace is "{user}"'
+            return f'you have no rights there; your own namespace is "{own}"'
     elif call.resource == Resource("apiextensions.k8s.io", "customresourcedefinitions"):
         return "kubectl asks for these when a file holds a kind that is not served here; submit a TrainingJob"
     if call.resource in DEBUGGING:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from paddle_proxy.base.audit import AuditEntry
 from paddle_proxy.base.calls import Call
-from paddle_proxy.base.identities import Caller, Subject
+from paddle_proxy.base.identities import Caller, Subject, subject_of
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.services.proxy_settings import Settings
 from paddle_proxy.services.replica_state import State
@@ -39,16 +39,23 @@ class Context:
 
     @property
     def subject(self) -> Subject:
-        """Whom to ask the policy about. An external user's name alone would leave out their groups."""
-        return self.caller.external or self.caller.name
+        """Whom to ask the policy about. An account's groups are read each time, so a stream follows them."""
+        caller, accounts = self.caller, self.state.accounts
+        if caller.external:
+            return accounts.without_held_name(caller.external)
+        return subject_of(account) if (account := accounts.all.get(caller.name)) else caller.name
 
     @property
     def call(self) -> Call:
         assert self.authorized, "only an operation has a call"
         return self.authorized
 
-    def require_local_account(self, purpose: str) -> None:
+    def require_account(self, purpose: str) -> None:
         if self.caller.external:
+            self.require_local_account(purpose)
+
+    def require_local_account(self, purpose: str) -> None:
+        if not isinstance(self.subject, str):
             raise Refusal(
                 403, f'only a local account can {purpose}, and "{self.user}" signs in through an organisation'
             )

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from paddle_core.problems import quote
 from paddle_proxy.accounts import tokens
 from paddle_proxy.base.calls import FILES, LINKS, Call
+from paddle_proxy.base.identities import subject_of
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.services import authorization, files, stream_guard
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.operations import operation, public, rule, stream_operation
-from paddle_proxy.services.replica_state import State
 from paddle_proxy.storage import link_store
 from paddle_proxy.storage.areas import steps_of
 from paddle_proxy.storage.link_store import Link
@@ -45,7 +45,7 @@ class NewLink(LinkInfo):
 async def publish(context: Context, namespace: str, path: str, seconds: int) -> NewLink:
     state = context.state
     # A link is checked against its maker's rights, and an external user's are known only while they call.
-    context.require_local_account("publish a link")
+    context.require_account("publish a link")
     steps = steps_of(path)
     if not 0 < seconds <= link_store.MAX_SECONDS:
         raise Refusal(422, f"a link lasts from 1 second to {link_store.MAX_SECONDS // tokens.DAY} days")
@@ -66,7 +66,7 @@ async def publish(context: Context, namespace: str, path: str, seconds: int) -> 
         return [*current, link]
 
     await state.links.update(namespace, add)
-    return NewLink(**vars(_describe(state, namespace, link)), target=f"{DOWNLOAD_PATH}?key={key}")
+    return NewLink(**vars(_describe(context, namespace, link)), target=f"{DOWNLOAD_PATH}?key={key}")
 
 
 @operation(rule("list", LINKS))
@@ -74,7 +74,7 @@ async def list_links(context: Context, namespace: str) -> list[LinkInfo]:
     state = context.state
     home_id = state.accounts.all[namespace].id
     links = await state.links.fresh(namespace)
-    return [_describe(state, namespace, link) for link in links if link.home_id == home_id]
+    return [_describe(context, namespace, link) for link in links if link.home_id == home_id]
 
 
 @operation(rule("delete", LINKS))
@@ -109,7 +109,7 @@ async def open_link(context: Context, key: str) -> AsyncIterator[files.OpenFile]
     audit.rule = f"link {link.id} of {link.maker}"
 
     def check() -> None:
-        if link not in state.links.all.get(namespace, ()) or not _is_active(state, namespace, link):
+        if link not in state.links.all.get(namespace, ()) or not _is_active(context, namespace, link):
             raise _dead_link()
 
     check()
@@ -123,17 +123,19 @@ async def open_link(context: Context, key: str) -> AsyncIterator[files.OpenFile]
             raise (_dead_link() if refusal.code in (404, 409) else refusal) from None
 
 
-def _is_active(state: State, namespace: str, link: Link) -> bool:
+def _is_active(context: Context, namespace: str, link: Link) -> bool:
     """A link works only while its maker would be allowed to make it again."""
+    state = context.state
     maker, policy = state.accounts.all.get(link.maker), state.policy.current.policy
     needed = (Call("get", FILES, namespace), Call("create", LINKS, namespace))
     return (
         link.expires > time.time()
         and maker is not None
-        and (maker.id, maker.state) == (link.maker_id, "active")
+        and maker.id == link.maker_id
+        and not context.settings.sso.why_shut_out(maker)
         and state.accounts.is_tenant(namespace)
         and state.accounts.all[namespace].id == link.home_id
-        and all(authorization.decide(policy, link.maker, call).allowed for call in needed)
+        and all(authorization.decide(policy, subject_of(maker), call).allowed for call in needed)
     )
 
 
@@ -141,6 +143,6 @@ def _dead_link() -> Refusal:
     return Refusal(404, "this link has expired, was revoked, or leads to no file; ask for a new one")
 
 
-def _describe(state: State, namespace: str, link: Link) -> LinkInfo:
-    is_active = _is_active(state, namespace, link)
+def _describe(context: Context, namespace: str, link: Link) -> LinkInfo:
+    is_active = _is_active(context, namespace, link)
     return LinkInfo(link.id, link.path, link.maker, link.created, link.expires, is_active)

@@ -7,6 +7,7 @@ from paddle_core import kubeconfigs
 from paddle_core.accounts import Account, Token
 from paddle_core.kube.api import Object
 from paddle_proxy.accounts import tokens
+from paddle_proxy.base import identities
 from paddle_proxy.base.calls import IDENTITY_REVIEWS, JOBS, OWN_PASSWORD, OWN_TOKENS
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.services import authorization, users
@@ -28,6 +29,10 @@ class Profile:
     token: TokenInfo
     # Whether the token came from `paddlectl login`.
     is_login: bool
+    # The `oidc:` name of an account that signs in through an organisation.
+    sso_name: str
+    # Whom to ask, for a user who has no namespace.
+    notice: str
 
 
 @operation(signed_in())
@@ -43,7 +48,7 @@ async def review_identity(context: Context) -> Profile:
 
 @operation(signed_in("list", OWN_TOKENS))
 async def list_tokens(context: Context) -> list[TokenInfo]:
-    context.require_local_account("have tokens")
+    context.require_account("have tokens")
     account = await context.state.accounts.get(context.user)
     return [TokenInfo.of(token) for token in tokens.unexpired(account)]
 
@@ -58,21 +63,21 @@ async def create_token(context: Context, seconds: int | None = None, note: str |
 async def create_kubeconfig(context: Context, server: str) -> Object:
     """Build a kubeconfig with a new token, or for an external user with the plugin that gets ID tokens."""
     console = context.settings.console
-    if not context.caller.external:
+    if isinstance(context.subject, str):
         return kubeconfigs.build(server, console.ca, context.user, (await _issue(context, None, None)).token)
     if not console.oidc_client:
         raise Refusal(404, "signing in through an organisation is no longer set up here")
     config = kubeconfigs.build(server, console.ca, context.user, "")
     config["users"][0]["user"] = {"exec": console.oidc_client.plugin()}
     namespaces = authorization.allowed_namespaces(context, "list", JOBS)
-    config["contexts"][0]["context"]["namespace"] = next(iter(namespaces), "")
+    config["contexts"][0]["context"]["namespace"] = context.subject.account or next(iter(namespaces), "")
     return config
 
 
 @operation(signed_in("delete", OWN_TOKENS))
 async def revoke_token(context: Context, name: str) -> None:
     """Revoke the caller's token whose id is `name`."""
-    context.require_local_account("revoke a token")
+    context.require_account("revoke a token")
     _require_login(context, "it cannot revoke one; run `paddlectl login` first")
 
     def edit(account: Account) -> Account:
@@ -97,7 +102,7 @@ async def log_out(context: Context) -> None:
             caller.guest_id, lambda guest: guest and dataclasses.replace(guest, keys=others(guest.keys))
         )
         return
-    context.require_local_account("revoke its token")
+    context.require_account("revoke its token")
     if caller.token.note != tokens.KUBECONFIG_NOTE:
         _require_login(context, "it cannot revoke itself; an admin can, or its owner after `paddlectl login`")
     await context.state.accounts.update(
@@ -138,24 +143,26 @@ def require_current(context: Context, account: Account) -> Account:
 
 
 def _profile(context: Context) -> Profile:
-    caller, state = context.caller, context.state
+    caller, state, subject = context.caller, context.state, context.subject
     policy, account = state.policy.current.policy, state.accounts.all.get(caller.name)
-    bindings = [binding for name in (caller.name, *caller.groups) for binding in policy.links_of(name)]
+    bindings = [binding for name in identities.granting_names(subject) for binding in policy.links_of(name)]
     return Profile(
         name=caller.name,
         account_id=account.id if account else "",
         email=account.email if account else "",
         has_password=bool(account and account.password),
-        groups=caller.groups,
-        default_namespace=authorization.default_namespace(state, context.subject),
+        groups=identities.groups_of(subject),
+        default_namespace=authorization.default_namespace(state, subject),
         roles=[RoleBinding(binding.role, binding.namespace) for binding in bindings],
         token=TokenInfo.of(caller.token),
         is_login=caller.token.note == tokens.LOGIN_NOTE,
+        sso_name=account.sso.name if account and account.sso else "",
+        notice=authorization.namespace_notice(context, subject),
     )
 
 
 async def _issue(context: Context, seconds: int | None, note: str | None) -> IssuedToken:
-    context.require_local_account("make a token")
+    context.require_account("make a token")
     _require_login(context, "it cannot make another")
     # The prefix keeps a user's note from matching one of those that give a token more rights.
     note = tokens.KUBECONFIG_NOTE if seconds is None and note is None else tokens.OWN_NOTE + (note or "")

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from paddle_proxy.base.client_addresses import Network
+from paddle_proxy.base.identities import SsoAccess
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.mail.smtp import Mailer
 from paddle_proxy.oidc.code_flow import Client
@@ -54,3 +55,4 @@ class Settings:
     drain_seconds: int = 0
     oidc: Provider | None = None
     console: ConsoleSettings = field(default_factory=ConsoleSettings)
+    sso: SsoAccess = field(default_factory=SsoAccess)

@@ -11,20 +11,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from paddle_core.accounts import Account, Token
-from paddle_proxy.accounts import guests, tokens
-from paddle_proxy.accounts.guests import Guest
+from paddle_proxy.accounts import tokens
 from paddle_proxy.base.calls import OWN_PASSWORD, OWN_TOKENS, USERS
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.oidc import code_flow
-from paddle_proxy.services import me, users
+from paddle_proxy.services import me, sso_accounts, users
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.operations import operation, public, rule, signed_in
 from paddle_proxy.services.users import IssuedToken
 
 LOGIN_SECONDS = 30 * tokens.DAY
 SESSION_SECONDS = 7 * tokens.DAY
-# An external user keeps the groups of their last sign-in, and the provider cannot tell us of a change.
-EXTERNAL_SESSION_SECONDS = 8 * 3600
 MAILED_LINK_SECONDS = 3600
 # Anyone can ask for a mailed link. So a new one ends no earlier one, and an address gets this many an hour.
 MAX_MAILED_LINKS = 3
@@ -51,7 +48,7 @@ class Session:
 
 @dataclass(frozen=True)
 class ExternalSignIn:
-    """An external user who is signed in to the console."""
+    """An external user who is signed in, and has no account."""
 
     id: str
     name: str
@@ -84,6 +81,8 @@ async def renew_session(context: Context) -> Session:
     """Replace all of the caller's sessions, this one included, with a new one."""
     if context.caller.token.note != tokens.CONSOLE_NOTE:
         raise Refusal(403, "only a session of the console can be renewed")
+    # Otherwise a session could last for ever without the identity provider being asked again.
+    context.require_local_account("renew a session")
     session = new_session(context.user)
 
     def edit(account: Account) -> Account:
@@ -109,20 +108,9 @@ async def finish_oidc(context: Context, secret: str, state: str, code: str, erro
     if not code:
         raise Refusal(401, f"your organisation did not sign you in: {code_flow.error_code(error)}")
     with counting_failures(context):
-        user = (await client.finish(secret, code)).user
-    context.audit.user, context.audit.groups = user.name, user.groups
-    guest_id = guests.id_of("outsider", user.name)
-    session = new_session(guest_id, EXTERNAL_SESSION_SECONDS)
-
-    def add_session(guest: Guest | None) -> Guest:
-        # An earlier session must neither keep groups that are gone nor gain new ones.
-        earlier = guest.keys if guest and guest.groups == user.groups else ()
-        live = [key for key in earlier if key.expires > time.time()]
-        keys = (*live[1 - tokens.MAX_SESSIONS :], session.token)
-        return Guest("outsider", user.name, session.token.expires, keys, user.groups)
-
-    await context.state.guests.update(guest_id, add_session)
-    return dataclasses.replace(session, user=user.name)
+        identity = await client.finish(secret, code)
+    login = await sso_accounts.start_session(context, identity)
+    return Session(login.user, login.token, login.record)
 
 
 @operation(rule("list", USERS))
@@ -188,8 +176,8 @@ async def redeem_password_link(context: Context, key: str, password: str) -> Ses
     return session
 
 
-def new_session(owner: str, seconds: int = SESSION_SECONDS) -> Session:
-    return Session(owner, *tokens.mint(owner, seconds, tokens.CONSOLE_NOTE, tokens.FOR_CONSOLE))
+def new_session(owner: str) -> Session:
+    return Session(owner, *tokens.mint(owner, SESSION_SECONDS, tokens.CONSOLE_NOTE, tokens.FOR_CONSOLE))
 
 
 @contextlib.contextmanager
@@ -235,7 +223,12 @@ async def _create_reset_link(context: Context, name: str, email: str) -> str:
 
     def edit(account: Account) -> Account:
         sent = sum(token.note == tokens.RESET_NOTE for token in tokens.unexpired(account))
-        is_due = account.state == "active" and account.email == email and sent < MAX_MAILED_LINKS
+        is_due = (
+            account.state == "active"
+            and not account.sso
+            and account.email == email
+            and sent < MAX_MAILED_LINKS
+        )
         return tokens.with_token(account, link) if is_due else account
 
     account = await context.state.accounts.update(name, edit)

@@ -156,6 +156,8 @@ async def update_user(context: Context, name: str, change: UserChange, account_i
         if email is not None and email != account.email:
             _require_free_address(context, email, account.name)
             account = dataclasses.replace(tokens.without_notes(account, tokens.LINK_NOTES), email=email)
+        if password and account.sso:
+            raise tokens.no_password(account)
         if password:
             account = tokens.without_notes(account, (tokens.CONSOLE_NOTE, *tokens.LINK_NOTES))
             account = dataclasses.replace(account, password=password)
@@ -257,7 +259,8 @@ def require_an_admin(policy: Policy, accounts: Iterable[Account]) -> None:
         # A password link does not count, because it may never be opened.
         usable = (token for token in tokens.unexpired(account) if token.note not in tokens.LINK_NOTES)
         can_sign_in = account.state == "active" and (account.password or any(usable))
-        if can_sign_in and _is_admin(policy, account.name):
+        # An outage of the identity provider must not lock out every admin, so only a local account counts.
+        if can_sign_in and not account.sso and _is_admin(policy, account.name):
             return
     raise Refusal(
         409,

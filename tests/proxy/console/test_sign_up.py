@@ -7,7 +7,7 @@ import time
 import pytest
 
 from paddle_core import accounts
-from paddle_proxy.accounts import guests
+from paddle_proxy.accounts import tokens
 from paddle_proxy.base import cookies
 from tests.support import console_clients, issuers, mailboxes, policies, storage
 from tests.support.console_clients import PASSWORD, ConsoleClient
@@ -184,7 +184,7 @@ def test_an_outsider_signs_in_with_their_groups_on_any_replica_until_it_is_ended
     eventually(lambda: "oidc:ada@example.com" in chief.get("admin/users").text)
     assert (
         "is signed out"
-        in chief.post("admin/users/expel", id=guests.id_of("outsider", "oidc:ada@example.com")).text
+        in chief.post("admin/users/expel", id=tokens.owner(stranger.jar[cookies.SESSION])).text
     )
     eventually(lambda: not stranger.signed_in)
 

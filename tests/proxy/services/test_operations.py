@@ -22,6 +22,7 @@ from paddle_proxy.server import router
 from paddle_proxy.services import authorization, operations
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.operations import REGISTRY, AsRequested, Permission
+from paddle_proxy.services.proxy_settings import Settings
 from paddle_proxy.web.routes import Route
 
 ROOT = Path(paddle_proxy.__file__).parent
@@ -58,7 +59,9 @@ def context_for(caller, policy="", **options):
         accounts=SimpleNamespace(all={"mallory": account}, is_tenant=lambda _: True),
         policy=SimpleNamespace(current=SimpleNamespace(policy=Policy(rules.parse(policy)))),
     )
-    return Context(state, None, caller, AuditEntry(RecordingLog(), "", "POST", "/"), **options)
+    return Context(
+        state, Settings("dc", ROOT, 1), caller, AuditEntry(RecordingLog(), "", "POST", "/"), **options
+    )
 
 
 async def perform(operation, context):
