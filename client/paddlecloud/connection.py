@@ -16,9 +16,10 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from paddle_core import __version__, names
 from paddlecloud import errors, transport
-from paddlecloud.config import token_file
+from paddlecloud.config import token_file, token_renewal
 from paddlecloud.config.settings import Settings
 from paddlecloud.config.settings import load as load_settings
+from paddlecloud.config.token_file import StoredToken
 from paddlecloud.errors import Error, NotSignedIn, Unreachable
 from paddlecloud.progress import Hint, Reporter
 
@@ -48,7 +49,7 @@ def connect(
     settings = load_settings(kubeconfig, datacenter)
     connection = Connection(settings, reporter, interactive=interactive)
     # An outside identity's name is not a namespace, and only the proxy knows whether it was granted one.
-    if not settings.namespace and not connection.token.startswith("paddle."):
+    if not settings.namespace and (settings.sso or not connection.token.startswith("paddle.")):
         connection.settings = dataclasses.replace(settings, namespace=connection.me.get("namespace", ""))
     return connection
 
@@ -73,6 +74,7 @@ class Connection:
         self._load_credentials()
         self._renewing = threading.Lock()
         self._rejection: NotSignedIn | None = None
+        self._renewer = settings.sso and token_renewal.Renewer(settings.sso, self._refresh)
 
     def __enter__(self) -> Self:
         return self
@@ -88,8 +90,13 @@ class Connection:
 
     @property
     def token(self) -> str:
-        """The token in use. It differs from the settings' once a stored password has replaced that one."""
-        return self._token or self._renew("")
+        """The token in use. It differs from the settings' once that one has been renewed."""
+        return self.sso_token().token if self._renewer else self._token or self._renew("")
+
+    def sso_token(self) -> StoredToken:
+        """Return the token of the single sign-on that this connection uses, renewed if that is due."""
+        assert self._renewer
+        return self._renewer.current()
 
     @functools.cached_property
     def me(self) -> Object:
@@ -116,6 +123,20 @@ class Connection:
         if not token_file.is_sendable(token):
             raise self._unexpected_answer(200)
         return str(token)
+
+    def request_sso_token(self, grant: Object) -> tuple[StoredToken, str]:
+        """Trade a code or a refresh token for a token. Return it with the proxy's notice, if there is one."""
+        from email.utils import parsedate_to_datetime
+
+        body, headers = json.dumps(grant).encode(), {"Content-Type": "application/json"}
+        with self.open("POST", route("sso", "token"), body, headers=headers) as reply:
+            answer = _parse_object(reply.read()) or {}
+        try:
+            date = reply.headers.get("Date")
+            now = parsedate_to_datetime(date).timestamp() if date else time.time()
+            return token_renewal.read_answer(answer, now), str(answer.get("notice") or "")
+        except ValueError:
+            raise self._unexpected_answer(reply.status) from None
 
     def call(
         self,
@@ -185,7 +206,7 @@ class Connection:
             if (
                 retries
                 and reply.status == 401
-                and (self.settings.password or self.settings.plugin)
+                and (self.settings.password or self.settings.plugin or self.settings.sso)
                 and not renewed
             ):
                 token, renewed = self._renew(token), True
@@ -215,7 +236,9 @@ class Connection:
         self._tls, self._token = transport.tls_context(settings), settings.token
 
     def _renew(self, refused_token: str) -> str:
-        """Get a new token from the plugin or the stored password, once for all threads that were refused."""
+        """Get a new token in whichever way the settings allow, once for all threads that were refused."""
+        if self._renewer:
+            return self._renewer.current(refused_token).token
         settings = self.settings
         with self._renewing:
             if self._rejection:
@@ -226,7 +249,7 @@ class Connection:
             if self._token != refused_token or not (settings.password and settings.config):
                 return self._token
             try:
-                with Connection(dataclasses.replace(settings, token="", password="")) as anonymous:
+                with Connection(settings.with_only("")) as anonymous:
                     self._token = anonymous.sign_in(settings.username, settings.password)
             except NotSignedIn as error:
                 self._rejection = NotSignedIn(f"cannot sign in with {settings.source}: {error.message}")
@@ -241,6 +264,14 @@ class Connection:
             except Error as error:
                 self.reporter.warn(f"every command will sign in anew: {error.message}")
             return self._token
+
+    def _refresh(self, refresh_token: str) -> StoredToken:
+        with Connection(self.settings.with_only("")) as anonymous:
+            stored, _ = anonymous.request_sso_token({"refresh_token": refresh_token})
+        assert stored.sso
+        # A provider that does not rotate refresh tokens sends no new one.
+        grant = dataclasses.replace(stored.sso, refresh_token=stored.sso.refresh_token or refresh_token)
+        return dataclasses.replace(stored, sso=grant)
 
     def _unexpected_answer(self, code: int) -> Unreachable:
         return Unreachable(f"{self.settings.server} answered {code}, and not as PaddleCloud's proxy does")

@@ -1,11 +1,14 @@
 """Starts and ends the sign-ins of this machine, and gives kubectl a kubeconfig from one.
 
-No token that was made here is left valid after this machine has forgotten it.
+No token that the proxy made for a password sign-in here is left valid after this machine has forgotten it.
+A single sign-on's earlier tokens are left to expire, since other processes may still have streams on them.
 """
 
 import contextlib
 import copy
 import dataclasses
+import shutil
+import sysconfig
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -16,7 +19,7 @@ from paddlecloud.config.datacenters import Config, Datacenter
 from paddlecloud.config.settings import Settings
 from paddlecloud.config.token_file import StoredToken
 from paddlecloud.connection import Connection, Object, route
-from paddlecloud.errors import Error, NotSignedIn, Unreachable
+from paddlecloud.errors import Error, NotFound, NotSignedIn, Unreachable
 from paddlecloud.progress import Hint, Reporter
 
 _KUBECONFIG = "a kubeconfig"
@@ -29,6 +32,8 @@ class IssuedKubeconfig:
     # If this is False, the kubeconfig holds the token that the connection uses.
     has_own_token: bool
     ends_at_logout: bool
+    # If this is True, the kubeconfig holds no token, and runs paddlectl to get one.
+    has_plugin: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,21 @@ def log_in(
         stored = StoredToken(token, made_here=False)
     else:
         raise Error("a token is one line of plain letters, digits and punctuation")
-    with Connection(dataclasses.replace(anonymous, token=stored.token)) as connection:
+    return adopt(config, entry, anonymous, stored, reporter, username=username, password=password)
+
+
+def adopt(
+    config: Config,
+    entry: Datacenter,
+    anonymous: Settings,
+    stored: StoredToken,
+    reporter: Reporter,
+    *,
+    username: str | None = None,
+    password: str = "",
+) -> Datacenter:
+    """Ask the proxy whose token this is, and save it as the current datacenter's."""
+    with Connection(anonymous.with_only(stored.token)) as connection:
         me = connection.me
     if username and username != me["name"]:
         raise Error(f"that token belongs to {me['name']}, not to {username}; nothing was saved")
@@ -76,6 +95,7 @@ def log_in(
         name=entry.name or _unused_name(config, me["datacenter"], entry.server),
         username=me["name"],
         ca=anonymous.ca or "",
+        auth=datacenters.SSO if stored.sso else "",
         # A stored password is kept up to date, and never passes to another user.
         password=(password or entry.password) if entry.password and entry.username == me["name"] else "",
     )
@@ -83,17 +103,29 @@ def log_in(
     return signed_in
 
 
-def log_out(config: Config, entry: Datacenter, reporter: Reporter, *, force: bool) -> str:
+def log_out(
+    config: Config, entry: Datacenter, reporter: Reporter, *, force: bool, tell_provider: bool = True
+) -> str:
     """End a sign-in and the contexts that it merged. Return a sentence on what became of the token."""
+    with _pausing_renewal(config, entry):
+        return _log_out(config, entry, reporter, force=force, tell_provider=tell_provider)
+
+
+def _log_out(
+    config: Config, entry: Datacenter, reporter: Reporter, *, force: bool, tell_provider: bool
+) -> str:
     if (stored := token_file.find(config.path, entry.server, entry.username)) is None:
         return f"You are not signed in to {entry.name}."
     outcome = "The token that you gave is forgotten here, and stays valid."
     merges = token_file.merges(config.path, entry.server, entry.username)
     if stored.made_here:
         try:
-            for token in dict.fromkeys((*(merge.token for merge in merges), stored.token)):
+            for token in dict.fromkeys((*(merge.token for merge in merges if merge.token), stored.token)):
                 _revoke(config, entry, token)
             outcome = "The token is revoked."
+            refresh_token = stored.sso.refresh_token if stored.sso and tell_provider else ""
+            if refresh_token and not _revoke_at_provider(config, entry, refresh_token):
+                outcome += " The refresh token is forgotten here; your organisation did not revoke it."
         except Error as error:
             if not force:
                 kind = Unreachable if isinstance(error, Unreachable) else Error
@@ -101,12 +133,12 @@ def log_out(config: Config, entry: Datacenter, reporter: Reporter, *, force: boo
             reporter.warn(f"the token stays valid until it expires: {error.message}")
             outcome = "The token is forgotten here."
     for merge in merges:
-        _remove_context(merge, reporter)
+        _remove_context(merge.file, merge.token or (entry.server, entry.username), reporter)
     token_file.save(config.path, entry.server, entry.username, None)
     return f"Signed out of {entry.name}. {outcome}"
 
 
-def release(config: Config, entry: Datacenter, reporter: Reporter) -> None:
+def release(config: Config, entry: Datacenter, reporter: Reporter, *, tell_provider: bool = True) -> None:
     """End the sign-in of an entry that is going away, unless another entry has the same server and user."""
     try:
         server = entry.server
@@ -114,7 +146,7 @@ def release(config: Config, entry: Datacenter, reporter: Reporter) -> None:
         return
     others = (other for other in config.all.values() if other.name != entry.name)
     if not any(other.is_at(server) and other.username == entry.username for other in others):
-        log_out(config, entry, reporter, force=True)
+        log_out(config, entry, reporter, force=True, tell_provider=tell_provider)
 
 
 def change_password(connection: Connection, old: str, new: str) -> int:
@@ -135,9 +167,16 @@ def change_password(connection: Connection, old: str, new: str) -> int:
 def issue_kubeconfig(connection: Connection, *, ends_at_logout: bool = False) -> IssuedKubeconfig:
     """Build a kubeconfig for the caller.
 
-    Only a token from a password login can give it a token of its own.
+    Only a token from a password login can give it a token of its own. A single sign-on gives it a plugin.
     """
     me, current = connection.me, connection.settings
+    if sso := current.sso:
+        content = kubeconfigs.build_with_plugin(sso.server, current.ca, sso.user, me.get("namespace", ""))
+        _add_transport(content, current)
+        if sso.config != Path.home() / ".paddle" / "config":
+            variable = {"name": "PADDLE_CONFIG", "value": str(sso.config.absolute())}
+            content["users"][0]["user"]["exec"]["env"] = [variable]
+        return IssuedKubeconfig(content, 0, has_own_token=False, ends_at_logout=True, has_plugin=True)
     if not me.get("local", True):
         raise Error(
             "only a local account can be given a kubeconfig; yours is the one that holds your ID token,"
@@ -149,16 +188,14 @@ def issue_kubeconfig(connection: Connection, *, ends_at_logout: bool = False) ->
     else:
         token, expires = connection.token, me["token"]["expires"]
     content = kubeconfigs.build(current.server, current.ca, me["name"], token)
-    if current.certificate:
-        certificate, key = (str(file.absolute()) for file in current.certificate)
-        content["users"][0]["user"] |= {"client-certificate": certificate, "client-key": key}
-    for key, value in (("proxy-url", current.proxy_url), ("tls-server-name", current.server_name)):
-        content["clusters"][0]["cluster"] |= {key: value} if value else {}
+    _add_transport(content, current)
     ends_at_logout = ends_at_logout or (not current.config and _config_of_sign_in(connection) is not None)
     return IssuedKubeconfig(content, expires, has_own_token, ends_at_logout)
 
 
-def merge_kubeconfig(connection: Connection, into: Path | None, *, use: bool) -> MergedKubeconfig:
+def merge_kubeconfig(
+    connection: Connection, into: Path | None, *, use: bool, from_login: bool = False
+) -> MergedKubeconfig:
     """Add a context for the caller to `into`, or else to the file that kubectl would write."""
     target, *others = [into] if into else settings.kubeconfig_paths()
     # Every file is read first, so that no token is made for a file that cannot take it.
@@ -169,27 +206,54 @@ def merge_kubeconfig(connection: Connection, into: Path | None, *, use: bool) ->
     is_local = target.resolve() in [file.resolve() for file in settings.kubeconfig_paths()]
     config = _config_of_sign_in(connection) if is_local else None
     issued = issue_kubeconfig(connection, ends_at_logout=config is not None)
-    if config:
-        merge = token_file.Merge(target.absolute(), issued.content["users"][0]["user"]["token"])
+    user = issued.content["users"][0]["user"]
+    if from_login:
+        issued.content["contexts"][0]["context"]["extensions"][0]["extension"] |= settings.FROM_LOGIN
+    if sso := connection.settings.sso:
+        if is_local:
+            # kubectl may run where this installation is not on the PATH, as outside its virtual environment.
+            user["exec"]["command"] = (
+                shutil.which("paddlectl", path=sysconfig.get_path("scripts")) or "paddlectl"
+            )
+            token_file.record_merge(sso.config, sso.server, sso.user, token_file.Merge(target.absolute(), ""))
+    elif config:
+        merge = token_file.Merge(target.absolute(), user["token"])
         token_file.record_merge(config, connection.settings.server, connection.me["name"], merge)
     with config_files.edit(target, _KUBECONFIG) as content:
         name = kubeconfig_merge.merge(content, issued.content, taken, use=use)
     return MergedKubeconfig(issued, target, name, content.get("current-context") == name)
 
 
+def _add_transport(content: Object, current: Settings) -> None:
+    """Give a kubeconfig the client certificate, web proxy and server name that the connection uses."""
+    if current.certificate:
+        certificate, key = (str(file.absolute()) for file in current.certificate)
+        content["users"][0]["user"] |= {"client-certificate": certificate, "client-key": key}
+    for key, value in (("proxy-url", current.proxy_url), ("tls-server-name", current.server_name)):
+        content["clusters"][0]["cluster"] |= {key: value} if value else {}
+
+
+def _pausing_renewal(config: Config, entry: Datacenter) -> contextlib.AbstractContextManager[None]:
+    """Keep a renewal that is under way from writing back a sign-in that is being ended or replaced."""
+    stored = token_file.find(config.path, entry.server, entry.username)
+    return token_file.renewal_lock(config.path) if stored and stored.sso else contextlib.nullcontext()
+
+
 def _save(config: Config, entry: Datacenter, stored: StoredToken, reporter: Reporter) -> None:
     """Make `entry` the current datacenter, and end the sign-ins that it replaces."""
-    earlier = token_file.find(config.path, entry.server, entry.username)
-    if earlier and earlier.token == stored.token:
-        stored, earlier = earlier, None
-    token_file.save(config.path, entry.server, entry.username, stored)
+    with _pausing_renewal(config, entry):
+        earlier = token_file.find(config.path, entry.server, entry.username)
+        if earlier and earlier.token == stored.token:
+            stored, earlier = earlier, None
+        token_file.save(config.path, entry.server, entry.username, stored)
     datacenters.save(config.path, entry, current=True)
     try:
         if earlier and earlier.made_here:
             _revoke(config, entry, earlier.token)
         replaced = config.all.get(entry.name)
         if replaced and not (replaced.is_at(entry.server) and replaced.username == entry.username):
-            release(config, replaced, reporter)
+            # A provider may revoke a person's new refresh token together with their earlier one.
+            release(config, replaced, reporter, tell_provider=not stored.sso)
     except Error as error:
         reporter.warn(f"the earlier sign-in was not ended: {error.message}")
 
@@ -203,21 +267,29 @@ def _unused_name(config: Config, offered: str, server: str) -> str:
 
 
 def _revoke(config: Config, entry: Datacenter, token: str) -> None:
-    with_token = dataclasses.replace(settings.for_datacenter(config.path, entry), token=token, password="")
+    with_token = settings.for_datacenter(config.path, entry).with_only(token)
     with contextlib.suppress(NotSignedIn), Connection(with_token) as connection:
         connection.call("POST", route("logout"))
 
 
-def _remove_context(merge: token_file.Merge, reporter: Reporter) -> None:
-    """Take a merged context out of its kubeconfig. A file that lacks the token is not rewritten."""
+def _revoke_at_provider(config: Config, entry: Datacenter, refresh_token: str) -> bool:
+    anonymous = settings.for_datacenter(config.path, entry).with_only("")
+    with contextlib.suppress(NotFound), Connection(anonymous) as connection:
+        answer = connection.call("POST", route("sso", "revoke"), {"refresh_token": refresh_token})
+        return answer.get("revoked") is True
+    return False
+
+
+def _remove_context(file: Path, credential: str | tuple[str, str], reporter: Reporter) -> None:
+    """Take a merged context out of its kubeconfig. A file that lacks the credential is not rewritten."""
     try:
-        if kubeconfig_merge.remove(config_files.read(merge.file, _KUBECONFIG), merge.token):
-            with config_files.edit(merge.file, _KUBECONFIG) as content:
-                removed = kubeconfig_merge.remove(content, merge.token)
-            reporter.note(f"The context {', '.join(removed)} is removed from {merge.file}.")
+        if kubeconfig_merge.remove(config_files.read(file, _KUBECONFIG), credential):
+            with config_files.edit(file, _KUBECONFIG) as content:
+                removed = kubeconfig_merge.remove(content, credential)
+            reporter.note(f"The context {', '.join(removed)} is removed from {file}.")
     except (Error, LookupError, TypeError, AttributeError) as error:
         cause = error.message if isinstance(error, Error) else "it is not a kubeconfig"
-        reporter.warn(f"this sign-in's context may still be in {merge.file}: {cause}")
+        reporter.warn(f"this sign-in's context may still be in {file}: {cause}")
 
 
 def _read_kubeconfig(file: Path) -> Object:

@@ -1,4 +1,4 @@
-"""Reads and writes `~/.paddle/config`. It is the 2017 file, plus `format` and each datacenter's `ca`."""
+"""Reads and writes `~/.paddle/config`. It is the 2017 file, plus `format`, `ca` and `auth`."""
 
 import os
 import re
@@ -12,10 +12,11 @@ from paddlecloud.config import config_files
 from paddlecloud.errors import Error, NotSignedIn
 
 FORMAT = 1
+SSO = "sso"
 
 _WHAT = "a PaddleCloud config"
 _CURRENT = "current-datacenter"
-_KEYS = ("name", "endpoint", "username", "password", "usercert", "userkey", "ca")
+_KEYS = ("name", "endpoint", "username", "password", "usercert", "userkey", "ca", "auth")
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Datacenter:
     usercert: str = ""
     userkey: str = ""
     ca: str = ""
+    # This is SSO if the last sign-in was a single sign-on, and otherwise empty.
+    auth: str = ""
 
     @property
     def server(self) -> str:

@@ -3,6 +3,7 @@
 import itertools
 from typing import Any
 
+from paddle_core import kubeconfigs
 from paddlecloud.config import settings
 
 Object = dict[str, Any]
@@ -22,6 +23,8 @@ def merge(config: Object, ours: Object, taken: frozenset[tuple[str, str]], *, us
         lists["context"].append(earlier := wanted["context"] | {"name": name})
         earlier["context"] = earlier["context"] | {"cluster": None, "user": None}
     context = earlier["context"]
+    if not context.get("namespace") and (namespace := wanted["context"]["context"].get("namespace")):
+        context["namespace"] = namespace
     for kind in ("cluster", "user"):
         shared = any(
             entry is not earlier and entry["context"].get(kind) == context[kind] for entry in lists["context"]
@@ -49,12 +52,14 @@ def merge(config: Object, ours: Object, taken: frozenset[tuple[str, str]], *, us
     return str(earlier["name"])
 
 
-def remove(config: Object, token: str) -> list[str]:
-    """Remove our contexts that hold this token, and what only they use. Return the contexts' names."""
+def remove(config: Object, credential: str | tuple[str, str]) -> list[str]:
+    """Remove our contexts that have this credential, and what only they use. Return the contexts' names.
+
+    The credential is a token, or the server and the user for which a context runs paddlectl.
+    """
+    users = ((entry["name"], entry.get("user") or {}) for entry in config.get("users") or ())
     holders = [
-        entry["name"]
-        for entry in config.get("users") or ()
-        if (entry.get("user") or {}).get("token") == token
+        name for name, user in users if credential in (user.get("token"), kubeconfigs.plugin_account(user))
     ]
     contexts = config.get("contexts") or []
     ours = [
@@ -97,8 +102,9 @@ def _is_same_account(entry: Object, lists: dict[str, list[Object]], wanted: Obje
     )
 
 
-def _token_owner(user: Object) -> str:
-    return str((user["user"] or {}).get("token", "")).rpartition(".")[0]
+def _token_owner(user: Object) -> str | tuple[str, str]:
+    entry = user["user"] or {}
+    return kubeconfigs.plugin_account(entry) or str(entry.get("token", "")).rpartition(".")[0]
 
 
 def _find_by_name(entries: list[Object], name: str | None) -> Object | None:

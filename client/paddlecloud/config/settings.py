@@ -4,7 +4,7 @@ import base64
 import contextlib
 import os
 import shlex
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,14 @@ import yaml
 
 from paddle_core import kubeconfigs, names
 from paddle_core.problems import quote
-from paddlecloud.config import datacenters, token_file
+from paddlecloud.config import datacenters, token_file, token_renewal
 from paddlecloud.config.datacenters import Datacenter
+from paddlecloud.config.token_renewal import SsoSignIn
 from paddlecloud.errors import Error, NotSignedIn
+
+# In our extension, this marks a context that `login` added for kubectl. Unless its file is named, paddlectl
+# passes over it, so that signing in does not take the choice of datacenter away from the config.
+FROM_LOGIN = {"origin": "login"}
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,12 @@ class Settings:
     # These are `proxy-url`, which may hold a password, and `tls-server-name`.
     proxy_url: str = field(default="", repr=False)
     server_name: str = ""
+    # This is set if the token came from a single sign-on, which renews it.
+    sso: SsoSignIn | None = None
+
+    def with_only(self, token: str) -> "Settings":
+        """Return settings for the same server that send this token, or none, and never replace it."""
+        return replace(self, token=token, password="", sso=None)
 
 
 def load(kubeconfig: Path | None, datacenter: str | None = None) -> Settings:
@@ -71,10 +82,11 @@ def for_datacenter(config: Path, entry: Datacenter) -> Settings:
     stored = token_file.find(config, entry.server, entry.username)
     if entry.userkey and not entry.usercert:
         raise Error(f"{config}: the datacenter {quote(entry.name)} has a userkey but no usercert")
+    namespace = stored.sso.namespace if stored and stored.sso else entry.username
     return Settings(
         entry.server,
         entry.ca or None,
-        entry.username if names.is_dns_label(entry.username) else "",
+        namespace if names.is_dns_label(namespace) else "",
         stored.token if stored else "",
         source=f"{config} (datacenter {entry.name})",
         certificate=(beside(entry.usercert), beside(entry.userkey or entry.usercert))
@@ -83,6 +95,19 @@ def for_datacenter(config: Path, entry: Datacenter) -> Settings:
         config=config,
         username=entry.username,
         password=entry.password,
+        sso=SsoSignIn(config, entry.server, entry.username, stored) if stored and stored.sso else None,
+    )
+
+
+def for_plugin(config: Path, server: str, user: str) -> Settings:
+    """Load the settings of the single sign-on that a kubeconfig asks paddlectl for."""
+    server = datacenters.normalize_address(server)
+    for entry in datacenters.read(config).all.values():
+        found = for_datacenter(config, entry) if entry.is_at(server) else None
+        if found and found.sso and (grant := found.sso.stored.sso) and user in (entry.username, grant.name):
+            return found
+    raise NotSignedIn(
+        f"you are not signed in to {server} as {user}; run {token_renewal.login_command(server)}"
     )
 
 
@@ -102,7 +127,11 @@ def overriding_account(entry: Datacenter) -> str | None:
         if (
             settings
             and entry.is_at(settings.server)
-            and settings.token.startswith(f"paddle.{entry.username}.")
+            and (
+                settings.sso.user == entry.username
+                if settings.sso
+                else settings.token.startswith(f"paddle.{entry.username}.")
+            )
         ):
             return None
     return overriding_kubeconfig()
@@ -141,6 +170,10 @@ def _from_kubeconfigs(paths: list[Path], *, named: bool) -> Settings | None:
                 for entry in config.get(f"{kind}s") or ():
                     entries.setdefault((kind, entry["name"]), {}).setdefault(path, entry[kind])
         ours = [name for kind, name in entries if kind == "context" and is_ours(find(kind, name)[0])]
+        if not named:
+            if current in ours and _is_from_login(find("context", current)[0]):
+                return None
+            ours = [name for name in ours if not _is_from_login(find("context", name)[0])]
         if current not in ours and len(ours) > 1:
             raise Error(f"choose one of {', '.join(ours)} with `kubectl config use-context`")
         if not ours and not named:
@@ -159,6 +192,14 @@ def _from_kubeconfigs(paths: list[Path], *, named: bool) -> Settings | None:
 def is_ours(context: dict[str, Any]) -> bool:
     """Say whether our proxy issued this kubeconfig context."""
     return any(extension["name"] == kubeconfigs.EXTENSION for extension in context.get("extensions") or ())
+
+
+def _is_from_login(context: dict[str, Any]) -> bool:
+    return any(
+        extension["name"] == kubeconfigs.EXTENSION
+        and FROM_LOGIN.items() <= (extension.get("extension") or {}).items()
+        for extension in context["extensions"]
+    )
 
 
 def _from_context(
@@ -186,6 +227,12 @@ def _from_context(
         raise Error(f"the kubeconfig's namespace, {quote(namespace)}, is not a valid name")
     server = cluster[0]["server"].rstrip("/")
     proxy_url, server_name = (str(cluster[0].get(key) or "") for key in ("proxy-url", "tls-server-name"))
+    sso = None
+    if plugin and (account := kubeconfigs.plugin_account(entry)) and account[0] == server:
+        # The plugin is paddlectl, whose work is done in this process.
+        variables = {variable["name"]: variable["value"] for variable in plugin["env"]}
+        own = for_plugin(Path(variables.get("PADDLE_CONFIG") or datacenters.location()), *account)
+        plugin, token, sso, namespace = None, own.token, own.sso, namespace or own.namespace
     return Settings(
         server,
         ca,
@@ -197,6 +244,7 @@ def _from_context(
         plugin=plugin,
         proxy_url=proxy_url,
         server_name=server_name,
+        sso=sso,
     )
 
 

@@ -230,7 +230,10 @@ class _Copy:
             except Error as failure:
                 if position() > furthest or isinstance(failure, SourceChanged):
                     furthest, pause, deadline = position(), 0.1, time.monotonic() + _RETRY_SECONDS
-                must_restart = isinstance(failure, Refused) and failure.reason == "Restart"
+                # A 401 inside an answer means that the token expired meanwhile. The next try has a new one.
+                must_restart = isinstance(failure, Refused) and (
+                    failure.reason == "Restart" or failure.code == 401
+                )
                 spoiled_tries += isinstance(failure, TransferError | SourceChanged) or (
                     isinstance(failure, Refused) and failure.code == 422
                 )

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from paddlecloud import file_locks
 from paddlecloud.errors import Error
 from paddlecloud.storage.sides import SourceChanged, TransferError
 
@@ -59,20 +60,9 @@ def _open_locked(part: Path, mode: int) -> int | None:
     with contextlib.suppress(OSError), contextlib.ExitStack() as on_failure:
         descriptor = os.open(part, _FLAGS, mode)
         on_failure.callback(os.close, descriptor)
-        _lock(descriptor)
+        file_locks.acquire(descriptor)
         # The last holder may have renamed it before letting go.
         if os.path.samestat(status := os.fstat(descriptor), part.lstat()) and stat.S_ISREG(status.st_mode):
             on_failure.pop_all()
             return descriptor
     return None
-
-
-def _lock(descriptor: int) -> None:
-    if sys.platform == "win32":
-        import msvcrt
-
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-    else:
-        import fcntl
-
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -63,7 +63,12 @@ def _describe(config: Config, entry: Datacenter) -> dict[str, object]:
         # The endpoint is not shown, since it may be malformed by holding a password.
         server = "(not an address)"
     token = token_file.find(config.path, server, entry.username)
-    kinds = {"password": entry.password, "token": token, "certificate": entry.usercert}
+    kinds = {
+        "password": entry.password,
+        "sso": token and token.sso,
+        "token": token,
+        "certificate": entry.usercert,
+    }
     return {
         "name": entry.name,
         "server": server,

@@ -1,6 +1,5 @@
 """`paddlectl login`, `logout`, `whoami`, `passwd` and `kubeconfig`."""
 
-import dataclasses
 import shlex
 import ssl
 from pathlib import Path
@@ -11,7 +10,9 @@ from paddlecloud import server_trust, sign_in
 from paddlecloud.config import datacenters, settings
 from paddlecloud.config.datacenters import Config, Datacenter
 from paddlecloud.config.settings import Settings
+from paddlecloud.connection import Connection
 from paddlecloud.errors import Error, NotSignedIn, Unreachable
+from paddlecloud.sso import Flow, obtain_token
 from paddlectl import options, prompts, terminal
 
 
@@ -40,6 +41,16 @@ def _refuse_value(_: click.Context, option: click.Parameter, value: str | None) 
     help="Ask for a token instead.",
 )
 @click.option("--token-stdin", is_flag=True, help="Read a token from standard input.")
+@click.option("--sso", is_flag=True, help="Sign in through your organisation.")
+@click.option("--browser", is_flag=True, help="For SSO: use this machine's browser. Default: if it has one.")
+@click.option("--device-code", is_flag=True, help="For SSO: confirm a code in a browser on any device.")
+@click.option(
+    "--callback-port",
+    type=options.Count(0, 65535),
+    metavar="PORT",
+    help="For SSO: the port that the browser comes back to. Default: 8250.",
+)
+@click.option("--no-kubeconfig", is_flag=True, help="For SSO: add no context for kubectl.")
 @click.option("--ca-file", type=click.Path(path_type=Path), help="Trust this private CA.")
 @click.option("--fingerprint", metavar="SHA256", help="Trust the certificate with this fingerprint.")
 def login(
@@ -48,6 +59,11 @@ def login(
     password_stdin: bool,
     token: bool,
     token_stdin: bool,
+    sso: bool,
+    browser: bool,
+    device_code: bool,
+    callback_port: int | None,
+    no_kubeconfig: bool,
     ca_file: Path | None,
     fingerprint: str | None,
 ) -> None:
@@ -57,12 +73,23 @@ def login(
     """
     if password_stdin and (token or token_stdin):
         raise click.UsageError("sign in with a password or with a token, not both")
+    browser = browser or callback_port is not None
+    sso = sso or browser or device_code
+    is_local = bool(username or password_stdin or token or token_stdin)
+    if sso and is_local:
+        raise click.UsageError("single sign-on takes no username, password or token")
+    if browser and device_code:
+        raise click.UsageError("--device-code goes with neither --browser nor --callback-port")
     if ca_file and fingerprint is not None:
         raise click.UsageError("give --ca-file or --fingerprint, not both")
     config = datacenters.read(datacenters.location())
     entry = _choose_entry(config, server, options.settings_choice().datacenter)
-    anonymous = dataclasses.replace(settings.for_datacenter(config.path, entry), token="", password="")
+    anonymous = settings.for_datacenter(config.path, entry).with_only("")
     anonymous = _establish_trust(anonymous, ca_file, fingerprint)
+    if sso or (entry.auth == datacenters.SSO and not is_local):
+        flow: Flow | None = "browser" if browser else "device" if device_code else None
+        _log_in_with_sso(config, entry, anonymous, flow, callback_port, for_kubectl=not no_kubeconfig)
+        return
     password, token_text = "", None
     if token or token_stdin:
         token_text = prompts.secret("token", token_stdin, "--token-stdin").strip()
@@ -113,6 +140,7 @@ def whoami(output: str | None) -> None:
         )
         return
     roles = ", ".join(f"{link['role'].removeprefix('role:')} in {link['namespace']}" for link in me["roles"])
+    renews = current.sso and (grant := current.sso.stored.sso) and grant.refresh_token
     for label, value in (
         ("User", me["name"]),
         *([("Groups", ", ".join(me["groups"]))] if me.get("groups") else []),
@@ -120,10 +148,12 @@ def whoami(output: str | None) -> None:
         ("Roles", roles),
         ("Datacenter", me["datacenter"]),
         ("Server", current.server),
-        ("Expires", terminal.format_time(me["token"]["expires"])),
+        ("Expires", terminal.format_time(me["token"]["expires"]) + (", and is renewed" if renews else "")),
         ("Settings", current.source),
     ):
         terminal.echo(f"{label + ':':<12}{value or '-'}")
+    if notice := me.get("notice"):
+        terminal.note(notice)
 
 
 @click.command(cls=options.Command)
@@ -137,7 +167,7 @@ def passwd(password_stdin: bool) -> None:
             "there is no terminal to ask for passwords; pipe them in with --password-stdin"
         )
     connection = options.connect()
-    if not connection.me.get("local", True):
+    if connection.settings.sso or not connection.me.get("local", True):
         raise Error("only a local account has a password here; change yours with your organisation")
     ended = sign_in.change_password(connection, *_ask_passwords(has_password=connection.me["hasPassword"]))
     click.echo(
@@ -160,14 +190,53 @@ def kubeconfig(merge: bool, into: Path | None, use: bool) -> None:
         return
     merged = sign_in.merge_kubeconfig(connection, into, use=use)
     _describe_token(merged.issued)
-    terminal.echo(f"The context {merged.context} is in {merged.file}.")
-    if not merged.is_current:
-        terminal.note(f"To switch to it: kubectl config use-context {merged.context}")
+    _describe_context(merged)
     if connection.settings.config:
         options.warn_if_overridden()
 
 
+def _log_in_with_sso(
+    config: Config,
+    entry: Datacenter,
+    anonymous: Settings,
+    flow: Flow | None,
+    port: int | None,
+    *,
+    for_kubectl: bool,
+) -> None:
+    reporter = options.reporter()
+    with Connection(anonymous, reporter) as connection:
+        stored, notice = obtain_token(connection, flow, port)
+    entry = sign_in.adopt(config, entry, anonymous, stored, reporter)
+    merged = None
+    try:
+        if for_kubectl:
+            with Connection(settings.for_datacenter(config.path, entry), reporter) as connection:
+                merged = sign_in.merge_kubeconfig(connection, None, use=False, from_login=True)
+    except Error as error:
+        terminal.warn(f"kubectl got no context: {error.message}; `paddlectl kubeconfig --merge` tries again")
+    _report_sign_in(entry)
+    if merged:
+        _describe_context(merged)
+    if stored.sso and not stored.sso.refresh_token:
+        terminal.warn(
+            "your organisation gave no refresh token, so you must sign in again at"
+            f" {terminal.format_time(stored.sso.expires)}; an admin can allow offline access"
+        )
+    if notice:
+        terminal.note(notice)
+
+
+def _describe_context(merged: sign_in.MergedKubeconfig) -> None:
+    terminal.echo(f"The context {merged.context} is in {merged.file}.")
+    if not merged.is_current:
+        terminal.note(f"To switch to it: kubectl config use-context {shlex.quote(merged.context)}")
+
+
 def _describe_token(issued: sign_in.IssuedKubeconfig) -> None:
+    if issued.has_plugin:
+        terminal.note("It holds no token. It asks paddlectl for one, and works while you are signed in.")
+        return
     token = "It has a token of its own" if issued.has_own_token else "It holds the token that you use now"
     ending = "`paddlectl logout` ends it" if issued.ends_at_logout else "It outlasts `paddlectl logout`"
     terminal.note(f"{token}, which expires at {terminal.format_time(issued.expires)}. {ending}.")
