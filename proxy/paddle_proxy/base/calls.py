@@ -47,6 +47,9 @@ class Resource:
 
 
 JOBS = Resource.read(names.JOBS)
+# The proxy serves this subresource from the job itself, so each of its verbs needs that verb on the job.
+JOB_SCALE = Resource(JOBS.group, JOBS.plural, "scale")
+SCALE_VERBS = ("get", "patch", "update")
 NAMESPACES = Resource("", "namespaces")
 PODS = Resource("", "pods")
 POD_LOGS = Resource("", "pods", "log")
@@ -103,6 +106,11 @@ class Call:
             steps += ["namespaces", self.namespace]
         steps += filter(None, (plural, self.name, self.resource.subresource))
         return "".join(f"/{quote(step, safe='')}" for step in steps)
+
+
+def granted_by(resource: Resource) -> Resource:
+    """Return the resource that the policy and the cluster's RBAC must allow for a call on this one."""
+    return JOBS if resource == JOB_SCALE else resource
 
 
 def needs_of(verb: str, namespace: str) -> Needs:

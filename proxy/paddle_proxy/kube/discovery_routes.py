@@ -118,10 +118,14 @@ def _legacy_group(group: Object) -> Object:
 
 def _legacy_resources(entry: Object) -> Iterator[Object]:
     for part in (entry, *entry["subresources"]):
+        kind = part.get("responseKind", {})
+        # A subresource names its group and version only if they are not its parent's, as with a Scale.
+        is_foreign = kind.get("group") != entry.get("responseKind", {}).get("group")
         yield {
             "name": "/".join(filter(None, (entry["resource"], part.get("subresource")))),
             "singularName": part.get("singularResource", ""),
             "namespaced": entry["scope"] == "Namespaced",
-            "kind": part.get("responseKind", {}).get("kind", ""),
+            "kind": kind.get("kind", ""),
+            **{key: kind[key] for key in ("group", "version") if is_foreign and key in kind},
             **{key: part[key] for key in ("verbs", "shortNames", "categories") if key in part},
         }

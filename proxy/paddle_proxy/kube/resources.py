@@ -7,10 +7,10 @@ from aiohttp import web
 from paddle_core import documents
 from paddle_core.documents import Document
 from paddle_core.kube.api import JSON, Object
-from paddle_proxy.base.calls import DEBUGGING, JOBS, READS
+from paddle_proxy.base.calls import DEBUGGING, JOB_SCALE, JOBS, READS
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.kube import tunnel_relay
-from paddle_proxy.services.kubernetes import admission, patches, reads, writes
+from paddle_proxy.services.kubernetes import admission, patches, reads, scale, writes
 from paddle_proxy.services.kubernetes.forwarder import Answer
 from paddle_proxy.web import streaming
 from paddle_proxy.web.request import SMALL_BODY, YAML, Request, parse
@@ -21,7 +21,9 @@ _JSON_FORM = re.compile(r"application/json(;[a-z]+=[A-Za-z0-9.]+)*")
 async def handle(request: Request) -> web.StreamResponse:
     call = request.call
     result: Answer | web.StreamResponse
-    if call.verb in READS:
+    if call.resource == JOB_SCALE:
+        result = await _scale(request)
+    elif call.verb in READS:
         result = await _read(request)
     elif call.resource in DEBUGGING:
         result = await tunnel_relay.relay(request)
@@ -42,6 +44,17 @@ async def _read(request: Request) -> Answer | web.StreamResponse:
         if isinstance(result, Answer):
             return result
         return await streaming.send_stream(request, result, result.headers, is_watch=call.verb == "watch")
+
+
+async def _scale(request: Request) -> Answer:
+    call, kind = request.call, request.http.content_type
+    if call.verb == "get":
+        return await scale.get_scale(request.context, call)
+    if kind == patches.STRATEGIC_PATCH:
+        raise Refusal(415, "a job's scale takes no strategic merge patch; use `kubectl patch --type merge`")
+    accepted = scale.PATCH_TYPES if call.verb == "patch" else (JSON, YAML)
+    body = writes.Write(await _read_document(request, *accepted), kind)
+    return await scale.set_scale(request.context, call, body)
 
 
 async def _read_delete_options(request: Request) -> Object:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from paddle_core import names
 from paddle_core.kube.api import Api, Object
 from paddle_core.kube.informer import Informer
-from paddle_proxy.base.calls import Resource
+from paddle_proxy.base.calls import Resource, granted_by
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Ceiling:
         return {group for rule in self.rules for group in rule.get("apiGroups", ())}
 
     def allows(self, resource: Resource, verb: str) -> bool:
+        resource = granted_by(resource)
         spellings = {"*", resource.plural}
         if resource.subresource:
             spellings = {"*", f"{resource.plural}/{resource.subresource}", f"*/{resource.subresource}"}

@@ -13,15 +13,18 @@ from paddle_proxy.base.calls import (
     CLUSTER,
     CLUSTER_RESOURCES,
     DEBUGGING,
+    JOB_SCALE,
     JOBS,
     NAMESPACES,
     OWN_RESOURCES,
     READS,
     REVIEWS,
+    SCALE_VERBS,
     TENANT_RESOURCES,
     Call,
     Needs,
     Resource,
+    granted_by,
     needs_of,
 )
 from paddle_proxy.base.identities import Subject
@@ -88,6 +91,9 @@ def decide(policy: Policy, user: Subject, call: Call) -> Verdict:
             return _denied_by_default(policy, user, call)
         namespace = "" if reach.everywhere else min(reach.named)
     decision = policy.decide(user, namespace, str(resource), call.verb)
+    # A rule for the scale subresource can deny it, but only a rule for the job allows it.
+    if granted_by(resource) != resource and (decision.allowed or not decision.rule):
+        decision = policy.decide(user, namespace, str(granted_by(resource)), call.verb)
     if decision.allowed:
         return Verdict(True, DecidedBy.POLICY_LINE, str(decision.rule))
     if decision.rule:
@@ -186,6 +192,8 @@ def why_never_allowed(resource: Resource, verb: str) -> str:
                 "the proxy opens no shell or tunnel this way; see `kubectl logs`, `exec` and `port-forward`"
             )
         return "" if verb in ("get", "create") else f"the only verb of {resource} is create"
+    if resource == JOB_SCALE:
+        return "" if verb in SCALE_VERBS else f"the verbs of {resource} are get, patch and update"
     if resource.subresource and verb not in READS:
         return f"only the cluster's controllers write the subresource {resource.subresource}"
     return ""
@@ -250,6 +258,6 @@ def _advise(policy: Policy, user: Subject, call: Call) -> str:
     if call.resource in DEBUGGING:
         line = f"p, {user}, {call.namespace or 'NAMESPACE'}, {call.resource}, create, allow"
         return f"no shell or tunnel opens until an admin adds a policy line such as `{line}`"
-    if call.verb not in READS and call.resource not in (JOBS, *OWN_RESOURCES):
+    if call.verb not in READS and call.resource not in (JOBS, JOB_SCALE, *OWN_RESOURCES):
         return "users work through TrainingJobs here, which make and remove their own pods"
     return "no rule allows it; `kubectl auth can-i --list` shows what you may do"

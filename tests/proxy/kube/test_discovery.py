@@ -23,6 +23,7 @@ OFFERED = {
     "selfsubjectreviews": ["create"],
     "selfsubjectrulesreviews": ["create"],
     "trainingjobs": ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"],
+    "trainingjobs/scale": ["get", "patch", "update"],
     "trainingjobs/status": ["get"],
 }
 
@@ -61,7 +62,7 @@ def test_discovery_offers_a_member_exactly_what_they_may_use(user, discover):
 def test_a_group_that_the_policy_empties_is_dropped(user, admin, discover):
     assert discover(user) == OFFERED
     with policies.added(admin, *(f"p, {user.name}, *, {one}, *, deny" for one in (JOBS, f"{JOBS}/status"))):
-        assert discover(user).keys() == OFFERED.keys() - {"trainingjobs", "trainingjobs/status"}
+        assert discover(user).keys() == {one for one in OFFERED if not one.startswith("trainingjobs")}
         assert refusal(user.request("GET", JOB_DOCUMENT), 404)
         assert "trainingjobs" in discover(admin)
     assert discover(user) == OFFERED

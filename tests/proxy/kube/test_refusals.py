@@ -49,7 +49,7 @@ def attempt(person, line, headers=None):
         (f"DELETE {GROUP}/trainingjobs", 403, "may not deletecollection"),
         (f"PUT {OWN}/a/status", 403, "only the cluster's controllers"),
         (f"PATCH {OWN}/a/status", 403, "only the cluster's controllers"),
-        (f"PATCH {OWN}/a/scale", 403, "only the cluster's controllers"),
+        (f"DELETE {OWN}/a/scale", 403, "are get, patch and update"),
         (f"POST {CORE}/pods/p/eviction", 403, "only the cluster's controllers"),
         (f"GET {CORE}/pods/p/exec?command=sh", 403, "no shell or tunnel"),
         (f"POST {CORE}/pods/p/attach", 403, "no shell or tunnel"),
@@ -250,7 +250,7 @@ class TestUnderAnAllowEverythingPolicy:
         eventually(lambda: any(event["responseStatus"]["code"] == 403 for event in api_audit.events()))
 
     @pytest.mark.parametrize(
-        "line", [f"GET {CORE}/pods/p/attach", f"PATCH {OWN}/a/status", f"PUT {OWN}/a/scale"]
+        "line", [f"GET {CORE}/pods/p/attach", f"PATCH {OWN}/a/status", f"DELETE {OWN}/a/scale"]
     )
     def test_tunnels_and_writes_to_subresources_stay_shut(self, user, line):
         assert "the policy allows it" not in refusal(attempt(user, line), 403)

@@ -3,9 +3,19 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from paddle_core.kube.api import Object
-from paddle_proxy.base.calls import ACCESS_REVIEWS, DEBUGGING, REVIEWS, RULES_REVIEWS, VERBS, Resource
+from paddle_proxy.base.calls import (
+    ACCESS_REVIEWS,
+    DEBUGGING,
+    JOBS,
+    REVIEWS,
+    RULES_REVIEWS,
+    VERBS,
+    Resource,
+    granted_by,
+)
 from paddle_proxy.services import authorization
 from paddle_proxy.services.context import Context
+from paddle_proxy.services.kubernetes import scale
 from paddle_proxy.services.operations import operation, signed_in
 
 NOT_SERVED = "this API is not served to you; `kubectl api-resources` lists what is"
@@ -62,7 +72,7 @@ async def usable_groups(context: Context) -> list[Object]:
             and not authorization.why_never_allowed(resource, verb)
             and bool(
                 policy.allowed_namespaces(
-                    context.subject, str(resource), "create" if resource in DEBUGGING else verb
+                    context.subject, str(granted_by(resource)), "create" if resource in DEBUGGING else verb
                 )
             )
         )
@@ -82,9 +92,10 @@ def _narrow(groups: list[Object], usable: Callable[[Resource, str], bool]) -> li
 
     def resources(group: str, version: Object) -> Iterator[Object]:
         for entry in version.get("resources", ()):
+            served_here = [scale.DISCOVERY_ENTRY] if Resource(group, entry["resource"]) == JOBS else []
             parts = (
                 keep(part, Resource(group, entry["resource"], part["subresource"]))
-                for part in entry.get("subresources", ())
+                for part in (*entry.get("subresources", ()), *served_here)
             )
             kept = keep(entry, Resource(group, entry["resource"]))
             kept["subresources"] = [part for part in parts if part["verbs"]]
