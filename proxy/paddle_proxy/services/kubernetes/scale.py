@@ -40,11 +40,11 @@ async def get_scale(context: Context, call: Call) -> Answer:
 @operation(AsRequested(["update", "patch"]))
 async def set_scale(context: Context, call: Call, body: writes.Write) -> Answer:
     """Fix the job's number of trainers."""
+    if not (current := await _get(context, call)).ok:
+        return current
     scale = body.document.value
     if body.content_type == patches.JSON_PATCH:
         patches.check_shape(body.content_type, scale)
-        if not (current := await _get(context, call)).ok:
-            return current
         scale = _apply_json_patch(scale, current.json())
     patch = documents.read_json(orjson.dumps(to_job_patch(scale, call)))
     job_call = dataclasses.replace(call, verb="patch", resource=JOBS)
