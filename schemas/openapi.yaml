@@ -213,6 +213,7 @@ paths:
                   tokens: {type: integer, description: How many have not expired.}
                   password: {type: boolean, description: Whether one is set.}
                   email: {type: string, description: Empty if there is none.}
+                  warnings: {type: array, items: {type: string}, description: About cases of tests.yaml.}
         default: {$ref: '#/components/responses/Status'}
     delete:
       summary: Start to remove a user, with their namespace and policy lines
@@ -242,6 +243,7 @@ paths:
                   tokens: {type: integer, description: How many have not expired.}
                   password: {type: boolean, description: Whether one is set.}
                   email: {type: string, description: Empty if there is none.}
+                  warnings: {type: array, items: {type: string}, description: About cases of tests.yaml.}
         default: {$ref: '#/components/responses/Status'}
   /paddle/v1/invitations:
     post:
@@ -388,6 +390,7 @@ paths:
                       properties:
                         name: {type: string}
                         role: {type: string}
+                  warnings: {type: array, items: {type: string}, description: About cases of tests.yaml.}
         default: {$ref: '#/components/responses/Status'}
   /paddle/v1/teams/{name}/members:
     parameters:
@@ -656,7 +659,9 @@ paths:
   /paddle/v1/policy/rollback:
     post:
       summary: Store an earlier revision's files as a new revision
-      description: The lines of accounts that were removed since do not come back.
+      description: >-
+        The lines of accounts that were removed since do not come back. A revision that has no tests
+        leaves those in force, and must pass them.
       parameters:
       - name: dryRun
         in: query
@@ -675,6 +680,52 @@ paths:
                 base: {type: integer, description: Refuse unless this revision is still in force.}
       responses:
         '200': {$ref: '#/components/responses/putPolicy'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/policy/test:
+    post:
+      summary: Run the cases of tests.yaml against the policy in force, or a draft
+      description: >-
+        A failing case is a result here. On a route that changes the policy it is a 422 with the reason
+        TestsFailed, and a cause for each case.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                files:
+                  type: object
+                  description: The draft. A file that it lacks is the one in force.
+                  additionalProperties: false
+                  properties:
+                    policy.csv: {type: string}
+                    limits.yaml: {type: string}
+                    tests.yaml:
+                      type: string
+                      description: 'The cases, and then each job file below a line `--- # file: PATH`.'
+      responses:
+        '200':
+          description: A result for each case, in the file's order.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [results, passed, failed]
+                properties:
+                  passed: {type: integer}
+                  failed: {type: integer}
+                  results:
+                    type: array
+                    items:
+                      type: object
+                      required: [line, case, passed, outcome, warnings]
+                      properties:
+                        line: {type: integer}
+                        case: {type: string, description: What the case expects.}
+                        passed: {type: boolean}
+                        outcome: {type: string, description: 'What happened, and why.'}
+                        warnings: {type: array, items: {type: string}}
         default: {$ref: '#/components/responses/Status'}
   /paddle/v1/policy/check:
     get:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 __all__ = [
     "Admin",
+    "CaseResult",
     "Client",
     "CopyResult",
     "Decision",
@@ -65,6 +66,7 @@ _MODULES = (
 if TYPE_CHECKING:
     from paddlecloud.admin import Admin
     from paddlecloud.admin_records import (
+        CaseResult,
         Decision,
         JobUsage,
         Member,

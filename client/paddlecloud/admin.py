@@ -9,6 +9,7 @@ from paddle_core import names
 from paddle_core.problems import quote, suggest
 from paddlecloud import argument_types, policy_drafts, records, text_files, tokens
 from paddlecloud.admin_records import (
+    CaseResult,
     Decision,
     JobUsage,
     Member,
@@ -192,6 +193,16 @@ class Admin:
         query = {"user": user, "verb": verb, "resource": resource, "namespace": namespace}
         query |= {"groups": ",".join(group.replace(",", "%2C") for group in groups)} if groups else {}
         return records.from_json(Decision, self._call("GET", route("policy", "check"), query=query))
+
+    def test_policy(self, files: Mapping[str, str] | None = None) -> list[CaseResult]:
+        """Run the cases of tests.yaml. `files` is a draft, and a file that it lacks is the one in force."""
+        try:
+            answer = self._connection.call("POST", route("policy", "test"), {"files": dict(files or {})})
+        except RefusedWithCauses as refusal:
+            sources = policy_drafts.sources_of(files or {})
+            problems = (text_files.locate_cause(cause, sources) for cause in refusal.causes)
+            raise Invalid(refusal.summary, problems) from None
+        return [records.from_json(CaseResult, result) for result in answer["results"]]
 
     def usage(
         self,

@@ -119,6 +119,20 @@ class Decision:
 
 
 @dataclass(frozen=True)
+class CaseResult:
+    """The result of one case of tests.yaml."""
+
+    line: int
+    # What the case expects, as a sentence.
+    case: str
+    passed: bool
+    # What happened to the request or the job, and why.
+    outcome: str
+    # Why the result may not mean what it seems to, such as a user who does not exist.
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Usage:
     """What a namespace used in a period."""
 

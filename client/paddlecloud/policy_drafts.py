@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from paddle_core.revisions import FILES, LIMITS, POLICY, TESTS
-from paddlecloud import text_files
+from paddlecloud import policy_job_files, text_files
 from paddlecloud.admin_records import Policy
 from paddlecloud.errors import Error
 from paddlecloud.text_files import TextFile
@@ -59,6 +59,9 @@ def read(paths: Sequence[Path], default_name: str = POLICY) -> Draft:
             if str(path) != "-":
                 draft.paths[name] = path
             draft.sources[name] = TextFile(file.name, without_base_line(file.text))
+    if TESTS in draft:
+        folder = draft.paths[TESTS].parent if TESTS in draft.paths else None
+        draft.sources[TESTS] = policy_job_files.attach(draft.sources[TESTS], folder)
     return draft
 
 

@@ -52,7 +52,7 @@ def _read(folder: Path, path: str) -> str:
     # Whoever can commit to the folder must not get another file of the CI machine into the policy.
     if not Path(os.path.realpath(folder / path)).is_relative_to(os.path.realpath(folder)):
         raise Error(f"{quote(path)} is a link that leaves the folder")
-    if not os.path.isfile(folder / path):
+    if not (folder / path).is_file():
         raise Error(f"there is no file {folder / path}")
     text = text_files.read(folder / path).text
     if policy_tests.has_header(text):

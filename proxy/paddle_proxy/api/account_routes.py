@@ -82,12 +82,14 @@ async def _create_user(request: Request) -> web.StreamResponse:
 @table.add("PATCH", "/users/{name}", users.update_user, "id")
 async def _update_user(request: Request) -> web.StreamResponse:
     change = users.UserChange(**await request.fields(state="", password="", email=Omittable(str)))
-    return json_response(await users.update_user(request.context, request.call.name, change, _id(request)))
+    user, warnings = await users.update_user(request.context, request.call.name, change, _id(request))
+    return json_response(dataclasses.asdict(user) | {"warnings": warnings})
 
 
 @table.add("DELETE", "/users/{name}", users.remove_user, "id")
 async def _remove_user(request: Request) -> web.StreamResponse:
-    return json_response(await users.remove_user(request.context, request.call.name, _id(request)), 202)
+    user, warnings = await users.remove_user(request.context, request.call.name, _id(request))
+    return json_response(dataclasses.asdict(user) | {"warnings": warnings}, 202)
 
 
 @table.add("GET", "/users/{name}/tokens", users.list_tokens)
@@ -151,7 +153,8 @@ async def _create_team(request: Request) -> web.StreamResponse:
 
 @table.add("DELETE", "/teams/{name}", teams.remove_team, "id")
 async def _remove_team(request: Request) -> web.StreamResponse:
-    return json_response(await teams.remove_team(request.context, request.call.name, _id(request)), 202)
+    team, warnings = await teams.remove_team(request.context, request.call.name, _id(request))
+    return json_response(dataclasses.asdict(team) | {"warnings": warnings}, 202)
 
 
 @table.add("GET", "/teams/{name}/members", teams.get_team)

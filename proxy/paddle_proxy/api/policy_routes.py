@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from paddle_proxy.services import policies, usage
+from paddle_proxy.services import policies, policy_tests, usage
 from paddle_proxy.web.request import Request, json_response
 from paddle_proxy.web.routes import RouteTable
 
@@ -51,6 +51,12 @@ async def _check_access(request: Request) -> web.StreamResponse:
             "reason": verdict.reason,
         }
     )
+
+
+@table.add("POST", "/policy/test", policy_tests.run_tests)
+async def _run_tests(request: Request) -> web.StreamResponse:
+    given = await request.fields(_MAX_POLICY_BODY, files={})
+    return json_response(await policy_tests.run_tests(request.context, given["files"]))
 
 
 @table.add("GET", "/usage", usage.get_report, "from", "to", "by", "namespace")

@@ -12,7 +12,8 @@ from paddle_core.revisions import LIMITS, POLICY, TESTS
 from paddle_proxy.base import identities, refusals
 from paddle_proxy.base.calls import CLUSTER, CLUSTER_RESOURCES, DEBUGGING, TENANT_RESOURCES, VERBS, Resource
 from paddle_proxy.base.request_parser import TUNNELS
-from paddle_proxy.policy import rules
+from paddle_proxy.policy import cases, rules
+from paddle_proxy.policy.cases import Case
 from paddle_proxy.policy.enforcer import Policy
 from paddle_proxy.policy.rbac_ceiling import Ceiling
 from paddle_proxy.policy.rules import Link, Rule
@@ -29,6 +30,7 @@ class CompiledPolicy:
     files: Mapping[str, str]
     policy: Policy
     limits: limits.Limits
+    cases: tuple[Case, ...]
 
     @functools.cached_property
     def named(self) -> frozenset[str]:
@@ -72,12 +74,14 @@ def _compile(
                 entries = rules.parse(text)
             elif name == LIMITS:
                 parsed_limits = limits.parse(text)
+            else:
+                parsed_cases = cases.parse(text)
         except InputError as error:
             faults += [(name, problem) for problem in error.problems]
     if not faults and sum(len(text.encode()) for text in files.values()) > MAX_TOTAL_BYTES:
         message = f"makes the three files larger than {MAX_TOTAL_BYTES // 1024} KiB together"
         faults.append((TESTS, Problem((), message)))
-    return faults or CompiledPolicy(files, Policy(entries), parsed_limits)
+    return faults or CompiledPolicy(files, Policy(entries), parsed_limits, parsed_cases)
 
 
 def find_warnings(policy: Policy, ceiling: Ceiling, accounts: Container[str]) -> Iterator[Problem]:

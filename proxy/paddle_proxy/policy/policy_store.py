@@ -7,7 +7,7 @@ the newest revision, it records the next one. A revision is named by its number,
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from importlib import resources
 
 from paddle_core import revisions
@@ -16,6 +16,7 @@ from paddle_core.kube.informer import Informer, key_of, version_of
 from paddle_core.revisions import LIMITS, LIVE, PATH, POLICY, TESTS, Change, Revision
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.base.stores import ConflictError, retry_on_conflict, write_object
+from paddle_proxy.policy.case_gate import CaseGate, CaseRunner
 from paddle_proxy.policy.policy_files import CompiledPolicy, compile_ahead, compile_files
 
 logger = logging.getLogger(__name__)
@@ -38,7 +39,8 @@ def no_policy() -> Refusal:
 
 
 class PolicyStore:
-    def __init__(self, api: Api, on_change: Callable[[], None]) -> None:
+    def __init__(self, api: Api, on_change: Callable[[], None], run_cases: CaseRunner) -> None:
+        self.cases = CaseGate(run_cases)
         self.informer = Informer(api, PATH, self._on_event)
         self.in_force: CompiledPolicy | None = None
         self.history: list[Revision] = []
@@ -88,13 +90,20 @@ class PolicyStore:
             await self._fetch_changes()
             await self._sync()
 
-    async def write(self, edit: Callable[[], Mapping[str, str]], change: Change) -> Revision:
-        """Store the files that `edit` returns. `edit` may refuse, and runs again after a conflict."""
+    async def write(
+        self,
+        edit: Callable[[], Mapping[str, str]],
+        change: Change,
+        check: Callable[[Mapping[str, str]], Awaitable[None]] | None = None,
+    ) -> Revision:
+        """Store the files that `edit` returns. It and `check` may refuse, and run again after a conflict."""
 
         async def attempt() -> Revision:
             await self._fetch_changes()
             await self._sync()
             live, files = self._live_config_map(), edit()
+            if check:
+                await check(files)
             if live and (
                 files != revisions.files_of(live, self.history) or self._must_record_removal(change)
             ):
@@ -146,16 +155,24 @@ class PolicyStore:
 
     async def _compile_and_load(self) -> None:
         """Compile off the event loop, then load whatever is live by then, so an older edit never wins."""
-        if (live := self._live_config_map()) and not (
-            self.in_force and self.in_force.files == revisions.files_of(live, self.history)
-        ):
-            await compile_ahead(revisions.files_of(live, self.history))
+        prepared = None
+        for _ in range(_ATTEMPTS):
+            if not (live := self._live_config_map()) or live is prepared:
+                break
+            prepared, files = live, revisions.files_of(live, self.history)
+            if not (self.in_force and self.in_force.files == files):
+                await compile_ahead(files)
+                if self._is_untested(live, files):
+                    await self.cases.run_ahead(files, self._last_accepted())
         self._load()
 
     def _load(self) -> None:
-        """Put the live files in force. If they are invalid, fall back to the newest valid policy."""
+        """Put the live files in force. If they are invalid or fail their tests, keep the last good ones."""
         live, fault = self._live_config_map(), f"the ConfigMap {LIVE} is missing"
-        if live and not (fault := self._put_in_force(files := revisions.files_of(live, self.history))):
+        if live:
+            files = revisions.files_of(live, self.history)
+            fault = self._test_direct_edit(live, files) or self._put_in_force(files)
+        if live and not fault:
             change = revisions.change_of(live) or Change(IN_CLUSTER, int(time.time()))
             last = self.history[-1] if self.history else None
             recorded = last and last.files == files and (not change.removed or last.change == change)
@@ -167,6 +184,24 @@ class PolicyStore:
         if live and fault and fault != self.fault:
             logger.error("the ConfigMap %s is not in force, and the last good one is: %s", LIVE, fault)
         self.fault = fault
+
+    def _last_accepted(self) -> Mapping[str, str] | None:
+        if self._unrecorded:
+            return self._unrecorded[0]
+        return self.history[-1].files if self.history else None
+
+    def _is_untested(self, live: Object, files: Mapping[str, str]) -> bool:
+        """A proxy tests its own changes before it writes them, and records each in an annotation."""
+        return files != self._last_accepted() and revisions.change_of(live) is None
+
+    def _test_direct_edit(self, live: Object, files: Mapping[str, str]) -> str:
+        """Return why the tests refuse an edit that was made in the cluster, or ""."""
+        try:
+            if self._is_untested(live, files):
+                self.cases.require(files, self._last_accepted())
+        except Refusal as refusal:
+            return refusal.message
+        return ""
 
     def _put_in_force(self, files: Mapping[str, str]) -> str:
         """Put the files in force and return "", or return why they are invalid."""
@@ -200,4 +235,4 @@ class PolicyStore:
             await self._api.unless(404, "DELETE", f"{PATH}/{revision.name}")
         # An edit that came meanwhile may still be compiling, and the caller must not build on the policy
         # before it.
-        self._load()
+        await self._compile_and_load()

@@ -133,6 +133,12 @@ def lines_naming(text: str, account: str) -> list[int]:
     return [entry.line for entry in parse(text) if account in (entry.subject, entry.namespace)]
 
 
+def expand_short_name(resource: str) -> str:
+    """Spell a resource of a question, such as tj or po/log, as the policy does."""
+    plural, slash, subresource = resource.partition("/")
+    return MISNOMERS.get(plural, plural) + slash + subresource
+
+
 def resource_fault(resource: str) -> str | None:
     if resource in USUAL_RESOURCES or resource == "*":
         return None

@@ -19,6 +19,7 @@ from paddle_proxy.server.client_connection import Timeouts
 from paddle_proxy.server.listener import Listener
 from paddle_proxy.server.request_pipeline import RequestPipeline
 from paddle_proxy.server.tls_certificates import Certificates
+from paddle_proxy.services import case_runner
 from paddle_proxy.services.proxy_settings import Settings
 from paddle_proxy.services.replica_state import State
 from paddle_proxy.storage import partial_uploads
@@ -100,7 +101,7 @@ async def serve(
 
     async with (
         Api(credentials, "paddle-proxy") as api,
-        (state := State(api, settings.stale_seconds)).watching() as tasks,
+        (state := State(api, case_runner.run, settings.stale_seconds)).watching() as tasks,
         monitoring.serving(monitor, why_not_ready),
     ):
         pipeline = RequestPipeline(state, audit_log, settings)

@@ -12,6 +12,7 @@ from paddle_proxy.accounts import tokens
 from paddle_proxy.base.calls import CLUSTER, VERBS
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.policy import policy_files, policy_store, rules
+from paddle_proxy.services import case_runner
 from paddle_proxy.services.replica_state import State
 
 _MANAGED = ("users", "policy")
@@ -22,7 +23,7 @@ async def bootstrap(api: Api, name: str) -> str:
     # A watch would retry for ever; one plain call says at once what is wrong.
     if not await api.find(f"/api/v1/namespaces/{names.SYSTEM_NAMESPACE}"):
         raise Refusal(404, "PaddleCloud is not installed in this cluster; run `kubectl apply -k k8s/` first")
-    state = State(api)
+    state = State(api, case_runner.run)
     async with state.watching():
         async with asyncio.timeout(30):
             await state.accounts.informer.synced.wait()

@@ -1,6 +1,7 @@
 """An admin's operations on the policy: reading it, changing it, rolling it back and asking it questions."""
 
 import asyncio
+import contextlib
 import dataclasses
 import itertools
 import time
@@ -17,8 +18,8 @@ from paddle_proxy.base.calls import CLUSTER, POLICY, Resource
 from paddle_proxy.base.identities import ExternalUser, Subject
 from paddle_proxy.base.refusals import Cause, Refusal
 from paddle_proxy.base.stores import ConflictError, retry_on_conflict
-from paddle_proxy.policy import policy_files, policy_store, rules
-from paddle_proxy.services import authorization, users
+from paddle_proxy.policy import case_gate, policy_files, policy_store, rules
+from paddle_proxy.services import authorization, case_warnings, users
 from paddle_proxy.services.authorization import DecidedBy, Verdict
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.operations import operation, rule
@@ -149,7 +150,11 @@ async def roll_back(context: Context, number: int, base: int, dry_run: bool = Fa
             raise Refusal(409, "the policy changed just now; look at `policy history` and try again")
         return _files_after_rollback(store.history, target.number)
 
-    return await _write(context, edit, f"roll back to revision {target.number}", dry_run=dry_run)
+    note = f"roll back to revision {target.number}"
+    result = await _write(context, edit, note, dry_run=dry_run, is_rollback=True)
+    warnings = await asyncio.to_thread(case_warnings.about_rollback, target, result.before)
+    causes = [refusals.cause(problem, revisions.TESTS) for problem in warnings]
+    return dataclasses.replace(result, warnings=[*causes, *result.warnings])
 
 
 @operation(rule("get", POLICY))
@@ -158,8 +163,7 @@ async def check_access(
 ) -> tuple[AccessQuestion, Verdict]:
     """Ask the policy in force, or a draft. The returned question has its resource and namespace resolved."""
     state, namespace = context.state, question.namespace
-    plural, slash, subresource = question.resource.partition("/")
-    resource = rules.MISNOMERS.get(plural, plural) + slash + subresource
+    resource = rules.expand_short_name(question.resource)
     if fault := rules.verb_fault(question.verb) or rules.resource_fault(resource):
         raise Refusal(422, fault)
     if resource == "*" or (namespace not in ("", CLUSTER) and not names.is_dns_label(namespace)):
@@ -205,12 +209,12 @@ async def amend(context: Context, file: str, edit: Callable[[str], str], note: s
             warning["message"]
             for warning in result.warnings
             if warning.get("file") == file and warning.get("line") in added
-        ]
+        ] + case_warnings.summarize_failures(store.cases.failures(result.files))
 
     try:
         return await retry_on_conflict(attempt, Refusal(409, "the policy keeps changing; try again"))
     except Refusal as refusal:
-        if not refusal.causes:
+        if not refusal.causes or refusal.reason == case_gate.TESTS_FAILED:
             raise
         # Line numbers would tell the caller nothing, because they have not seen the file.
         summary = "nothing was saved"
@@ -226,8 +230,15 @@ class _OvertakenError(Exception):
 
 
 async def _write(
-    context: Context, edit: Callable[[], Files], note: str, *, minor: bool = False, dry_run: bool = False
+    context: Context,
+    edit: Callable[[], Files],
+    note: str,
+    *,
+    minor: bool = False,
+    dry_run: bool = False,
+    is_rollback: bool = False,
 ) -> UpdateResult:
+    """Check a change and store it. Every change passes here, but for removing an account and a recovery."""
     state, store = context.state, context.state.policy
     before: Files = {}
 
@@ -245,18 +256,33 @@ async def _write(
                 )
         return files
 
+    async def require_tests(files: Files) -> None:
+        await store.cases.run_ahead(files, before)
+        store.cases.require(files, before, is_rollback=is_rollback)
+
     if dry_run:
         await store.refresh()
         revision = dataclasses.replace(_find_revision(context, ""), files=checked_edit())
+        await require_tests(revision.files)
     else:
+        # The cases run before the lock is taken, so that disabling a user does not wait for them.
+        with contextlib.suppress(Refusal, _OvertakenError):
+            await store.cases.run_ahead(edit(), store.current.files)
         async with state.admin_lock:
             revision = await store.write(
-                checked_edit, Change(context.user, int(time.time()), note, minor=minor)
+                checked_edit, Change(context.user, int(time.time()), note, minor=minor), require_tests
             )
-    policy = policy_files.compile_files(revision.files).policy
-    problems = policy_files.find_warnings(policy, state.ceiling.current, state.accounts.all)
+    compiled = policy_files.compile_files(revision.files)
+    problems = policy_files.find_warnings(compiled.policy, state.ceiling.current, state.accounts.all)
     first = await asyncio.to_thread(lambda: list(itertools.islice(problems, _MAX_WARNINGS)))
     warnings = [refusals.cause(problem, revisions.POLICY) for problem in first]
+    about_tests = itertools.chain(
+        case_warnings.about_failures(store.cases.failures(revision.files)),
+        case_warnings.about_cases(state, compiled),
+    )
+    warnings += (
+        refusals.cause(each, revisions.TESTS) for each in itertools.islice(about_tests, _MAX_WARNINGS)
+    )
     return UpdateResult(revision.number, before, revision.files, _digests(revision.files), warnings)
 
 
@@ -302,7 +328,8 @@ def _files_after_rollback(history: Sequence[Revision], number: int) -> Files:
     for later in history:
         if later.number > number and later.change.removed:
             files = policy_files.without_account(files, later.change.removed)
-    return files
+    # Otherwise going back to before the first tests were written would get any change past them.
+    return {**files, revisions.TESTS: files[revisions.TESTS] or history[-1].files[revisions.TESTS]}
 
 
 def _digests(files: Files) -> Files:

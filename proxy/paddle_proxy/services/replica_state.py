@@ -11,6 +11,7 @@ from paddle_proxy.accounts.guests import GuestStore
 from paddle_proxy.accounts.passwords import Passwords
 from paddle_proxy.base.rate_limits import SourceThrottle
 from paddle_proxy.base.refusals import Refusal
+from paddle_proxy.policy.case_gate import CaseRunner
 from paddle_proxy.policy.policy_store import PolicyStore, no_policy
 from paddle_proxy.policy.rbac_ceiling import CeilingWatcher
 from paddle_proxy.services.api_catalog import Catalog
@@ -23,11 +24,11 @@ from paddle_proxy.storage.quota_meter import QuotaMeter
 
 
 class State:
-    def __init__(self, api: Api, stale_seconds: int = Settings.stale_seconds) -> None:
+    def __init__(self, api: Api, run_cases: CaseRunner, stale_seconds: int = Settings.stale_seconds) -> None:
         self.api = api
         self.accounts = AccountStore(api, self._changed)
         self.guests = GuestStore(api, self._changed)
-        self.policy = PolicyStore(api, self._changed)
+        self.policy = PolicyStore(api, self._changed, run_cases)
         self.ceiling = CeilingWatcher(api)
         self.catalog = Catalog(api)
         self.passwords = Passwords()

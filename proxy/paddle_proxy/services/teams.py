@@ -12,7 +12,7 @@ from paddle_core.problems import quote, suggest
 from paddle_proxy.base.calls import POLICY, USERS
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.policy import amendments
-from paddle_proxy.services import policies, users
+from paddle_proxy.services import case_warnings, policies, users
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.operations import operation, rule
 
@@ -95,8 +95,10 @@ async def create_team(context: Context, name: str) -> list[str]:
 
 
 @operation(rule("delete", USERS))
-async def remove_team(context: Context, name: str, account_id: str = "") -> Team:
-    return _describe(context, await users.remove_account(context, name, "team", account_id))
+async def remove_team(context: Context, name: str, account_id: str = "") -> tuple[Team, list[str]]:
+    """Return the team that is being removed, and warnings."""
+    team = _describe(context, await users.remove_account(context, name, "team", account_id))
+    return team, await case_warnings.about_removed(context, name)
 
 
 @operation(rule("get", POLICY))

@@ -15,6 +15,7 @@ from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.mail import smtp
 from paddle_proxy.policy import policy_files
 from paddle_proxy.policy.enforcer import Policy
+from paddle_proxy.services import case_warnings
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.operations import operation, rule
 
@@ -137,7 +138,10 @@ async def create_user(context: Context, name: str, password: str, token_seconds:
 
 
 @operation(rule("update", USERS))
-async def update_user(context: Context, name: str, change: UserChange, account_id: str = "") -> User:
+async def update_user(
+    context: Context, name: str, change: UserChange, account_id: str = ""
+) -> tuple[User, list[str]]:
+    """Return the changed user, and warnings."""
     email = change.email and smtp.address(change.email)
     if change.state not in ("", "active", "disabled"):
         raise Refusal(422, 'state must be "active" or "disabled"')
@@ -165,12 +169,15 @@ async def update_user(context: Context, name: str, change: UserChange, account_i
             account = dataclasses.replace(account, state="active" if change.state == "active" else "disabled")
         return account
 
-    return _describe(context, await update_keeping_an_admin(context, name, edit, account_id))
+    user = _describe(context, await update_keeping_an_admin(context, name, edit, account_id))
+    return user, case_warnings.about_disabled(context, name) if change.state == "disabled" else []
 
 
 @operation(rule("delete", USERS))
-async def remove_user(context: Context, name: str, account_id: str = "") -> User:
-    return _describe(context, await remove_account(context, name, "user", account_id))
+async def remove_user(context: Context, name: str, account_id: str = "") -> tuple[User, list[str]]:
+    """Return the user who is being removed, and warnings."""
+    user = _describe(context, await remove_account(context, name, "user", account_id))
+    return user, await case_warnings.about_removed(context, name)
 
 
 @operation(rule("get", USERS))

@@ -161,6 +161,8 @@ def walk_admin(call, admin):
     for path in ("/users", "/teams", "/policy/revisions", "/usage", "/usage/now"):
         call(admin, "GET", path)
     call(admin, "GET", "/policy/check", user="described", verb="get", resource="pods")
+    case = "- {user: described, verb: get, resource: pods, expect: allow}"
+    assert call(admin, "POST", "/policy/test", {"files": {"tests.yaml": case}})["passed"] == 1
     text = call(admin, "GET", "/policy")["files"]["policy.csv"]
     call(
         admin,

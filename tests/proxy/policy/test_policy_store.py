@@ -5,6 +5,7 @@ import threading
 
 from paddle_core import revisions
 from paddle_proxy.policy import policy_store, rules
+from paddle_proxy.services import case_runner
 
 
 def live(version, line):
@@ -28,7 +29,7 @@ async def test_the_loop_runs_while_an_edit_compiles_and_a_later_edit_wins(monkey
         changed.set()
 
     monkeypatch.setattr(rules, "parse", parse)
-    store = policy_store.PolicyStore(None, on_change)
+    store = policy_store.PolicyStore(None, on_change, case_runner.run)
     store.informer.synced.set()
     following = asyncio.create_task(store._follow_edits())
     store.informer.offer(live(1, "p, first, *, pods, get, allow"))

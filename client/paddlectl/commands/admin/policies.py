@@ -19,6 +19,7 @@ from paddlecloud.connection import Connection
 from paddlecloud.errors import Error, Refused
 from paddlecloud.policy_drafts import Draft
 from paddlectl import options, reports, terminal
+from paddlectl.commands.admin import policy_tests
 
 _limits = click.option(
     "--limits", "name", flag_value=LIMITS, default=POLICY, help=f"{LIMITS}, in place of {POLICY}."
@@ -28,7 +29,7 @@ _PATH = click.Path(path_type=Path)
 _FILES_HELP = f"A folder with {POLICY}, {LIMITS} or {TESTS}, one such file, or - for stdin."
 
 
-@click.group(cls=options.Group)
+@click.group(cls=options.Group, commands=[policy_tests.test])
 def policy() -> None:
     """Read and change the policy and the limits."""
 

@@ -50,19 +50,23 @@ async def _remove_member(page: PageRequest) -> web.StreamResponse:
         page.context, name, member, page.field("role"), page.field("account"), page.field("member_account")
     )
     roles = " or ".join(role.removeprefix("role:") for role in removed.roles)
-    return _show_team(page, name, f"{member} is no longer {roles} here.", [])
+    return _show_team(page, name, f"{member} is no longer {roles} here.", removed.warnings)
 
 
 @table.form(_team_page, "/quota", teams.set_quota)
 async def _set_quota(page: PageRequest) -> web.StreamResponse:
-    await tenant_forms.save_quota(page)
-    return _show_team(page, page.parts["name"], "The quota is saved.", [])
+    warnings = await tenant_forms.save_quota(page)
+    return _show_team(page, page.parts["name"], "The quota is saved.", warnings)
 
 
 @table.form(_team_page, "/remove", teams.remove_team)
 async def _remove_team(page: PageRequest) -> web.StreamResponse:
-    team = await teams.remove_team(page.context, tenant_forms.confirmed_name(page), page.field("account"))
-    return page.redirect(url("admin", "teams"), f"{team.name} is being removed.")
+    team, warnings = await teams.remove_team(
+        page.context, tenant_forms.confirmed_name(page), page.field("account")
+    )
+    return page.redirect(
+        url("admin", "teams"), tenant_forms.with_warning(f"{team.name} is being removed.", warnings)
+    )
 
 
 def _show_team(page: PageRequest, name: str, note: str, warnings: list[str]) -> web.StreamResponse:

@@ -51,7 +51,8 @@ async def quota_fields(page: PageRequest) -> list[QuotaField]:
     ]
 
 
-async def save_quota(page: PageRequest) -> None:
+async def save_quota(page: PageRequest) -> list[str]:
+    """Save the fields that were edited, and return warnings."""
     amounts: dict[str, str | None] = {}
     resources: dict[str, str | None] = {}
     shown = {}
@@ -61,7 +62,15 @@ async def save_quota(page: PageRequest) -> None:
         if f"shown-{name}" in page.form:
             shown[key] = page.form[f"shown-{name}"]
     changes: teams.QuotaChanges = {**amounts, teams.RESOURCES: resources}
-    await teams.set_quota(page.context, page.parts["name"], changes, page.field("account"), shown)
+    _, warnings = await teams.set_quota(
+        page.context, page.parts["name"], changes, page.field("account"), shown
+    )
+    return warnings
+
+
+def with_warning(note: str, warnings: list[str]) -> str:
+    """Add the first warning, which sums up the others. A note has no room for more."""
+    return f"{note} Note: {warnings[0]}." if warnings else note
 
 
 def confirmed_name(page: PageRequest) -> str:

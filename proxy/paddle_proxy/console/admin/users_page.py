@@ -97,19 +97,23 @@ async def _revoke_token(page: PageRequest) -> web.StreamResponse:
 
 @table.form(_user_page, "/quota", teams.set_quota)
 async def _set_quota(page: PageRequest) -> web.StreamResponse:
-    await tenant_forms.save_quota(page)
-    return _show_user(page, "The quota is saved.")
+    warnings = await tenant_forms.save_quota(page)
+    return _show_user(page, tenant_forms.with_warning("The quota is saved.", warnings))
 
 
 @table.form(_user_page, "/remove", users.remove_user)
 async def _remove_user(page: PageRequest) -> web.StreamResponse:
-    user = await users.remove_user(page.context, tenant_forms.confirmed_name(page), page.field("account"))
-    return page.redirect(url("admin", "users"), f"{user.name} is being removed.")
+    user, warnings = await users.remove_user(
+        page.context, tenant_forms.confirmed_name(page), page.field("account")
+    )
+    return page.redirect(
+        url("admin", "users"), tenant_forms.with_warning(f"{user.name} is being removed.", warnings)
+    )
 
 
 async def _update(page: PageRequest, change: UserChange, note: str) -> web.StreamResponse:
-    await users.update_user(page.context, page.parts["name"], change, page.field("account"))
-    return _show_user(page, note)
+    _, warnings = await users.update_user(page.context, page.parts["name"], change, page.field("account"))
+    return _show_user(page, tenant_forms.with_warning(note, warnings))
 
 
 def _show_user(page: PageRequest, note: str) -> web.StreamResponse:
