@@ -61,17 +61,13 @@ async def create_token(context: Context, seconds: int | None = None, note: str |
 
 @operation(signed_in("create", OWN_TOKENS))
 async def create_kubeconfig(context: Context, server: str) -> Object:
-    """Build a kubeconfig with a new token, or for an external user with the plugin that gets ID tokens."""
+    """Build a kubeconfig with a new token, or for an external user with paddlectl as its plugin."""
     console = context.settings.console
     if isinstance(context.subject, str):
         return kubeconfigs.build(server, console.ca, context.user, (await _issue(context, None, None)).token)
-    if not console.oidc_client:
-        raise Refusal(404, "signing in through an organisation is no longer set up here")
-    config = kubeconfigs.build(server, console.ca, context.user, "")
-    config["users"][0]["user"] = {"exec": console.oidc_client.plugin()}
     namespaces = authorization.allowed_namespaces(context, "list", JOBS)
-    config["contexts"][0]["context"]["namespace"] = context.subject.account or next(iter(namespaces), "")
-    return config
+    namespace = context.subject.account or next(iter(namespaces), "")
+    return kubeconfigs.build_with_plugin(server, console.ca, context.user, namespace)
 
 
 @operation(signed_in("delete", OWN_TOKENS))

@@ -2,9 +2,11 @@
 
 import base64
 import json
+import re
 import time
 
 import pytest
+import yaml
 
 from paddle_core import accounts
 from paddle_proxy.accounts import tokens
@@ -169,7 +171,10 @@ def test_an_outsider_signs_in_with_their_groups_on_any_replica_until_it_is_ended
         assert f"No jobs in {user.name} yet" in elsewhere.get("").text
         assert elsewhere.post("account/tokens", days=1).status == 403
         eventually(lambda: f"namespace: {user.name}" in stranger.post("account/kubeconfig").source)
-        assert "oidc-login" in stranger.post("account/kubeconfig").source
+        assert re.search(r"paddlectl login https://\S+ --sso", stranger.get("account").text)
+        (entry,) = yaml.safe_load(stranger.post("account/kubeconfig").source)["users"]
+        assert entry["user"].keys() == {"exec"} and entry["user"]["exec"]["command"] == "paddlectl"
+        assert entry["user"]["exec"]["args"][-2:] == ["--user", "oidc:ada@example.com"]
     assert (
         admin.request(
             "GET", "/api", None, {"Authorization": f"Bearer {stranger.jar[cookies.SESSION]}"}
