@@ -28,6 +28,86 @@ paths:
       responses:
         '200': {$ref: '#/components/responses/postLogout'}
         default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/sso:
+    get:
+      summary: Say whether single sign-on is on, and which flows the issuer offers
+      security: []
+      responses:
+        '200': {$ref: '#/components/responses/getSso'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/sso/device:
+    post:
+      summary: Start the device flow
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+      responses:
+        '200': {$ref: '#/components/responses/postSsoDevice'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/sso/authorize:
+    post:
+      summary: Start the code flow with PKCE, for a redirect to loopback
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [redirect_uri, state, code_challenge]
+              properties:
+                redirect_uri: {type: string, description: 'Such as http://127.0.0.1:8250/callback.'}
+                state: {type: string, minLength: 16, maxLength: 256}
+                code_challenge: {type: string, description: By the method S256.}
+      responses:
+        '200': {$ref: '#/components/responses/postSsoAuthorize'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/sso/token:
+    post:
+      summary: Trade the end of either flow, or a refresh token, for a token that lasts an hour
+      description: Give device_code, or refresh_token, or code with code_verifier and redirect_uri. After the reason
+        AuthorizationPending ask again, and after SlowDown add 5 seconds to the interval first. After AccessDenied, ExpiredToken,
+        InvalidGrant or GroupsMissing the person must sign in again. After a 429, 502 or 503, keep the refresh token.
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                device_code: {type: string}
+                code: {type: string}
+                code_verifier: {type: string}
+                redirect_uri: {type: string}
+                refresh_token: {type: string}
+      responses:
+        '201': {$ref: '#/components/responses/postSsoToken'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/sso/revoke:
+    post:
+      summary: Revoke a refresh token at the issuer
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [refresh_token]
+              properties:
+                refresh_token: {type: string}
+      responses:
+        '200': {$ref: '#/components/responses/postSsoRevoke'}
+        default: {$ref: '#/components/responses/Status'}
   /paddle/v1/me:
     get:
       summary: Describe the caller
@@ -1592,6 +1672,62 @@ components:
                 type: array
                 items: {type: string}
                 description: Only for a new user.
+    getSso:
+      description: The flows. There are none if single sign-on is off.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [enabled, flows]
+            properties:
+              enabled: {type: boolean}
+              flows: {type: array, items: {enum: [browser, device]}}
+    postSsoDevice:
+      description: The fields of RFC 8628, section 3.2.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [device_code, user_code, verification_uri, verification_uri_complete, interval, expires_in]
+            properties:
+              device_code: {type: string}
+              user_code: {type: string}
+              verification_uri: {type: string}
+              verification_uri_complete: {type: string, description: Empty if the issuer has none.}
+              interval: {type: integer}
+              expires_in: {type: integer}
+    postSsoAuthorize:
+      description: The issuer's URL, for the person to open.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [url]
+            properties:
+              url: {type: string}
+    postSsoToken:
+      description: The token, which is shown only this once.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [token, expires, refresh_token, user, namespace, notice]
+            properties:
+              token: {type: string}
+              expires: {type: integer}
+              refresh_token: {type: string, description: It replaces the last one. Empty if the issuer gives none.}
+              user: {type: string}
+              namespace: {type: string, description: Empty unless the person has a default namespace.}
+              notice: {type: string, description: 'Whom to ask, for a person who has no namespace.'}
+    postSsoRevoke:
+      description: The outcome.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [revoked]
+            properties:
+              revoked: {type: boolean, description: False if the issuer offers no revocation.}
     postLogout:
       description: The revoked token's id.
       content:

@@ -14,6 +14,7 @@ from paddle_proxy.base.identities import SsoAccess
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.middleware.audit_log import AuditLog
 from paddle_proxy.oidc import provider_options
+from paddle_proxy.oidc.broker import Broker
 from paddle_proxy.server import account_options, console_options, lifecycle
 from paddle_proxy.server.tls_certificates import Certificates
 from paddle_proxy.services import admin_bootstrap
@@ -133,6 +134,7 @@ def serve(
         stale_seconds=stale_seconds,
         drain_seconds=drain_seconds,
         oidc=oidc,
+        broker=Broker(oidc) if oidc else None,
         console=console,
         sso=sso,
     )

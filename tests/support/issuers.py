@@ -39,6 +39,9 @@ class Issuer:
         }
         # The claims that the next code flow puts in its ID token.
         self.visitor: dict[str, Any] = {}
+        # The status and body for a POST to each path, in place of the code flow's. `posts` lists the forms.
+        self.answers: dict[str, tuple[int, Any]] = {}
+        self.posts: list[dict[str, str]] = []
         self._codes: dict[str, dict[str, str]] = {}
         self._ids = itertools.count(1)
         self.rotate()
@@ -52,6 +55,14 @@ class Issuer:
     def console_arguments(self) -> list[str]:
         (file := self.ca_file.with_name("client-secret")).write_text(f"{CLIENT_SECRET}\n")
         return [*self.arguments, f"--oidc-client-id={CLIENT}", f"--oidc-client-secret-file={file}"]
+
+    def offer_device_flow(self, **claims: Any) -> None:
+        """Makes the device flow, and any other grant, end at once with an ID token that has these claims."""
+        self.pages[DISCOVERY]["device_authorization_endpoint"] = f"{self.url}/device"
+        codes = {"device_code": "the-device-code", "user_code": "WDJB-MJHT", "expires_in": 600}
+        self.answers["/device"] = 200, codes | {"verification_uri": f"{self.url}/activate"}
+        tokens = {"id_token": self.token(**claims), "access_token": "access", "refresh_token": "refresh"}
+        self.answers["/token"] = 200, tokens
 
     def consent(self, address: str) -> str:
         """Approves the authorization request at this URL, and returns the URL to redirect the browser to."""
@@ -117,7 +128,9 @@ def running(folder: Path) -> Iterator[Issuer]:
 
         def do_POST(self) -> None:
             form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
-            self.answer(*issuer.exchange(form, self.headers["Authorization"]))
+            issuer.posts.append(form)
+            answer = issuer.answers.get(self.path) or issuer.exchange(form, self.headers["Authorization"])
+            self.answer(*answer)
 
         def answer(self, status: int, value: Any, **headers: str) -> None:
             body = json.dumps(value).encode()

@@ -12,6 +12,9 @@ MAX_GROUPS = 500
 SOURCES = ("oidc", "cert")
 # This counts the name's prefix, and its characters after escaping.
 MAX_NAME = 320
+# This is the only group of a person whose provider sent no groups claim. It is stored with their sign-in,
+# so that a deny which is added later is not skipped. `spell` escapes brackets, so no real group is named so.
+UNKNOWN_GROUPS = "group:oidc:(unknown)"
 
 _EXTERNAL = re.compile(rf"(group:)?({'|'.join(SOURCES)}):(.+)", re.DOTALL)
 
@@ -105,7 +108,22 @@ def subject_of(account: Account) -> Subject:
 
 
 def groups_of(subject: Subject) -> tuple[str, ...]:
-    return subject.groups if isinstance(subject, ExternalUser) else ()
+    """List the groups that the subject is known to be in."""
+    return subject.groups if isinstance(subject, ExternalUser) and not has_unknown_groups(subject) else ()
+
+
+def has_unknown_groups(subject: Subject) -> bool:
+    return isinstance(subject, ExternalUser) and UNKNOWN_GROUPS in subject.groups
+
+
+def groups_are_missing() -> Refusal:
+    return Refusal(
+        401,
+        "your organisation did not say which groups you are in, and access here depends on them; sign in "
+        "again, with `paddlectl login --sso` or in the console. If that fails too, an admin must have the "
+        "groups claim sent, or set --oidc-groups-optional",
+        reason="GroupsMissing",
+    )
 
 
 def granting_names(subject: Subject) -> list[str]:

@@ -12,7 +12,16 @@ from paddle_proxy.accounts import guests, sso_profiles, tokens
 from paddle_proxy.accounts.account_store import AccountStore
 from paddle_proxy.accounts.guests import GuestStore
 from paddle_proxy.base import cookies
-from paddle_proxy.base.identities import Caller, ExternalUser, Identity, SsoAccess, identity
+from paddle_proxy.base.identities import (
+    Caller,
+    ExternalUser,
+    Identity,
+    SsoAccess,
+    groups_are_missing,
+    has_unknown_groups,
+    identity,
+    subject_of,
+)
 from paddle_proxy.base.rate_limits import SourceThrottle
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.oidc.id_tokens import Verifier
@@ -63,6 +72,9 @@ class Authenticator:
         token = _describe_credential(holder, text.encode(), "ID token")
         if (account := self._accounts.of_person(holder.key)) is None:
             return Caller(holder.user.name, token, holder.user, person=holder.key)
+        # A thin token must neither erase the groups on record nor pass for proof that they still hold.
+        if has_unknown_groups(holder.user) and not has_unknown_groups(subject_of(account)):
+            raise groups_are_missing()
         if not holder.issued:
             raise Refusal(401, 'the ID token has no claim "iat", so its groups may be out of date')
 

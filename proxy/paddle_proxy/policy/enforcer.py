@@ -86,6 +86,21 @@ class Policy:
         )
         return NamespaceSet(everywhere, frozenset(differing))
 
+    @functools.cached_property
+    def denies_an_oidc_group(self) -> bool:
+        """Whether a deny rule names an OIDC group, or a role or group that one of those has."""
+        reached = [name for name in self._external_names if name.startswith("group:oidc:")]
+        seen = set(reached)
+        for subject in reached:
+            for entry in self._by_subject.get(subject, ()):
+                if isinstance(entry, Rule):
+                    if entry.effect == "deny":
+                        return True
+                elif entry.role not in seen:
+                    seen.add(entry.role)
+                    reached.append(entry.role)
+        return False
+
     def links_of(self, subject: str) -> list[Link]:
         return [entry for entry in self._by_subject.get(subject, ()) if isinstance(entry, Link)]
 

@@ -14,7 +14,7 @@ from paddle_proxy.base import path_prefix
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.mail import smtp
 from paddle_proxy.oidc import code_flow
-from paddle_proxy.oidc.provider_options import Provider
+from paddle_proxy.oidc.provider_options import CONSOLE_NEEDS, Provider
 from paddle_proxy.services.proxy_settings import ConsoleSettings
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -39,13 +39,6 @@ def options(command: Callable[..., None]) -> Callable[..., None]:
         "--public-ca-file", type=_FILE, help="The CA to put in kubeconfigs, unless it is a public one."
     )
     @click.option(
-        "--oidc-client-id", help="Let the console sign people in through --oidc-issuer, as this client."
-    )
-    @click.option("--oidc-client-secret-file", type=_FILE, help="The client's secret, if it has one.")
-    @click.option(
-        "--oidc-scope", default="openid email profile", help="What the console asks the issuer for."
-    )
-    @click.option(
         "--smtp-url", metavar="URL", help="Send mail through smtp://[USER@]HOST[:PORT], or smtps://."
     )
     @click.option("--smtp-password-file", type=_FILE, help="That user's password.")
@@ -66,11 +59,10 @@ def options(command: Callable[..., None]) -> Callable[..., None]:
             (given.pop("public_url") or "").rstrip("/"), given.pop("path_prefix") or ""
         )
         smtp = (given.pop(name) for name in ("smtp_url", "smtp_password_file", "smtp_ca_file", "mail_from"))
-        oidc = (given.pop(f"oidc_{name}") for name in ("client_id", "client_secret_file", "scope"))
         console = ConsoleSettings(
             url,
             read_ca(given.pop("public_ca_file"), "--public-ca-file"),
-            _make_oidc_client(given["oidc"], url, *oidc),
+            _make_oidc_client(given["oidc"], url),
             _make_mailer(url, *smtp),
             given.pop("sign_up"),
             tuple(map(_parse_domain, given.pop("sign_up_domain"))),
@@ -115,18 +107,12 @@ def _parse_domain(text: str) -> str:
         raise click.UsageError("--sign-up-domain must be one whole domain, such as example.com") from None
 
 
-def _make_oidc_client(
-    provider: Provider | None, url: str, client_id: str | None, secret_file: Path | None, scope: str
-) -> code_flow.Client | None:
-    if not (client_id or secret_file):
+def _make_oidc_client(provider: Provider | None, url: str) -> code_flow.Client | None:
+    if not (provider and provider.console_client):
         return None
-    if not (client_id and provider and url):
-        raise click.UsageError(
-            "signing in through OIDC needs --oidc-client-id, --oidc-issuer and --public-url"
-        )
-    if "openid" not in scope.split():
-        raise click.UsageError("--oidc-scope must hold openid, with spaces between the scopes")
-    return code_flow.Client(provider, client_id, secret_file, scope, url)
+    if not url:
+        raise click.UsageError(CONSOLE_NEEDS)
+    return code_flow.Client(provider, provider.console_client, url)
 
 
 def _make_mailer(

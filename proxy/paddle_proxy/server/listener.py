@@ -27,6 +27,8 @@ logger = logging.getLogger(__name__)
 _MAX_CONNECTIONS = 8192
 # A handshake takes about a millisecond of the one thread that serves everybody.
 _HANDSHAKES_PER_SECOND = 200
+# An ID token of Entra ID with its 200 groups has 12 KiB, and one with the 500 that we accept has 27 KiB.
+_MAX_HEADER_BYTES = 32 * 1024
 
 
 def _count_allowed_connections() -> int:
@@ -150,6 +152,7 @@ class Listener:
                 self._pipeline.malformed,
                 access_log=None,
                 auto_decompress=False,
+                max_field_size=_MAX_HEADER_BYTES,
                 keepalive_timeout=self._timeouts.idle,
             )
             await asyncio.get_running_loop().connect_accepted_socket(

@@ -57,7 +57,10 @@ class RequestPipeline:
     def malformed(self, http: web.BaseRequest) -> web.StreamResponse:
         """Answer bytes that were not HTTP. They may hold a token, so they are not logged or sent back."""
         audit = AuditEntry(self._audit_log, _source(http), "", "")
-        return _status_response(audit, Refusal(400, "the request is not valid HTTP, or a line is over 8 KiB"))
+        return _status_response(
+            audit,
+            Refusal(400, "the request is not valid HTTP, or has a URL over 8 KiB or a header over 32 KiB"),
+        )
 
     async def _run_stages(self, http: web.BaseRequest, target: str, audit: AuditEntry) -> web.StreamResponse:
         try:

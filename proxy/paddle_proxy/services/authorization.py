@@ -27,7 +27,7 @@ from paddle_proxy.base.calls import (
     granted_by,
     needs_of,
 )
-from paddle_proxy.base.identities import Subject
+from paddle_proxy.base.identities import Subject, groups_are_missing, has_unknown_groups
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.base.request_parser import TUNNELS
 from paddle_proxy.policy.enforcer import Policy
@@ -66,6 +66,8 @@ def require(context: Context, call: Call | None = None) -> None:
     call, state = call or context.call, context.state
     state.freshness.require_fresh()
     _require_credential(context)
+    if has_unknown_groups(context.subject) and needs_groups(context):
+        raise groups_are_missing()
     verdict = decide(state.policy.current.policy, context.subject, call)
     context.audit.allowed, context.audit.rule = verdict.allowed, verdict.rule
     if not verdict.allowed:
@@ -74,6 +76,11 @@ def require(context: Context, call: Call | None = None) -> None:
     is_tenants_own = call.needs is Needs.RULE and call.resource in TENANT_RESOURCES
     if is_tenants_own and not state.accounts.is_tenant(call.namespace):
         raise forbidden(context.user, call, NO_HOME)
+
+
+def needs_groups(context: Context) -> bool:
+    """Return whether it would be unsafe to serve a person whose OIDC groups are not known."""
+    return context.state.policy.current.policy.denies_an_oidc_group or bool(context.settings.sso.groups)
 
 
 def decide(policy: Policy, user: Subject, call: Call) -> Verdict:

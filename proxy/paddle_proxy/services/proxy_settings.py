@@ -7,6 +7,7 @@ from paddle_proxy.base.client_addresses import Network
 from paddle_proxy.base.identities import SsoAccess
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.mail.smtp import Mailer
+from paddle_proxy.oidc.broker import Broker
 from paddle_proxy.oidc.code_flow import Client
 from paddle_proxy.oidc.provider_options import Provider
 
@@ -54,5 +55,6 @@ class Settings:
     stale_seconds: int = 30
     drain_seconds: int = 0
     oidc: Provider | None = None
+    broker: Broker | None = None
     console: ConsoleSettings = field(default_factory=ConsoleSettings)
     sso: SsoAccess = field(default_factory=SsoAccess)

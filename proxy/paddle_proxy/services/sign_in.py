@@ -14,7 +14,7 @@ from paddle_core.accounts import Account, Token
 from paddle_proxy.accounts import tokens
 from paddle_proxy.base.calls import OWN_PASSWORD, OWN_TOKENS, USERS
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.oidc import code_flow
+from paddle_proxy.oidc import code_flow, oauth_client
 from paddle_proxy.services import me, sso_accounts, users
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.operations import operation, public, rule, signed_in
@@ -106,7 +106,7 @@ async def finish_oidc(context: Context, secret: str, state: str, code: str, erro
     if not (secret and hmac.compare_digest(state.encode(), code_flow.derive(secret, "state").encode())):
         raise Refusal(401, "that sign-in took too long, or began in another browser; try again")
     if not code:
-        raise Refusal(401, f"your organisation did not sign you in: {code_flow.error_code(error)}")
+        raise Refusal(401, f"your organisation did not sign you in: {oauth_client.error_code(error)}")
     with counting_failures(context):
         identity = await client.finish(secret, code)
     login = await sso_accounts.start_session(context, identity)

@@ -13,7 +13,13 @@ from paddle_core import accounts, homes
 from paddle_core.accounts import Account, Token
 from paddle_proxy.accounts import guests, sso_profiles, tokens
 from paddle_proxy.accounts.guests import Guest
-from paddle_proxy.base.identities import Identity, subject_of
+from paddle_proxy.base.identities import (
+    Identity,
+    groups_are_missing,
+    groups_of,
+    has_unknown_groups,
+    subject_of,
+)
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.services import authorization
 from paddle_proxy.services.context import Context
@@ -55,7 +61,9 @@ async def _sign_in(
 ) -> Login:
     state, access = context.state, context.settings.sso
     state.require_ready()
-    context.audit.user, context.audit.groups = identity.user.name, identity.user.groups
+    context.audit.user, context.audit.groups = identity.user.name, groups_of(identity.user)
+    if has_unknown_groups(identity.user) and authorization.needs_groups(context):
+        raise groups_are_missing()
     account = await state.accounts.fresh_of_person(identity.key)
     if account and not await _await_namespace(context, account):
         account = None

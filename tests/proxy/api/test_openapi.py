@@ -17,6 +17,7 @@ from paddle_proxy.accounts import guests
 from paddle_proxy.base.calls import Needs
 from paddle_proxy.server import router
 from paddle_proxy.web.routes import API_PREFIX as PREFIX
+from tests.support import issuers, storage
 from tests.support.jobs import job
 from tests.support.waiting import eventually
 
@@ -203,7 +204,22 @@ def walk_sign_ups(call, admin, cluster):
     } == {"described-a"}
 
 
-def test_every_route_takes_and_answers_what_it_says(admin, cluster, before):
+def walk_sso(call, admin, sandbox, folder):
+    assert call(admin, "GET", "/sso") == {"enabled": False, "flows": []}
+    call(admin, "POST", "/sso/device", {}, expect=404)
+    with issuers.running(folder) as issuer, storage.replica(sandbox, *issuer.arguments) as port:
+        issuer.offer_device_flow(email="described@example.com", sub="described", groups=[])
+        stranger = replace(admin, server=f"https://127.0.0.1:{port}")
+        request = {"redirect_uri": "http://127.0.0.1:8250/", "state": "s" * 16, "code_challenge": "c" * 43}
+        call(stranger, "POST", "/sso/authorize", request)
+        device_code = call(stranger, "POST", "/sso/device", {})["device_code"]
+        call(stranger, "POST", "/sso/token", {"device_code": device_code, "code": "both"}, expect=400)
+        login = call(stranger, "POST", "/sso/token", {"device_code": device_code})
+        call(stranger, "POST", "/sso/revoke", {"refresh_token": login["refresh_token"]})
+        call(replace(stranger, token=login["token"]), "POST", "/logout")
+
+
+def test_every_route_takes_and_answers_what_it_says(admin, cluster, before, sandbox, tmp_path):
     call = Walk({"namespace": "described", "name": "described"})
     call(admin, "POST", "/users", {"name": "described"})
     call(admin, "PATCH", "/users/{name}", {"password": "first password"})
@@ -218,4 +234,5 @@ def test_every_route_takes_and_answers_what_it_says(admin, cluster, before):
     call(user, "POST", "/logout")
     walk_admin(call, admin)
     walk_sign_ups(call, admin, cluster)
+    walk_sso(call, admin, sandbox, tmp_path)
     assert call.done == OPERATIONS.keys()

@@ -59,7 +59,7 @@ def test_a_line_is_printable_ascii_whatever_it_holds(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("path", "headers", "status"),
-    [("/api", {"Authorization": None}, 401), ("/api/../x", {}, 400), ("/api", {"X-Long": "x" * 9000}, 400)],
+    [("/api", {"Authorization": None}, 401), ("/api/../x", {}, 400), ("/api", {"X-Long": "x" * 33_000}, 400)],
 )
 def test_a_request_from_nobody_known_leaves_one_line_too(user, proxy_audit, path, headers, status):
     user.request("GET", path, headers=headers)

@@ -6,6 +6,7 @@ import http.client
 import json
 import sys
 import time
+import uuid
 from contextlib import closing
 from datetime import timedelta
 from urllib.parse import urlsplit
@@ -99,6 +100,18 @@ def test_a_deny_through_a_group_holds_on_every_way_in(issuer, team, holding):
     assert refusal(intern.request("POST", f"/paddle/v1/jobs?namespace={team}", idle("no")), 403)
 
 
+def test_a_token_with_no_groups_claim_cannot_skip_a_groups_deny(issuer, team, holding):
+    response = holding(token=issuer.token()).request("GET", "/paddle/v1/public/files")
+    assert "did not say which groups" in refusal(response, 401)
+
+
+@pytest.mark.parametrize("count", [200, 500])
+def test_a_token_with_as_many_groups_as_entra_id_sends_fits_in_a_header(issuer, team, holding, count):
+    groups = [str(uuid.UUID(int=number)) for number in range(count - 1)]
+    ada = holding(token=issuer.token(groups=[*groups, "ml"], email_verified=None))
+    assert ada.request("GET", jobs_path(team)).status == 200
+
+
 @pytest.mark.parametrize("name", ["alice", "admin", "role:admin"])
 def test_a_namesake_gets_nothing_of_a_local_account_or_a_role(issuer, holding, presenting, name):
     namesake = holding(token=issuer.token(name, groups=[name]))
@@ -109,7 +122,7 @@ def test_a_namesake_gets_nothing_of_a_local_account_or_a_role(issuer, holding, p
 
 
 def test_a_line_links_an_outsider_to_an_accounts_namespace(issuer, admin, holding):
-    ada = holding(token=issuer.token())
+    ada = holding(token=issuer.token(groups=[]))
     assert "no one namespace" in ada.paddlectl("ls", check=False).stderr
     with policies.added(admin, "g, oidc:ada@example.com, role:member, alice"):
         assert ada.request("GET", "/paddle/v1/me").json["namespace"] == "alice"

@@ -110,7 +110,8 @@ def test_only_these_operations_need_no_rule():
     assert [*map(label, needing(Needs.NOTHING))] == [
         "links.open_link", "sign_in.finish_oidc", "sign_in.log_in", "sign_in.redeem_password_link",
         "sign_in.request_password_reset", "sign_in.start_oidc", "sign_in.start_session", "sign_up.confirm",
-        "sign_up.request_account",
+        "sign_up.request_account", "sso_login.issue_token", "sso_login.list_flows",
+        "sso_login.revoke_refresh_token", "sso_login.start_browser_flow", "sso_login.start_device_flow",
     ]  # fmt: skip
     others = [
         name
@@ -163,7 +164,8 @@ def test_only_these_routes_of_the_api_are_served_without_a_rule():
             if route.needs is needs and route.path.startswith("/paddle/")
         }
 
-    assert paths(Needs.NOTHING) == {"/paddle/v1/login", "/paddle/v1/shared"}
+    sso = {f"/paddle/v1/sso{step}" for step in ("", "/authorize", "/device", "/revoke", "/token")}
+    assert paths(Needs.NOTHING) == {"/paddle/v1/login", "/paddle/v1/shared", *sso}
     own = ("me", "logout", "me/tokens", "me/tokens/{id}", "me/password")
     assert paths(Needs.SIGN_IN) == {f"/paddle/v1/{path}" for path in own}
 

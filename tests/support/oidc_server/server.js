@@ -38,6 +38,7 @@ const provider = new Provider(issuer, {
   },
   features: {
     devInteractions: { enabled: false },
+    revocation: { enabled: true },
     deviceFlow: {
       enabled: true,
       userCodeInputSource(ctx, form, out, error) {
