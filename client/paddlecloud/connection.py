@@ -5,11 +5,12 @@ import dataclasses
 import functools
 import http.client
 import json
+import re
 import selectors
 import ssl
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote, urlencode, urlsplit
@@ -147,14 +148,18 @@ class Connection:
         query: Mapping[str, str] | None = None,
         content_type: str = "application/json",
         slow_answer: bool = False,
+        on_warning: Callable[[str], None] | None = None,
     ) -> Object:
-        """Send a request, and return the JSON object that answers it."""
+        """Send a request, and return the JSON object that answers it. `on_warning` gets its warnings."""
         data = json.dumps(body).encode() if isinstance(body, dict) else body
         headers = {} if data is None else {"Content-Type": content_type}
         with self.open(method, target, data, query=query, headers=headers, slow_answer=slow_answer) as reply:
             value = _parse_object(reply.read())
         if value is None:
             raise self._unexpected_answer(reply.status)
+        if on_warning:
+            for text in reply.warnings():
+                on_warning(text)
         return value
 
     @contextlib.contextmanager
@@ -301,6 +306,12 @@ class Reply:
         self.headers = response.headers
         self._response = response
         self._server = server
+
+    def warnings(self) -> list[str]:
+        """Return the texts of the Warning headers. They are UTF-8, which http.client has read as Latin-1."""
+        headers = ", ".join(self.headers.get_all("Warning", [])).encode("latin-1").decode(errors="replace")
+        quoted = re.findall(r'299 \S+ "((?:[^"\\]|\\.)*)"', headers)
+        return [re.sub(r"\\(.)", r"\1", text) for text in quoted]
 
     def read(self, limit: int | None = None) -> bytes:
         with translate_network_errors(self._server):

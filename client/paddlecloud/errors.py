@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from paddle_core import retry_after
+from paddle_core.problems import RULE_REASON
 
 
 @dataclass(frozen=True)
@@ -92,8 +93,14 @@ class RefusedWithCauses(Refused):
 
     def by_key(self, headline: str) -> Refused:
         """Name each cause by the last key of its field, for a caller who set keys and has seen no file."""
-        faults = (Problem(cause["message"], _last_key(cause.get("field", ""))) for cause in self.causes)
+        faults = (Problem(cause["message"], _name_field(cause)) for cause in self.causes)
         return Refused(f"{headline}: {'; '.join(map(str, faults))}", self.code, reason=self.reason)
+
+
+def _name_field(cause: dict[str, Any]) -> str:
+    """One of the admin's rules may be about a field that the caller did not set, so it keeps its path."""
+    field: str = cause.get("field", "")
+    return field if cause.get("reason") == RULE_REASON else _last_key(field)
 
 
 def _last_key(field: str) -> str:

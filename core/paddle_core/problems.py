@@ -8,6 +8,8 @@ FieldPath = tuple[str | int, ...]
 
 # This is long enough to recognise a value, and short enough that an error never echoes a whole body.
 QUOTED_LENGTH = 80
+# The reason of a Status's cause that one of the admin's job.rules found.
+RULE_REASON = "FieldValueForbidden"
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ def compile_schema(text: str) -> CompiledSchema:
     schema = compiler.compile(root, (), _describe_visible_job(), ())
     for section in _DEFINITIONS:
         for name, definition in root.get(section, {}).items():
-            if (section, name) not in compiler.used:
+            if (section, name) not in compiler.checked:
                 compiler.compile(definition, (section, name), {}, ())
     if not (compiler.problems or schema):
         compiler.problems.append(Problem((), "checks nothing, so every job would pass"))
@@ -90,8 +90,8 @@ class _Compiler:
         self._root = root
         self.problems: list[Problem] = []
         self.size = 0
-        # The definitions that a reference has led to.
-        self.used: set[FieldPath] = set()
+        # Several references may lead to one subschema, whose keywords need only one check.
+        self.checked: set[FieldPath] = set()
 
     def compile(self, node: Any, path: FieldPath, shape: Schema, above: tuple[FieldPath, ...]) -> Schema:
         """Compile the subschema at `path`, which the subschemas at `above` have led to.
@@ -104,8 +104,9 @@ class _Compiler:
         if isinstance(node, bool):
             # jsonschema reports no path for a field that `false` refuses.
             return {} if node else {"not": {}}
-        if faults := _check_keywords(node, path):
+        if path not in self.checked and (faults := _check_keywords(node, path)):
             raise InputError(*dict.fromkeys([*self.problems, *faults]))
+        self.checked.add(path)
         self._check_field_names(node, path, shape)
         above = (*above, path)
 
@@ -141,7 +142,6 @@ class _Compiler:
                 case _ if key in _ASSERTIONS:
                     result[key] = value
         if "$ref" in node and (target := self._resolve(node["$ref"], (*path, "$ref"), above)):
-            self.used.add(target)
             expanded = self.compile(self._root[str(target[0])][target[1]], target, shape, above)
             return result | {"allOf": [*result.get("allOf", ()), expanded]} if result else expanded
         return result
@@ -192,11 +192,13 @@ class _Compiler:
         for key in ("properties", "dependentRequired", "dependentSchemas"):
             places += (((key, name), name) for name in node.get(key, ()))
         for steps, name in places:
-            if name not in (fields := shape["properties"]) and len(self.problems) < schemas.MAX_PROBLEMS:
+            if name not in (fields := shape["properties"]):
                 hint = suggest(name, fields) or f"; the fields here are {', '.join(fields)}"
                 self.problems.append(
                     Problem((*path, *steps), f"rules see no field {quote(name)} in this part of a job{hint}")
                 )
+                if len(self.problems) >= schemas.MAX_PROBLEMS:
+                    raise InputError(*dict.fromkeys(self.problems))
 
 
 def _check_keywords(node: Any, path: FieldPath) -> list[Problem]:

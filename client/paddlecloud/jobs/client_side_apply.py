@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from paddle_core import names
+from paddle_core import names, validation
 from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Connection, Object
 from paddlecloud.errors import Invalid, Refused, RefusedWithCauses
@@ -39,7 +39,7 @@ def apply(
             new.append(replace(draft, item=replace(draft.item, value=wanted)))
     for draft, live, patch in existing:
         _send_patch(connection, draft, live, patch, dry_run=True)
-    for job in drafts.create(connection, new, namespace, dry_run=dry_run, warn=False) if new else ():
+    for job in drafts.create(connection, new, namespace, dry_run=dry_run, warn="rules") if new else ():
         yield job.name, "created"
     for draft, live, patch in existing:
         if not dry_run:
@@ -50,9 +50,16 @@ def apply(
 def _send_patch(
     connection: Connection, draft: Draft, live: TrainingJob, patch: Object, *, dry_run: bool
 ) -> None:
+    """The dry run that comes first reports the warnings, less those that validation gave with no server."""
+    reported = {warning.describe() for warning in validation.warnings(draft.manifest)}
+
+    def warn(text: str) -> None:
+        if dry_run and text not in reported:
+            connection.reporter.warn(f"job {live.name}: {text}")
+
     try:
         if patch:
-            lifecycle.patch(connection, live, patch, dry_run=dry_run)
+            lifecycle.patch(connection, live, patch, dry_run=dry_run, warn=warn)
     except Refused as refusal:
         causes = refusal.causes if isinstance(refusal, RefusedWithCauses) else [{"message": refusal.message}]
         problems = [draft.problem(cause.get("field", ""), cause.get("message", "")) for cause in causes]

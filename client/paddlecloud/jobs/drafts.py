@@ -130,12 +130,13 @@ def create(
     namespace: str,
     *,
     dry_run: bool,
-    warn: bool = True,
+    warn: Literal["all", "rules", "none"] = "all",
     workspaces: Literal["", "warn", "require"] = "",
 ) -> list[TrainingJob]:
     """Create the jobs in one request, so that the proxy checks all of them before it creates any.
 
-    With `workspaces`, the proxy also looks for each job's working folder.
+    With `workspaces`, the proxy also looks for each job's working folder. `warn` says which of its warnings
+    to report, for a caller that has reported some already.
     """
     # Each job has a line of its own, from line 2 on, so the line of a cause says whose it is.
     try:
@@ -154,8 +155,9 @@ def create(
         answer = connection.call("POST", route("jobs"), body, query=query)
     except RefusedWithCauses as refusal:
         raise Invalid(refusal.summary, map(locate, refusal.causes)) from None
-    for cause in answer["warnings"] if warn else ():
-        connection.reporter.warn_at(locate(cause))
+    for cause in answer["warnings"]:
+        if warn == "all" or (warn == "rules" and cause.get("reason") == problems.RULE_REASON):
+            connection.reporter.warn_at(locate(cause))
     return [TrainingJob.read(manifest) for manifest in answer["items"]]
 
 

@@ -17,16 +17,31 @@ from paddlecloud.progress import Progress, Reporter
 _STOP_SECONDS = 180
 
 
-def patch(connection: Connection, job: TrainingJob, changes: Object, *, dry_run: bool = False) -> TrainingJob:
+def patch(
+    connection: Connection,
+    job: TrainingJob,
+    changes: Object,
+    *,
+    dry_run: bool = False,
+    warn: Callable[[str], None] | None = None,
+) -> TrainingJob:
     """Apply a merge patch. Every change to a job goes through here.
 
-    The patch carries the job's UID, so that it cannot change a later job of the same name.
+    The patch carries the job's UID, so that it cannot change a later job of the same name. The proxy's
+    warnings go to `warn`, or else to the connection's reporter.
     """
     body = changes | {"metadata": changes.get("metadata", {}) | {"uid": job.uid}}
     query = {"fieldManager": "paddlectl"} | ({"dryRun": "All"} if dry_run else {})
     path = names.jobs_path(job.namespace, job.name)
     return TrainingJob.read(
-        connection.call("PATCH", path, body, query=query, content_type="application/merge-patch+json")
+        connection.call(
+            "PATCH",
+            path,
+            body,
+            query=query,
+            content_type="application/merge-patch+json",
+            on_warning=warn or connection.reporter.warn,
+        )
     )
 
 

@@ -142,7 +142,7 @@ def submit(
             packages.upload(
                 package, RemoteSide(connection, draft.namespace(namespace)), ("jobs", folder), converted
             )
-        return drafts.create(connection, ready, namespace, dry_run=False, warn=False)
+        return drafts.create(connection, ready, namespace, dry_run=False, warn="none")
     except BaseException:
         for draft, folder in started:
             _remove_unused_copy(connection, draft.namespace(namespace), draft.get("metadata", "name"), folder)

@@ -8,7 +8,7 @@ from http import HTTPStatus
 from typing import Any, NotRequired, TypedDict
 
 from paddle_core.kube.api import ApiError, UnreachableError
-from paddle_core.problems import Problem
+from paddle_core.problems import RULE_REASON, Problem
 
 logger = logging.getLogger(__name__)
 
@@ -69,13 +69,13 @@ class Refusal(Exception):
 
 
 def warning_header(text: str) -> str:
-    """Build the value of a Warning header, which kubectl prints."""
-    printable = "".join(letter if " " <= letter <= "~" else "?" for letter in text)
-    return f"299 - {json.dumps(printable)}"
+    """Build the value of a Warning header, which kubectl prints. It is UTF-8, as the API server's is."""
+    printable = "".join(letter if letter.isprintable() else "?" for letter in text)
+    return f"299 - {json.dumps(printable, ensure_ascii=False)}"
 
 
 def cause(problem: Problem, file: str = "") -> Cause:
-    result = Cause(reason="FieldValueInvalid", message=problem.message)
+    result = Cause(reason=RULE_REASON if problem.from_rule else "FieldValueInvalid", message=problem.message)
     if problem.field:
         result["field"] = problem.field
     if file:

@@ -10,7 +10,7 @@ from typing import Any
 from paddle_core import compute_resources, env_files, names
 from paddle_core.kube.api import Object
 from paddle_core.limits import JobLimits
-from paddle_core.problems import InputError, Problem, quote
+from paddle_core.problems import RULE_REASON, InputError, Problem, quote
 from paddle_core.training_job import TrainingJob
 from paddle_proxy.base import refusals
 from paddle_proxy.base.refusals import Cause, Refusal
@@ -144,9 +144,21 @@ def group_by_field(causes: Sequence[Cause]) -> dict[str, list[str]]:
             name = _RESOURCES
         else:
             name = next((name for part, name in _FIELDS.items() if part in field), "")
+        # The form has no field for most of what a rule can ask, so the user needs the path to edit the YAML.
+        if cause["reason"] == RULE_REASON:
+            message = describe(cause)
         if message not in messages.setdefault(name, []):
             messages[name].append(message)
     return messages
+
+
+def describe(cause: Cause) -> str:
+    return " ".join(filter(None, (cause.get("field"), cause["message"])))
+
+
+def as_notes(warnings: Sequence[Cause]) -> str:
+    """Word a write's warnings, to follow the note that it succeeded."""
+    return "".join(f" Note: {text.removesuffix('.')}." for text in dict.fromkeys(map(describe, warnings)))
 
 
 def _without_empty(fields: dict[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import hmac
+import itertools
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,7 +29,8 @@ CSRF_HEADER = "X-Paddle-Proof"
 
 _FORM_TYPE = "application/x-www-form-urlencoded"
 _MAX_FIELDS = 64
-_MAX_NOTE = 300
+# This is counted after escaping, and leaves room in the 4 KiB that browsers and Ingresses allow.
+_MAX_NOTE = 2400
 _NOTE_SECONDS = 60
 
 
@@ -132,9 +134,7 @@ class PageRequest:
         """Go to another page, which shows the note once."""
         response = renderer.redirect(location)
         if note:
-            cookies.put(
-                response, cookies.NOTE, quote(users.hide_tokens(note)[:_MAX_NOTE], safe=""), _NOTE_SECONDS
-            )
+            cookies.put(response, cookies.NOTE, _escape_note(users.hide_tokens(note)), _NOTE_SECONDS)
         return response
 
     def fail(self, refusal: Refusal) -> None:
@@ -175,3 +175,10 @@ class PageRequest:
     def check_csrf_token(self, given: str) -> None:
         if not (self._cookie_secret and given.isascii() and hmac.compare_digest(given, self.csrf_token)):
             raise Refusal(403, "this form is from an earlier sign-in, or cookies are off; send it again")
+
+
+def _escape_note(note: str) -> str:
+    """Escape a note for its cookie, and mark the place if it has to be cut."""
+    letters = [quote(letter, safe="") for letter in note[: _MAX_NOTE + 1]]
+    count = sum(length <= _MAX_NOTE for length in itertools.accumulate(map(len, letters)))
+    return "".join(letters[:count]) + ("..." if count < len(note) else "")

@@ -11,9 +11,9 @@ from paddle_core import compute_resources, documents, job_pods, names
 from paddle_core.kube.api import MERGE_PATCH, Object
 from paddle_core.limits import JobLimits
 from paddle_core.training_job import TrainingJob
-from paddle_proxy.base import request_parser
+from paddle_proxy.base import refusals, request_parser
 from paddle_proxy.base.calls import EVENTS, JOBS, POD_LOGS, PODS, RESOURCE_QUOTAS, Call
-from paddle_proxy.base.refusals import Refusal
+from paddle_proxy.base.refusals import Cause, Refusal
 from paddle_proxy.services import authorization
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.kubernetes import reads, writes
@@ -117,8 +117,11 @@ async def get_job_limits(context: Context, namespace: str) -> JobLimits | None:
 
 
 @operation(rule("patch", JOBS, ("get", JOBS)))
-async def change_job(context: Context, namespace: str, name: str, uid: str, spec: Object) -> None:
-    """Merge `spec` into the spec of an unfinished job. `uid` keeps a later job of that name from changing."""
+async def change_job(context: Context, namespace: str, name: str, uid: str, spec: Object) -> list[Cause]:
+    """Merge `spec` into the spec of an unfinished job, and return the warnings of the admin's rules.
+
+    `uid` keeps a later job of that name from changing.
+    """
     job = await _get(context)
     stored = job.manifest.get("spec", {})
     if job.uid != uid:
@@ -133,6 +136,7 @@ async def change_job(context: Context, namespace: str, name: str, uid: str, spec
     answer = await writes.patch_job(context, _upstream_call(context), writes.Write(patch, MERGE_PATCH))
     if not answer.ok:
         raise answer.refusal()
+    return [refusals.cause(warning) for warning in answer.warnings if warning.from_rule]
 
 
 @operation(rule("delete", JOBS))

@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 
 from paddle_core import manifests, names, quantities
+from paddle_core.job_review import Review
 from paddle_core.manifests import Item
 from paddle_core.problems import Problem, quote
 from paddle_core.schemas import MAX_PROBLEMS
@@ -53,7 +54,8 @@ async def submit(
 
     forbidden = [problem for item, call in planned if (problem := _check_permission(context, item, call))]
     problems = forbidden + manifests.repeats(items, [call.namespace for _, call in planned])
-    problems += (problem for item, call in planned if item.is_job for problem in _admit(context, item, call))
+    reviews = [await _admit(context, item, call) for item, call in planned if item.is_job]
+    problems += (problem for review in reviews for problem in review.problems)
     missing = await _find_missing_workspaces(context, planned) if workspaces else []
     problems += missing if workspaces == "require" else []
     if problems:
@@ -68,9 +70,7 @@ async def submit(
             )
     if not dry_run:
         jobs = await _create_all(context, planned, dry_run=False)
-    warnings = [
-        item.locate(warning) for item in items for warning in admission.new_warnings(item.value, None)
-    ]
+    warnings = [warning for review in reviews for warning in review.warnings]
     return Submitted(jobs, [refusals.cause(warning) for warning in (*warnings, *missing)])
 
 
@@ -95,11 +95,13 @@ def _check_permission(context: Context, item: Item, call: Call) -> Problem | Non
     return item.locate(Problem(("metadata", "namespace"), message))
 
 
-def _admit(context: Context, item: Item, call: Call) -> list[Problem]:
+async def _admit(context: Context, item: Item, call: Call) -> Review:
     # A user must not learn another tenant's limits, so a forbidden job is checked against the user's own.
     is_allowed = authorization.can_i(context.state, context.subject, call).allowed
-    limits = context.state.policy.current.limits.of(call.namespace if is_allowed else context.user).job
-    return [item.locate(problem) for problem in admission.violations(item.value, None, limits)]
+    namespace = call.namespace if is_allowed else context.user
+    limits = context.state.policy.current.limits.of(namespace).job
+    review = await admission.review(item.value, None, limits, namespace)
+    return Review(list(map(item.locate, review.problems)), list(map(item.locate, review.warnings)))
 
 
 async def _find_missing_workspaces(context: Context, planned: list[_Planned]) -> list[Problem]:

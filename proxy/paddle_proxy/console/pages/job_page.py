@@ -9,6 +9,7 @@ from aiohttp import web
 
 from paddle_core import formatting, job_images, job_logs, job_summary, shard_progress, yaml_writer
 from paddle_core.kube.api import Object
+from paddle_core.problems import RULE_REASON
 from paddle_core.training_job import TrainingJob
 from paddle_proxy.base.calls import FILES
 from paddle_proxy.base.refusals import Refusal
@@ -90,7 +91,9 @@ async def _scale(page: PageRequest) -> web.StreamResponse:
     except Refusal as refusal:
         if not refusal.causes:
             raise
-        raise Refusal(refusal.code, f"the number of trainers: {refusal.causes[0]['message']}") from None
+        cause = refusal.causes[0]
+        fault = job_form.describe(cause) if cause["reason"] == RULE_REASON else cause["message"]
+        raise Refusal(refusal.code, f"the number of trainers: {fault}") from None
 
 
 @table.form(_job_page, "/delete", jobs.delete_job)
@@ -102,8 +105,8 @@ async def _delete(page: PageRequest) -> web.StreamResponse:
 
 async def _change(page: PageRequest, spec: Object, note: str) -> web.StreamResponse:
     namespace, name = page.parts["namespace"], page.parts["name"]
-    await jobs.change_job(page.context, namespace, name, _shown_uid(page), spec)
-    return page.redirect(url("jobs", namespace, name), note)
+    warnings = await jobs.change_job(page.context, namespace, name, _shown_uid(page), spec)
+    return page.redirect(url("jobs", namespace, name), note + job_form.as_notes(warnings))
 
 
 def _shown_uid(page: PageRequest) -> str:

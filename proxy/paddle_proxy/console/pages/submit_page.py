@@ -82,9 +82,7 @@ async def _submit(page: PageRequest) -> web.StreamResponse:
         # A submission begins with a dry run, but its audit line is about what the button asked for.
         page.context.audit.dry_run = button in ("yaml", "check")
     first, count = created.jobs[0], len(created.jobs)
-    note = "".join(
-        f" Note: {cause.get('field', 'the job')} {cause['message']}." for cause in checked.warnings
-    )
+    note = job_form.as_notes([*checked.warnings, *created.warnings])
     if count > 1:
         return page.redirect(url(namespace=first.namespace), f"{count} jobs are submitted.{note}")
     return page.redirect(url("jobs", first.namespace, first.name), f"The job is submitted.{note}")

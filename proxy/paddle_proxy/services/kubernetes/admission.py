@@ -1,12 +1,14 @@
 """Admission: the problems that a write would add to a TrainingJob. This module does no I/O."""
 
+import asyncio
 import sys
 from collections.abc import Iterator
 from typing import Any
 
 import orjson
 
-from paddle_core import job_spec, job_status, names, validation
+from paddle_core import job_review, job_spec, job_status, names, validation
+from paddle_core.job_review import Review
 from paddle_core.job_status import Phase
 from paddle_core.limits import JobLimits
 from paddle_core.problems import FieldPath, Problem
@@ -22,10 +24,24 @@ _ADJUSTABLE = (
 _BOUNDS = ("min-instance", "max-instance")
 
 
-def violations(new: Any, old: dict[str, Any] | None, limits: JobLimits) -> list[Problem]:
+async def review(new: Any, old: dict[str, Any] | None, limits: JobLimits, namespace: str) -> Review:
+    """Find a write's violations, or else its warnings. Rules may be slow, so they run in a thread."""
+
+    def run() -> Review:
+        if problems := violations(new, old, limits, namespace):
+            return Review(problems, [])
+        return Review(
+            [], new_warnings(new, old) + job_review.check_rules("warn", new, old, limits, namespace)
+        )
+
+    return await asyncio.to_thread(run) if limits.rules else run()
+
+
+def violations(new: Any, old: dict[str, Any] | None, limits: JobLimits, namespace: str = "") -> list[Problem]:
     """List the reasons to refuse the write. A fault that the stored job already has is not one of them.
 
-    Otherwise a tightened limit would make an old job impossible to stop.
+    Otherwise a tightened limit or a new rule would make an old job impossible to stop. The rules see
+    `namespace` in place of the job's own.
     """
     problems = validation.check(new, limits)
     if old and problems:
@@ -41,6 +57,8 @@ def violations(new: Any, old: dict[str, Any] | None, limits: JobLimits) -> list[
         problems = problems or list(_check_resize(new, old or {}))
         if _size(new) > max(MAX_JOB_BYTES, _size(old or {})):
             problems.append(Problem((), f"the job would be larger than {MAX_JOB_BYTES // 1024} KiB"))
+        else:
+            problems += job_review.check_rules("deny", new, old, limits, namespace)
     return problems[:MAX_PROBLEMS]
 
 

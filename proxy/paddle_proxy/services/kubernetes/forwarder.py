@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +41,8 @@ class Answer:
     status: int
     headers: CIMultiDict[str]
     body: bytes
+    # The proxy's own warnings, which are also among the headers.
+    warnings: tuple[Problem, ...] = ()
 
     @classmethod
     def of(cls, value: Object, status: int = 200) -> "Answer":
@@ -59,10 +61,10 @@ class Answer:
         reason, details = error.status.get("reason", ""), error.status.get("details")
         return Refusal(error.code, error.message, reason=reason, details=details)
 
-    def with_warnings(self, warnings: Iterable[Problem]) -> "Answer":
+    def with_warnings(self, warnings: Sequence[Problem]) -> "Answer":
         headers = self.headers.copy()
         headers.extend([("Warning", refusals.warning_header(warning.describe())) for warning in warnings])
-        return Answer(self.status, headers, self.body)
+        return Answer(self.status, headers, self.body, (*self.warnings, *warnings))
 
 
 @dataclass(frozen=True)

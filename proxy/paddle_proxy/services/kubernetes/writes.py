@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 from paddle_core import names
 from paddle_core.documents import Document
 from paddle_core.kube.api import APPLY_PATCH, JSON, Object
-from paddle_core.problems import quote
+from paddle_core.problems import Problem, quote
 from paddle_proxy.base import refusals, request_parser
 from paddle_proxy.base.calls import JOBS, Call
 from paddle_proxy.base.refusals import Refusal
@@ -87,10 +87,10 @@ def _delete_options_in_query(call: Call) -> Object:
 
 async def _create_job(context: Context, call: Call, body: Write) -> Answer:
     job = body.document.value
-    _admit(context, call, job, None, body.document)
+    warnings = await _admit(context, call, job, None, body.document)
     context.audit.name = job["metadata"].get("name", "")
     answer = await forwarder.send(context, call, job, accept=body.accept)
-    return answer.with_warnings(admission.new_warnings(job, None))
+    return answer.with_warnings(warnings)
 
 
 async def _update_job(context: Context, call: Call, body: Write) -> Answer:
@@ -106,9 +106,9 @@ async def _update_job(context: Context, call: Call, body: Write) -> Answer:
         # `kubectl replace -f` sends the user's file, which lacks the controller's finalizer.
         if "finalizers" in old["metadata"]:
             metadata.setdefault("finalizers", old["metadata"]["finalizers"])
-    _admit(context, call, job, old, body.document)
+    warnings = await _admit(context, call, job, old, body.document)
     answer = await forwarder.send(context, call, job, accept=body.accept)
-    return answer.with_warnings(admission.new_warnings(job, old))
+    return answer.with_warnings(warnings)
 
 
 async def patch_job(context: Context, call: Call, body: Write) -> Answer:
@@ -141,14 +141,14 @@ async def _try_patch(context: Context, call: Call, body: Write) -> Answer | None
     if not trial.ok:
         # Our own message is better: the API server stops at the first kind of fault, and suggests nothing.
         if trial.status in (400, 422, 500) and (guess := patches.preview(kind, patch, old)):
-            _admit(context, call, guess, old, body.document)
+            await _admit(context, call, guess, old, body.document)
         return trial
     result = trial.json()
     if not _is_based_on(result, trial.status, old):
         return None
-    _admit(context, call, result, old, body.document)
+    warnings = await _admit(context, call, result, old, body.document)
     answer = await forwarder.send(context, call, patches.pinned(kind, patch, old), kind, body.accept)
-    return None if answer.status == 409 else answer.with_warnings(admission.new_warnings(result, old))
+    return None if answer.status == 409 else answer.with_warnings(warnings)
 
 
 async def _get_stored(context: Context, call: Call) -> Answer:
@@ -162,7 +162,10 @@ def _is_based_on(result: Object, status: int, old: Object | None) -> bool:
     return bool(result["metadata"].get("resourceVersion") == old["metadata"]["resourceVersion"])
 
 
-def _admit(context: Context, call: Call, job: Any, old: Object | None, document: Document) -> None:
+async def _admit(
+    context: Context, call: Call, job: Any, old: Object | None, document: Document
+) -> list[Problem]:
+    """Refuse the write, or return its warnings."""
     metadata = job.get("metadata") if isinstance(job, dict) else None
     metadata = metadata if isinstance(metadata, dict) else {}
     if (namespace := metadata.get("namespace")) not in (None, "", call.namespace):
@@ -170,12 +173,14 @@ def _admit(context: Context, call: Call, job: Any, old: Object | None, document:
             400, f'metadata.namespace is {quote(namespace)}, but the request is for "{call.namespace}"'
         )
     limits = context.state.policy.current.limits.of(call.namespace).job
-    if problems := admission.violations(job, old, limits):
+    review = await admission.review(job, old, limits, call.namespace)
+    if review.problems:
         name = call.name or str(metadata.get("name") or "")[:63]
         name = name if name.isprintable() else ""
-        located = [document.locate(problem) for problem in problems]
+        located = [document.locate(problem) for problem in review.problems]
         summary = f"{names.KIND} {quote(name)} is invalid"
         raise refusals.from_problems(422, summary, located, name=name, group=names.GROUP, kind=names.KIND)
+    return review.warnings
 
 
 def _conflict(call: Call) -> Refusal:
