@@ -7,6 +7,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "Access",
+    "AccessChange",
     "Admin",
     "CaseResult",
     "Client",
@@ -17,6 +19,7 @@ __all__ = [
     "Files",
     "Invalid",
     "Job",
+    "JobExcess",
     "JobUsage",
     "Link",
     "Member",
@@ -28,9 +31,12 @@ __all__ = [
     "PasswordLink",
     "Policy",
     "PolicyChange",
+    "PolicyEffect",
+    "Principal",
     "Problem",
     "Progress",
     "Quota",
+    "QuotaExcess",
     "Refused",
     "Registry",
     "Revision",
@@ -57,6 +63,7 @@ _MODULES = (
     "tokens",
     "nodes",
     "admin_records",
+    "policy_reports",
     "admin",
     "storage.files",
     "jobs.job",
@@ -95,6 +102,14 @@ if TYPE_CHECKING:
     from paddlecloud.job_secrets import Registry, Secret, Secrets
     from paddlecloud.jobs.job import Job
     from paddlecloud.nodes import NodeKind, Nodes
+    from paddlecloud.policy_reports import (
+        Access,
+        AccessChange,
+        JobExcess,
+        PolicyEffect,
+        Principal,
+        QuotaExcess,
+    )
     from paddlecloud.progress import Progress
     from paddlecloud.storage.files import CopyResult, FileInfo, Files, Link
     from paddlecloud.storage.remote_side import StorageUsage

@@ -7,9 +7,8 @@ from typing import Literal, TypeVar
 
 from paddle_core import names
 from paddle_core.problems import quote, suggest
-from paddlecloud import argument_types, policy_drafts, records, text_files, tokens
+from paddlecloud import argument_types, policy_drafts, policy_reports, records, text_files, tokens
 from paddlecloud.admin_records import (
-    CaseResult,
     Decision,
     JobUsage,
     Member,
@@ -25,6 +24,7 @@ from paddlecloud.admin_records import (
 )
 from paddlecloud.connection import Connection, Object, route
 from paddlecloud.errors import Error, Invalid, NotFound, RefusedWithCauses
+from paddlecloud.policy_reports import Access, PolicyEffect
 from paddlecloud.text_files import TextFile
 from paddlecloud.tokens import NewToken, Tokens
 
@@ -187,22 +187,36 @@ class Admin:
         return _read_policy_change(self._connection, answer, {})
 
     def check_access(
-        self, user: str, verb: str, resource: str, *, namespace: str = "", groups: Sequence[str] = ()
+        self,
+        user: str,
+        verb: str,
+        resource: str,
+        *,
+        namespace: str = "",
+        groups: Sequence[str] = (),
+        files: Mapping[str, str] | None = None,
     ) -> Decision:
-        """Ask whether a user may do something. `groups` are those of an oidc: or cert: user."""
+        """Ask whether a user may do something. `groups` are those of an oidc: or cert: user.
+
+        `files` is a draft, whose texts are asked in place of those in force.
+        """
         query = {"user": user, "verb": verb, "resource": resource, "namespace": namespace}
         query |= {"groups": ",".join(group.replace(",", "%2C") for group in groups)} if groups else {}
+        if files:
+            return records.from_json(Decision, policy_reports.ask(self._connection, "check", query, files))
         return records.from_json(Decision, self._call("GET", route("policy", "check"), query=query))
 
-    def test_policy(self, files: Mapping[str, str] | None = None) -> list[CaseResult]:
-        """Run the cases of tests.yaml. `files` is a draft, and a file that it lacks is the one in force."""
-        try:
-            answer = self._connection.call("POST", route("policy", "test"), {"files": dict(files or {})})
-        except RefusedWithCauses as refusal:
-            sources = policy_drafts.sources_of(files or {})
-            problems = (text_files.locate_cause(cause, sources) for cause in refusal.causes)
-            raise Invalid(refusal.summary, problems) from None
-        return [records.from_json(CaseResult, result) for result in answer["results"]]
+    def who_can(
+        self, verb: str, resource: str, *, namespace: str = "", files: Mapping[str, str] | None = None
+    ) -> list[Access]:
+        """List who may do something in a namespace, or in any, by the policy in force or a draft."""
+        question = {"verb": verb, "resource": resource, "namespace": namespace}
+        answer = policy_reports.ask(self._connection, "who-can", question, files or {})
+        return [records.from_json(Access, item) for item in answer["items"]]
+
+    def policy_effect(self, files: Mapping[str, str]) -> PolicyEffect:
+        """Say who would gain or lose access under a draft, and which jobs and quotas would be over it."""
+        return records.from_json(PolicyEffect, policy_reports.ask(self._connection, "effect", {}, files))
 
     def usage(
         self,

@@ -63,7 +63,7 @@ class JobExcess:
 
 @dataclass(frozen=True)
 class QuotaExcess:
-    """A namespace uses more than a new quota allows. The key and the amounts are spelled as in limits.yaml."""
+    """A namespace uses more than a new quota allows. The key and amounts are spelled as in limits.yaml."""
 
     namespace: str
     resource: str

@@ -1,7 +1,5 @@
 """An admin's routes that ask about the policy in force, or about a draft of it."""
 
-import dataclasses
-
 from aiohttp import web
 
 from paddle_proxy.api.policy_routes import MAX_POLICY_BODY, describe_verdict

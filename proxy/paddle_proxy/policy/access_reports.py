@@ -132,7 +132,9 @@ def who_can(entries: Entries, population: Population, action: Action, namespace:
     """List those whom the policy allows the action, in one namespace or else in any."""
     budget, patterns = CpuBudget(), _list_patterns(action)
     candidates, stand_ins = _list_candidates(population, entries)
-    lines = [line for line in (*entries, *stand_ins) if isinstance(line, Link) or line.fields[2:4] in patterns]
+    lines = [
+        line for line in (*entries, *stand_ins) if isinstance(line, Link) or line.fields[2:4] in patterns
+    ]
     policy, index = Policy(lines), RuleIndex(lines)
     decisions: dict[object, Decision] = {}
 
@@ -163,7 +165,9 @@ def who_can(entries: Entries, population: Population, action: Action, namespace:
             by_reason[elsewhere] = [EVERY_NAMESPACE]
         who = candidate.principal
         found += [
-            Access(who.name, who.kind, who.state, tuple(where), denied if reason == elsewhere else (), *reason)
+            Access(
+                who.name, who.kind, who.state, tuple(where), denied if reason == elsewhere else (), *reason
+            )
             for reason, where in by_reason.items()
             if reason
         ]

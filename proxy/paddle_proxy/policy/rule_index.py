@@ -26,7 +26,7 @@ class RuleIndex:
                 self._links[entry.subject, entry.namespace].append(entry)
 
     def find_roles(self, names: Sequence[str], namespace: str) -> dict[str, Link | None]:
-        """Map the names, and each role that they have in the namespace, to the first link on the way to it."""
+        """Map the names, and each role that they have in the namespace, to the first link towards it."""
         found: dict[str, Link | None] = dict.fromkeys(("*", *names))
         if namespace in names:
             found["role:member"] = None

@@ -1,8 +1,9 @@
 """Typed operations on TrainingJobs, their pods, events and logs. `submission.py` creates jobs."""
 
+import contextlib
 import dataclasses
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import dataclass
 
 import orjson
@@ -44,6 +45,13 @@ async def list_jobs(context: Context, namespace: str, limit: int = sys.maxsize) 
     """List the first `limit` jobs. An empty namespace stands for all in which the caller may list them."""
     manifests, version = await _list(context, limit)
     return JobList([TrainingJob.read(manifest) for manifest in manifests], version)
+
+
+@stream_operation(rule("list", JOBS))
+async def open_job_pages(context: Context, namespace: str) -> AsyncIterator[AsyncIterator[list[TrainingJob]]]:
+    """List jobs as `list_jobs` does, a page at a time, so that they never all have to fit in memory."""
+    async with contextlib.aclosing(_read_pages(context)) as pages:
+        yield ([TrainingJob.read(manifest) for manifest in page["items"]] async for page in pages)
 
 
 @operation(rule("watch", JOBS))
@@ -108,6 +116,11 @@ async def get_quota_usage(context: Context, namespace: str) -> list[Object]:
     return compute_resources.summarize_quotas((await _list(context, _MAX_QUOTAS))[0])
 
 
+@operation(rule("list", RESOURCE_QUOTAS))
+async def list_quotas(context: Context, namespace: str) -> list[Object]:
+    return (await _list(context, _MAX_QUOTAS))[0]
+
+
 @operation(signed_in())
 async def get_job_limits(context: Context, namespace: str) -> JobLimits | None:
     """Return what one job may ask for. Only someone who may create jobs there learns it."""
@@ -168,13 +181,22 @@ async def _get(context: Context) -> TrainingJob:
 
 async def _list(context: Context, most: int, /, **selectors: str) -> tuple[list[Object], str]:
     items: list[Object] = []
+    async with contextlib.aclosing(_read_pages(context, **selectors)) as pages:
+        async for page in pages:
+            items += page["items"]
+            if len(items) >= most:
+                break
+    return items[:most], page["metadata"]["resourceVersion"]
+
+
+async def _read_pages(context: Context, /, **selectors: str) -> AsyncGenerator[Object, None]:
     query = {"limit": str(_PAGE_SIZE), **selectors}
     while True:
         page = await _fetch(context, _upstream_call(context, **query))
-        items += page["items"]
+        yield page
         query["continue"] = page["metadata"].get("continue", "")
-        if not query["continue"] or len(items) >= most:
-            return items[:most], page["metadata"]["resourceVersion"]
+        if not query["continue"]:
+            return
 
 
 async def _fetch(context: Context, call: Call) -> Object:

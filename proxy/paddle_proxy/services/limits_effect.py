@@ -1,6 +1,6 @@
 """Which unfinished jobs, and which quotas in use, would be over new limits.
 
-Everything is read through operations that authorize the caller, who so learns nothing that they may not list.
+Everything is read through operations that authorize the caller, so they learn only what they may list.
 """
 
 import asyncio
@@ -81,7 +81,9 @@ async def find_excess(context: Context, before: Limits, after: Limits) -> Excess
                     excess.warnings.append(f"only the first {counts.total():,} jobs were checked")
                     break
     # Namespaces with jobs come first, in case there are too many to read them all.
-    lowered = {name: changed[name] for name in sorted(changed, key=lambda name: -counts[name]) if changed[name]}
+    lowered = {
+        name: changed[name] for name in sorted(changed, key=lambda name: -counts[name]) if changed[name]
+    }
     await _check_quotas(context, lowered, held, excess)
     return excess
 
@@ -145,7 +147,9 @@ def review_job(job: TrainingJob, old: NamespaceLimits, new: NamespaceLimits) -> 
     if (caps := _find_lowered_caps(old.quota, new.quota)) and job.spec:
         for key, amount in _sum_requests(job.spec, job.spec.min_trainers).items():
             if amount > caps.get(key, amount):
-                message = f"needs {_format(key, amount)} to start, and quota.{key} is {_format(key, caps[key])}"
+                message = (
+                    f"needs {_format(key, amount)} to start, and quota.{key} is {_format(key, caps[key])}"
+                )
                 problems.append(("deny", Problem((), message)))
     return [
         JobExcess(job.namespace, job.name, job.status.phase.value, action, problem.field, problem.message)
@@ -159,7 +163,10 @@ def _find_problems(job: TrainingJob, limits: JobLimits) -> Iterator[tuple[str, P
     yield from (("deny", problem) for problem in review.problems)
     yield from (("warn", problem) for problem in review.warnings)
     if 0 < limits.run_seconds < job.status.total_run_seconds(time.time()):
-        yield "deny", Problem((), f"has run for longer than the limit of {durations.exact(limits.run_seconds)}")
+        yield (
+            "deny",
+            Problem((), f"has run for longer than the limit of {durations.exact(limits.run_seconds)}"),
+        )
 
 
 def _sum_requests(spec: JobSpec, trainers: int) -> dict[str, int]:

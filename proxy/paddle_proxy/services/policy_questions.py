@@ -6,7 +6,17 @@ from dataclasses import dataclass
 
 from paddle_core import revisions
 from paddle_core.problems import quote
-from paddle_proxy.base.calls import CLUSTER_RESOURCES, DEBUGGING, NAMESPACES, OWN_RESOURCES, POLICY, VERBS, Needs, Resource
+from paddle_proxy.base import identities
+from paddle_proxy.base.calls import (
+    CLUSTER_RESOURCES,
+    DEBUGGING,
+    NAMESPACES,
+    OWN_RESOURCES,
+    POLICY,
+    VERBS,
+    Needs,
+    Resource,
+)
 from paddle_proxy.base.identities import ExternalUser, Subject
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.policy import access_reports, policy_files, rules
@@ -17,7 +27,6 @@ from paddle_proxy.services import authorization, limits_effect
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.limits_effect import JobExcess, QuotaExcess
 from paddle_proxy.services.operations import operation, rule
-from paddle_proxy.base import identities
 
 _MAX_WARNINGS = 100
 
@@ -62,7 +71,9 @@ async def who_can(
         return WhoCan([], [f"no policy can allow this: {reason}"])
     population = _list_population(context)
     with state.reports.admit():
-        found = await state.reports.run(access_reports.who_can, entries, population, (resource, call.verb), call.namespace)
+        found = await state.reports.run(
+            access_reports.who_can, entries, population, (resource, call.verb), call.namespace
+        )
     return WhoCan(found, [])
 
 
@@ -75,8 +86,12 @@ async def get_effect(context: Context, draft: Mapping[str, str]) -> Effect:
     after = await _compile(before, draft)
     population, ceiling = _list_population(context), state.ceiling.current
     with state.reports.admit():
-        access = await state.reports.run(_compare_access, before.policy.entries, after.policy.entries, population, ceiling)
-        warnings = await state.reports.run(_find_new_warnings, before, after, ceiling, frozenset(state.accounts.all))
+        access = await state.reports.run(
+            _compare_access, before.policy.entries, after.policy.entries, population, ceiling
+        )
+        warnings = await state.reports.run(
+            _find_new_warnings, before, after, ceiling, frozenset(state.accounts.all)
+        )
         excess = await limits_effect.find_excess(context, before.limits, after.limits)
     return Effect(access, excess.jobs, excess.quotas, warnings + excess.warnings)
 
@@ -104,14 +119,18 @@ async def _compile(live: CompiledPolicy, draft: Mapping[str, str]) -> CompiledPo
 def _list_population(context: Context) -> Population:
     state = context.state
     people: dict[Principal, Subject] = {
-        Principal(guest.who, "external"): state.accounts.without_held_name(ExternalUser(guest.who, guest.groups))
+        Principal(guest.who, "external"): state.accounts.without_held_name(
+            ExternalUser(guest.who, guest.groups)
+        )
         for guest in state.guests.of_kind("outsider").values()
     }
     accounts = state.accounts.all
     for name, account in accounts.items():
         if account.kind == "user" and account.state != "removing":
             is_shut_out = context.settings.sso.why_shut_out(account)
-            people[Principal(name, "user", "disabled" if is_shut_out else "")] = identities.subject_of(account)
+            people[Principal(name, "user", "disabled" if is_shut_out else "")] = identities.subject_of(
+                account
+            )
     return Population(people, frozenset(filter(state.accounts.is_tenant, accounts)), frozenset(accounts))
 
 

@@ -14,6 +14,7 @@ from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.policy.case_gate import CaseRunner
 from paddle_proxy.policy.policy_store import PolicyStore, no_policy
 from paddle_proxy.policy.rbac_ceiling import CeilingWatcher
+from paddle_proxy.policy.report_thread import ReportThread
 from paddle_proxy.services.api_catalog import Catalog
 from paddle_proxy.services.freshness import FreshnessCheck
 from paddle_proxy.services.proxy_settings import Settings
@@ -30,6 +31,7 @@ class State:
         self.guests = GuestStore(api, self._changed)
         self.policy = PolicyStore(api, self._changed, run_cases)
         self.ceiling = CeilingWatcher(api)
+        self.reports = ReportThread()
         self.catalog = Catalog(api)
         self.passwords = Passwords()
         # One address may send ten wrong passwords, and then one every six seconds.

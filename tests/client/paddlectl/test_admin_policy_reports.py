@@ -27,12 +27,16 @@ def draft(admin, tmp_path):
 
 
 def test_a_draft_answers_each_question_and_changes_nothing(admin, alice, bob, draft):
-    folder = draft("g, bob, role:viewer, alice", "p, group:oidc:ml, *, pods/log, get, allow", "g, bob, role:viewer, tem")
+    folder = draft(
+        "g, bob, role:viewer, alice", "p, group:oidc:ml, *, pods/log, get, allow", "g, bob, role:viewer, tem"
+    )
     question = ("check", "bob", "get", "logs", "-n", "alice")
     assert policy(admin, *question, "-f", folder).stdout.startswith("allowed: line ")
 
     table = policy(admin, "who-can", "get", "logs", "-n", "alice", "-f", folder).stdout
-    assert re.search(r"(?m)^bob +user +alice +line \d+: p, role:viewer, .* line 1: g, bob, role:viewer, alice$", table)
+    assert re.search(
+        r"(?m)^bob +user +alice +line \d+: p, role:viewer, .* line 1: g, bob, role:viewer, alice$", table
+    )
     assert re.search(r"(?m)^group:oidc:ml +group +alice +line 2: ", table)
 
     effect = policy(admin, "diff", "-f", folder, "--effect", check=False)
@@ -79,7 +83,9 @@ def test_jobs_and_quotas_over_new_limits_are_shown_only_to_those_who_may_list_th
     owner = new_user()
     jobs = f"/apis/paddlepaddle.org/v1/namespaces/{owner.name}/trainingjobs"
     for name, most in (("wide", 4), ("narrow", 1)):
-        assert owner.request("POST", jobs, job(name, suspend=True, trainer={"max-instance": most})).status == 201
+        assert (
+            owner.request("POST", jobs, job(name, suspend=True, trainer={"max-instance": most})).status == 201
+        )
     (tmp_path / "data").write_bytes(bytes(100_000))
     client_of(owner).files.upload(tmp_path / "data", "data")
     text = f"format: 1\nnamespaces:\n  {owner.name}: {{job: {{trainers: 2}}, quota: {{jobs: 1, storage: 1Ki}}}}\n"

@@ -124,7 +124,9 @@ def crowd(size):
 
 
 def test_who_can_names_the_line_that_gives_the_role():
-    entries = shipped_and("g, ann, group:local, *", "g, group:local, role:viewer, team", "g, ghost, role:viewer, *")
+    entries = shipped_and(
+        "g, ann, group:local, *", "g, group:local, role:viewer, team", "g, ghost, role:viewer, *"
+    )
     found = access_reports.who_can(entries, POPULATION, (JOBS, "get"), "team")
     assert [(each.name, each.kind, each.state, each.grant) for each in found] == [
         ("ann", "user", "", "line 1: g, ann, group:local, *"),
@@ -155,7 +157,9 @@ def test_what_the_clusters_rbac_forbids_is_no_gain():
     changes = access_reports.compare(
         shipped_and(), after, POPULATION, policy_questions.list_actions(after, CEILING)
     )
-    assert changes == [AccessChange("gains", (Principal("ann", "user"),), ("get", "delete"), ("pods",), ("team",), ())]
+    assert changes == [
+        AccessChange("gains", (Principal("ann", "user"),), ("get", "delete"), ("pods",), ("team",), ())
+    ]
 
 
 def test_moving_lines_changes_nothing():

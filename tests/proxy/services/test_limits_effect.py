@@ -21,7 +21,9 @@ def review(old, new):
     status = {"phase": "Running", "current": attempt, "image": "started:1"}
     running = TrainingJob.read(job("a", trainer=TRAINER, status=status, metadata={"namespace": "ann"}))
     before, after = (limits.parse(f"format: 1\ndefault: {{{text}}}").default for text in (old, new))
-    return [(each.action, each.field, each.message) for each in limits_effect.review_job(running, before, after)]
+    return [
+        (each.action, each.field, each.message) for each in limits_effect.review_job(running, before, after)
+    ]
 
 
 @pytest.mark.parametrize(

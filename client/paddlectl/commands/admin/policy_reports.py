@@ -61,7 +61,13 @@ def show_effect(effect: PolicyEffect, output: str | None) -> None:
         terminal.table(
             ("NAMESPACE", "JOB", "PHASE", "ACTION", "PROBLEM"),
             (
-                (job.namespace, job.name, job.phase, job.action, ": ".join(filter(None, (job.field, job.message))))
+                (
+                    job.namespace,
+                    job.name,
+                    job.phase,
+                    job.action,
+                    ": ".join(filter(None, (job.field, job.message))),
+                )
                 for job in effect.jobs
             ),
         )
