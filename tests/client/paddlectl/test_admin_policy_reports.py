@@ -88,7 +88,8 @@ def test_jobs_and_quotas_over_new_limits_are_shown_only_to_those_who_may_list_th
         )
     (tmp_path / "data").write_bytes(bytes(100_000))
     client_of(owner).files.upload(tmp_path / "data", "data")
-    text = f"format: 1\nnamespaces:\n  {owner.name}: {{job: {{trainers: 2}}, quota: {{jobs: 1, storage: 1Ki}}}}\n"
+    own = {"job": {"trainers": 2}, "quota": {"jobs": 1, "storage": "1Ki"}}
+    text = json.dumps({"format": 1, "namespaces": {owner.name: own}})
     (tmp_path / LIMITS).write_text(text)
 
     sdk = client_of(admin).admin

@@ -19,7 +19,7 @@ from paddlecloud.connection import Connection
 from paddlecloud.errors import Error, Refused
 from paddlecloud.policy_drafts import Draft
 from paddlectl import options, reports, terminal
-from paddlectl.commands.admin import policy_tests
+from paddlectl.commands.admin import policy_reports, policy_tests
 
 _limits = click.option(
     "--limits", "name", flag_value=LIMITS, default=POLICY, help=f"{LIMITS}, in place of {POLICY}."
@@ -29,7 +29,7 @@ _PATH = click.Path(path_type=Path)
 _FILES_HELP = f"A folder with {POLICY}, {LIMITS} or {TESTS}, one such file, or - for stdin."
 
 
-@click.group(cls=options.Group, commands=[policy_tests.test])
+@click.group(cls=options.Group, commands=[policy_tests.test, policy_reports.who_can])
 def policy() -> None:
     """Read and change the policy and the limits."""
 
@@ -88,16 +88,32 @@ def edit(name: str, note: str) -> None:
 @click.option("-f", "--file", "paths", type=_PATH, multiple=True, help=_FILES_HELP)
 @_limits
 @click.option("--revision", type=click.IntRange(min=1), help="Compare this revision with the live one.")
-def diff(paths: tuple[Path, ...], name: str, revision: int | None) -> None:
+@click.option(
+    "--effect", is_flag=True, help="Also say who gains or loses access, and what is over the limits."
+)
+@click.option("-o", "--output", type=click.Choice(["json", "yaml"]), help="Print the effect alone, as data.")
+def diff(paths: tuple[Path, ...], name: str, revision: int | None, effect: bool, output: str | None) -> None:
     """Show what files would change, or what changed since a revision. By default, the last change.
 
     With -f, it exits with 1 when they differ from the live ones.
     """
+    if (effect and (revision or not paths)) or (output and not effect):
+        raise click.UsageError("--effect needs -f and takes no --revision, and -o needs --effect")
     admin = Admin(options.connect())
     live = admin.policy()
     if paths:
         before = admin.policy(revision) if revision else live
-        sys.exit(int(_show_diff(before.files, policy_drafts.read(paths, name))))
+        draft = policy_drafts.read(paths, name)
+        report = admin.policy_effect(draft) if effect else None
+        if output:
+            differs = any(
+                before.files[file].splitlines() != text.splitlines() for file, text in draft.items()
+            )
+        else:
+            differs = _show_diff(before.files, draft)
+        if report:
+            policy_reports.show_effect(report, output)
+        sys.exit(int(differs))
     _show_diff(admin.policy(revision or max(1, live.revision - 1)).files, live.files)
 
 
@@ -130,9 +146,13 @@ def rollback(revision: int | None, dry_run: bool) -> None:
 @click.argument("resource")
 @click.option("-n", "--namespace", default="", help="Default: the user's own.")
 @click.option("--group", "groups", multiple=True, help="A group of an oidc: or cert: USER. Repeatable.")
-def check(user: str, verb: str, resource: str, namespace: str, groups: tuple[str, ...]) -> None:
+@policy_reports.draft_option
+def check(
+    user: str, verb: str, resource: str, namespace: str, groups: tuple[str, ...], paths: tuple[Path, ...]
+) -> None:
     """Say whether USER may do VERB to RESOURCE, and by which rule. Exits with 1 if not."""
-    decision = Admin(options.connect()).check_access(user, verb, resource, namespace=namespace, groups=groups)
+    draft, admin = policy_drafts.read(paths), Admin(options.connect())
+    decision = admin.check_access(user, verb, resource, namespace=namespace, groups=groups, files=draft)
     word = click.style("allowed", fg="green") if decision.allowed else click.style("denied", fg="red")
     click.echo(f"{word}: {terminal.plain('; '.join(filter(None, (decision.rule, decision.reason))))}")
     sys.exit(0 if decision.allowed else 1)

@@ -52,6 +52,7 @@ def show_effect(effect: PolicyEffect, output: str | None) -> None:
     if output:
         terminal.dump(records.to_json(effect), output)
         return
+    click.echo()
     if not effect.access:
         click.echo("Nobody gains or loses access.")
     for subjects, changes in itertools.groupby(effect.access, lambda change: change.subjects):
