@@ -35,6 +35,11 @@ class User:
     token_count: int = field(metadata={"json": "tokens"})
     has_password: bool = field(metadata={"json": "password"})
     email: str
+    # The `oidc:` name of a user who signs in through an organisation. It is empty for a local account.
+    sso: str = ""
+    # Their groups when the identity provider last gave them, and whether those let them in.
+    groups: tuple[str, ...] = ()
+    is_allowed: bool = field(default=True, metadata={"json": "allowed"})
 
 
 @dataclass(frozen=True)

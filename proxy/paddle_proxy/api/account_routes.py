@@ -32,7 +32,9 @@ async def _get_profile(request: Request) -> web.StreamResponse:
         {
             "name": profile.name,
             "datacenter": request.context.settings.datacenter,
-            "local": bool(profile.account_id),
+            "local": bool(profile.account_id) and not profile.sso_name,
+            "sso": profile.sso_name,
+            "notice": profile.notice,
             "groups": profile.groups,
             "namespace": profile.default_namespace,
             "hasPassword": profile.has_password,

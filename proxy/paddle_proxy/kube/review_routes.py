@@ -87,7 +87,8 @@ async def _review_rules(request: Request) -> web.StreamResponse:
 async def _review_identity(request: Request) -> web.StreamResponse:
     await _read_spec(request)
     profile = await me.review_identity(request.context)
-    details: Object = {"uid": profile.account_id} if profile.account_id else {"groups": profile.groups}
+    details: Object = {"uid": profile.account_id} if profile.account_id else {}
+    details |= {"groups": profile.groups} if profile.sso_name or not profile.account_id else {}
     return _review(
         IDENTITY_REVIEWS, "SelfSubjectReview", status={"userInfo": {"username": profile.name} | details}
     )

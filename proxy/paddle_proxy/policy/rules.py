@@ -130,7 +130,11 @@ def split_lines(text: str) -> list[str]:
 
 
 def lines_naming(text: str, account: str) -> list[int]:
-    return [entry.line for entry in parse(text) if account in (entry.subject, entry.namespace)]
+    """Find a removed name's lines. An external user can still sign in, so their denies are left out."""
+    found = [entry for entry in parse(text) if account in (entry.subject, entry.namespace)]
+    if identities.is_external(account):
+        return [entry.line for entry in found if isinstance(entry, Link) or entry.effect == "allow"]
+    return [entry.line for entry in found]
 
 
 def expand_short_name(resource: str) -> str:

@@ -33,6 +33,10 @@ async def bootstrap(api: Api, name: str) -> str:
         text, token = tokens.mint(name, tokens.DEFAULT_SECONDS, "bootstrap")
 
         def revive(account: Account) -> Account:
+            if account.sso:
+                raise Refusal(
+                    409, f'"{name}" signs in through an organisation; choose a name for a local admin'
+                )
             # Recovery must work at the cap too, so the oldest token makes room.
             room = dataclasses.replace(account, tokens=account.tokens[1 - tokens.MAX_TOKENS :])
             return dataclasses.replace(tokens.with_token(room, token), state="active")

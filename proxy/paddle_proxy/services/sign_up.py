@@ -7,6 +7,7 @@ person's address.
 import asyncio
 import time
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 from paddle_core import names
 from paddle_proxy.accounts import guests, tokens
@@ -193,8 +194,11 @@ async def _get_waiting(state: State, guest_id: str) -> Guest:
 
 
 def _has_account(state: State, email: str) -> bool:
+    """An SSO account counts, or its owner could get past being disabled by signing up with a password."""
     accounts = state.accounts.all.values()
-    return _mailbox(email) in (_mailbox(account.email) for account in accounts if account.email)
+    addresses = [account.email for account in accounts if account.email]
+    addresses += [unquote(account.sso.name.removeprefix("oidc:")) for account in accounts if account.sso]
+    return _mailbox(email) in map(_mailbox, addresses)
 
 
 def _require_no_account(state: State, email: str) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import functools
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from paddle_core.accounts import Account, Token
 from paddle_core.problems import quote
 from paddle_core.revisions import Change
 from paddle_proxy.accounts import tokens
+from paddle_proxy.base import identities
 from paddle_proxy.base.calls import CLUSTER, USERS
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.mail import smtp
@@ -63,6 +65,11 @@ class User(Tenant):
     # Whether a password is set.
     password: bool
     email: str
+    # For a user who signs in through an organisation: their `oidc:` name, their latest groups, and whether
+    # those still let them in.
+    sso: str
+    groups: tuple[str, ...]
+    allowed: bool
 
 
 @dataclass(frozen=True)
@@ -312,6 +319,7 @@ async def remove_account(context: Context, name: str, kind: str, account_id: str
             return dataclasses.replace(account, state="removing", tokens=(), password="", email="")
 
         async with state.admin_lock:
+            await _drop_sso_grants(context, disabled, change)
             await state.policy.write(policy_without_it, change)
             marked = await state.accounts.update(name, mark_removing)
             # Until the account was marked, another replica could still give the name a role or a quota.
@@ -346,8 +354,28 @@ def namespace_state(context: Context, name: str) -> str:
     return context.state.accounts.reports.get(name) or "waiting for the controller"
 
 
+async def _drop_sso_grants(context: Context, account: Account, change: Change) -> None:
+    """Drop what the policy grants to the account's `oidc:` names, which pass to their next holders.
+
+    Each name gets a revision of its own, so that a rollback does not bring its lines back.
+    """
+    store = context.state.policy
+
+    def policy_without(name: str) -> dict[str, str]:
+        return policy_files.without_account(store.current.files, name)
+
+    if account.sso:
+        await store.refresh()
+        for name in account.sso.held_names:
+            if name in store.current.named:
+                await store.write(
+                    functools.partial(policy_without, name), dataclasses.replace(change, removed=name)
+                )
+
+
 def _describe(context: Context, account: Account) -> User:
-    bindings = context.state.policy.current.policy.links_of(account.name)
+    policy, subject = context.state.policy.current.policy, identities.subject_of(account)
+    bindings = [binding for name in identities.granting_names(subject) for binding in policy.links_of(name)]
     return User(
         name=account.name,
         id=account.id,
@@ -358,6 +386,9 @@ def _describe(context: Context, account: Account) -> User:
         tokens=len(tokens.unexpired(account)),
         password=bool(account.password),
         email=account.email,
+        sso=account.sso.name if account.sso else "",
+        groups=identities.groups_of(subject),
+        allowed=not account.sso or context.settings.sso.admits(account.sso),
     )
 
 

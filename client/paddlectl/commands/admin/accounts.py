@@ -53,12 +53,18 @@ def reset(name: str) -> None:
 @options.output
 def list_users(output: str | None) -> None:
     """List users."""
+    accounts = _admin().users()
+    headings: tuple[str, ...] = ("NAME", "STATE", "TOKENS", "ROLES", "NAMESPACE")
+    if any(account.sso for account in accounts):
+        headings += ("SSO",)
 
     def row(account: User) -> tuple[object, ...]:
         roles = ", ".join(f"{_short_role(role.role)} in {role.namespace}" for role in account.roles)
-        return account.name, account.state, account.token_count, roles, account.namespace_status
+        sso = account.sso and account.sso + ("" if account.is_allowed else " (not in an allowed group)")
+        cells = (account.name, account.state, account.token_count, roles, account.namespace_status, sso)
+        return cells[: len(headings)]
 
-    terminal.listing(_admin().users(), output, ("NAME", "STATE", "TOKENS", "ROLES", "NAMESPACE"), row)
+    terminal.listing(accounts, output, headings, row)
 
 
 @user.command()
@@ -100,6 +106,11 @@ def remove_user(name: str, yes: bool, wait: bool) -> None:
     admin = _admin()
     # The account is looked up first, since its name may pass to another while the question stands open.
     account = admin.user(name)
+    if account.sso and account.is_allowed:
+        terminal.note(
+            f"While {name} is in an allowed group, signing in again gives them a new, empty account."
+            " To keep them out, disable them instead."
+        )
     _confirm_removal("user", name, yes)
     admin.remove_user(account, wait=wait)
     click.echo(f"user {name} {'removed' if wait else 'is being removed'}")

@@ -19,7 +19,7 @@ async def _users_page(page: PageRequest, link: PasswordLink | None = None) -> we
     found = [
         user
         for user in await users.list_users(context)
-        if search in user.name or search in user.email.lower()
+        if search in user.name or search in user.email.lower() or search in user.sso.lower()
     ]
     external = [each for each in await sign_in.list_external_sign_ins(context) if search in each.name.lower()]
     return page.render(
@@ -55,7 +55,7 @@ async def _decline(page: PageRequest) -> web.StreamResponse:
 @table.form(_users_page, "/expel", sign_in.end_external_sign_in)
 async def _end_external_sign_in(page: PageRequest) -> web.StreamResponse:
     name = await sign_in.end_external_sign_in(page.context, page.field("id"))
-    return page.redirect(url("admin", "users"), f"{name} is signed out of the console.")
+    return page.redirect(url("admin", "users"), f"{name} is signed out. They can sign in again.")
 
 
 @table.page("/admin/users/{name}", signed_in())
