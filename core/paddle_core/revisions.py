@@ -69,7 +69,11 @@ def files_of(config_map: dict[str, Any], earlier: Sequence[Revision] = ()) -> di
     """Read the files. If a write left out the key of the tests, take them from the `earlier` revisions."""
     data = config_map.get("data", {})
     files = {name: data.get(name, "") for name in FILES}
-    if TESTS not in data and (wanted := config_map["metadata"].get("annotations", {}).get(_TESTS_DIGEST)):
+    annotations = config_map["metadata"].get("annotations", {})
+    if TESTS not in data and earlier and _CHANGE not in annotations:
+        # `kubectl replace` with the other two files drops the annotations too.
+        files[TESTS] = earlier[-1].files[TESTS]
+    elif TESTS not in data and (wanted := annotations.get(_TESTS_DIGEST)):
         texts = (revision.files[TESTS] for revision in reversed(earlier))
         files[TESTS] = next((text for text in texts if digest(text) == wanted), "")
     return files

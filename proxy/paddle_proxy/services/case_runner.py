@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from paddle_core import job_review
+from paddle_core import job_review, manifests
 from paddle_core.limits import Limits
 from paddle_core.manifests import Item
 from paddle_core.problems import Problem
@@ -77,7 +77,8 @@ def _decide(case: Case, policy: Policy, namespace: str) -> tuple[bool, str]:
 
 def _run_job(case: Case, items: Iterable[Item], policy: Policy, limits: Limits) -> Outcome:
     """As in a submission, a file with several jobs is refused if one of them is."""
-    problems: list[Problem] = []
+    repeats = manifests.repeats(case.items, [case.namespace_of(item) for item in case.items])
+    problems = [Problem(problem.path, problem.message) for problem in repeats]
     warnings: list[Problem] = []
     for item in items:
         problems += _refuse(case, item, policy, limits)
@@ -106,7 +107,7 @@ def _refuse(case: Case, item: Item, policy: Policy, limits: Limits) -> Iterator[
         allowed, text = _decide(case, policy, namespace)
         if not allowed:
             yield Problem((), f"creating a job in {namespace} is {text}")
-    yield from admission.violations(item.value, None, limits.of(namespace).job)
+    yield from admission.violations(item.value, None, limits.of(namespace).job, namespace)
 
 
 def _shorten(messages: Sequence[str]) -> str:
