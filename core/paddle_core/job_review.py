@@ -137,7 +137,7 @@ def _build_views(written: Fields, limits: JobLimits) -> list[Fields]:
 
 def _as_it_runs(written: Fields, limits: JobLimits) -> Fields:
     job, given = job_spec.read(written), written["spec"]
-    spec = {key: value for key, value in given.items() if key not in ("master", "pserver")} | {
+    spec: Fields = {key: value for key, value in given.items() if key not in ("master", "pserver")} | {
         "image": given.get("image") or job_images.default(limits),
         "framework": job.framework,
         "port": job.port,

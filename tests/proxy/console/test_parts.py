@@ -1,6 +1,7 @@
 """The console's parts that need no cluster."""
 
 import ssl
+from urllib.parse import unquote
 
 import pytest
 from click.testing import CliRunner
@@ -12,7 +13,7 @@ from paddle_core.accounts import Account
 from paddle_proxy import cli
 from paddle_proxy.accounts import tokens
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.console import editor, size_plot
+from paddle_proxy.console import editor, page_request, size_plot
 from paddle_proxy.mail import smtp
 from paddle_proxy.policy import amendments
 from tests.support import mailboxes
@@ -142,3 +143,8 @@ def test_the_plot_runs_to_now_or_to_the_jobs_end():
         (100, 0, 100),
     ]
     assert (running.seconds, ended.seconds, size_plot.plot(job_status.Status(), 0)) == (40, 20, None)
+
+
+@pytest.mark.parametrize(("note", "shown"), [("a b" * 400, "a b" * 400), ("谢" * 500, "谢" * 266 + "...")])
+def test_a_note_that_overfills_its_cookie_is_cut_between_letters_and_says_so(note, shown):
+    assert unquote(page_request._escape_note(note), errors="strict") == shown
