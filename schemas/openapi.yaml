@@ -122,7 +122,9 @@ paths:
                 properties:
                   name: {type: string}
                   datacenter: {type: string}
-                  local: {type: boolean, description: False for an oidc or cert identity.}
+                  local: {type: boolean, description: False for an SSO account and an oidc or cert identity.}
+                  sso: {type: string, description: The oidc name of an SSO account; otherwise empty.}
+                  notice: {type: string, description: Whom to ask for a namespace; empty for a user who has one.}
                   groups: {type: array, items: {type: string}, description: Those that the credential names.}
                   namespace: {type: string, description: The default one; empty if there is none.}
                   hasPassword: {type: boolean}
@@ -232,6 +234,9 @@ paths:
                         tokens: {type: integer, description: How many have not expired.}
                         password: {type: boolean, description: Whether one is set.}
                         email: {type: string, description: Empty if there is none.}
+                        sso: {type: string, description: The oidc name of an SSO account; empty for a local one.}
+                        groups: {type: array, items: {type: string}, description: An SSO account's latest groups.}
+                        allowed: {type: boolean, description: False for an SSO account in no allowed group.}
         default: {$ref: '#/components/responses/Status'}
     post:
       summary: Add a user, wait for their namespace, and make their first token
@@ -293,6 +298,9 @@ paths:
                   tokens: {type: integer, description: How many have not expired.}
                   password: {type: boolean, description: Whether one is set.}
                   email: {type: string, description: Empty if there is none.}
+                  sso: {type: string, description: The oidc name of an SSO account; empty for a local one.}
+                  groups: {type: array, items: {type: string}, description: An SSO account's latest groups.}
+                  allowed: {type: boolean, description: False for an SSO account in no allowed group.}
                   warnings: {type: array, items: {type: string}, description: About cases of tests.yaml.}
         default: {$ref: '#/components/responses/Status'}
     delete:
@@ -323,6 +331,9 @@ paths:
                   tokens: {type: integer, description: How many have not expired.}
                   password: {type: boolean, description: Whether one is set.}
                   email: {type: string, description: Empty if there is none.}
+                  sso: {type: string, description: The oidc name of an SSO account; empty for a local one.}
+                  groups: {type: array, items: {type: string}, description: An SSO account's latest groups.}
+                  allowed: {type: boolean, description: False for an SSO account in no allowed group.}
                   warnings: {type: array, items: {type: string}, description: About cases of tests.yaml.}
         default: {$ref: '#/components/responses/Status'}
   /paddle/v1/invitations:

@@ -110,6 +110,8 @@ class Connection:
     def default_namespace(self) -> str:
         """Return the namespace for a call that names none."""
         if not (namespace := self.settings.namespace or self.me.get("namespace", self.me["name"])):
+            if notice := self.me.get("notice"):
+                raise Error(notice)
             raise Error("you have no one namespace of your own", reason=Hint.NO_NAMESPACE)
         return str(namespace)
 

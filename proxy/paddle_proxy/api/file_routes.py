@@ -107,7 +107,7 @@ async def _list_links(request: Request) -> web.StreamResponse:
 
 @table.add("POST", "/namespaces/{namespace}/links", links.publish)
 async def _publish(request: Request) -> web.StreamResponse:
-    request.context.require_local_account("publish a link")
+    request.context.require_account("publish a link")
     given = await request.fields(path=str, seconds=links.DEFAULT_SECONDS)
     return json_response(await links.publish(request.context, request.call.namespace, **given), 201)
 

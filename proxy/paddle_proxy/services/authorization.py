@@ -8,6 +8,7 @@ import time
 from dataclasses import dataclass
 
 from paddle_core import names
+from paddle_core.accounts import Account
 from paddle_proxy.accounts import guests
 from paddle_proxy.base.calls import (
     CLUSTER,
@@ -76,6 +77,15 @@ def require(context: Context, call: Call | None = None) -> None:
     is_tenants_own = call.needs is Needs.RULE and call.resource in TENANT_RESOURCES
     if is_tenants_own and not state.accounts.is_tenant(call.namespace):
         raise forbidden(context.user, call, NO_HOME)
+
+
+def why_shut_out(context: Context, account: Account) -> str:
+    """Say why no credential of the account works. The result is empty if they do."""
+    # A restore can give one person two accounts, and only one of them follows the person's groups.
+    in_use = context.state.accounts.of_person(account.sso.key) if account.sso else None
+    if in_use and in_use.name != account.name:
+        return f'the owner of "{account.name}" now signs in as "{in_use.name}"'
+    return context.settings.sso.why_shut_out(account)
 
 
 def needs_groups(context: Context) -> bool:
@@ -235,7 +245,7 @@ def _require_credential(context: Context) -> None:
             raise Refusal(401, "the token was revoked; sign in again, or ask an admin for a new one")
         if is_expired:
             raise Refusal(401, "the token has expired; sign in again, or ask an admin for a new one")
-    if account and (reason := context.settings.sso.why_shut_out(account)):
+    if account and (reason := why_shut_out(context, account)):
         raise Refusal(401, reason)
 
 

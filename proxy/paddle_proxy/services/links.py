@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from paddle_core.problems import quote
 from paddle_proxy.accounts import tokens
 from paddle_proxy.base.calls import FILES, LINKS, Call
-from paddle_proxy.base.identities import subject_of
+from paddle_proxy.base.identities import has_unknown_groups, subject_of
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.services import authorization, files, stream_guard
 from paddle_proxy.services.context import Context
@@ -132,7 +132,8 @@ def _is_active(context: Context, namespace: str, link: Link) -> bool:
         link.expires > time.time()
         and maker is not None
         and maker.id == link.maker_id
-        and not context.settings.sso.why_shut_out(maker)
+        and not authorization.why_shut_out(context, maker)
+        and not (has_unknown_groups(subject_of(maker)) and authorization.needs_groups(context))
         and state.accounts.is_tenant(namespace)
         and state.accounts.all[namespace].id == link.home_id
         and all(authorization.decide(policy, subject_of(maker), call).allowed for call in needed)

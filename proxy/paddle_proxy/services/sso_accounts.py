@@ -63,6 +63,7 @@ async def _sign_in(
     state.require_ready()
     context.audit.user, context.audit.groups = identity.user.name, groups_of(identity.user)
     if has_unknown_groups(identity.user) and authorization.needs_groups(context):
+        await _suspend(context, identity)
         raise groups_are_missing()
     account = await state.accounts.fresh_of_person(identity.key)
     if account and not await _await_namespace(context, account):
@@ -83,6 +84,26 @@ async def _sign_in(
     await _end_guest_sign_ins(context, identity, has_account=account is not None)
     namespace = authorization.default_namespace(state, subject)
     return Login(str(subject), text, token, namespace, authorization.namespace_notice(context, subject))
+
+
+async def _suspend(context: Context, identity: Identity) -> None:
+    """Shut out a person whose groups the provider left out, until a sign-in brings them again.
+
+    Some providers leave the claim out when a person loses their last group. It may also be a passing fault,
+    so an account keeps its tokens, which work again once its groups are known.
+    """
+
+    def forget_groups(latest: Account) -> Account:
+        if not (latest.sso and latest.sso.key == identity.key):
+            return latest
+        issued = max(latest.sso.issued, identity.issued)
+        return dataclasses.replace(
+            latest, sso=dataclasses.replace(latest.sso, groups=(), domain="", issued=issued)
+        )
+
+    if account := await context.state.accounts.fresh_of_person(identity.key):
+        await context.state.accounts.update(account.name, forget_groups)
+    await context.state.guests.update(guests.id_of_person(identity.key), lambda _: None)
 
 
 async def _add_account_token(context: Context, account: Account, identity: Identity, token: Token) -> Account:
@@ -117,7 +138,7 @@ async def _add_guest_token(context: Context, identity: Identity, token: Token) -
 
 
 async def _end_guest_sign_ins(context: Context, identity: Identity, *, has_account: bool) -> None:
-    """End the sign-ins from before the person had an account, and those that release 40938d1 kept by name."""
+    """End the sign-ins from before the person had an account, and those that older releases kept by name."""
     store = context.state.guests
     outdated = [guests.id_of("outsider", identity.user.name)]
     outdated += [guests.id_of_person(identity.key)] if has_account else []

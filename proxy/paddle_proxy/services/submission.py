@@ -84,12 +84,13 @@ def _check_permission(context: Context, item: Item, call: Call) -> Problem | Non
     if not item.is_job:
         return item.wrong_kind()
     if not call.namespace:
-        message = "you have no namespace of your own; name one with --namespace"
+        notice = authorization.namespace_notice(context, context.subject)
+        message = notice or "you have no namespace of your own; name one with --namespace"
     elif not names.is_dns_label(call.namespace):
         message = f"{quote(call.namespace)} is not a valid name for a namespace"
     elif not (verdict := authorization.can_i(context.state, context.subject, call)).allowed:
         context.audit.rule = verdict.rule
-        message = authorization.forbidden(context.user, call, verdict.reason).message
+        message = authorization.forbidden(context.user, call, authorization.explain(context, verdict)).message
     else:
         return None
     return item.locate(Problem(("metadata", "namespace"), message))
