@@ -9,6 +9,7 @@ from paddle_core import names
 from paddle_core.problems import quote, suggest
 from paddlecloud import argument_types, policy_drafts, policy_reports, records, text_files, tokens
 from paddlecloud.admin_records import (
+    CaseResult,
     Decision,
     JobUsage,
     Member,
@@ -217,6 +218,11 @@ class Admin:
     def policy_effect(self, files: Mapping[str, str]) -> PolicyEffect:
         """Say who would gain or lose access under a draft, and which jobs and quotas would be over it."""
         return records.from_json(PolicyEffect, policy_reports.ask(self._connection, "effect", {}, files))
+
+    def test_policy(self, files: Mapping[str, str] | None = None) -> list[CaseResult]:
+        """Run the cases of tests.yaml. `files` is a draft, and a file that it lacks is the one in force."""
+        answer = policy_reports.ask(self._connection, "test", {}, files or {})
+        return [records.from_json(CaseResult, result) for result in answer["results"]]
 
     def usage(
         self,
