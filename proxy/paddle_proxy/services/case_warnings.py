@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from paddle_core.accounts import SsoProfile
+from paddle_core.accounts import Account, SsoProfile
 from paddle_core.problems import Problem, quote
 from paddle_core.revisions import TESTS, Revision
 from paddle_proxy.base.calls import CLUSTER, OWN_RESOURCES, POLICY, Needs
@@ -80,27 +80,32 @@ def summarize_failures(failures: Sequence[Outcome]) -> list[str]:
     return [f"{TESTS} was already failing, on {lines}; `paddlectl admin policy test` says why"]
 
 
-def about_disabled(context: Context, name: str) -> list[str]:
+def about_disabled(context: Context, account: Account) -> list[str]:
     """Warn of the cases that expect access for a user who was just disabled."""
-    cases = [case for case in context.state.policy.current.cases if case.user == name and case.expects_allow]
+    name, own = account.name, _names_of(account)
+    cases = [case for case in context.state.policy.current.cases if case.user in own and case.expects_allow]
     if not cases:
         return []
     summary = f"{TESTS} still expects access for {name}, on {_list_lines(cases)}; update it if they have left"
     return [summary, *_detail(context, [Problem((), f"expects that {case}", case.line) for case in cases])]
 
 
-async def about_removed(context: Context, name: str) -> list[str]:
+async def about_removed(context: Context, account: Account) -> list[str]:
     """Warn of the cases about an account that was just removed, which stay in the file."""
-    store = context.state.policy
+    store, name, own = context.state.policy, account.name, _names_of(account)
     compiled = store.current
-    if not (cases := [case for case in compiled.cases if case.mentions(name)]):
+    if not (cases := [case for case in compiled.cases if any(map(case.mentions, own))]):
         return []
     await store.cases.run_ahead(compiled.files)
-    broken = [outcome for outcome in store.cases.failures(compiled.files) if outcome.case.mentions(name)]
+    broken = [each for each in store.cases.failures(compiled.files) if any(map(each.case.mentions, own))]
     summary = f"{TESTS} still names {name}, on {_list_lines(cases)}"
     if broken:
         summary += f", and now fails on {_list_lines([each.case for each in broken])}, which stops no change"
     return [f"{summary}; delete those cases", *_detail(context, [outcome.failure for outcome in broken])]
+
+
+def _names_of(account: Account) -> tuple[str, ...]:
+    return account.name, *(account.sso.held_names if account.sso else ())
 
 
 def _find_left_out(compiled: CompiledPolicy, case: Case, sso: SsoProfile) -> list[str]:

@@ -97,8 +97,8 @@ async def create_team(context: Context, name: str) -> list[str]:
 @operation(rule("delete", USERS))
 async def remove_team(context: Context, name: str, account_id: str = "") -> tuple[Team, list[str]]:
     """Return the team that is being removed, and warnings."""
-    team = _describe(context, await users.remove_account(context, name, "team", account_id))
-    return team, await case_warnings.about_removed(context, name)
+    account = await users.remove_account(context, name, "team", account_id)
+    return _describe(context, account), await case_warnings.about_removed(context, account)
 
 
 @operation(rule("get", POLICY))

@@ -176,15 +176,16 @@ async def update_user(
             account = dataclasses.replace(account, state="active" if change.state == "active" else "disabled")
         return account
 
-    user = _describe(context, await update_keeping_an_admin(context, name, edit, account_id))
-    return user, case_warnings.about_disabled(context, name) if change.state == "disabled" else []
+    changed = await update_keeping_an_admin(context, name, edit, account_id)
+    warnings = case_warnings.about_disabled(context, changed) if change.state == "disabled" else []
+    return _describe(context, changed), warnings
 
 
 @operation(rule("delete", USERS))
 async def remove_user(context: Context, name: str, account_id: str = "") -> tuple[User, list[str]]:
     """Return the user who is being removed, and warnings."""
-    user = _describe(context, await remove_account(context, name, "user", account_id))
-    return user, await case_warnings.about_removed(context, name)
+    account = await remove_account(context, name, "user", account_id)
+    return _describe(context, account), await case_warnings.about_removed(context, account)
 
 
 @operation(rule("get", USERS))
