@@ -97,7 +97,7 @@ spec:
         # This ConfigMap holds the files for options that name a CA file.
         - name: authorities
           configMap: {name: paddle-authorities, optional: true}
-        # This Secret holds the mail server's password and the OIDC client's secret.
+        # This Secret holds the mail server's password and the OIDC clients' secrets.
         - name: console
           secret: {secretName: paddle-console, optional: true}
 ---

@@ -46,15 +46,3 @@ class Client:
             code_verifier=derive(secret, "verifier"),
         )
         return grant.identity
-
-    def plugin(self) -> dict[str, object]:
-        """Return a kubeconfig's `exec` entry, which gets ID tokens with kubelogin. It holds no secret."""
-        provider = self._provider
-        flags = [f"--oidc-issuer-url={provider.issuer}", f"--oidc-client-id={provider.audiences[0]}"]
-        flags += [f"--oidc-extra-scope={scope}" for scope in provider.scope.split() if scope != "openid"]
-        return {
-            "apiVersion": "client.authentication.k8s.io/v1",
-            "command": "kubectl",
-            "args": ["oidc-login", "get-token", *flags],
-            "interactiveMode": "IfAvailable",
-        }
