@@ -191,7 +191,8 @@ def namespace_notice(context: Context, user: Subject) -> str:
         reach = state.policy.current.policy.allowed_namespaces(user, names.JOBS, verb)
         if reach.everywhere or any(map(state.accounts.is_tenant, reach.named)):
             return ""
-    return f"you have no namespace yet; ask {contact} for one, and say that you signed in as {user}"
+    notice = f"you have no namespace yet; ask {contact} for one, and say that you signed in as {user}"
+    return f"{notice}, and that your organisation sent no groups" if has_unknown_groups(user) else notice
 
 
 def explain(context: Context, verdict: Verdict) -> str:
