@@ -21,7 +21,7 @@ from paddlecloud.config import token_file, token_renewal
 from paddlecloud.config.settings import Settings
 from paddlecloud.config.settings import load as load_settings
 from paddlecloud.config.token_file import StoredToken
-from paddlecloud.errors import Error, NotSignedIn, Unreachable
+from paddlecloud.errors import Error, NotSignedIn, Refused, Unreachable
 from paddlecloud.progress import Hint, Reporter
 
 Object = dict[str, Any]
@@ -180,7 +180,7 @@ class Connection:
 
         `no_timeout` is for a stream that may be silent for long. `slow_answer` extends the limit once the
         body is sent. Any number of threads may call this. A socket whose answer was read to its end is used
-        again.
+        again. A body that is a stream cannot be sent twice, so after a renewal the caller must repeat it.
         """
         target = self._prefix + target + (f"?{urlencode(query, errors='replace')}" if query else "")
         all_headers = {"User-Agent": f"paddlectl/{__version__}", **(headers or {})}
@@ -217,6 +217,8 @@ class Connection:
                 and not renewed
             ):
                 token, renewed = self._renew(token), True
+                if not isinstance(body, bytes | None):
+                    raise Refused("the token was renewed during the upload", 401)
                 continue
             if not (retries and reply.status == 429 and pause.isdigit() and int(pause) <= 2):
                 raise self._error_for(reply.status, status, pause)

@@ -230,7 +230,7 @@ class _Copy:
             except Error as failure:
                 if position() > furthest or isinstance(failure, SourceChanged):
                     furthest, pause, deadline = position(), 0.1, time.monotonic() + _RETRY_SECONDS
-                # A 401 inside an answer means that the token expired meanwhile. The next try has a new one.
+                # This 401 means that the token expired during the transfer. The next try has a new one.
                 must_restart = isinstance(failure, Refused) and (
                     failure.reason == "Restart" or failure.code == 401
                 )
