@@ -152,7 +152,7 @@ def _read_authorization(answer: dict[str, Any]) -> DeviceAuthorization:
     return DeviceAuthorization(
         answer["device_code"],
         answer["user_code"],
-        uri,
+        str(uri),
         str(complete) if is_https_url(complete) else "",
         _seconds(answer.get("interval"), _DEFAULT_INTERVAL),
         _seconds(answer.get("expires_in"), _DEFAULT_LIFETIME),
