@@ -717,7 +717,30 @@ paths:
                     policy.csv: {type: string}
                     limits.yaml: {type: string}
                     tests.yaml: {type: string}
-                bases: {type: object, description: For each file the digest of the text that it started from.}
+                bases:
+                  type: object
+                  description: For a file, the digest of the text that it started from. Any later change of that file gives a 409.
+                ancestry:
+                  type: object
+                  description: >-
+                    For a file with no base, where it came from. Such a file gives a 409 only if it would undo a change
+                    that neither this nor the caller's last apply shows it to have taken in.
+                  additionalProperties:
+                    type: object
+                    additionalProperties: false
+                    properties:
+                      copied:
+                        type: object
+                        description: The revision that the file was copied from, and its digest there.
+                        required: [revision, digest]
+                        properties:
+                          revision: {type: integer}
+                          digest: {type: string}
+                      committed:
+                        type: array
+                        description: The first 12 hex digits of the SHA-256 of each text in the file's version history.
+                        maxItems: 1000
+                        items: {type: string}
                 force: {type: boolean, description: Overwrite someone else's later change.}
                 note: {type: string, maxLength: 200}
                 minor: {type: boolean, description: Marks a change that pushes no other kind out of the history.}

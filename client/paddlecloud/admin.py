@@ -1,13 +1,24 @@
 """The admin's operations: users, teams, sign-ups, quotas, the policy and usage."""
 
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
+from pathlib import Path
 from typing import Literal, TypeVar
 
 from paddle_core import names
 from paddle_core.problems import quote, suggest
-from paddlecloud import argument_types, policy_drafts, policy_reports, records, text_files, tokens
+from paddlecloud import (
+    argument_types,
+    policy_ancestry,
+    policy_drafts,
+    policy_export,
+    policy_reports,
+    records,
+    text_files,
+    tokens,
+)
 from paddlecloud.admin_records import (
     CaseResult,
     Decision,
@@ -167,13 +178,29 @@ class Admin:
     ) -> PolicyChange:
         """Put new texts of policy.csv, limits.yaml or tests.yaml in force. The others stay as they are.
 
-        `bases` has the digests of the texts that the new ones started from. The proxy then refuses to undo
-        another admin's later change, unless `force` is given.
+        The proxy refuses to undo somebody else's change, unless `force` is given. `bases` has the digests of
+        the texts that the new ones started from, and makes it refuse after any later change to those files.
         """
-        texts = policy_drafts.sources_of(files)
-        return apply_policy_files(
-            self._connection, texts, bases or {}, note=note, dry_run=dry_run, force=force
-        )
+        body = {"files": dict(files), "bases": dict(bases or {}), "force": force, "note": note}
+        if ancestry := policy_ancestry.describe(files):
+            body["ancestry"] = ancestry
+        sources, query = policy_drafts.sources_of(files), {"dryRun": "All"} if dry_run else None
+        try:
+            answer = self._connection.call("PUT", route("policy"), body, query=query)
+        except RefusedWithCauses as refusal:
+            problems = (text_files.locate_cause(cause, sources) for cause in refusal.causes)
+            raise Invalid(refusal.summary, problems) from None
+        return _read_policy_change(self._connection, answer, sources)
+
+    def read_policy(self, path: str | os.PathLike[str]) -> Mapping[str, str]:
+        """Read a folder or one file into a draft, for `apply_policy` and the other methods that take one."""
+        return policy_drafts.read([Path(path)])
+
+    def save_policy(
+        self, folder: str | os.PathLike[str], *, revision: int | None = None, overwrite: bool = False
+    ) -> list[Path]:
+        """Write the policy's files into a folder. A file that differs is replaced only with `overwrite`."""
+        return policy_export.write(self.policy(revision), Path(folder), overwrite=overwrite)
 
     def policy_history(self) -> list[Revision]:
         """List the kept revisions, the oldest first."""
@@ -293,31 +320,6 @@ class Admin:
                     f"{account.name} is shut out, but the namespace is still being deleted; see `{kind} list`"
                 )
             time.sleep(0.3)
-
-
-def apply_policy_files(
-    connection: Connection,
-    files: Mapping[str, TextFile],
-    bases: Mapping[str, str],
-    *,
-    note: str,
-    dry_run: bool,
-    force: bool,
-) -> PolicyChange:
-    """Do `Admin.apply_policy` with texts that have names of their own, by which faults are placed."""
-    body = {
-        "files": {name: file.text for name, file in files.items()},
-        "bases": dict(bases),
-        "force": force,
-        "note": note,
-    }
-    try:
-        answer = connection.call("PUT", route("policy"), body, query={"dryRun": "All"} if dry_run else None)
-    except RefusedWithCauses as refusal:
-        raise Invalid(
-            refusal.summary, (text_files.locate_cause(cause, files) for cause in refusal.causes)
-        ) from None
-    return _read_policy_change(connection, answer, files)
 
 
 def check_account_name(name: str) -> str:

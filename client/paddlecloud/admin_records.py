@@ -97,7 +97,7 @@ class Revision:
 
 @dataclass(frozen=True)
 class Policy:
-    """The texts of policy.csv and limits.yaml at one revision, and their digests, each by file name."""
+    """The texts of the policy's files at one revision, and their digests, each by file name."""
 
     revision: int
     files: dict[str, str]

@@ -13,6 +13,8 @@ from paddlecloud.errors import Error
 from paddlecloud.text_files import TextFile
 
 _BASE_LINE = re.compile(r'^"?# Copied from revision (\d{1,18}) \(([0-9a-f]{12})\)[^\n]*', re.MULTILINE)
+# This is what an empty limits.yaml in a folder means: every value is the shipped one.
+_NO_LIMITS = "format: 1\n"
 _YAML = (".yaml", ".yml")
 # One wrong, missing or swapped letter in a name such as "limits" leaves it at least this similar.
 _SIMILAR = 0.8
@@ -58,7 +60,10 @@ def read(paths: Sequence[Path], default_name: str = POLICY) -> Draft:
                 draft.origins[name] = Origin(int(match[1]), match[2])
             if str(path) != "-":
                 draft.paths[name] = path
-            draft.sources[name] = TextFile(file.name, without_base_line(file.text))
+            text = without_base_line(file.text)
+            if name == LIMITS and given.is_dir() and not text.strip():
+                text = _NO_LIMITS
+            draft.sources[name] = TextFile(file.name, text)
     if TESTS in draft:
         folder = draft.paths[TESTS].parent if TESTS in draft.paths else None
         draft.sources[TESTS] = policy_job_files.attach(draft.sources[TESTS], folder)
@@ -72,9 +77,10 @@ def sources_of(files: Mapping[str, str]) -> Mapping[str, TextFile]:
     return {name: TextFile(name, text) for name, text in files.items()}
 
 
-def with_base_line(policy: Policy, name: str) -> str:
-    """Return one of the policy's files, ending with a comment that names the revision it is from."""
-    text, origin = policy.files[name], f"revision {policy.revision} ({policy.digests[name]})"
+def with_base_line(policy: Policy, name: str, text: str | None = None) -> str:
+    """Return one of the policy's files, or the part `text` of it, with a comment that names its revision."""
+    text = policy.files[name] if text is None else text
+    origin = f"revision {policy.revision} ({policy.digests[name]})"
     ending = "" if text.endswith("\n") or not text else "\n"
     return f"{text}{ending}# Copied from {origin}. Keep this line: it guards other admins' edits.\n"
 

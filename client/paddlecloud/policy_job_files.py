@@ -38,6 +38,11 @@ def attach(file: TextFile, folder: Path | None) -> TextFile:
     return file if found == attached else TextFile(file.name, policy_tests.join(cases, found))
 
 
+def list_paths(cases: str) -> list[str]:
+    """List the job files that the cases name, or raise InputError if the cases are not YAML."""
+    return [path for path, _ in _find_paths(cases)]
+
+
 def _find_paths(cases: str) -> Iterator[tuple[str, Problem]]:
     """Yield each valid path that a case names, and its place. The proxy reports the others."""
     for document in documents.read_yaml(cases.encode()):

@@ -43,6 +43,7 @@ class Hint(StrEnum):
     NO_NAMESPACE = "NoNamespace"
     KEYS_DROPPED = "KeysDropped"
     STILL_SIGNED_IN = "StillSignedIn"
+    FILES_DIFFER = "FilesDiffer"
 
 
 class Reporter:

@@ -30,6 +30,7 @@ _ADVICE: dict[str, str] = {
     Hint.NO_NAMESPACE: "; name one with --namespace",
     Hint.KEYS_DROPPED: "; --add keeps a secret's other keys",
     Hint.STILL_SIGNED_IN: ", and --force forgets the token without revoking it",
+    Hint.FILES_DIFFER: "; add --force to do so",
 }
 # These are the flags of `submit` that are not the SDK's argument with dashes.
 _FLAGS = {

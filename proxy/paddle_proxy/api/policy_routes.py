@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from paddle_proxy.services import policies, policy_tests, usage
+from paddle_proxy.services import policies, policy_tests, policy_updates, usage
 from paddle_proxy.web.request import Request, json_response
 from paddle_proxy.web.routes import RouteTable
 
@@ -20,7 +20,10 @@ async def _get_policy(request: Request) -> web.StreamResponse:
 
 @table.add("PUT", "/policy", policies.update_policy, "dryRun")
 async def _update_policy(request: Request) -> web.StreamResponse:
-    given = await request.fields(_MAX_POLICY_BODY, files=dict, bases={}, force=False, note="", minor=False)
+    given = await request.fields(
+        _MAX_POLICY_BODY, files=dict, bases={}, ancestry={}, force=False, note="", minor=False
+    )
+    given["ancestry"] = policy_updates.read_ancestry(given["ancestry"])
     update = policies.PolicyUpdate(**given)
     return json_response(await policies.update_policy(request.context, update, "dryRun" in request.query))
 

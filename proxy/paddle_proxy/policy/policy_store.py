@@ -59,6 +59,11 @@ class PolicyStore:
             raise no_policy()
         return self.in_force
 
+    @property
+    def annotations(self) -> Mapping[str, str]:
+        live = self._live_config_map()
+        return dict(live["metadata"].get("annotations", {})) if live else {}
+
     async def run(self) -> None:
         await self.informer.synced.wait()
         async with asyncio.TaskGroup() as tasks:
@@ -95,21 +100,30 @@ class PolicyStore:
         edit: Callable[[], Mapping[str, str]],
         change: Change,
         check: Callable[[Mapping[str, str]], Awaitable[None]] | None = None,
+        annotate: Callable[[Mapping[str, str]], Mapping[str, str]] | None = None,
     ) -> Revision:
-        """Store the files that `edit` returns. It and `check` may refuse, and run again after a conflict."""
+        """Store the files that `edit` returns. It and `check` may refuse, and run again after a conflict.
+
+        `annotate` gives annotations for the live ConfigMap, which are stored even if no file changes.
+        """
 
         async def attempt() -> Revision:
             await self._fetch_changes()
             await self._sync()
             live, files = self._live_config_map(), edit()
+            annotations = {**self.annotations, **(annotate(files) if annotate else {})}
+            metadata = (live["metadata"] if live else {}) | {"annotations": annotations}
             if check:
                 await check(files)
             if live and (
                 files != revisions.files_of(live, self.history) or self._must_record_removal(change)
             ):
-                body = revisions.to_config_map(live["metadata"], files, change)
+                body = revisions.to_config_map(metadata, files, change)
                 await write_object(self._api, self.informer, "PUT", f"{PATH}/{LIVE}", body)
                 await self._sync()
+            elif live and annotations != live["metadata"].get("annotations", {}):
+                body = live | {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
+                await write_object(self._api, self.informer, "PUT", f"{PATH}/{LIVE}", body)
             for revision in reversed(self.history):
                 if revision.files == files:
                     return revision

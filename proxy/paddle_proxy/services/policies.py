@@ -18,11 +18,13 @@ from paddle_proxy.base.calls import CLUSTER, POLICY, Resource
 from paddle_proxy.base.identities import ExternalUser, Subject
 from paddle_proxy.base.refusals import Cause, Refusal
 from paddle_proxy.base.stores import ConflictError, retry_on_conflict
-from paddle_proxy.policy import case_gate, policy_files, policy_store, rules
+from paddle_proxy.policy import case_gate, policy_files, rules
 from paddle_proxy.services import authorization, case_warnings, users
 from paddle_proxy.services.authorization import DecidedBy, Verdict
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.operations import operation, rule
+from paddle_proxy.services.policy_updates import PolicyUpdate as PolicyUpdate
+from paddle_proxy.services.policy_updates import UpdateGuard
 
 MAX_POLICY_BYTES = policy_files.MAX_BYTES[revisions.POLICY]
 USUAL_RESOURCES = rules.USUAL_RESOURCES
@@ -47,19 +49,6 @@ class PolicyRevision(RevisionInfo):
     digests: Files
     # Why the stored policy is not in force, after an invalid edit in the cluster.
     fault: str
-
-
-@dataclass(frozen=True)
-class PolicyUpdate:
-    # The new text of some of the files. The others stay as they are.
-    files: Files
-    # For each file, the digest of the text that the author started from.
-    bases: Mapping[str, object]
-    note: str = ""
-    # Overwrite a change that the author may not have seen.
-    force: bool = False
-    # The history keeps fewer revisions of this kind.
-    minor: bool = False
 
 
 @dataclass(frozen=True)
@@ -114,18 +103,14 @@ async def update_policy(context: Context, update: PolicyUpdate, dry_run: bool = 
     sent, store = update.files, context.state.policy
     if not sent or not all(name in revisions.FILES and isinstance(text, str) for name, text in sent.items()):
         raise Refusal(400, f"files must hold the text of {' or '.join(revisions.FILES)}")
-    await policy_files.compile_ahead({**store.current.files, **sent})
-
-    def edit() -> Files:
-        files = {**store.current.files, **sent}
-        # An invalid file is reported before a conflict, because its author must fix that in any case.
-        policy_files.compile_files(files)
-        for name in sent:
-            if not update.force and sent[name] != store.current.files[name]:
-                _check_base(context, name, update.bases.get(name))
-        return files
-
-    return await _write(context, edit, update.note, minor=update.minor, dry_run=dry_run)
+    await store.refresh()
+    guard = UpdateGuard(store, update, context.user)
+    await policy_files.compile_ahead(files := guard.merge())
+    # An invalid file is reported before a conflict, because its author must fix that in any case.
+    policy_files.compile_files(files)
+    # This runs before the lock is taken, so that disabling a user does not wait for it.
+    await guard.require_no_conflict()
+    return await _write(context, guard.merge, update.note, minor=update.minor, dry_run=dry_run, guard=guard)
 
 
 @operation(rule("get", POLICY))
@@ -237,6 +222,7 @@ async def _write(
     minor: bool = False,
     dry_run: bool = False,
     is_rollback: bool = False,
+    guard: UpdateGuard | None = None,
 ) -> UpdateResult:
     """Check a change and store it. Every change passes here, but for removing an account and a recovery."""
     state, store = context.state, context.state.policy
@@ -256,21 +242,26 @@ async def _write(
                 )
         return files
 
-    async def require_tests(files: Files) -> None:
+    async def check(files: Files) -> None:
+        if guard:
+            await guard.require_no_conflict()
         await store.cases.run_ahead(files, before)
         store.cases.require(files, before, is_rollback=is_rollback)
 
     if dry_run:
         await store.refresh()
         revision = dataclasses.replace(_find_revision(context, ""), files=checked_edit())
-        await require_tests(revision.files)
+        await check(revision.files)
     else:
         # The cases run before the lock is taken, so that disabling a user does not wait for them.
         with contextlib.suppress(Refusal, _OvertakenError):
             await store.cases.run_ahead(edit(), store.current.files)
         async with state.admin_lock:
             revision = await store.write(
-                checked_edit, Change(context.user, int(time.time()), note, minor=minor), require_tests
+                checked_edit,
+                Change(context.user, int(time.time()), note, minor=minor),
+                check,
+                guard.annotate if guard else None,
             )
     compiled = policy_files.compile_files(revision.files)
     problems = policy_files.find_warnings(compiled.policy, state.ceiling.current, state.accounts.all)
@@ -284,33 +275,6 @@ async def _write(
         refusals.cause(each, revisions.TESTS) for each in itertools.islice(about_tests, _MAX_WARNINGS)
     )
     return UpdateResult(revision.number, before, revision.files, _digests(revision.files), warnings)
-
-
-def _check_base(context: Context, name: str, base: object) -> None:
-    """Refuse to overwrite a change that the author of the new text may never have seen."""
-    store = context.state.policy
-    edits = [next(run) for _, run in itertools.groupby(store.history, lambda revision: revision.files[name])]
-    last = edits[-1]
-    if base is None:
-        # A text of unknown origin may replace only the author's own last edit, or the shipped file.
-        # A recovery or a removal is not such an edit: it changes a few lines, and nobody sees the rest.
-        last = next((edit for edit in reversed(edits) if edit.change.author != policy_store.BOOTSTRAP), last)
-        if (
-            last.change.author in (context.user, policy_store.SHIPPED, policy_store.BOOTSTRAP)
-            and not last.change.removed
-        ):
-            return
-        why = "and your file does not say that it started from that"
-    elif base == revisions.digest(store.current.files[name]):
-        return
-    else:
-        why = "after your copy was taken"
-    note = f" ({last.change.note})" if last.change.note else ""
-    raise Refusal(
-        409,
-        f"{name} was changed by {last.change.author} in revision {last.number}{note}, {why};"
-        " see `policy diff`, then start again from `policy get`, or overwrite it with --force",
-    )
 
 
 def _find_revision(context: Context, number: str) -> Revision:

@@ -1,12 +1,13 @@
 """`paddlectl admin policy`."""
 
+import contextlib
 import difflib
 import os
 import shlex
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import click
@@ -15,15 +16,12 @@ from paddle_core.revisions import KEPT_NOTE, LIMITS, POLICY, TESTS
 from paddlecloud import policy_drafts
 from paddlecloud.admin import Admin
 from paddlecloud.admin_records import PolicyChange
-from paddlecloud.connection import Connection
 from paddlecloud.errors import Error, Refused
-from paddlecloud.policy_drafts import Draft
 from paddlectl import options, reports, terminal
 from paddlectl.commands.admin import policy_reports, policy_tests
 
-_limits = click.option(
-    "--limits", "name", flag_value=LIMITS, default=POLICY, help=f"{LIMITS}, in place of {POLICY}."
-)
+_limits = click.option("--limits", is_flag=True, help=f"{LIMITS}, in place of {POLICY}.")
+_tests = click.option("--tests", is_flag=True, help=f"{TESTS}, in place of {POLICY}.")
 _note = click.option("-m", "--note", default="", help="Why, for the history.")
 _PATH = click.Path(path_type=Path)
 _FILES_HELP = f"A folder with {POLICY}, {LIMITS} or {TESTS}, one such file, or - for stdin."
@@ -36,39 +34,54 @@ def policy() -> None:
 
 @policy.command()
 @_limits
+@_tests
 @click.option("--revision", type=click.IntRange(min=1), help="An earlier one, from `history`.")
-def get(name: str, revision: int | None) -> None:
-    """Print the live policy."""
-    click.echo(
-        policy_drafts.with_base_line(Admin(options.connect()).policy(revision), name).encode(), nl=False
-    )
+@click.option("--dir", "folder", type=_PATH, help="Write all the files into this folder.")
+@click.option("--force", is_flag=True, help="With --dir, replace files that differ.")
+def get(limits: bool, tests: bool, revision: int | None, folder: Path | None, force: bool) -> None:
+    """Print the live policy, or write it into a folder."""
+    if (folder and (limits or tests)) or (force and not folder):
+        raise click.UsageError(
+            "--dir writes every file and takes no --limits or --tests, and --force needs --dir"
+        )
+    name, admin = _choose_file(limits, tests), Admin(options.connect())
+    if folder:
+        for path in admin.save_policy(folder, revision=revision, overwrite=force):
+            click.echo(terminal.plain(str(path)))
+    else:
+        click.echo(policy_drafts.with_base_line(admin.policy(revision), name).encode(), nl=False)
 
 
 @policy.command()
 @click.option("-f", "--file", "paths", type=_PATH, multiple=True, required=True, help=_FILES_HELP)
 @_limits
+@_tests
 @_note
 @click.option("--dry-run", is_flag=True, help="Check it and show the change, but do not make it.")
-@click.option("--force", is_flag=True, help="Overwrite what other admins changed since your copy was taken.")
-def apply(paths: tuple[Path, ...], name: str, note: str, dry_run: bool, force: bool) -> None:
-    """Put files in force."""
-    _apply(options.connect(), policy_drafts.read(paths, name), note, dry_run=dry_run, force=force)
+@click.option("--force", is_flag=True, help="Apply them even if that undoes somebody else's change.")
+def apply(paths: tuple[Path, ...], limits: bool, tests: bool, note: str, dry_run: bool, force: bool) -> None:
+    """Put files in force. A file that is not given stays as it is."""
+    admin, draft = Admin(options.connect()), policy_drafts.read(paths, _choose_file(limits, tests))
+    _show_change(admin.apply_policy(draft, note=note, dry_run=dry_run, force=force), dry_run)
 
 
 @policy.command()
 @_limits
+@_tests
 @_note
-def edit(name: str, note: str) -> None:
+def edit(limits: bool, tests: bool, note: str) -> None:
     """Edit the policy in $VISUAL or $EDITOR, and put it in force."""
-    connection = options.connect()
-    text = policy_drafts.with_base_line(Admin(connection).policy(), name)
+    name, admin = _choose_file(limits, tests), Admin(options.connect())
+    live = admin.policy()
+    text = policy_drafts.with_base_line(live, name)
     file = Path(tempfile.mkdtemp(prefix="paddle-policy-"), name)
     file.write_bytes(text.encode())
     try:
         while True:
             _run_editor(file)
             try:
-                _apply(connection, policy_drafts.read((file,), name), note)
+                draft = policy_drafts.read((file,), name)
+                _show_change(admin.apply_policy(draft, bases=live.digests, note=note), dry_run=False)
                 break
             except Error as error:
                 if isinstance(error, Refused) or not sys.stdin.isatty():
@@ -87,34 +100,34 @@ def edit(name: str, note: str) -> None:
 @policy.command()
 @click.option("-f", "--file", "paths", type=_PATH, multiple=True, help=_FILES_HELP)
 @_limits
+@_tests
 @click.option("--revision", type=click.IntRange(min=1), help="Compare this revision with the live one.")
 @click.option(
     "--effect", is_flag=True, help="Also say who gains or loses access, and what is over the limits."
 )
 @click.option("-o", "--output", type=click.Choice(["json", "yaml"]), help="Print the effect alone, as data.")
-def diff(paths: tuple[Path, ...], name: str, revision: int | None, effect: bool, output: str | None) -> None:
+@click.option(
+    "--exit-code", is_flag=True, help="Exit with 0 for no difference, 1 for one, and 2 for any error."
+)
+def diff(
+    paths: tuple[Path, ...],
+    limits: bool,
+    tests: bool,
+    revision: int | None,
+    effect: bool,
+    output: str | None,
+    exit_code: bool,
+) -> None:
     """Show what files would change, or what changed since a revision. By default, the last change.
 
     With -f, it exits with 1 when they differ from the live ones.
     """
     if (effect and (revision or not paths)) or (output and not effect):
         raise click.UsageError("--effect needs -f and takes no --revision, and -o needs --effect")
-    admin = Admin(options.connect())
-    live = admin.policy()
-    if paths:
-        before = admin.policy(revision) if revision else live
-        draft = policy_drafts.read(paths, name)
-        report = admin.policy_effect(draft) if effect else None
-        if output:
-            differs = any(
-                before.files[file].splitlines() != text.splitlines() for file, text in draft.items()
-            )
-        else:
-            differs = _show_diff(before.files, draft)
-        if report:
-            policy_reports.show_effect(report, output)
-        sys.exit(int(differs))
-    _show_diff(admin.policy(revision or max(1, live.revision - 1)).files, live.files)
+    name = _choose_file(limits, tests)
+    with _errors_exit_with_2() if exit_code else contextlib.nullcontext():
+        differs = _compare(paths, name, revision, effect, output)
+    sys.exit(int(differs and bool(paths or exit_code)))
 
 
 @policy.command()
@@ -158,12 +171,42 @@ def check(
     sys.exit(0 if decision.allowed else 1)
 
 
-def _apply(
-    connection: Connection, draft: Draft, note: str, *, dry_run: bool = False, force: bool = False
-) -> None:
-    bases = {name: origin.digest for name, origin in draft.origins.items()}
-    change = Admin(connection).apply_policy(draft, bases=bases, note=note, dry_run=dry_run, force=force)
-    _show_change(change, dry_run)
+def _choose_file(limits: bool, tests: bool) -> str:
+    if limits and tests:
+        raise click.UsageError("give --limits or --tests, not both")
+    return LIMITS if limits else TESTS if tests else POLICY
+
+
+@contextlib.contextmanager
+def _errors_exit_with_2() -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        failure = reports.CommandError(error)
+        failure.exit_code = 2
+        raise failure from None
+
+
+def _compare(
+    paths: tuple[Path, ...], name: str, revision: int | None, effect: bool, output: str | None
+) -> bool:
+    """Print what `diff` shows, and return whether there is a difference."""
+    admin = Admin(options.connect())
+    live = admin.policy()
+    if paths:
+        before = admin.policy(revision) if revision else live
+        draft = policy_drafts.read(paths, name)
+        report = admin.policy_effect(draft) if effect else None
+        if output:
+            differs = any(
+                before.files[file].splitlines() != text.splitlines() for file, text in draft.items()
+            )
+        else:
+            differs = _show_diff(before.files, draft)
+        if report:
+            policy_reports.show_effect(report, output)
+        return differs
+    return _show_diff(admin.policy(revision or max(1, live.revision - 1)).files, live.files)
 
 
 def _show_change(change: PolicyChange, dry_run: bool) -> None:
