@@ -9,16 +9,17 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paddle_core import names
+from paddle_core import accounts, names
 from paddle_core.accounts import Account
 from paddle_proxy.accounts import sso_profiles, tokens
+from paddle_proxy.accounts.account_store import AccountStore
 from paddle_proxy.base import identities
 from paddle_proxy.base.identities import SsoAccess, subject_of
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.policy import rules
 from paddle_proxy.policy.enforcer import Policy
 from paddle_proxy.server import account_options
-from paddle_proxy.services import users
+from paddle_proxy.services import authorization, sign_up, users
 
 ISSUER = "https://id.example.com"
 ACCESS = SsoAccess(ISSUER, frozenset(["group:oidc:ml"]), frozenset(["example.com"]))
@@ -108,6 +109,22 @@ def test_an_sso_admin_does_not_stand_in_for_the_last_local_one():
     users.require_an_admin(policy, [replace(account(), sso=None)])
     with pytest.raises(Refusal, match="lock out every admin"):
         users.require_an_admin(policy, [account()])
+
+
+def test_the_address_of_an_sso_account_cannot_sign_up_with_a_password():
+    state = SimpleNamespace(accounts=SimpleNamespace(all={"ada": account()}))
+    sign_up._require_no_account(state, "bob@example.com")
+    with pytest.raises(Refusal, match="already has an account"):
+        sign_up._require_no_account(state, "Ada+again@example.com")
+
+
+def test_of_two_accounts_that_a_restore_gave_one_person_only_the_older_works():
+    store, twins = AccountStore(None, lambda: None), (replace(account(), name="twin", created=1), account())
+    for twin in twins:
+        store._on_event(None, accounts.to_secret(twin))
+    context = SimpleNamespace(state=SimpleNamespace(accounts=store), settings=SimpleNamespace(sso=ACCESS))
+    reasons = [authorization.why_shut_out(context, twin) for twin in twins]
+    assert reasons == ['the owner of "twin" now signs in as "ada"', ""]
 
 
 def parse_flags(*flags, issuer=ISSUER):
