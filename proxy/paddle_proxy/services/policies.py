@@ -153,8 +153,7 @@ async def check_access(
         raise Refusal(422, fault)
     if resource == "*" or (namespace not in ("", CLUSTER) and not names.is_dns_label(namespace)):
         raise Refusal(422, "name one resource and one namespace")
-    subject = _read_subject(question.user, question.groups)
-    account = await state.accounts.get(subject) if isinstance(subject, str) else None
+    subject, account = await _find_subject(context, question.user, question.groups)
     call = authorization.call_for(
         question.verb, Resource.read(resource), namespace or authorization.default_namespace(state, subject)
     )
@@ -167,7 +166,7 @@ async def check_access(
         state, subject, call, policy_files.compile_files(draft).policy if draft else None
     )
     resolved = dataclasses.replace(question, resource=resource, namespace=call.namespace)
-    return resolved, _explain_to_admin(verdict, account)
+    return resolved, _explain_to_admin(context, verdict, account)
 
 
 async def amend(context: Context, file: str, edit: Callable[[str], str], note: str) -> list[str]:
@@ -300,13 +299,33 @@ def _digests(files: Files) -> Files:
     return {name: revisions.digest(text) for name, text in files.items()}
 
 
+async def _find_subject(context: Context, user: str, groups: str) -> tuple[Subject, Account | None]:
+    """An SSO account answers to its `oidc:` name too, and has its latest groups unless others are given."""
+    store = context.state.accounts
+    account = store.holder_of(user) if identities.is_external(user) else await store.get(user)
+    if account is None:
+        return _read_subject(user, groups), None
+    own = identities.subject_of(account)
+    if isinstance(own, str):
+        return _read_subject(user, groups), account
+    if user not in (own.account, own.name):
+        return store.without_held_name(_read_external_user(user, groups)), None
+    return dataclasses.replace(
+        own, groups=_read_external_user(own.name, groups).groups or own.groups
+    ), account
+
+
 def _read_subject(user: str, groups: str) -> Subject:
     source = user.partition(":")[0]
     if source not in identities.SOURCES or source == user:
         if groups:
             raise Refusal(422, "only oidc: and cert: users bring groups; the policy lists an account's")
         return user
-    prefix = f"group:{source}:"
+    return _read_external_user(user, groups)
+
+
+def _read_external_user(user: str, groups: str) -> ExternalUser:
+    prefix = f"group:{user.partition(':')[0]}:"
     spelled = tuple(prefix + group.removeprefix(prefix) for group in groups.split(",") if group)
     for name in (user, *spelled):
         if fault := identities.external_name_fault(name):
@@ -314,9 +333,11 @@ def _read_subject(user: str, groups: str) -> Subject:
     return ExternalUser(user, spelled)
 
 
-def _explain_to_admin(verdict: Verdict, account: Account | None) -> Verdict:
+def _explain_to_admin(context: Context, verdict: Verdict, account: Account | None) -> Verdict:
     if account and (account.state != "active" or account.kind != "user"):
         reason = "the account is disabled or is a team, and cannot sign in"
+        return dataclasses.replace(verdict, allowed=False, reason=reason)
+    if account and (reason := authorization.why_shut_out(context, account)):
         return dataclasses.replace(verdict, allowed=False, reason=reason)
     if verdict.decided_by in (DecidedBy.PROXY, DecidedBy.CLUSTER_RBAC):
         return verdict
