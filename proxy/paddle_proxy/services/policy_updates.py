@@ -34,28 +34,31 @@ class PolicyUpdate:
 
 def read_ancestry(given: Mapping[str, Any]) -> dict[str, Ancestry]:
     """Read the field `ancestry` of a request."""
-    found = {}
-    for name, value in given.items():
-        match {"copied": None, "committed": []} | value if isinstance(value, dict) else None:
-            case {
-                "copied": None | {"revision": int(), "digest": str()} as copied,
-                "committed": list(committed),
-                **unknown,
-            } if (
-                name in revisions.FILES
-                and not unknown
-                and len(committed) <= MAX_COMMITTED
-                and all(isinstance(digest, str) for digest in committed)
-            ):
-                version = Version(copied["revision"], copied["digest"]) if copied else None
-                found[name] = Ancestry(version, frozenset(committed))
-            case _:
-                raise Refusal(
-                    400,
-                    'ancestry must hold, by the name of a file, "copied" with a revision and a digest,'
-                    f' and "committed" with at most {MAX_COMMITTED} digests',
-                )
-    return found
+    if not all(name in revisions.FILES and _is_ancestry(value) for name, value in given.items()):
+        raise Refusal(
+            400,
+            'ancestry must hold, by the name of a file, "copied" with a revision and a digest,'
+            f' and "committed" with at most {MAX_COMMITTED} digests',
+        )
+    return {
+        name: Ancestry(
+            Version(**value["copied"]) if "copied" in value else None, frozenset(value.get("committed", ()))
+        )
+        for name, value in given.items()
+    }
+
+
+def _is_ancestry(value: object) -> bool:
+    if not isinstance(value, dict) or value.keys() - {"copied", "committed"}:
+        return False
+    copied, committed = value.get("copied", {"revision": 0, "digest": ""}), value.get("committed", [])
+    return (
+        isinstance(copied, dict)
+        and {key: type(part) for key, part in copied.items()} == {"revision": int, "digest": str}
+        and isinstance(committed, list)
+        and len(committed) <= MAX_COMMITTED
+        and all(isinstance(digest, str) for digest in committed)
+    )
 
 
 class UpdateGuard:

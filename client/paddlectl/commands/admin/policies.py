@@ -182,9 +182,8 @@ def _errors_exit_with_2() -> Iterator[None]:
     try:
         yield
     except Error as error:
-        failure = reports.CommandError(error)
-        failure.exit_code = 2
-        raise failure from None
+        reports.CommandError(error).show()
+        sys.exit(2)
 
 
 def _compare(
