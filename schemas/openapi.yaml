@@ -879,6 +879,156 @@ paths:
                   rule: {type: string}
                   reason: {type: string}
         default: {$ref: '#/components/responses/Status'}
+    post:
+      summary: Ask a draft whether a user may do something
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [user, verb, resource]
+              properties:
+                user: {type: string}
+                groups: {type: string}
+                verb: {type: string}
+                resource: {type: string}
+                namespace: {type: string}
+                files:
+                  type: object
+                  description: A draft's texts by file name. A file that is left out is the one in force.
+                  additionalProperties: {type: string}
+      responses:
+        '200':
+          description: The answer, and the rule that gave it.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [user, verb, resource, namespace, allowed, rule, reason]
+                properties:
+                  user: {type: string}
+                  verb: {type: string}
+                  resource: {type: string}
+                  namespace: {type: string}
+                  allowed: {type: boolean}
+                  rule: {type: string}
+                  reason: {type: string}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/policy/who-can:
+    post:
+      summary: List who may do something, by the policy in force or by a draft
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [verb, resource]
+              properties:
+                verb: {type: string}
+                resource: {type: string}
+                namespace: {type: string, description: The default is every namespace.}
+                files:
+                  type: object
+                  description: A draft's texts by file name. A file that is left out is the one in force.
+                  additionalProperties: {type: string}
+      responses:
+        '200':
+          description: An item for each subject and deciding line. The namespace `*` is all but those in `excluded`.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, warnings]
+                properties:
+                  items:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, kind, state, namespaces, excluded, rule, grant]
+                      properties:
+                        name: {type: string}
+                        kind: {enum: [user, group, external, everyone]}
+                        state: {enum: ['', disabled, missing]}
+                        namespaces: {type: array, items: {type: string}}
+                        excluded: {type: array, items: {type: string}}
+                        rule: {type: string}
+                        grant: {type: string}
+                  warnings: {type: array, items: {type: string}}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/policy/effect:
+    post:
+      summary: Say what would change if a draft were put in force
+      description: Only the jobs and quotas that the caller may list are checked, and a warning names the rest.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [files]
+              properties:
+                files:
+                  type: object
+                  description: A draft's texts by file name. A file that is left out is the one in force.
+                  additionalProperties: {type: string}
+      responses:
+        '200':
+          description: The namespace `*` is all but those in `excluded`, and `_own` is each subject's own.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [access, jobs, quotas, warnings]
+                properties:
+                  access:
+                    type: array
+                    items:
+                      type: object
+                      required: [change, subjects, verbs, resources, namespaces, excluded]
+                      properties:
+                        change: {enum: [gains, loses]}
+                        subjects:
+                          type: array
+                          items:
+                            type: object
+                            required: [name, kind, state]
+                            properties:
+                              name: {type: string}
+                              kind: {enum: [user, group, external, everyone]}
+                              state: {enum: ['', disabled, missing]}
+                        verbs: {type: array, items: {type: string}}
+                        resources: {type: array, items: {type: string}}
+                        namespaces: {type: array, items: {type: string}}
+                        excluded: {type: array, items: {type: string}}
+                  jobs:
+                    type: array
+                    items:
+                      type: object
+                      required: [namespace, name, phase, action, field, message]
+                      properties:
+                        namespace: {type: string}
+                        name: {type: string}
+                        phase: {type: string}
+                        action: {enum: [deny, warn]}
+                        field: {type: string}
+                        message: {type: string}
+                  quotas:
+                    type: array
+                    items:
+                      type: object
+                      required: [namespace, resource, used, allowed]
+                      properties:
+                        namespace: {type: string}
+                        resource: {type: string}
+                        used: {type: string}
+                        allowed: {type: string}
+                  warnings: {type: array, items: {type: string}}
+        default: {$ref: '#/components/responses/Status'}
   /paddle/v1/namespaces/{namespace}/nodes:
     parameters:
     - {$ref: '#/components/parameters/namespace'}

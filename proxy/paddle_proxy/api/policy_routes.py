@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from paddle_proxy.services import policies, policy_tests, policy_updates, usage
+from paddle_proxy.services import policies, policy_questions, policy_tests, policy_updates, usage
 from paddle_proxy.web.request import Request, json_response
 from paddle_proxy.web.routes import RouteTable
 
@@ -42,7 +42,38 @@ async def _roll_back(request: Request) -> web.StreamResponse:
 @table.add("GET", "/policy/check", policies.check_access, *_QUESTION)
 async def _check_access(request: Request) -> web.StreamResponse:
     asked = policies.AccessQuestion(**{name: request.query.get(name, "") for name in _QUESTION})
-    question, verdict = await policies.check_access(request.context, asked)
+    return await _answer_check(request, asked, None)
+
+
+@table.add("POST", "/policy/check", policies.check_access)
+async def _check_draft(request: Request) -> web.StreamResponse:
+    given = await request.fields(
+        _MAX_POLICY_BODY, user=str, verb=str, resource=str, namespace="", groups="", files={}
+    )
+    draft = await policy_questions.complete_draft(request.context, given.pop("files"))
+    return await _answer_check(request, policies.AccessQuestion(**given), draft)
+
+
+@table.add("POST", "/policy/who-can", policy_questions.who_can)
+async def _who_can(request: Request) -> web.StreamResponse:
+    given = await request.fields(_MAX_POLICY_BODY, verb=str, resource=str, namespace="", files={})
+    return json_response(
+        await policy_questions.who_can(
+            request.context, given["verb"], given["resource"], given["namespace"], given["files"]
+        )
+    )
+
+
+@table.add("POST", "/policy/effect", policy_questions.get_effect)
+async def _get_effect(request: Request) -> web.StreamResponse:
+    given = await request.fields(_MAX_POLICY_BODY, files=dict)
+    return json_response(await policy_questions.get_effect(request.context, given["files"]))
+
+
+async def _answer_check(
+    request: Request, asked: policies.AccessQuestion, draft: policies.Files | None
+) -> web.StreamResponse:
+    question, verdict = await policies.check_access(request.context, asked, draft)
     return json_response(
         {
             "user": question.user,

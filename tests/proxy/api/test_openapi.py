@@ -164,6 +164,18 @@ def walk_admin(call, admin):
     call(admin, "GET", "/policy/check", user="described", verb="get", resource="pods")
     case = "- {user: described, verb: get, resource: pods, expect: allow}"
     assert call(admin, "POST", "/policy/test", {"files": {"tests.yaml": case}})["passed"] == 1
+    draft = {
+        "policy.csv": "p, described, *, pods, get, allow\n",
+        "limits.yaml": "{format: 1, default: {quota: {storage: 0}}}",
+    }
+    call(
+        admin,
+        "POST",
+        "/policy/check",
+        {"user": "described", "verb": "get", "resource": "pods", "files": draft},
+    )
+    assert call(admin, "POST", "/policy/who-can", {"verb": "get", "resource": "pods"})["items"]
+    assert call(admin, "POST", "/policy/effect", {"files": draft})["access"]
     text = call(admin, "GET", "/policy")["files"]["policy.csv"]
     call(
         admin,
