@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from paddle_core import revisions
 from paddle_proxy.base.refusals import Cause
 from paddle_proxy.services.policies import split_lines
 
@@ -47,7 +48,13 @@ def remarks(text: str, causes: Sequence[Cause]) -> list[Remark]:
 
 def _lines(text: str) -> list[str]:
     """A browser changes line endings, which is not a change worth showing."""
-    return split_lines(text.removeprefix("\ufeff").rstrip("\r\n"))
+    content = text.removeprefix("\ufeff").rstrip("\r\n")
+    return split_lines(content) if content else []
+
+
+def digest(text: str) -> str:
+    """Identify a text by its lines. Two texts have the same digest if they show no difference."""
+    return revisions.digest("\n".join(_lines(text)))
 
 
 def difference(old: str, new: str) -> list[DiffLine]:

@@ -4,7 +4,7 @@
 const form = document.querySelector("form.draft");
 const keyOf = (address) => `draft ${document.body.dataset.user} ${address.pathname}${address.search}`;
 const pageKey = keyOf(new URL(document.body.dataset.address ?? location.href, location));
-const fields = () => [...form.elements].filter((one) => one.name && !["proof", "reviewed", "do"].includes(one.name));
+const fields = () => [...form.elements].filter((one) => one.name && !["proof", "reviewed", "overwrite", "do"].includes(one.name));
 const property = (field) => (field.type === "checkbox" ? "checked" : "value");
 
 // A draft that has been `delivered` comes back only with Back.
@@ -27,7 +27,10 @@ function restore() {
   if (delivered && performance.getEntriesByType("navigation")[0]?.type !== "back_forward") return;
   const changed = fields().filter((one) => one.name in values && one[property(one)] !== values[one.name]);
   if (changed.every((one) => one.type === "hidden")) return;
-  for (const one of changed) one[property(one)] = values[one.name];
+  for (const one of changed) {
+    one[property(one)] = values[one.name];
+    if (one.matches("textarea")) one.closest("details")?.setAttribute("open", "");
+  }
   document.getElementById("restored").hidden = false;
 }
 

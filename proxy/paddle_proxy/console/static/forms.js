@@ -93,14 +93,15 @@ function numberLines(editor) {
   area.addEventListener("input", draw);
   area.addEventListener("scroll", follow);
   draw();
-  for (const link of all("[data-line]")) {
+  const links = all(`[data-line][href="#${area.id}"]`);
+  for (const link of links) {
     link.addEventListener("click", (event) => {
       event.preventDefault();
       area.focus();
       goTo(Number(link.dataset.line), Number(link.dataset.column));
     });
   }
-  const first = document.querySelector("[data-line]");
+  const [first] = links;
   if (first) goTo(Number(first.dataset.line), Number(first.dataset.column));
 }
 all(".editor").forEach(numberLines);
