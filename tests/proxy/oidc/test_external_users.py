@@ -123,7 +123,7 @@ def test_a_namesake_gets_nothing_of_a_local_account_or_a_role(issuer, holding, p
 
 def test_a_line_links_an_outsider_to_an_accounts_namespace(issuer, admin, holding):
     ada = holding(token=issuer.token(groups=[]))
-    assert "no one namespace" in ada.paddlectl("ls", check=False).stderr
+    assert "you have no namespace yet; ask an admin" in ada.paddlectl("ls", check=False).stderr
     with policies.added(admin, "g, oidc:ada@example.com, role:member, alice"):
         assert ada.request("GET", "/paddle/v1/me").json["namespace"] == "alice"
         assert ada.request("GET", jobs_path("alice")).status == 200
