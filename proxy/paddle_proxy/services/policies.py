@@ -26,7 +26,7 @@ from paddle_proxy.services.operations import operation, rule
 from paddle_proxy.services.policy_updates import PolicyUpdate as PolicyUpdate
 from paddle_proxy.services.policy_updates import UpdateGuard
 
-MAX_POLICY_BYTES = policy_files.MAX_BYTES[revisions.POLICY]
+MAX_TOTAL_BYTES = policy_files.MAX_TOTAL_BYTES
 USUAL_RESOURCES = rules.USUAL_RESOURCES
 # An editor must number lines as the policy's parser does.
 split_lines = rules.split_lines

@@ -20,9 +20,8 @@ from paddle_proxy.services.authorization import DecidedBy, Verdict
 from paddle_proxy.services.operations import Operation, signed_in
 from paddle_proxy.services.policies import Files, PolicyRevision
 
-# The three files are under 1 MiB together. A form spells a byte with up to three characters, and a line's
-# end with six.
-_MAX_FORM = 4 * 2**20
+# A form spells a byte with up to three characters, and a line's end with six.
+_MAX_FORM = 4 * policies.MAX_TOTAL_BYTES
 _QUESTION = ("user", "groups", "verb", "resource", "namespace")
 # These buttons change nothing, so they are for anyone who may read the policy.
 _READING_BUTTONS: Mapping[str, Operation] = {
