@@ -10,7 +10,16 @@ from paddle_core import documents, limits, revisions, yaml_editor
 from paddle_core.problems import InputError, Problem, suggest
 from paddle_core.revisions import LIMITS, POLICY, TESTS
 from paddle_proxy.base import identities, refusals
-from paddle_proxy.base.calls import CLUSTER, CLUSTER_RESOURCES, DEBUGGING, TENANT_RESOURCES, VERBS, Resource
+from paddle_proxy.base.calls import (
+    CLUSTER,
+    CLUSTER_RESOURCES,
+    DEBUGGING,
+    JOB_SCALE,
+    JOBS,
+    TENANT_RESOURCES,
+    VERBS,
+    Resource,
+)
 from paddle_proxy.base.request_parser import TUNNELS
 from paddle_proxy.policy import cases, rules
 from paddle_proxy.policy.cases import Case
@@ -131,6 +140,10 @@ def _explain_ineffective_rule(rule: Rule, ceiling: Ceiling) -> Iterator[str]:
         return
     elif resource in DEBUGGING and "create" not in verbs:
         yield f"this rule has no effect: {resource} is decided by the verb create, whatever the method"
+    elif resource == JOB_SCALE and rule.effect == "allow":
+        yield f"this rule has no effect: the rules for {JOBS} say who may scale a job"
+    elif resource == JOB_SCALE:
+        yield "this rule stops only `kubectl scale`: an edit can still resize the job"
     elif rule.effect == "deny":
         if not any(ceiling.allows(resource, verb) for verb in VERBS):
             hint = rules.usual_resource_like(rule.resource)

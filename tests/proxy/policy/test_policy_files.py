@@ -67,6 +67,8 @@ def test_a_line_that_works_gets_no_advice(text):
         ("p, bob, bob, pods/attach, create, allow", "opens no tunnels"),
         ("p, bob, bob, pods/exec, get, allow", "by the verb create"),
         ("p, bob, bob, pods/portforward, get, deny", "by the verb create"),
+        ("p, bob, bob, trainingjobs.paddlepaddle.org/scale, patch, allow", "say who may scale"),
+        ("p, bob, bob, trainingjobs.paddlepaddle.org/scale, patch, deny", "can still resize"),
         ("p, bob, vision, users, *, allow", "checked in the namespace _cluster"),
         ("p, bob, _cluster, pods, get, deny", "* means every namespace"),
         ("p, bob, *, *, *, allow", "no more than the cluster's RBAC ceiling"),
