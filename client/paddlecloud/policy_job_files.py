@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from paddle_core import documents, policy_tests
+from paddle_core import documents, manifests, policy_tests
 from paddle_core.problems import InputError, Problem, quote
 from paddlecloud import text_files
 from paddlecloud.errors import Error, Invalid
@@ -54,12 +54,20 @@ def _find_paths(cases: str) -> Iterator[tuple[str, Problem]]:
 
 
 def _read(folder: Path, path: str) -> str:
-    # Whoever can commit to the folder must not get another file of the CI machine into the policy.
-    if not Path(os.path.realpath(folder / path)).is_relative_to(os.path.realpath(folder)):
+    # Whoever can commit to the folder must not get a CI machine's file, such as .git/config, into the policy.
+    target, root = Path(os.path.realpath(folder / path)), os.path.realpath(folder)
+    if not target.is_relative_to(root):
         raise Error(f"{quote(path)} is a link that leaves the folder")
+    if fault := policy_tests.path_fault(target.relative_to(root).as_posix()):
+        raise Error(f"{quote(path)} is a link, and its target {fault}")
     if not (folder / path).is_file():
         raise Error(f"there is no file {folder / path}")
     text = text_files.read(folder / path).text
     if policy_tests.has_header(text):
         raise Error(f'{quote(path)} has a line that starts with "{policy_tests.HEADER}"; reword that comment')
+    try:
+        manifests.read(text.encode())
+    except InputError as error:
+        # The proxy would give a line of the stored text, which the user has never seen.
+        raise Error("; ".join(problem.describe(str(folder / path)) for problem in error.problems)) from None
     return text

@@ -85,6 +85,9 @@ def test_a_job_file_is_stored_and_holds_later_limits(admin, tmp_path):
     (tmp_path / TESTS).write_text("- {job: wide.yaml, expect: accepted}\n")
     (tmp_path / "wide.yaml").write_text(yaml.safe_dump(job("wide", trainer={"max-instance": 4})))
     assert policy(admin, "apply", "-f", tmp_path, "--force").returncode == 0
+    assert policy(admin, "get", "--dir", copy := tmp_path / "copy").returncode == 0
+    assert (copy / "wide.yaml").read_text() == (tmp_path / "wide.yaml").read_text()
+    assert "no change" in policy(admin, "apply", "-f", copy).stdout
     (tmp_path / "wide.yaml").write_text(yaml.safe_dump(job("narrow")))
     assert "+  name: narrow" in policy(admin, "diff", "-f", tmp_path).stdout
     with paddlecloud.Client(kubeconfig=admin.kubeconfig) as client:
