@@ -738,7 +738,7 @@ paths:
                           digest: {type: string}
                       committed:
                         type: array
-                        description: The first 12 hex digits of the SHA-256 of each text in the file's version history.
+                        description: The first 12 hex digits of the SHA-256 of each text in the file's version history, newest first.
                         maxItems: 1000
                         items: {type: string}
                 force: {type: boolean, description: Overwrite someone else's later change.}

@@ -13,7 +13,15 @@ _SECONDS = 20
 def list_commits(paths: list[Path]) -> list[str]:
     """List the checked-out commit's newest ancestors that changed these files. The first gives the folder."""
     files = [str(path.relative_to(paths[0].parent)) for path in paths]
-    arguments = ["rev-list", "--full-history", f"--max-count={MAX_COMMITS}", "HEAD", "--", *files]
+    arguments = [
+        "rev-list",
+        "--full-history",
+        "--topo-order",
+        f"--max-count={MAX_COMMITS}",
+        "HEAD",
+        "--",
+        *files,
+    ]
     return _run_git(paths[0].parent, arguments).decode().split()
 
 

@@ -19,13 +19,13 @@ def describe(files: Mapping[str, str]) -> Object:
     for name, origin in files.origins.items():
         ancestry[name]["copied"] = dataclasses.asdict(origin)
     for name, path in files.paths.items():
-        if digests := {revisions.digest(text) for text in _read_committed(name, path, files[name])}:
-            ancestry[name]["committed"] = sorted(digests)
+        if digests := [revisions.digest(text) for text in _read_committed(name, path, files[name])]:
+            ancestry[name]["committed"] = list(dict.fromkeys(digests))
     return {name: known for name, known in ancestry.items() if known}
 
 
 def _read_committed(name: str, path: Path, text: str) -> Iterator[str]:
-    """Yield the text that applying the file would have stored, at each of its recent commits."""
+    """Yield the text that applying the file would have stored, at each of its recent commits, newest first."""
     folder, job_paths = path.parent, _list_job_paths(text) if name == revisions.TESTS else []
     commits = git_history.list_commits([path, *(folder / job_path for job_path in job_paths)])
     jobs: dict[str, dict[str, bytes]] = {}

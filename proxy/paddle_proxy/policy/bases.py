@@ -5,7 +5,7 @@ that in an annotation of the live ConfigMap. This module does no I/O.
 """
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from paddle_core import names, revisions
@@ -30,8 +30,8 @@ class Ancestry:
 
     # This is from the comment that `policy get` puts in a copy.
     copied: Version | None = None
-    # These are the digests of the file's texts in its git history.
-    committed: Collection[str] = ()
+    # These are the digests of the file's texts in its git history, the newest first.
+    committed: Sequence[str] = ()
 
 
 # The version that was last applied, by `key_of`. The most recent comes last.
@@ -64,15 +64,22 @@ def find_base(history: Sequence[Revision], name: str, ancestry: Ancestry, applie
     """Return the number of the base, which may no longer be kept, or 0 if nothing is known."""
     digests = {revision.number: revisions.digest(revision.files[name]) for revision in history}
     numbers = [_locate(version, digests) for version in (ancestry.copied, applied) if version]
-    earlier: set[str] = set()
+    return max([*numbers, *_find_committed(history, digests, ancestry.committed)], default=0)
+
+
+def _find_committed(
+    history: Sequence[Revision], digests: Mapping[int, str], committed: Sequence[str]
+) -> Iterator[int]:
+    """Yield the number of each revision that applied one of the commits."""
+    earlier: list[str] = []
     for revision in history:
-        # A rollback or a form may bring back a text that was once committed, and git knows nothing of that.
-        is_new = digests[revision.number] not in earlier
-        from_form = revision.change.minor or revision.change.removed
-        if is_new and not from_form and digests[revision.number] in ancestry.committed:
-            numbers.append(revision.number)
-        earlier.add(digests[revision.number])
-    return max(numbers, default=0)
+        digest = digests[revision.number]
+        if digest in committed and not (revision.change.minor or revision.change.removed):
+            # A rollback brings back a committed text too. It counts only if git also went back to that text.
+            older_commits = committed[committed.index(digest) + 1 :]
+            if digest not in earlier or earlier[-1] in older_commits:
+                yield revision.number
+        earlier.append(digest)
 
 
 def _locate(version: Version, digests: Mapping[int, str]) -> int:

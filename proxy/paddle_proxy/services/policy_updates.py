@@ -41,9 +41,7 @@ def read_ancestry(given: Mapping[str, Any]) -> dict[str, Ancestry]:
             f' and "committed" with at most {MAX_COMMITTED} digests',
         )
     return {
-        name: Ancestry(
-            Version(**value["copied"]) if "copied" in value else None, frozenset(value.get("committed", ()))
-        )
+        name: Ancestry(Version(**value["copied"]) if "copied" in value else None, value.get("committed", ()))
         for name, value in given.items()
     }
 

@@ -109,10 +109,11 @@ def test_the_base_is_the_newest_revision_that_anything_vouches_for():
     assert bases.find_base(kept, POLICY, Ancestry(None, [revisions.digest(CAROL)]), version(2, BOB)) == 3
 
 
-def test_a_rollback_to_a_text_that_the_folder_once_had_is_not_taken_in():
+def test_a_rollback_to_a_text_that_the_folder_once_had_is_taken_in_only_if_git_went_back_too():
     kept = history(("me", ADMIN), ("me", BOB), ("them", ADMIN))
-    ancestry = Ancestry(version(1, ADMIN), [revisions.digest(ADMIN), revisions.digest(BOB)])
-    assert bases.find_base(kept, POLICY, ancestry, None) == 2
+    for newest_first, base in (((BOB, ADMIN), 2), ((ADMIN, BOB), 3)):
+        ancestry = Ancestry(version(1, ADMIN), list(map(revisions.digest, newest_first)))
+        assert bases.find_base(kept, POLICY, ancestry, None) == base
 
 
 def test_a_copy_from_another_cluster_has_no_base_and_one_of_a_deleted_revision_has():
