@@ -25,7 +25,7 @@ def describe(files: Mapping[str, str]) -> Object:
 
 
 def _read_committed(name: str, path: Path, text: str) -> Iterator[str]:
-    """Yield the text that applying the file would have stored, at each of its recent commits, newest first."""
+    """Yield the text that applying the file would have stored at each recent commit, newest first."""
     folder, job_paths = path.parent, _list_job_paths(text) if name == revisions.TESTS else []
     commits = git_history.list_commits([path, *(folder / job_path for job_path in job_paths)])
     jobs: dict[str, dict[str, bytes]] = {}

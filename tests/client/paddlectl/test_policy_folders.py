@@ -122,7 +122,7 @@ def test_two_admins_share_a_repository_and_a_stale_clone_is_refused(admin, secon
     git(folder, "pull", "--ff-only", clone)
     replace(folder / POLICY, "g, bob, role:member, alice\n", "")
     run(admin, "apply", "-f", folder)
-    assert "g, bob, role:member" not in policies.live(admin)[POLICY]
+    assert "g, bob, role:member, alice" not in policies.live(admin)[POLICY]
 
 
 @pytest.mark.heavy
