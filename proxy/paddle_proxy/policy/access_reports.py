@@ -264,8 +264,10 @@ def _group_differences(
     verbs: dict[tuple[str, tuple[str, ...], tuple[str, ...], str], list[str]] = defaultdict(list)
     for (change, (resource, verb)), places in named.items():
         listed = tuple(sorted(places))
-        where = ((EVERY_NAMESPACE,), listed) if (change, (resource, verb)) in elsewhere else (listed, ())
-        verbs[change, *where, resource].append(verb)
+        if (change, (resource, verb)) in elsewhere:
+            verbs[change, (EVERY_NAMESPACE,), listed, resource].append(verb)
+        else:
+            verbs[change, listed, (), resource].append(verb)
     resources: dict[tuple[str, tuple[str, ...], tuple[str, ...], tuple[str, ...]], list[str]] = {}
     for (change, namespaces, excluded, resource), found in sorted(verbs.items()):
         key = (change, namespaces, excluded, tuple(sorted(found, key=VERBS.index)))

@@ -70,16 +70,20 @@ async def find_excess(context: Context, before: Limits, after: Limits) -> Excess
     visible = _keep_visible(context, list(changed), JOBS, "jobs", excess)
     counts: Counter[str] = Counter()
     held: dict[str, Counter[str]] = defaultdict(Counter)
-    if visible:
-        budget = await state.reports.run(CpuBudget)
-        async with jobs.open_job_pages(context, visible[0] if len(visible) == 1 else "") as pages:
-            async for page in pages:
-                relevant = [job for job in page if job.namespace in changed]
-                excess.jobs += await state.reports.run(_review_jobs, relevant, before, after, held, budget)
-                counts.update(job.namespace for job in page)
-                if counts.total() > MAX_JOBS:
-                    excess.warnings.append(f"only the first {counts.total():,} jobs were checked")
-                    break
+    budget = await state.reports.run(CpuBudget)
+    try:
+        if visible:
+            async with jobs.open_job_pages(context, "" if visible[1:] else visible[0]) as pages:
+                async for page in pages:
+                    if counts.total() >= MAX_JOBS:
+                        raise Refusal(422, "no more are read for one report")
+                    relevant = [job for job in page if job.namespace in changed]
+                    excess.jobs += await state.reports.run(
+                        _review_jobs, relevant, before, after, held, budget
+                    )
+                    counts.update(job.namespace for job in page)
+    except Refusal as refusal:
+        excess.warnings.append(f"only the first {counts.total():,} jobs were checked: {refusal.message}")
     # Namespaces with jobs come first, in case there are too many to read them all.
     lowered = {
         name: changed[name] for name in sorted(changed, key=lambda name: -counts[name]) if changed[name]

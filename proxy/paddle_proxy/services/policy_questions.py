@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from paddle_core import revisions
 from paddle_core.problems import quote
+from paddle_proxy.accounts import guests
 from paddle_proxy.base import identities
 from paddle_proxy.base.calls import (
     CLUSTER_RESOURCES,
@@ -54,8 +55,7 @@ async def who_can(
 ) -> WhoCan:
     """List those who may do something in a namespace, or in any, by the policy in force or by a draft."""
     state = context.state
-    plural, slash, subresource = resource.partition("/")
-    resource = rules.MISNOMERS.get(plural, plural) + slash + subresource
+    resource = rules.expand_short_name(resource)
     if fault := rules.verb_fault(verb) or rules.resource_fault(resource):
         raise Refusal(422, fault)
     if resource == "*":
@@ -122,12 +122,13 @@ def _list_population(context: Context) -> Population:
         Principal(guest.who, "external"): state.accounts.without_held_name(
             ExternalUser(guest.who, guest.groups)
         )
-        for guest in state.guests.of_kind("outsider").values()
+        for key, guest in state.guests.of_kind("outsider").items()
+        if not state.accounts.of_person(key.removeprefix(guests.PREFIX))
     }
     accounts = state.accounts.all
     for name, account in accounts.items():
         if account.kind == "user" and account.state != "removing":
-            is_shut_out = context.settings.sso.why_shut_out(account)
+            is_shut_out = authorization.why_shut_out(context, account)
             people[Principal(name, "user", "disabled" if is_shut_out else "")] = identities.subject_of(
                 account
             )

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from paddle_core import names
 from paddle_core.revisions import LIMITS, POLICY
 from tests.support import policies
 from tests.support.jobs import job
@@ -81,7 +82,7 @@ def test_jobs_and_quotas_over_new_limits_are_shown_only_to_those_who_may_list_th
     admin, bob, new_user, client_of, tmp_path
 ):
     owner = new_user()
-    jobs = f"/apis/paddlepaddle.org/v1/namespaces/{owner.name}/trainingjobs"
+    jobs = names.jobs_path(owner.name)
     for name, most in (("wide", 4), ("narrow", 1)):
         assert (
             owner.request("POST", jobs, job(name, suspend=True, trainer={"max-instance": most})).status == 201
@@ -111,3 +112,28 @@ def test_jobs_and_quotas_over_new_limits_are_shown_only_to_those_who_may_list_th
     sdk.disable_user(owner.name)
     listed = {each.name: each.state for each in sdk.who_can("create", "tj", namespace=owner.name)}
     assert (listed[owner.name], listed["admin"]) == ("disabled", "")
+
+
+def test_what_a_running_job_holds_is_held_against_a_lower_quota_and_a_new_one(farm, client_of):
+    owner = farm.new_user()
+
+    def limits(quota):
+        own = {"job": {"resources": {"ephemeral-storage": "1Gi"}}, "quota": quota}
+        return json.dumps({"format": 1, "namespaces": {owner.name: own}})
+
+    resources = {"limits": {"cpu": "200m", "memory": "64Mi", "ephemeral-storage": "16Mi"}}
+    manifest = job("busy", trainer={"entrypoint": "sleep 600", "resources": resources})
+    with policies.limited(farm.admin, limits({})):
+        assert owner.request("POST", names.jobs_path(owner.name), manifest).status == 201
+        client = client_of(owner)
+        try:
+            eventually(lambda: client.job("busy").phase == "Running", 60)
+            draft = {LIMITS: limits({"cpu": "100m", "pods": 1, "resources": {"ephemeral-storage": "8Mi"}})}
+            effect = client_of(farm.admin).admin.policy_effect(draft)
+        finally:
+            client.job("busy").delete()
+    assert [(each.resource, each.used, each.allowed) for each in effect.quotas] == [
+        ("cpu", "200m", "100m"),
+        ("ephemeral-storage", "16Mi", "8Mi"),
+    ]
+    assert {(each.name, each.phase) for each in effect.jobs} == {("busy", "Running")}
