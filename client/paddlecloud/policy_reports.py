@@ -38,7 +38,8 @@ class Access:
 class AccessChange:
     """Each subject gains, or loses, each of the verbs on each of the resources in each of the namespaces."""
 
-    # This is "gains" or "loses".
+    # This is "gains" or "loses", or else "is denied" or "is no longer denied" for a group or an external user
+    # whose access changes only if another group gives it.
     change: str
     subjects: tuple[Principal, ...] = field(metadata={"items": Principal})
     verbs: tuple[str, ...]

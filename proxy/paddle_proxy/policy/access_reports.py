@@ -74,6 +74,8 @@ class Access:
 class AccessChange:
     """Each subject gains, or loses, each of the verbs on each of the resources in each of the namespaces."""
 
+    # Beside "gains" and "loses", this can be "is denied" or "is no longer denied". Those are for a group or an
+    # external user, and change only what other groups give them.
     change: str
     subjects: tuple[Principal, ...]
     verbs: tuple[str, ...]
@@ -111,6 +113,10 @@ class _Candidate:
     @property
     def deny_only(self) -> tuple[str, ...]:
         return () if isinstance(self.subject, str) else self.subject.deny_only
+
+    @property
+    def may_have_other_groups(self) -> bool:
+        return self.principal.kind in ("group", "external")
 
     @functools.cached_property
     def all_names(self) -> list[str]:
@@ -209,7 +215,7 @@ class _Version:
         return frozenset(found)
 
 
-# Pairs of "gains" or "loses" and an action.
+# Pairs of a change, such as "gains", and an action.
 _Difference = frozenset[tuple[str, Action]]
 
 
@@ -234,7 +240,7 @@ class _Comparison:
     def _find_difference(self, candidate: _Candidate, namespace: str) -> _Difference:
         self._budget.check()
         old, new = (version.find_clauses(candidate, namespace) for version in self._versions)
-        key = (old, new, namespace == CLUSTER)
+        key = (old, new, namespace == CLUSTER, candidate.may_have_other_groups)
         if key not in self._differences:
             # Only a rule that applies on one side alone can change a decision.
             changed = {clause[:2] for clause in frozenset().union(*old) ^ frozenset().union(*new)}
@@ -243,14 +249,18 @@ class _Comparison:
                 for action, patterns in self._patterns.items()
                 if (action[0] in _CLUSTER_RESOURCES) == (namespace == CLUSTER)
                 and not changed.isdisjoint(patterns)
-                and (change := self._ask(candidate.subject, namespace, action))
+                and (change := self._ask(candidate, namespace, action))
             )
         return self._differences[key]
 
-    def _ask(self, subject: Subject, namespace: str, action: Action) -> str:
+    def _ask(self, candidate: _Candidate, namespace: str, action: Action) -> str:
         self._budget.check()
-        old, new = (_decide(side.policy, subject, namespace, action).allowed for side in self._versions)
-        return "" if old == new else "gains" if new else "loses"
+        old, new = (_decide(side.policy, candidate.subject, namespace, action) for side in self._versions)
+        if old.allowed != new.allowed:
+            return "gains" if new.allowed else "loses"
+        if candidate.may_have_other_groups and bool(old.rule) != bool(new.rule):
+            return "is denied" if new.rule else "is no longer denied"
+        return ""
 
 
 def _group_differences(

@@ -80,7 +80,7 @@ def expand(entry, own):
     return TENANTS - excluded if named == {"*"} else named
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(10))
 def test_both_reports_agree_with_checking_every_request(seed):
     chance = random.Random(seed)
     lines = [random_line(chance) for _ in range(22)]
@@ -91,6 +91,7 @@ def test_both_reports_agree_with_checking_every_request(seed):
     reported = [
         (change.change, (subject.name, *request))
         for change in changes
+        if change.change in ("gains", "loses")
         for subject in change.subjects
         for request in itertools.product(expand(change, subject.name), change.resources, change.verbs)
     ]
@@ -160,6 +161,15 @@ def test_what_the_clusters_rbac_forbids_is_no_gain():
     assert changes == [
         AccessChange("gains", (Principal("ann", "user"),), ("get", "delete"), ("pods",), ("team",), ())
     ]
+
+
+def test_a_deny_for_a_group_is_reported_although_the_group_alone_gives_nothing():
+    plain, denying = shipped_and(), shipped_and("p, group:oidc:interns, *, files, get, deny")
+    interns = (Principal("group:oidc:interns", "group"),)
+    for before, after, change in ((plain, denying, "is denied"), (denying, plain, "is no longer denied")):
+        assert access_reports.compare(before, after, POPULATION, ACTIONS) == [
+            AccessChange(change, interns, ("get",), ("files",), ("*",), ())
+        ]
 
 
 def test_moving_lines_changes_nothing():

@@ -13,6 +13,7 @@ from paddlecloud.policy_reports import AccessChange, PolicyEffect, Principal
 from paddlectl import options, terminal
 
 _SUBJECTS_SHOWN = 20
+_WIDENING = ("gains", "is no longer denied")
 
 draft_option = click.option(
     "-f",
@@ -90,4 +91,4 @@ def _show_changes(subjects: Sequence[Principal], changes: Sequence[AccessChange]
     for change in changes:
         where = describe_namespaces(change.namespaces, change.excluded)
         line = f"  {change.change} {', '.join(change.verbs)} on {', '.join(change.resources)} in {where}"
-        click.secho(terminal.plain(line), fg="green" if change.change == "gains" else "red")
+        click.secho(terminal.plain(line), fg="green" if change.change in _WIDENING else "red")
