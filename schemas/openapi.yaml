@@ -991,7 +991,7 @@ paths:
                       type: object
                       required: [change, subjects, verbs, resources, namespaces, excluded]
                       properties:
-                        change: {enum: [gains, loses]}
+                        change: {enum: [gains, loses, is denied, is no longer denied]}
                         subjects:
                           type: array
                           items:

@@ -74,7 +74,7 @@ class Access:
 class AccessChange:
     """Each subject gains, or loses, each of the verbs on each of the resources in each of the namespaces."""
 
-    # Beside "gains" and "loses", this can be "is denied" or "is no longer denied". Those are for a group or an
+    # This is "gains", "loses", "is denied" or "is no longer denied". The last two are for a group or an
     # external user, and change only what other groups give them.
     change: str
     subjects: tuple[Principal, ...]

@@ -33,7 +33,9 @@ def test_people_are_listed_once_each_by_their_latest_groups():
         secret["metadata"] |= {"resourceVersion": "1", "annotations": {accounts.REPORT: accounts.READY}}
         store._on_event(None, secret)
     outsiders = {
-        guests.id_of_person(key): guests.Guest("outsider", name, int(time.time()) + 60, (), ("group:oidc:ml",))
+        guests.id_of_person(key): guests.Guest(
+            "outsider", name, int(time.time()) + 60, (), ("group:oidc:ml",)
+        )
         for key, name in ((ada.sso.key, "oidc:ada"), ("other", "oidc:guest"))
     }
     context = SimpleNamespace(
