@@ -52,7 +52,11 @@ class Context:
 
     def require_account(self, purpose: str) -> None:
         if self.caller.external:
-            self.require_local_account(purpose)
+            raise Refusal(
+                403,
+                f'only a local account can {purpose}, or an SSO account, and "{self.user}" has neither;'
+                f" ask {self.settings.sso.contact}",
+            )
 
     def require_local_account(self, purpose: str) -> None:
         if not isinstance(self.subject, str):

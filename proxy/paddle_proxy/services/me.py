@@ -188,4 +188,5 @@ async def _check_password(context: Context, stored: str, given: str) -> None:
 def _require_login(context: Context, consequence: str) -> None:
     """Only a login token manages other tokens, so a leaked API token cannot be used to make more."""
     if context.caller.token.note not in (tokens.LOGIN_NOTE, tokens.CONSOLE_NOTE):
-        raise Refusal(403, f"this token did not come from signing in with a password, so {consequence}")
+        way = "with a password" if isinstance(context.subject, str) else "to PaddleCloud"
+        raise Refusal(403, f"this token did not come from signing in {way}, so {consequence}")
