@@ -79,6 +79,13 @@ def test_the_effect_names_a_job_that_new_limits_would_exceed(chief, user, before
 
 
 @pytest.mark.heavy
+def test_lifting_a_groups_deny_is_shown_as_a_gain(chief, admin, before):
+    policies.put(admin, {POLICY: before[POLICY] + "p, group:oidc:interns, *, files, delete, deny\n"})
+    page = press(chief, chief.get(EDITOR), "review", {POLICY: before[POLICY]})
+    assert 'succeeded">No longer denied' in page.source and "group:oidc:interns in every" in page.text
+
+
+@pytest.mark.heavy
 def test_someone_who_may_only_read_the_policy_tries_a_draft_but_cannot_save_it(admin, new_user, before):
     name = new_user().name
     text = f"{before[POLICY]}p, {name}, _cluster, policy, get, allow\n"

@@ -65,6 +65,17 @@ def test_kubectls_options_for_scale_work(user, name, binary, request):
     assert person.kubectl("auth", "can-i", "patch", "tj", "--subresource=scale").stdout == "yes\n"
 
 
+@pytest.mark.heavy
+def test_the_warning_of_an_admins_rule_reaches_kubectl(user, admin, name):
+    elastic_job(user, name)
+    schema = "{properties: {spec: {properties: {trainer: {properties: {min-instance: {maximum: 2}}}}}}}"
+    rule = f"{{message: stay elastic, action: warn, schema: {schema}}}"
+    with policies.limited(admin, f"format: 1\ndefault: {{job: {{rules: [{rule}]}}}}\n"):
+        warning = user.kubectl("scale", f"tj/{name}", "--replicas=3").stderr
+    assert "spec.trainer.min-instance" in warning and "stay elastic" in warning
+    assert bounds(user, name) == (3, 3)
+
+
 def test_legacy_discovery_names_the_kind_that_kubectl_must_send(user):
     entries = {one["name"]: one for one in user.request("GET", "/apis/paddlepaddle.org/v1").json["resources"]}
     entry = entries["trainingjobs/scale"]
