@@ -138,17 +138,17 @@ def who_can(entries: Entries, population: Population, action: Action, namespace:
     """List those whom the policy allows the action, in one namespace or else in any."""
     budget, patterns = CpuBudget(), _list_patterns(action)
     candidates, stand_ins = _list_candidates(population, entries)
-    lines = [
-        line for line in (*entries, *stand_ins) if isinstance(line, Link) or line.fields[2:4] in patterns
-    ]
-    policy, index = Policy(lines), RuleIndex(lines)
+    lines = [*entries, *stand_ins]
+    policy = Policy(lines)
+    index = RuleIndex(line for line in lines if isinstance(line, Link) or line.fields[2:4] in patterns)
+    mentioned = set(filter(identities.is_external, {line.subject for line in entries}))
     decisions: dict[object, Decision] = {}
 
     def explain(candidate: _Candidate, place: str) -> tuple[str, str] | None:
         """Return the rule and the grant that allow it, or None."""
         budget.check()
-        # Which of several allowing rules is named depends on the order of the names.
-        granting = tuple(index.find_scopes([name], place) for name in candidate.names)
+        # Which of several allowing rules is named depends on the order of the mentioned names.
+        granting = tuple((name in mentioned, index.find_scopes([name], place)) for name in candidate.names)
         key = (granting, index.find_scopes(candidate.deny_only, place))
         if key not in decisions:
             decisions[key] = _decide(policy, candidate.subject, place, action)
