@@ -58,9 +58,10 @@ def find_undone(
         changed = disputed if base_is_lost else read(before) ^ read(after)
         # A comment need not be taken in, unless comments are all that changed.
         essential = {entry for entry in changed if entry[0] != _COMMENT} or changed
-        after_gap = base_is_lost or (previous is not None and previous.number + 1 < revision.number)
+        after_gap = base_is_lost or (previous.number if previous else 0) + 1 < revision.number
         if essential & disputed and (after_gap or _is_protected(revision, base, user, is_copy)):
-            found.append(Conflict(name, revision, text if base_is_lost else before, after_gap))
+            shown = text if after_gap and previous is None else before
+            found.append(Conflict(name, revision, shown, after_gap))
         # Only the last change to an entry can be undone.
         disputed -= changed
     return found[::-1]

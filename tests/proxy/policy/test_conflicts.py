@@ -83,6 +83,13 @@ def test_a_change_in_a_deleted_revision_is_still_protected():
     assert undone(history(None, None, ("me", CAROL)), BOB + CAROL) == [3]
 
 
+def test_a_first_apply_does_not_take_the_oldest_kept_revision_for_its_authors_own_work():
+    kept = history(None, None, ("me", BOB + CAROL))
+    assert undone(kept, BOB + CAROL + DAVE, base=0) == []
+    found = conflicts.find_undone(kept, POLICY, CAROL, base=0, user="me", is_copy=False)
+    assert f"no longer kept:\n  @@ -1 +1,2 @@\n  +{BOB}   {CAROL}" in conflicts.to_refusal(found, "").message
+
+
 def test_the_refusal_shows_author_note_and_diff_and_logs_no_text():
     kept = history(("me", ADMIN), ("them", ADMIN + BOB, {"note": "add bob"}))
     refusal = conflicts.to_refusal(conflicts.find_since(kept, POLICY, revisions.digest(ADMIN)), "Take it in.")
