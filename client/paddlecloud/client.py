@@ -104,13 +104,16 @@ class Client:
         passes: int | None = None,
         env: Mapping[str, str] | None = None,
         secrets: Mapping[str, str] | None = None,
+        labels: Mapping[str, str] | None = None,
+        deadline: int | None = None,
         gitignore: bool = False,
     ) -> Job:
         """Upload the folder `package`, and run it as a job, as `paddlectl submit` does.
 
         `manifest` is a TrainingJob or the path of a file that holds one, by default the package's job.yaml.
         The other arguments replace its fields. `secrets` maps the name of a variable to "SECRET/KEY".
-        `resources` holds each trainer's other resources, such as {"amd.com/gpu": 2}.
+        `resources` holds each trainer's other resources, such as {"amd.com/gpu": 2}. `labels` are added
+        to the manifest's own, and `deadline` is the number of seconds for which the job may run.
         """
         arguments = Overrides(
             name=name,
@@ -132,6 +135,8 @@ class Client:
             passes=passes,
             env=env,
             secrets=secrets,
+            labels=labels,
+            deadline=deadline,
         )
         connection = self._connection
         prepared = submission.prepare(

@@ -44,6 +44,7 @@ _FLAGS = {
     "pserver_memory": "--psmemory",
     "fault_tolerant": "--fault-tolerant",
     "secrets": "--secret",
+    "labels": "--label",
 }
 # This many columns of a long line are shown on each side of a fault.
 _COLUMNS_AROUND = 80
@@ -78,6 +79,8 @@ def show_problem(problem: Problem, *, warning: bool = False) -> None:
         if problem.argument == "resources" and problem.field:
             # The flag may be repeated, so the resource is named too.
             place += " " + problem.field.partition(".resources.limits")[2].strip('.["]')
+        elif problem.argument == "labels" and problem.field:
+            place += " " + problem.field.removeprefix("metadata.labels").strip('.["]')
     else:
         place = ":".join(str(part) for part in (problem.file, problem.line, problem.column) if part)
         text = ": ".join(filter(None, (problem.field, problem.message)))

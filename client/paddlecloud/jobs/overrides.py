@@ -45,6 +45,9 @@ class Overrides:
     env: Mapping[str, str] | None = None
     # This maps the name of a variable to SECRET/KEY.
     secrets: Mapping[str, str] | None = None
+    labels: Mapping[str, str] | None = None
+    # The job fails once it has run for this many seconds.
+    deadline: int | None = None
 
 
 def name_prefix(folder_name: str) -> str:
@@ -81,6 +84,8 @@ def apply(overrides: Overrides, draft: Draft) -> Draft:
         ("framework", ("spec", "framework"), overrides.framework),
         ("fault_tolerant", ("spec", "fault_tolerant"), overrides.fault_tolerant),
         ("passes", ("spec", "passes"), overrides.passes),
+        ("deadline", ("spec", "activeDeadlineSeconds"), overrides.deadline),
+        *(("labels", ("metadata", "labels", key), value) for key, value in _labels(overrides).items()),
     ):
         if value is not None:
             draft = draft.set(steps, value, argument)
@@ -89,6 +94,16 @@ def apply(overrides: Overrides, draft: Draft) -> Draft:
     for step in (_set_counts, _set_resources, _set_env, _infer_framework):
         draft = step(overrides, draft)
     return draft
+
+
+def _labels(overrides: Overrides) -> Mapping[str, str]:
+    labels = {} if overrides.labels is None else overrides.labels
+    if not isinstance(labels, Mapping) or not all(
+        isinstance(text, str) for text in (*labels, *labels.values())
+    ):
+        fault = 'must map keys to text, as in {"cost-center": "42"}'
+        raise Invalid(NOTHING_SUBMITTED, [Problem(fault, argument="labels")])
+    return labels
 
 
 def _set_counts(overrides: Overrides, draft: Draft) -> Draft:

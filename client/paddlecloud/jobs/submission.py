@@ -98,12 +98,12 @@ def dry_run(submission: Submission, reporter: Reporter, connect: Callable[[], Co
     try:
         connection = connect()
         namespace = submission.namespace or connection.settings.namespace
+        jobs = submission.drafts
+        if submission.package:
+            # The admin's rules must see the name and the folder that the job would get.
+            jobs = [_assign_workspace(connection, draft, namespace)[0] for draft in jobs]
         drafts.create(
-            connection,
-            submission.drafts,
-            namespace,
-            dry_run=True,
-            workspaces="" if submission.package else "require",
+            connection, jobs, namespace, dry_run=True, workspaces="" if submission.package else "require"
         )
     except (NotSignedIn, Unreachable) as error:
         drafts.validate(submission.drafts, NOTHING_SUBMITTED, reporter)

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from paddle_core import frameworks, job_spec, job_summary
+from paddle_core import durations, frameworks, job_spec, job_summary
 from paddle_core.problems import quote
 from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Connection
@@ -43,14 +43,22 @@ class _Submit(options.Command):
         return rest
 
 
-def _parse_env(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
-    variables = {}
+def _parse_pairs(_: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    pairs = {}
     for text in texts:
         name, equals, value = text.partition("=")
         if not equals:
-            raise click.BadParameter(f"write {quote(text)} as NAME=VALUE")
-        variables[name] = value
-    return variables
+            raise click.BadParameter(f"write {quote(text)} as {parameter.metavar}")
+        pairs[name] = value
+    return pairs
+
+
+def _parse_deadline(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    if (seconds := durations.parse(text)) is None:
+        raise click.BadParameter(f"{quote(text)} is not a duration, such as 90m, 12h or 2d")
+    return seconds
 
 
 def _parse_secrets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
@@ -118,7 +126,9 @@ def _parse_secrets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]
 )
 @option("--image", help="The container image that holds your libraries.")
 @option("--registry", metavar="NAME", help="Pull the image with this `paddlectl registry` entry.")
-@option("--env", multiple=True, callback=_parse_env, metavar="NAME=VALUE", help="Set a variable. Repeatable.")
+@option(
+    "--env", multiple=True, callback=_parse_pairs, metavar="NAME=VALUE", help="Set a variable. Repeatable."
+)
 @option(
     "--secret",
     "secrets",
@@ -126,6 +136,20 @@ def _parse_secrets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]
     callback=_parse_secrets,
     metavar="[NAME=]SECRET/KEY",
     help="Set one from a `paddlectl secret`.",
+)
+@option(
+    "--label",
+    "labels",
+    multiple=True,
+    callback=_parse_pairs,
+    metavar="KEY=VALUE",
+    help="Label the job. Repeatable.",
+)
+@option(
+    "--deadline",
+    callback=_parse_deadline,
+    metavar="DURATION",
+    help="Fail the job once it has run this long, such as 12h.",
 )
 @option("--gitignore", is_flag=True, help="Leave out of the upload what git ignores.")
 @option("--dry-run", is_flag=True, help="Check the job and print its YAML, and do nothing else.")

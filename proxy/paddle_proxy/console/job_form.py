@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from paddle_core import compute_resources, env_files, names
+from paddle_core import compute_resources, durations, env_files, names
 from paddle_core.kube.api import Object
 from paddle_core.limits import JobLimits
 from paddle_core.problems import RULE_REASON, InputError, Problem, quote
@@ -30,6 +30,8 @@ DEFAULTS = {
     "gpus": "0",
     "resources": "",
     "env": "",
+    "labels": "",
+    "deadline": "",
 }
 FOLDER = "folder"
 _RESOURCES = "resources"
@@ -40,7 +42,9 @@ _OTHER_RESOURCE = re.compile(
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # Each key is a part of a field's path in the manifest, and its value is the form's field that fills it.
 _FIELDS = {
+    "metadata.labels": "labels",
     "metadata.namespace": "",
+    "spec.activeDeadlineSeconds": "deadline",
     "metadata.name": "name",
     "spec.image": "image",
     "spec.framework": "framework",
@@ -84,12 +88,13 @@ def to_manifest(form: Mapping[str, str], workspace: str = "") -> Object:
         "trainer": trainer,
         "pserver": {"min-instance": pservers, "resources": {"limits": each}} if pservers else "",
         "env": _parse_env(form)[0] or "",
+        "activeDeadlineSeconds": _parse_deadline(form)[0],
     }
     metadata = {"name": typed["name"]} if typed["name"] else {"generateName": "job-"}
     return {
         "apiVersion": names.API_VERSION,
         "kind": names.KIND,
-        "metadata": metadata,
+        "metadata": metadata | _without_empty({"labels": _parse_labels(form)[0] or ""}),
         "spec": _without_empty(spec),
     }
 
@@ -116,6 +121,7 @@ def to_list(jobs: list[Object]) -> Object:
 def find_problems(form: Mapping[str, str]) -> list[Problem]:
     """Find the faults that the validator cannot see, or would describe in the manifest's words."""
     problems = _parse_env(form)[1] + _parse_resources(form)[1]
+    problems += _parse_labels(form)[1] + _parse_deadline(form)[1]
     fewest, most = (_number(form.get(name, "").strip()) for name in ("fewest", "most"))
     if isinstance(fewest, int) and isinstance(most, int) and most < fewest:
         message = f"is {most}, below the number of trainers ({fewest})"
@@ -185,6 +191,28 @@ def _parse_resources(form: Mapping[str, str]) -> tuple[Object, list[Problem]]:
             continue
         return {}, [Problem((_RESOURCES,), fault)]
     return amounts, []
+
+
+def _parse_labels(form: Mapping[str, str]) -> tuple[Object, list[Problem]]:
+    """Read the Labels field. Return its values by key, or else its first fault."""
+    labels: Object = {}
+    for entry in form.get("labels", "").replace(",", " ").split():
+        key, equals, value = entry.partition("=")
+        if not equals or key in labels:
+            fault = f"{quote(key)} is given twice" if equals else f"write {quote(entry)} as KEY=VALUE"
+            return {}, [Problem(("metadata", "labels"), fault)]
+        labels[key] = value
+    return labels, []
+
+
+def _parse_deadline(form: Mapping[str, str]) -> tuple[int | str, list[Problem]]:
+    """Read the Deadline field. Return its seconds, which are "" if it is empty, or else its fault."""
+    if not (text := form.get("deadline", "").strip()):
+        return "", []
+    if (seconds := durations.parse(text)) is None:
+        fault = f"{quote(text)} is not a duration, such as 90m, 12h or 2d"
+        return "", [Problem(("spec", "activeDeadlineSeconds"), fault)]
+    return seconds, []
 
 
 def _parse_env(form: Mapping[str, str]) -> tuple[list[Object], list[Problem]]:

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import console_clients, policies
 from tests.support.apis import jobs_path
+from tests.support.job_rules import at, limits_text, rule
 from tests.support.jobs import job
 from tests.support.storage import contents, home, plant, route
 from tests.support.waiting import eventually
@@ -107,3 +108,19 @@ def test_nothing_is_said_to_be_done_that_was_not(user, surfer):
     uid = user.request("GET", jobs_path(user.name, "over")).json["metadata"]["uid"]
     for button in ("kill", "suspend", "resume"):
         assert "has already ended (Killed)" in surfer.post(f"{page.path}/{button}", uid=uid).text
+
+
+@pytest.mark.heavy
+def test_a_rule_sees_the_folder_that_the_job_will_get(new_user, admin, tmp_path):
+    plant(home(user := new_user()), {"a/train.py": b"code"})
+    (tmp_path / "train.py").write_text("print(1)")
+    console, text = console_clients.signed_in(admin, user.name), json.dumps(job("x", suspend=True))
+    in_jobs = {"required": ["workspace"], "properties": {"workspace": {"pattern": "/jobs/"}}}
+    rules = [rule(at("spec.trainer", in_jobs), "run under jobs/")]
+    with policies.limited(admin, limits_text(namespaces={user.name: rules})):
+        assert "workspace" not in user.paddlectl("submit", tmp_path, "-t", "train.py", "--dry-run").stdout
+        for fields in ({"yaml": text}, {"command": "true", "fewest": "1"}):
+            assert "run under jobs/" in console.post("submit", **fields, folder="a", do="check").text
+            assert "is valid" in console.post("submit", **fields, folder="a", copy="yes", do="check").text
+        page = console.post("submit", yaml=text, folder="a", copy="yes")
+    assert spec_of(user, page)["trainer"]["workspace"].startswith(mounted(user, "jobs/x-"))

@@ -7,6 +7,7 @@ import pytest
 from paddle_core import names
 from paddle_core.kube.api import APPLY_PATCH, MERGE_PATCH
 from paddle_proxy.services.kubernetes.patches import JSON_PATCH
+from paddlecloud import Client, Invalid
 from tests.support import console_clients, policies
 from tests.support.job_rules import at, limits_text, rule
 from tests.support.jobs import job
@@ -125,3 +126,20 @@ def test_the_console_shows_the_refusal_and_the_warning(admin, user, name):
     scale, uid = f"jobs/{user.namespace}/{name}/scale", stored(user, name).json["metadata"]["uid"]
     assert f"{OWNER} {ADVICE}" in console.post(scale, uid=uid, fewest=1, most=2).text
     assert f"spec.trainer.max-instance {TOO_MANY}" in console.post(scale, uid=uid, fewest=1, most=4).text
+
+
+@pytest.mark.heavy
+def test_the_form_and_the_sdk_give_a_job_its_labels_and_deadline(admin, user, name):
+    console = console_clients.signed_in(admin, user.name)
+    form = {"name": name, "command": "true", "image": "a:1", "fewest": "1"}
+    refused = console.post("submit", **form, labels="owner", deadline="soon").text
+    assert 'write "owner" as KEY=VALUE' in refused.replace("Write", "write")
+    assert '"soon" is not a duration' in refused
+    assert ADVICE not in console.post("submit", **form, labels="owner=42, a.io/b=", deadline="2h").text
+    with Client(kubeconfig=user.kubeconfig) as client:
+        with pytest.raises(Invalid, match="must map keys to text"):
+            client.submit(manifest=pinned(name), labels={"owner": 42})
+        client.submit(manifest=pinned(f"{name}-b"), labels={"owner": "42", "a.io/b": ""}, deadline=7200)
+    for made in (stored(user, each).json for each in (name, f"{name}-b")):
+        assert made["metadata"]["labels"] == {"owner": "42", "a.io/b": ""}
+        assert made["spec"]["activeDeadlineSeconds"] == 7200

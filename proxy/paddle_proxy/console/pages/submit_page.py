@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import posixpath
 import re
 import secrets
@@ -11,6 +12,7 @@ from aiohttp import web
 
 from paddle_core import documents, manifests, names, yaml_writer
 from paddle_core.kube.api import Object
+from paddle_core.manifests import Item
 from paddle_core.problems import InputError, Problem
 from paddle_proxy.base import refusals
 from paddle_proxy.base.refusals import Refusal
@@ -77,7 +79,7 @@ async def _submit(page: PageRequest) -> web.StreamResponse:
         if page.field("copy"):
             created = await _submit_in_copies(page, new_jobs, workspace)
         else:
-            created = await _send(page, job_form.to_list(new_jobs), dry_run=False)
+            created = await _create(page, new_jobs)
     finally:
         # A submission begins with a dry run, but its audit line is about what the button asked for.
         page.context.audit.dry_run = button in ("yaml", "check")
@@ -138,17 +140,18 @@ async def _prepare_rerun(page: PageRequest, name: str) -> tuple[str, dict[str, s
     return await asyncio.to_thread(yaml_writer.dump, copy), fields
 
 
-async def _send(
-    page: PageRequest, body: Object | bytes, *, dry_run: bool, checks_folders: bool = True
-) -> Submitted:
+async def _read(body: Object | bytes) -> list[Item]:
     data = body if isinstance(body, bytes) else orjson.dumps(body)
     if len(data) > MAX_MANIFEST_BYTES:
         raise Refusal(
             413, f"the manifest is larger than {MAX_MANIFEST_BYTES // 1024} KiB; keep data in files"
         )
-    items = await parse(manifests.read, data, submission.NOTHING_SUBMITTED)
-    workspaces = "require" if checks_folders else None
-    return await submission.submit(page.context, items, _namespace(page), dry_run, workspaces)
+    return await parse(manifests.read, data, submission.NOTHING_SUBMITTED)
+
+
+async def _create(page: PageRequest, new_jobs: list[Object]) -> Submitted:
+    items = await _read(job_form.to_list(new_jobs))
+    return await submission.submit(page.context, items, _namespace(page), False, "require")
 
 
 async def _check(page: PageRequest, workspace: str) -> tuple[list[Object], Submitted]:
@@ -161,23 +164,37 @@ async def _check(page: PageRequest, workspace: str) -> tuple[list[Object], Submi
     # YAML is sent as it was typed, so that its faults have the right lines.
     body = job_form.to_manifest(page.form, workspace) if text is None else text.encode()
     try:
-        checked = await _send(page, body, dry_run=True, checks_folders=not workspace)
+        written = await _read(body)
+        # The admin's rules must see the folder that each job will run in.
+        items = [_place(page, item, workspace) for item in written] if workspace else written
+        checked = await submission.submit(
+            page.context, items, namespace, True, None if workspace else "require"
+        )
     except Refusal as refusal:
         if not problems or refusal.code == 401:
             raise
         raise job_form.refusal(problems, refusal) from None
     if problems:
         raise job_form.refusal(problems)
-    new_jobs = (
-        [item.value for item in await parse(manifests.read, body)] if isinstance(body, bytes) else [body]
-    )
-    for job in new_jobs if workspace else ():
-        if job["spec"]["trainer"].get("workspace") not in (None, workspace):
+    for item in written if workspace else ():
+        if item.value["spec"]["trainer"].get("workspace") not in (None, workspace):
             checked.warnings.append(
                 refusals.cause(Problem(submission.WORKSPACE_FIELD, "is replaced by the Folder"))
             )
-        job["spec"]["trainer"]["workspace"] = workspace
-    return new_jobs, checked
+    return [item.value for item in items], checked
+
+
+def _place(page: PageRequest, item: Item, workspace: str) -> Item:
+    """Give a job the form's folder, or the path of a new copy of it. A malformed job stays as it is."""
+    if page.field("copy"):
+        stem = str(item.metadata.get("name") or item.metadata.get("generateName") or "").rstrip("-")
+        folder = f"{stem if names.is_dns_label(stem) else 'job'}-{secrets.token_hex(3)}"
+        workspace = f"{_home(page, _namespace(page))}/jobs/{folder}"
+    match item.value:
+        case {"spec": {"trainer": dict(trainer)} as spec}:
+            placed = {**spec, "trainer": trainer | {"workspace": workspace}}
+            return dataclasses.replace(item, value=item.value | {"spec": placed})
+    return item
 
 
 async def _submit_in_copies(page: PageRequest, new_jobs: list[Object], workspace: str) -> Submitted:
@@ -186,11 +203,11 @@ async def _submit_in_copies(page: PageRequest, new_jobs: list[Object], workspace
     source = _relative_to_home(page, namespace, workspace)
     try:
         for job in new_jobs:
-            stem = job["metadata"].get("name") or job["metadata"]["generateName"].rstrip("-")
-            folder = f"jobs/{stem}-{secrets.token_hex(3)}"
+            mounted = job["spec"]["trainer"]["workspace"]
+            folder = _relative_to_home(page, namespace, mounted)
             await files.copy_folder(context, namespace, source, folder)
-            copies[folder] = job["spec"]["trainer"]["workspace"] = f"{_home(page, namespace)}/{folder}"
-        return await _send(page, job_form.to_list(new_jobs), dry_run=False)
+            copies[folder] = mounted
+        return await _create(page, new_jobs)
     except Refusal:
         with contextlib.suppress(Refusal):
             in_use = {
