@@ -104,6 +104,7 @@ def test_jobs_and_quotas_over_new_limits_are_shown_only_to_those_who_may_list_th
 
     with policies.added(admin, "p, bob, _cluster, policy, get, allow"):
         hidden = json.loads(policy(bob, "diff", "-f", tmp_path, "--effect", "-o", "json", check=False).stdout)
+        assert "were not checked" in policy(bob, "diff", "-f", tmp_path, "--effect", check=False).stdout
     assert (hidden["jobs"], hidden["quotas"]) == ([], [])
     assert [warning.split(" were not checked: you may not")[0] for warning in hidden["warnings"]] == [
         f"the {what} of {owner.name}" for what in ("jobs", "quotas", "files")

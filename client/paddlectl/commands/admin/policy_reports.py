@@ -80,7 +80,9 @@ def show_effect(effect: PolicyEffect, output: str | None) -> None:
             ((quota.namespace, quota.resource, quota.used, quota.allowed) for quota in effect.quotas),
         )
     if not (effect.jobs or effect.quotas):
-        click.echo("No job or quota was found over the new limits.")
+        # The warnings go to standard error, and a CI job often keeps only the output.
+        caveat = " The warnings name any that were not checked." if effect.warnings else ""
+        click.echo(f"No job or quota was found over the new limits.{caveat}")
 
 
 def _show_changes(subjects: Sequence[Principal], changes: Sequence[AccessChange]) -> None:
