@@ -29,7 +29,12 @@ def merge(id_token: Claims, userinfo: Claims) -> Claims:
     if userinfo["sub"] != id_token["sub"]:
         raise Refusal(401, "your organisation's UserInfo is about someone other than the ID token's subject")
     merged = userinfo | {name: value for name, value in id_token.items() if value is not None}
-    return merged | {"email_verified": not (_denies_email(id_token) or _denies_email(userinfo))}
+    if _denies_email(id_token) or _denies_email(userinfo):
+        return merged | {"email_verified": False}
+    if "email_verified" not in id_token and userinfo.get("email") != merged.get("email"):
+        # UserInfo vouches only for the address that it names.
+        merged.pop("email_verified", None)
+    return merged
 
 
 def only_userinfo(userinfo: Claims) -> Claims:
@@ -45,7 +50,8 @@ def read_identity(provider: Provider, claims: Claims) -> Identity:
             f'has no claim "{provider.username_claim}" to name you by; ask an admin to have it sent. '
             "If only UserInfo has it, sign in with `paddlectl login --sso`"
         )
-    if provider.username_claim == "email" and _denies_email(claims):
+    is_unproven = provider.require_verified_email and "email_verified" not in claims
+    if provider.username_claim == "email" and (is_unproven or _denies_email(claims)):
         raise invalid("does not say that your e-mail address is verified")
     if not (claims["sub"] and isinstance(claims["sub"], str)):
         raise invalid('has an empty claim "sub"')

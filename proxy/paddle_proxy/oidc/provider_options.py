@@ -38,6 +38,7 @@ class Provider:
     console_client: Registration | None = None
     cli_client: Registration | None = None
     device_client: Registration | None = None
+    require_verified_email: bool = False
 
     @property
     def cli_registration(self) -> Registration:
@@ -55,6 +56,9 @@ def options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--oidc-issuer", metavar="URL", help="Accept ID tokens from this issuer.")
     @click.option("--oidc-audience", multiple=True, help="A client ID that they may be for. Repeatable.")
     @click.option("--oidc-username-claim", default="email", help="The claim that names a person.")
+    @click.option(
+        "--oidc-require-verified-email", is_flag=True, help="Refuse an address with no claim email_verified."
+    )
     @click.option("--oidc-groups-claim", default="groups", help="The claim that lists their groups.")
     @click.option(
         "--oidc-groups-optional", is_flag=True, help="Take a person with no groups claim to be in no group."
@@ -90,7 +94,7 @@ def _take_provider(take: Callable[[str], Any]) -> Provider | None:
     """Build the settings. `take` removes the flag --oidc-NAME from the arguments, and returns it."""
     issuer, audiences, ca_file = take("issuer"), take("audience"), take("ca-file")
     username, groups, groups_optional = take("username-claim"), take("groups-claim"), take("groups-optional")
-    scope, consent_prompt = take("scope"), take("consent-prompt")
+    scope, consent, verified = take("scope"), take("consent-prompt"), take("require-verified-email")
     console, cli, device = (_take_client(take, name) for name in ("client", "cli-client", "device-client"))
     if console and not issuer:
         raise click.UsageError(CONSOLE_NEEDS)
@@ -102,6 +106,8 @@ def _take_provider(take: Callable[[str], Any]) -> Provider | None:
         raise click.UsageError("--oidc-issuer needs --oidc-audience, the client ID that tokens are for")
     if not (username and groups):
         raise click.UsageError("--oidc-username-claim and --oidc-groups-claim must each name a claim")
+    if verified and username != "email":
+        raise click.UsageError("--oidc-require-verified-email needs --oidc-username-claim to be email")
     if "openid" not in scope.split():
         raise click.UsageError("--oidc-scope must hold openid, with spaces between the scopes")
     try:
@@ -110,7 +116,18 @@ def _take_provider(take: Callable[[str], Any]) -> Provider | None:
         raise click.UsageError(f"{ca_file} holds no PEM certificate of a CA") from None
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return Provider(
-        issuer, audiences, tls, username, groups, groups_optional, scope, consent_prompt, console, cli, device
+        issuer,
+        audiences,
+        tls,
+        username,
+        groups,
+        groups_optional,
+        scope,
+        consent,
+        console,
+        cli,
+        device,
+        verified,
     )
 
 

@@ -63,6 +63,16 @@ async def test_userinfo_fills_the_gaps_of_an_id_token(issuer, id_token, userinfo
     assert (user.name, user.groups) == ("oidc:ada@example.com", groups)
 
 
+@pytest.mark.parametrize("userinfo", [{"sub": "1234"}, ADA | {"email": "eve@example.com"}])
+async def test_an_address_that_nothing_vouches_for_is_refused_if_the_admin_says_so(issuer, userinfo):
+    strict = broker(issuer, require_verified_email=True)
+    serve_userinfo(issuer, userinfo, email_verified=None)
+    assert "is verified" in (await refusal_of(strict.finish_device_flow("code"))).message
+    assert (await broker(issuer).finish_device_flow("code")).identity.user.name == "oidc:ada@example.com"
+    issuer.pages["/me"] = ADA
+    assert (await strict.finish_device_flow("code")).identity.user.name == "oidc:ada@example.com"
+
+
 async def test_userinfo_is_not_read_for_a_complete_id_token(issuer):
     serve_userinfo(issuer, None, groups=[])
     assert (await broker(issuer).finish_device_flow("code")).identity.user.groups == ()

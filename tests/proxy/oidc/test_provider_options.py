@@ -36,6 +36,7 @@ def parse(flags=(), variables=None):
         ([*ISSUER, f"--oidc-device-client-secret-file={__file__}"], "needs --oidc-device-client-id"),
         (["--oidc-cli-client-id=a"], "--oidc-issuer must be"),
         ([*ISSUER, "--oidc-scope=openid,email"], "must hold openid"),
+        ([*ISSUER, "--oidc-require-verified-email", "--oidc-username-claim=sub"], "to be email"),
     ],
 )
 def test_flags_that_do_not_fit_are_refused(flags, words):
@@ -61,3 +62,4 @@ def test_the_documented_settings_give_the_command_line_its_client(
     provider = parse(variables=dict(line.split("=", 1) for line in lines if not line.startswith("#")))
     assert provider.cli_registration == provider_options.Registration(client_id, secret and tmp_path / secret)
     assert provider.consent_prompt is consent_prompt
+    assert provider.require_verified_email is (heading in ("Keycloak", "Google"))
