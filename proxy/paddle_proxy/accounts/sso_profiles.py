@@ -34,7 +34,11 @@ def with_identity(account: Account, identity: Identity, access: SsoAccess, *, is
     latest = first_profile(identity, is_name_free=is_name_free)
     held = tuple(dict.fromkeys((*account.sso.held_names, *latest.held_names)))[:MAX_NAMES]
     profile = dataclasses.replace(latest, held_names=held, issued=max(latest.issued, account.sso.issued))
-    return dataclasses.replace(account, sso=profile, tokens=account.tokens if access.admits(profile) else ())
+    # A person whose groups are as before is shut out by the settings alone, which may hold a typing mistake.
+    membership = profile.groups, profile.domain
+    is_unchanged = any(membership) and membership == (account.sso.groups, account.sso.domain)
+    kept = account.tokens if access.admits(profile) or is_unchanged else ()
+    return dataclasses.replace(account, sso=profile, tokens=kept)
 
 
 def account_names(identity: Identity) -> Iterator[str]:

@@ -81,6 +81,18 @@ def test_a_leavers_tokens_do_not_come_back_with_them():
     assert (ACCESS.why_shut_out(back), back.tokens) == ("", ())
 
 
+def test_a_mistake_in_the_allowed_groups_shuts_people_out_and_revokes_no_token():
+    mistaken, before = SsoAccess(ISSUER, frozenset(["group:oidc:lm"])), account()
+    after = sso_profiles.with_identity(before, person(), mistaken, is_name_free=False)
+    assert "no longer in a group" in mistaken.why_shut_out(after)
+    assert (ACCESS.why_shut_out(after), after.tokens) == ("", before.tokens)
+    for groups in (["sales"], []):
+        suspended = replace(before, sso=replace(before.sso, groups=()))
+        for earlier in (before, suspended):
+            left = sso_profiles.with_identity(earlier, person(groups=groups), ACCESS, is_name_free=False)
+            assert left.tokens == ()
+
+
 @pytest.mark.parametrize("denied", ["ada", "oidc:ada@example.com", "group:oidc:ml"])
 def test_the_account_the_name_and_the_groups_each_grant_and_each_deny(denied):
     grants = (
