@@ -192,6 +192,8 @@ def namespace_notice(context: Context, user: Subject) -> str:
         if reach.everywhere or any(map(state.accounts.is_tenant, reach.named)):
             return ""
     notice = f"you have no namespace yet; ask {contact} for one, and say that you signed in as {user}"
+    if state.accounts.holder_of(str(user)):
+        notice += ", a name that another person had first, so only a group can let you in"
     return f"{notice}, and that your organisation sent no groups" if has_unknown_groups(user) else notice
 
 

@@ -70,7 +70,7 @@ async def _sign_in(
         account = None
     if account is None and access.admits(sso_profiles.first_profile(identity, is_name_free=False)):
         if is_renewal:
-            raise Refusal(401, "you have no account here now; sign in again to get a new one")
+            raise Refusal(401, "only a new sign-in can give you an account here; sign in again")
         # A client that hangs up must not leave an account whose name the cluster has refused.
         account = await asyncio.shield(_create_account(context, identity))
     if account:

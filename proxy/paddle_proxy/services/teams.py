@@ -117,6 +117,11 @@ async def add_member(context: Context, name: str, member: str, role: str, accoun
         raise Refusal(422, f"{quote(role)} is not a role of the policy{suggest(role, roles)}")
     if ":" not in member:
         users.require_kind(await context.state.accounts.get(member), "user")
+    holder = context.state.accounts.holder_of(member)
+    if holder and holder.sso and holder.sso.name != member:
+        raise Refusal(
+            409, f'{member} is a former name of "{holder.name}" and grants nothing; name an account or group'
+        )
 
     def edit(text: str) -> str:
         for other in _SHIPPED_ROLES if role in _SHIPPED_ROLES else ():

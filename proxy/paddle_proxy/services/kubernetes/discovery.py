@@ -62,11 +62,17 @@ async def review_rules(context: Context, in_namespace: str) -> dict[Resource, li
 
 
 async def usable_groups(context: Context) -> list[Object]:
-    """List the API groups in aggregated form, with only the verbs that the user has in some namespace."""
+    """List the API groups in aggregated form, with only the verbs that the user has in some namespace.
+
+    Someone with no account always sees jobs. Otherwise kubectl would tell them that there is no such type,
+    and would never make the request whose refusal says whom to ask.
+    """
     groups = await context.state.catalog.groups()
     ceiling, policy = context.state.ceiling.current, context.state.policy.current.policy
 
     def usable(resource: Resource, verb: str) -> bool:
+        if context.caller.external and (resource, verb) == (JOBS, "list"):
+            return True
         return resource in REVIEWS or (
             ceiling.allows(resource, verb)
             and not authorization.why_never_allowed(resource, verb)
