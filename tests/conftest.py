@@ -14,7 +14,7 @@ from hypothesis import settings
 from paddle_sandbox import kubernetes_versions, packages
 from paddle_sandbox.nodes.settings import NodeSettings
 from paddle_sandbox.sandboxes import Sandbox
-from tests.support import audits, jobs, policies, storage, waiting
+from tests.support import audits, jobs, oidc_provider, policies, storage, waiting
 from tests.support.node_sandboxes import NodeSandbox, user_maker
 from tests.support.people import Person
 
@@ -193,6 +193,13 @@ def farm(tmp_path_factory: pytest.TempPathFactory, kubernetes_version: str) -> I
         admin = Person.of(running, "admin")
         new_user = user_maker(admin, tmp_path_factory.mktemp("farm-people"))
         yield NodeSandbox(running, admin, Person.of(running, "cluster"), new_user, log)
+
+
+@pytest.fixture(scope="session")
+def real_provider(tmp_path_factory: pytest.TempPathFactory) -> Iterator[oidc_provider.OidcProvider]:
+    """The npm package `oidc-provider`. Each test gives its people logins of their own."""
+    with oidc_provider.running(tmp_path_factory.mktemp("provider")) as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

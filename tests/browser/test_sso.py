@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from paddle_sandbox import ports
-from tests.support import oidc_provider, policies, replicas
+from tests.support import policies, replicas
 from tests.support.apis import JOBS, jobs_path, refusal
 from tests.support.people import Person
 
@@ -14,21 +14,15 @@ pytestmark = pytest.mark.heavy
 
 
 @pytest.fixture
-def provider(tmp_path):
-    with oidc_provider.running(tmp_path) as running:
-        yield running
-
-
-@pytest.fixture
-def site(farm, provider, tmp_path):
+def site(farm, real_provider, tmp_path):
     url = f"https://127.0.0.1:{(port := ports.choose(None, ()))}"
     flags = [f"--port={port}", "--oidc-allowed-group=ml", "--admin-contact=ml-ops@example.com"]
-    with replicas.replica(farm.sandbox, tmp_path, *flags, *provider.console_arguments(url)):
+    with replicas.replica(farm.sandbox, tmp_path, *flags, *real_provider.console_arguments(url)):
         yield url
     farm.admin.paddlectl("admin", "user", "remove", "grace", "--yes", "--no-wait", check=False)
 
 
-def test_a_first_visit_a_first_job_a_changed_group_and_a_leaver(page, farm, provider, site, tmp_path):
+def test_a_first_visit_a_first_job_a_changed_group_and_a_leaver(page, farm, real_provider, site, tmp_path):
     def sign_in():
         page.context.clear_cookies()
         page.goto(f"{site}/console/")
@@ -36,11 +30,11 @@ def test_a_first_visit_a_first_job_a_changed_group_and_a_leaver(page, farm, prov
         page.locator("input[name=login]").fill("grace")
         page.get_by_role("button", name="Sign in").click()
 
-    provider.set_person("grace", groups=["sales"])
+    real_provider.set_person("grace", groups=["sales"])
     sign_in()
     expect(page.get_by_role("main")).to_contain_text("Ask ml-ops@example.com")
 
-    provider.set_person("grace", groups=["ml"])
+    real_provider.set_person("grace", groups=["ml"])
     sign_in()
     page.get_by_role("link", name="Upload your code").click()
     with page.expect_file_chooser() as chooser:
@@ -64,19 +58,19 @@ def test_a_first_visit_a_first_job_a_changed_group_and_a_leaver(page, farm, prov
 
     with policies.added(farm.admin, f"p, group:oidc:interns, *, {JOBS}, get, deny"):
         assert script.request("GET", jobs_path("grace", "first")).status == 200
-        provider.set_person("grace", email="hopper@example.com", groups=["ml", "interns"])
+        real_provider.set_person("grace", email="hopper@example.com", groups=["ml", "interns"])
         sign_in()
         page.get_by_role("link", name="first").click()
         expect(page.get_by_role("main")).to_contain_text("a rule in the policy denies it")
         assert refusal(script.request("GET", jobs_path("grace", "first")), 403)
 
     # Okta and Keycloak send no claim at all for a person who has lost their last group.
-    provider.set_person("grace", groups=None)
+    real_provider.set_person("grace", groups=None)
     sign_in()
     expect(page.get_by_role("alert")).to_contain_text("groups")
     assert "no longer in a group" in refusal(script.request("GET", jobs_path("grace")), 401)
 
-    provider.set_person("grace", groups=["sales"])
+    real_provider.set_person("grace", groups=["sales"])
     sign_in()
     expect(page.get_by_role("alert")).to_contain_text("no longer in a group that may use this cluster")
     assert "revoked" in refusal(script.request("GET", jobs_path("grace")), 401)

@@ -15,7 +15,7 @@ import yaml
 import paddlecloud
 from paddle_sandbox.processes import environment, python_command
 from tests.support import oidc_provider, policies
-from tests.support.apis import JOBS
+from tests.support.apis import JOBS, jobs_path
 from tests.support.laptops import Laptop
 from tests.support.node_sandboxes import NodeSandbox
 from tests.support.people import TIMEOUT
@@ -29,14 +29,13 @@ CONTACT = "grace@example.com"
 
 
 @pytest.fixture(scope="module")
-def provider(farm, tmp_path_factory):
-    with oidc_provider.running(tmp_path_factory.mktemp("provider")) as running:
-        options = ["--oidc-allowed-group=ml", f"--admin-contact={CONTACT}"]
-        farm.sandbox.start("proxy", *running.arguments, *options)
-        try:
-            yield running
-        finally:
-            farm.sandbox.start("proxy")
+def provider(farm, real_provider):
+    options = ["--oidc-allowed-group=ml", f"--admin-contact={CONTACT}"]
+    try:
+        farm.sandbox.start("proxy", *real_provider.arguments, *options)
+        yield real_provider
+    finally:
+        farm.sandbox.start("proxy")
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,8 @@ def ada(farm, provider, tmp_path):
     name = f"terminal-{next(NUMBERS)}"
     provider.set_person(name, groups=["ml"])
     yield Employee(tmp_path, name, farm, provider)
-    farm.admin.paddlectl("admin", "user", "remove", name, "--yes", "--no-wait", check=False)
+    # The account stays, as those of `new_user` do, because deleting a namespace takes seconds.
+    farm.cluster.request("DELETE", jobs_path(name))
 
 
 def test_a_first_sign_in_with_no_browser_leads_to_a_job_whose_commands_outlive_their_token(ada, provider):
@@ -206,6 +206,7 @@ def test_someone_outside_the_allowed_groups_is_told_whom_to_ask(ada, provider):
     shown = ada.run("whoami")
     assert f"oidc:{ada.name}@example.com" in shown.stdout and CONTACT in shown.stderr
     assert CONTACT in ada.run("ls", code=1).stderr
+    assert CONTACT in ada.kubectl("get", "tj").stderr
     assert "The token is revoked" in ada.run("logout").stdout
 
 

@@ -25,7 +25,7 @@ from tests.support.waiting import eventually
 pytestmark = pytest.mark.heavy
 
 PUBLIC = "https://paddle.example.com"
-CONTACT = "ml-ops@example.com"
+CONTACT = "ml-ops@example.net"
 USERS = "/paddle/v1/users"
 
 
@@ -38,7 +38,8 @@ class Site:
         self._clock = itertools.count(int(time.time()) - 1000)
 
     def claims(self, subject, email="", groups=("ml",)):
-        email = email or f"{subject}@example.com"
+        # The accounts outlive these tests, and must not hold an address that other tests sign in with.
+        email = email or f"{subject}@example.net"
         return {"sub": subject, "email": email, "groups": list(groups), "iat": next(self._clock)}
 
     def start(self, port):
@@ -82,18 +83,32 @@ def me(person):
 
 
 @pytest.fixture(scope="module")
-def site(sandbox, admin, tmp_path_factory):
+def admin(farm):
+    return farm.admin
+
+
+@pytest.fixture(scope="module")
+def cluster(farm):
+    return farm.cluster
+
+
+@pytest.fixture(scope="module")
+def alice(farm):
+    return Person.of(farm.sandbox, "alice")
+
+
+@pytest.fixture(scope="module")
+def site(admin, tmp_path_factory):
+    """The accounts stay afterwards, as those of `new_user` do, because deleting a namespace takes seconds."""
+    sandbox = admin.sandbox
     with issuers.running(folder := tmp_path_factory.mktemp("sso")) as issuer:
         # The proxies read the discovery document once, so it must name the device flow from the start.
         issuer.offer_device_flow()
         issuer.answers.clear()
         flags = [f"--public-url={PUBLIC}", "--oidc-allowed-group=ml", f"--admin-contact={CONTACT}"]
-        flags += ["--rate=10000", *issuer.console_arguments]
+        flags += ["--rate=10000", "--oidc-allowed-domain=example.org", *issuer.console_arguments]
         with storage.replica(sandbox, *flags) as first, storage.replica(sandbox, *flags) as second:
-            yield (made := Site(issuer, admin, (first, second), folder))
-            for name in made.users():
-                admin.request("DELETE", f"{USERS}/{name}")
-            eventually(lambda: not made.users(), 90)
+            yield Site(issuer, admin, (first, second), folder)
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +122,7 @@ def ada(site):
 
 def test_first_sign_ins_that_race_make_one_account_with_a_home_and_the_default_quota(site, ada, alice):
     assert all("No jobs in ada yet" in page.text for page in ada)
-    assert [name for name, user in site.users().items() if user["sso"] == "oidc:ada@example.com"] == ["ada"]
+    assert [name for name, user in site.users().items() if user["sso"] == "oidc:ada@example.net"] == ["ada"]
     script = site.script(site.visit("ada"))
     assert storage.home(script).is_dir()
     hers, default = (
@@ -116,6 +131,7 @@ def test_first_sign_ins_that_race_make_one_account_with_a_home_and_the_default_q
     )
     assert hers == default
     assert create(site.bearer("ada"), "first", "ada")["metadata"]["namespace"] == "ada"
+    assert script.request("DELETE", jobs_path("ada", "first")).status in (200, 202)
     who = json.loads(script.kubectl("auth", "whoami", "-o", "json").stdout)["status"]["userInfo"]
     assert (who["username"], who["groups"]) == ("ada", ["group:oidc:ml"])
 
@@ -137,15 +153,41 @@ def test_a_name_that_anything_else_has_is_never_taken(site, cluster, alice):
 
 
 def test_a_changed_address_keeps_the_account_and_its_next_holder_gets_nothing(site, ada):
-    with policies.added(site.admin, "g, oidc:ada@example.com, role:member, bob"):
+    with policies.added(site.admin, "g, oidc:ada@example.net, role:member, bob"):
         assert site.bearer("ada").request("GET", jobs_path("bob")).status == 200
-        assert me(site.script(site.visit("ada", email="countess@example.com"))).json["name"] == "ada"
-        with_no_account = site.bearer("newcomer", email="ada@example.com")
+        assert me(site.script(site.visit("ada", email="countess@example.net"))).json["name"] == "ada"
+        with_no_account = site.bearer("newcomer", email="ada@example.net")
         assert refusal(with_no_account.request("GET", jobs_path("bob")), 403)
-        newcomer = site.script(site.visit("newcomer", email="ada@example.com"))
+        assert "another person had first" in me(with_no_account).json["notice"]
+        newcomer = site.script(site.visit("newcomer", email="ada@example.net"))
         assert newcomer.name.startswith("ada-") and me(newcomer).json["roles"] == []
         for path in (jobs_path("ada"), jobs_path("bob"), "/paddle/v1/namespaces/ada/registries"):
             assert refusal(newcomer.request("GET", path), 403)
+
+
+def test_a_former_address_cannot_join_a_team(site, ada):
+    site.visit("ada", email="countess@example.net")
+    site.visit("ada")
+    site.admin.paddlectl("admin", "team", "add", "analysts")
+    join = ("admin", "team", "member", "add", "analysts")
+    refused = site.admin.paddlectl(*join, "oidc:countess@example.net", check=False)
+    assert refused.returncode == 1 and 'a former name of "ada"' in refused.stderr
+    assert "countess" not in policies.live(site.admin)[POLICY]
+
+
+def test_missing_groups_give_no_account_and_a_thin_bearer_token_erases_none(site):
+    person = {"sub": "thin", "email": "thin@example.org", "hd": "example.org"}
+    site.issuer.offer_device_flow(**person)
+    try:
+        answer = site.admin.request("POST", "/paddle/v1/sso/token", {"device_code": "the-device-code"})
+        assert answer.json["reason"] == "GroupsMissing" and "thin" not in site.users()
+        site.issuer.offer_device_flow(**person, groups=["sales"], iat=int(time.time()) - 60)
+        answer = site.admin.request("POST", "/paddle/v1/sso/token", {"device_code": "the-device-code"})
+    finally:
+        site.issuer.answers.clear()
+    assert "did not say which groups" in refusal(me(site.holding(site.issuer.token(**person))), 401)
+    assert me(site.holding(answer.json["token"], "thin")).json["groups"] == ["group:oidc:sales"]
+    assert site.users()["thin"]["allowed"]
 
 
 def test_script_tokens_links_and_open_streams_follow_the_latest_groups(site, ada):
@@ -161,7 +203,7 @@ def test_script_tokens_links_and_open_streams_follow_the_latest_groups(site, ada
         for holder in (script, older):
             assert "denies it" in refusal(holder.request("GET", jobs_path("ada")), 403)
         assert script.request("GET", link).status == 404
-        for name in ("ada", "oidc:ada@example.com"):
+        for name in ("ada", "oidc:ada@example.net"):
             check = ("admin", "policy", "check", name, "list", JOBS)
             assert "group:oidc:interns, *, *, *, deny" in site.admin.paddlectl(*check, check=False).stdout
             assert site.admin.paddlectl(*check, "--group=ml").stdout.startswith("allowed")
@@ -178,7 +220,7 @@ def test_leaving_the_allowed_groups_ends_every_credential_on_every_replica(site,
     assert (me(script).status, me(older).status, surfer.signed_in) == (401, 401, False)
     eventually(lambda: me(storage.via(script, site.ports[1])).status == 401)
     assert (
-        "oidc:ada@example.com (not in an allowed group)"
+        "oidc:ada@example.net (not in an allowed group)"
         in site.admin.paddlectl("admin", "user", "list").stdout
     )
     assert site.visit("ada").signed_in and me(script).status == 401
@@ -193,9 +235,9 @@ def test_disabling_blocks_every_credential_until_the_user_is_enabled(site, ada):
     script, bearer = site.script(surfer := site.visit("ada")), site.bearer("ada")
     chief = console_clients.signed_in(site.admin, "admin")
     page = chief.get("admin/users/ada")
-    assert "oidc:ada@example.com" in page.text and "password link" not in page.text
+    assert "oidc:ada@example.net" in page.text and "password link" not in page.text
     chief.post("admin/users/ada/disable", account=page.value("account"))
-    for holder in (script, bearer, site.bearer("ada", email="another@example.com")):
+    for holder in (script, bearer, site.bearer("ada", email="another@example.net")):
         assert "is disabled" in refusal(me(holder), 401)
     assert not surfer.signed_in and "is disabled" in site.visit("ada").page.text
     site.admin.paddlectl("admin", "user", "enable", "ada")
@@ -243,8 +285,8 @@ def test_a_removed_person_comes_back_with_no_files_or_grants_and_with_their_deni
     first = site.log_in("rita", device_code="the-device-code").json
     script, refresh_token = site.holding(first["token"], first["user"]), first["refresh_token"]
     (storage.home(script) / "notes").write_text("hers")
-    deny = "p, oidc:rita@example.com, *, links, *, deny\n"
-    policies.put(site.admin, {POLICY: f"{before[POLICY]}g, oidc:rita@example.com, role:admin, *\n{deny}"})
+    deny = "p, oidc:rita@example.net, *, links, *, deny\n"
+    policies.put(site.admin, {POLICY: f"{before[POLICY]}g, oidc:rita@example.net, role:admin, *\n{deny}"})
     revision = site.admin.request("GET", policies.PATH).json["revision"]
     assert "new, empty account" in site.admin.paddlectl("admin", "user", "remove", "rita", "--yes").stderr
     assert policies.live(site.admin)[POLICY] == before[POLICY] + deny
