@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from paddle_core import documents, policy_tests, revisions
 from paddle_core.problems import InputError
-from paddle_core.revisions import POLICY, TESTS, Revision
+from paddle_core.revisions import LIMITS, POLICY, TESTS, Revision
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.policy import policy_store, rules
 
@@ -23,6 +23,7 @@ _MAX_SHOWN_WIDTH = 300
 
 _Entry = tuple[str, ...]
 _COMMENT = "#"
+_LIST_ITEM = "-"
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,9 @@ def find_undone(
         if before == after and not base_is_lost:
             continue
         if disputed is None:
-            disputed = read(history[-1].files[name]) ^ read(text)
+            disputed = _find_differences(name, read(history[-1].files[name]), read(text))
         # With no text from before the change, any difference may be part of it.
-        changed = disputed if base_is_lost else read(before) ^ read(after)
+        changed = disputed if base_is_lost else _find_differences(name, read(before), read(after))
         # A comment need not be taken in, unless comments are all that changed.
         essential = {entry for entry in changed if entry[0] != _COMMENT} or changed
         after_gap = base_is_lost or (previous.number if previous else 0) + 1 < revision.number
@@ -122,6 +123,15 @@ def _describe(conflict: Conflict) -> Iterator[str]:
         yield f"  and {more} more lines"
 
 
+def _find_differences(name: str, one: frozenset[_Entry], other: frozenset[_Entry]) -> frozenset[_Entry]:
+    """A limit is named by its key alone, so that setting it conflicts with somebody's deleting it."""
+
+    def is_limit(entry: _Entry) -> bool:
+        return entry[0] == name == LIMITS and entry[-2] != _LIST_ITEM
+
+    return frozenset(entry[:-1] if is_limit(entry) else entry for entry in one ^ other)
+
+
 def _read_entries(name: str, text: str) -> frozenset[_Entry]:
     lines = [line.strip() for line in split_text(text)]
     comments = [(_COMMENT, line) for line in lines if line.startswith(_COMMENT)]
@@ -147,7 +157,7 @@ def _flatten(path: _Entry, value: object) -> Iterator[_Entry]:
         for key, part in value.items():
             yield from _flatten((*path, key), part)
     elif isinstance(value, list) and value:
-        yield from ((*path, "-", json.dumps(item, sort_keys=True)) for item in value)
+        yield from ((*path, _LIST_ITEM, json.dumps(item, sort_keys=True)) for item in value)
     elif value is not None:
         # A quantity means the same with quotes and without.
         yield (*path, str(value))

@@ -44,6 +44,7 @@ def undone(kept, text, *, name=POLICY, base=1, is_copy=False):
         (LIMITS, "format: 1\n", QUOTA % 8, "format: 1\n", True),
         (LIMITS, QUOTA % 4, QUOTA % 8, QUOTA % 4, True),
         (LIMITS, QUOTA % 4, QUOTA % 8, QUOTA % 16, True),
+        (LIMITS, QUOTA % 4, "format: 1\n", QUOTA % 16, True),
         (LIMITS, QUOTA % 4, QUOTA % 8, "namespaces: {team: {quota: {cpu: 1, gpus: 8}}}\nformat: 1", False),
         (TESTS, "", CASE, "", True),
         (TESTS, "", CASE, "- user: bob\n  expect: allow\n  verb: get\n  resource: tj\n- {user: al}\n", False),
