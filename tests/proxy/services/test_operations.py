@@ -187,5 +187,7 @@ def test_no_front_end_reads_the_state_or_calls_a_service_that_is_not_an_operatio
             if inspect.isfunction(value) and value.__module__.startswith("paddle_proxy.services"):
                 takes_context = "context" in inspect.signature(value).parameters
                 assert not takes_context or value in REGISTRY or value in questions, (path, value)
-    assert [label(operation) for operation in REGISTRY if id(operation) not in used] == []
+    # The report of a draft's effect calls these two, so that it shows only what its caller may list.
+    for_services = ["jobs.open_job_pages", "jobs.list_quotas"]
+    assert [label(operation) for operation in REGISTRY if id(operation) not in used] == for_services
     assert not any("context.state" in path.read_text() for path in (ROOT / "console").rglob("*.html"))
