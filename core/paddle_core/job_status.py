@@ -76,6 +76,7 @@ class Reason(_OpenEnum):
     DNS_FAILED = "DnsFailed"
     DEADLINE_EXCEEDED = "DeadlineExceeded"
     RESIZING = "Resizing"
+    PREEMPTED = "Preempted"
     SUSPENDED = "Suspended"
     KILLED = "Killed"
     DELETED = "Deleted"

@@ -13,13 +13,13 @@ from paddle_controller.scheduler import explanations, fair_share, preemption
 from paddle_controller.scheduler.bin_packing import count_pods
 from paddle_controller.scheduler.cluster_snapshot import ElasticAllocation, Snapshot
 from paddle_controller.scheduler.job_admission import Admission
-from paddle_controller.scheduler.model import Cluster, Decision, ElasticRange, JobKey, PendingJob, PodGroup
+from paddle_controller.scheduler.model import Cluster, Decision, ElasticRange, PendingJob, Plan, PodGroup
 from paddle_core.job_status import Reason
 
 
 def plan(
     cluster: Cluster, pending_jobs: Iterable[PendingJob], is_overdue: Callable[[PendingJob], bool]
-) -> dict[JobKey, Decision]:
+) -> Plan:
     """Return a decision for every pending job, and for every admitted job that may change its size."""
     snapshot = Snapshot(cluster)
     _enforce_maximums_and_quotas(cluster, snapshot)
@@ -34,9 +34,9 @@ def plan(
         for allocation in snapshot.allocations.values()
         if allocation.elastic_range.trainers < allocation.elastic_range.min_trainers
     ]
-    decisions = {
-        job.key: _raise_to_minimum(admission, snapshot.allocations[job.key], job) for job in shortfalls
-    }
+    decisions = Plan()
+    for job in shortfalls:
+        decisions[job.key] = _raise_to_minimum(admission, snapshot.allocations[job.key], job)
     queue = sorted(pending_jobs, key=lambda job: (job.waiting_since, job.key))
     for job in queue:
         decisions[job.key] = decision = admission.admit(job, is_overdue(job))
@@ -62,6 +62,8 @@ def plan(
     for key, allocation in snapshot.allocations.items():
         if allocation.is_new or key not in decisions:
             decisions[key] = _decide_size(cluster, allocation, decisions.get(key, Decision(0)))
+    waiting = (job.key for job in queue if not decisions[job.key].trainers)
+    decisions.positions = {key: position for position, key in enumerate(waiting)}
     return decisions
 
 

@@ -117,12 +117,16 @@ class PodGroup(NamedTuple):
 # A node's name, and the size of a pod on it.
 PlacedPod = tuple[str, Resources]
 
+# A job's priority. It orders the jobs of one namespace, and means nothing outside it.
+LOW, NORMAL, HIGH = -1, 0, 1
+
 
 @dataclass(frozen=True)
 class PendingJob:
     """A job that waits to be admitted."""
 
     key: JobKey
+    # When the job last joined the queue. Being preempted puts it there anew.
     waiting_since: int
     trainer: Resources
     min_trainers: int
@@ -135,6 +139,12 @@ class PendingJob:
     resizes_live: bool = False
     # The nodes that the pservers may use, if they differ from the trainers'.
     pserver_placement: Placement | None = None
+    priority: int = NORMAL
+    preemptible: bool = False
+    # The job's attained service: how long all of its attempts have run.
+    run_seconds: float = 0
+    # The job's last decision had the reason MakingRoom, so what is being freed is kept for it.
+    is_making_room: bool = False
 
     @functools.cached_property
     def groups(self) -> tuple[PodGroup, ...]:
@@ -169,7 +179,7 @@ class ElasticRange:
 
 @dataclass(frozen=True)
 class AdmittedJob:
-    """A job that holds resources. `bound` and `unbound` are its pods that are never preempted."""
+    """A job that holds resources. `bound` and `unbound` are the pods of its minimum."""
 
     key: JobKey
     bound: tuple[PlacedPod, ...] = ()
@@ -181,6 +191,14 @@ class AdmittedJob:
     elastic_range: ElasticRange | None = None
     # kube-scheduler has found no node for an unbound pod, and is preempting nothing for it.
     unschedulable: bool = False
+    priority: int = NORMAL
+    # Whether the whole job may be stopped for another.
+    preemptible: bool = False
+    # How long the job had run before `started_at`.
+    run_seconds: float = 0
+    # When the job was admitted, and since when it had waited for that.
+    started_at: float = 0
+    waiting_since: float | None = None
 
 
 @dataclass(frozen=True)
@@ -195,6 +213,28 @@ class ForeignPendingPod:
 
 
 @dataclass(frozen=True)
+class Share:
+    """A namespace's claim on the cluster."""
+
+    # It is above 0.
+    weight: float = 1
+    # What the namespace can always have. An amount of 0 guarantees nothing of that resource.
+    guaranteed: Resources = Resources()
+    # The decaying average of the namespace's dominant share, from 0 to 1. It is not divided by the weight.
+    recent_use: float = 0
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The scheduler's time limits. The defaults are the shipped settings."""
+
+    # A job that has run for less than this is preempted only for a guarantee.
+    min_run_seconds: float = 600
+    # A job that has waited this long is promoted: it goes ahead of the jobs that have not.
+    promotion_seconds: float = 24 * 3600
+
+
+@dataclass(frozen=True)
 class Cluster:
     nodes: Sequence[Node]
     # Each tenant's quota, less what other workloads' pods request. Other namespaces are left out.
@@ -202,11 +242,19 @@ class Cluster:
     quotas: Mapping[str, Resources]
     admitted_jobs: Sequence[AdmittedJob] = ()
     foreign_pods: Sequence[ForeignPendingPod] = ()
+    # A namespace that is left out has the default share.
+    shares: Mapping[str, Share] = field(default_factory=dict)
+    # The time, on the clock of the jobs' `waiting_since` and `started_at`.
+    now: float = 0
+    timing: Timing = Timing()
 
 
 @dataclass(frozen=True)
 class Decision:
-    """How many trainers a job is to have, and why. 0 tells a pending job to keep waiting."""
+    """How many trainers a job is to have, and why. 0 tells a pending job to keep waiting.
+
+    For an admitted job, 0 with the reason Preempted tells it to stop and go back to the queue.
+    """
 
     trainers: int
     reason: Reason = Reason.NONE
@@ -215,3 +263,14 @@ class Decision:
     assignments: tuple[PlacedPod, ...] = field(default=(), compare=False)
     # The job waits only for nodes, and fits its quota together with the other jobs that do.
     needs_nodes: bool = False
+
+
+class Plan(dict[JobKey, Decision]):
+    """The decision for each job, and what else a cycle has found out."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # How many jobs of any namespace are ahead of each job that still waits.
+        self.positions: dict[JobKey, int] = {}
+        # When to plan again even if nothing changes. It is after `Cluster.now`, or None if there is no need.
+        self.replan_at: float | None = None
