@@ -328,6 +328,21 @@ spec:
                       - NoSchedule
                       - PreferNoSchedule
                       - NoExecute
+              priority:
+                description: 'Orders the jobs of this namespace, up to the admin''s job.maxPriority. It takes nothing from another namespace. Default: normal.'
+                type: string
+                enum:
+                - low
+                - normal
+                - high
+              preemptible:
+                description: 'Whether the job resumes from its own checkpoint, so that it may be stopped for another job and queued again. Such a job may borrow other namespaces'' idle guarantees. Default: true if priority is low, else false.'
+                type: boolean
+              terminationGracePeriodSeconds:
+                description: 'How long a pod has to save a checkpoint after SIGTERM, before it is killed. The admin''s job.graceSeconds limits it, and lowers the default if it is less. Default: 30.'
+                type: integer
+                minimum: 1
+                maximum: 86400
               suspend:
                 description: 'True removes the job''s pods and keeps the job. False starts it again. Default: false.'
                 type: boolean

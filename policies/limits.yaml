@@ -11,6 +11,8 @@ default:
     gpus: 8
     resources: {}       # others that a pod may ask for, such as {amd.com/gpu: 8, ephemeral-storage: 100Gi}
     runSeconds: 0       # 0 means no limit
+    graceSeconds: 600   # the longest that a job may take to stop after SIGTERM
+    maxPriority: normal # low, normal or high
     nodeSelectors: []   # such as gpu-model=*
     tolerations: []     # taint keys, such as spot; a device's own taint needs no entry
     rules: []           # the admin's own checks, as JSON Schemas; see docs/job-rules.md
@@ -23,6 +25,9 @@ default:
     jobs: 1000          # finished jobs count until they are deleted
     secrets: 100
     storage: 1Ti        # files in the home
+  share:                # a namespace's part of a busy cluster; see docs/queue.md
+    weight: 1
+    guaranteed: {}      # always to be had, such as {gpus: 8}
 
 # Values that replace the default in one namespace:
 #

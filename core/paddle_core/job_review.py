@@ -148,6 +148,11 @@ def _as_it_runs(written: Fields, limits: JobLimits) -> Fields:
         "resizePolicy": "Live" if job.resizes_live else "Restart",
         "backoffLimit": job.backoff_limit,
         "startDeadlineSeconds": job.start_deadline_seconds,
+        "priority": str(job.priority),
+        "preemptible": job.preemptible,
+        "terminationGracePeriodSeconds": given.get(
+            "terminationGracePeriodSeconds", min(job.grace_seconds, limits.grace_seconds)
+        ),
         "trainer": given["trainer"]
         | _write_role(job.trainer, job.min_trainers, job.max_trainers)
         | {"passes": job.passes},

@@ -9,6 +9,7 @@ from typing import Any
 
 from paddle_core import compute_resources, schemas
 from paddle_core.compute_resources import Amounts
+from paddle_core.priorities import Priority
 
 DEFAULT_BACKOFF_LIMIT = 3
 
@@ -84,6 +85,11 @@ class JobSpec:
     ttl_seconds: int | None
     # Whether trainers above rank 0 can leave and join while the rest keep running.
     resizes_live: bool
+    priority: Priority
+    # Whether the job may be stopped for another, and queued again.
+    preemptible: bool
+    # How long a pod has between SIGTERM and SIGKILL.
+    grace_seconds: int
 
     @property
     def resizable(self) -> bool:
@@ -129,6 +135,9 @@ def read(manifest: dict[str, Any]) -> JobSpec:
         active_deadline_seconds=int(spec.get("activeDeadlineSeconds", 0)),
         ttl_seconds=spec.get("ttlSecondsAfterFinished"),
         resizes_live=spec.get("resizePolicy", default_policy) == "Live",
+        priority=Priority.parse(spec["priority"]),
+        preemptible=is_preemptible(spec),
+        grace_seconds=int(spec["terminationGracePeriodSeconds"]),
     )
 
 
@@ -143,6 +152,12 @@ def instance_range(role: dict[str, Any]) -> tuple[int, int]:
     """The min-instance and max-instance of `spec.trainer` or `spec.pserver`, as written or by default."""
     minimum = role.get("min-instance", 1)
     return minimum, role.get("max-instance", minimum)
+
+
+def is_preemptible(spec: dict[str, Any]) -> bool:
+    """Whether a spec is preemptible, as written or by default."""
+    written = spec.get("preemptible")
+    return spec.get("priority") == str(Priority.LOW) if written is None else written is True
 
 
 def count_pservers(spec: dict[str, Any]) -> int:

@@ -1,4 +1,4 @@
-"""The admin's limits file: what a job may ask for, and each namespace's quota."""
+"""The admin's limits file: what a job may ask for, and each namespace's quota and share."""
 
 import functools
 import math
@@ -10,6 +10,7 @@ from typing import Any
 from paddle_core import compute_resources, documents, job_rules, names, quantities, schemas
 from paddle_core.compute_resources import Amounts
 from paddle_core.job_rules import JobRule
+from paddle_core.priorities import Priority
 from paddle_core.problems import FieldPath, InputError, Problem
 
 
@@ -27,6 +28,9 @@ class JobLimits:
     default_image: str = ""
     # The default's rules, then the namespace's own. `job_review` applies them.
     rules: tuple[JobRule, ...] = ()
+    max_priority: Priority = Priority.NORMAL
+    # The longest grace period.
+    grace_seconds: int = 600
 
 
 @dataclass(frozen=True)
@@ -42,9 +46,19 @@ class Quota:
 
 
 @dataclass(frozen=True)
+class Share:
+    """A namespace's part of a busy cluster."""
+
+    weight: float = 1
+    # As the admin wrote it, so it may be more than the quota. An amount of 0 is no guarantee.
+    guaranteed: Amounts = field(default_factory=Amounts)
+
+
+@dataclass(frozen=True)
 class NamespaceLimits:
     job: JobLimits
     quota: Quota
+    share: Share = Share()
 
 
 @dataclass(frozen=True)
@@ -126,7 +140,7 @@ def _storage_fault(value: str | float) -> str | None:
 
 
 def _resource_fault(part: str, name: str, value: str | float) -> str | None:
-    """Say what is wrong with an entry of job.resources or quota.resources, if anything is."""
+    """Say what is wrong with an entry of a part's `resources`, if anything is."""
     if not compute_resources.is_other(name):
         key = "gpus" if name in (compute_resources.GPU, compute_resources.OLD_GPU) else name
         return f"has a key of its own; set {'quota' if name == 'pods' else part}.{key}"
@@ -151,16 +165,18 @@ def _check_values(value: dict[str, Any]) -> Iterable[Problem]:
         if fault := names.account_name_fault(name):
             yield Problem(("namespaces", name), fault)
     for path, section in _list_sections(value).items():
-        for part, values in section.items():
+        parts: dict[tuple[str, ...], Any] = {(part,): section.get(part, {}) for part in ("job", "quota")}
+        parts["share", "guaranteed"] = section.get("share", {}).get("guaranteed", {})
+        for part, values in parts.items():
             for key in ("cpu", "memory"):
                 # 0 is how an admin stops a namespace from starting anything.
                 if not _is_zero(values.get(key, 0)) and (
                     fault := compute_resources.amount_fault(key, values[key])
                 ):
-                    yield Problem((*path, part, key), fault)
+                    yield Problem((*path, *part, key), fault)
             for name, amount in values.get("resources", {}).items():
-                if fault := _resource_fault(part, name, amount):
-                    yield Problem((*path, part, "resources", name), fault)
+                if fault := _resource_fault(".".join(part), name, amount):
+                    yield Problem((*path, *part, "resources", name), fault)
         if fault := _storage_fault(section.get("quota", {}).get("storage", 0)):
             yield Problem((*path, "quota", "storage"), fault)
         for index, selector in enumerate(section.get("job", {}).get("nodeSelectors", [])):
@@ -186,6 +202,8 @@ def _merge_sections(*sections: dict[str, Any], rules: tuple[JobRule, ...]) -> Na
             tolerations=tuple(job["tolerations"]),
             default_image=job.get("defaultImage", ""),
             rules=rules,
+            max_priority=Priority.parse(job["maxPriority"]),
+            grace_seconds=int(job["graceSeconds"]),
         ),
         Quota(
             _read_amounts(quota, quota_resources),
@@ -195,7 +213,15 @@ def _merge_sections(*sections: dict[str, Any], rules: tuple[JobRule, ...]) -> Na
             math.ceil(quantities.parse(quota["storage"])),
             quota_resources,
         ),
+        _merge_shares([section.get("share", {}) for section in sections]),
     )
+
+
+def _merge_shares(shares: list[dict[str, Any]]) -> Share:
+    """Merge `guaranteed` resource by resource. A namespace drops one of the default's with 0."""
+    weights = [share["weight"] for share in shares if "weight" in share]
+    guaranteed = {key: value for share in shares for key, value in share.get("guaranteed", {}).items()}
+    return Share(weights[-1], _read_amounts(guaranteed, _merge_resources(shares, "guaranteed")))
 
 
 def _merge_resources(sections: Iterable[dict[str, Any]], part: str) -> dict[str, int]:
@@ -209,5 +235,5 @@ def _merge_resources(sections: Iterable[dict[str, Any]], part: str) -> dict[str,
 
 
 def _read_amounts(values: dict[str, Any], others: Mapping[str, int]) -> Amounts:
-    rest = Amounts(gpus=values["gpus"], others=compute_resources.sort_others(others))
-    return Amounts.read({key: values[key] for key in ("cpu", "memory")}, rest)
+    rest = Amounts(gpus=values.get("gpus", 0), others=compute_resources.sort_others(others))
+    return Amounts.read({key: values[key] for key in ("cpu", "memory") if key in values}, rest)

@@ -16,6 +16,7 @@ from paddle_core import (
 )
 from paddle_core.compute_resources import GPU, OLD_GPU
 from paddle_core.limits import JobLimits, matches
+from paddle_core.priorities import Priority
 from paddle_core.problems import FieldPath, Problem, quote
 
 Fields = dict[str, Any]
@@ -173,6 +174,13 @@ def _check_limits(spec: Fields, limits: JobLimits) -> Iterator[Problem]:
         yield from resource_rules.check_limits(("spec", role, "resources"), resources, limits.pod)
     if 0 < limits.run_seconds < spec.get("activeDeadlineSeconds", 0):
         yield over_limit(("spec", "activeDeadlineSeconds"), spec["activeDeadlineSeconds"], limits.run_seconds)
+    if (grace := spec.get("terminationGracePeriodSeconds", 0)) > limits.grace_seconds:
+        yield over_limit(("spec", "terminationGracePeriodSeconds"), grace, limits.grace_seconds)
+    priority = spec.get("priority", job_spec.schema_defaults()["priority"])
+    if Priority.parse(priority) > limits.max_priority:
+        subject = quote(priority) if "priority" in spec else f"is missing, and the default {quote(priority)}"
+        most_urgent = quote(str(limits.max_priority))
+        yield Problem(("spec", "priority"), f"{subject} is over this namespace's limit of {most_urgent}")
     for key, value in spec.get("nodeSelector", {}).items():
         if not matches(f"{key}={value}", limits.node_selectors):
             yield Problem(
