@@ -399,6 +399,23 @@ spec:
               retries:
                 description: How many of the retries that backoffLimit allows the job has used.
                 type: integer
+              preemptions:
+                description: How many times the job has been stopped for another job. That uses no retry.
+                type: integer
+              lastPreemption:
+                description: The last time that the job was stopped for another job.
+                type: object
+                properties:
+                  attempt:
+                    description: The attempt that was stopped.
+                    type: integer
+                  time:
+                    description: When its pods were told to stop.
+                    type: string
+                    format: date-time
+                  message:
+                    description: Why, in a sentence.
+                    type: string
               startTime:
                 description: When the job's code first started.
                 type: string
@@ -496,6 +513,13 @@ spec:
                 description: When the job last joined the queue, if that was after its creation.
                 type: string
                 format: date-time
+              admitTime:
+                description: When the job last left the queue. A restart does not change it.
+                type: string
+                format: date-time
+              preemptible:
+                description: True if the job has been preemptible since admitTime. It then stays so, whatever its spec says.
+                type: boolean
               notBefore:
                 description: The job will not start again before this time.
                 type: string

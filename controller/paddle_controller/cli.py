@@ -10,6 +10,7 @@ from paddle_controller import manager
 from paddle_controller.base import address_ranges, datasets, dns_settings, pod_settings, volume_options
 from paddle_controller.base.settings import Network, Settings
 from paddle_controller.base.volumes import Volume
+from paddle_controller.scheduler.model import Timing
 from paddle_core import __version__, cli_errors, names
 from paddle_core.kube import monitoring, server_process
 from paddle_core.kube.cluster_credentials import Credentials
@@ -72,6 +73,12 @@ def _read_label_key(text: str) -> str:
     help="How long a job runs before it is restarted to grow, or to even out the shares.",
 )
 @click.option(
+    "--min-run-seconds",
+    type=click.IntRange(min=1),
+    default=int(Timing().min_run_seconds),
+    help="How long a preemptible job runs before it is preempted for anything but a guarantee.",
+)
+@click.option(
     "--topology-label",
     type=_read_label_key,
     default="",
@@ -105,6 +112,7 @@ def main(
     bind_seconds: int,
     patience_seconds: int,
     cooldown_seconds: int,
+    min_run_seconds: int,
     topology_label: str,
     autoscale: bool,
     identity: str | None,
@@ -131,6 +139,7 @@ def main(
         pods=pod_settings.PodSettings(runtime_class, pod_label, pod_annotation),
         datasets=dataset,
         autoscale=autoscale,
+        min_run_seconds=min_run_seconds,
     )
     identity = identity or f"{socket.gethostname()}-{secrets.token_hex(4)}"
     monitor = monitoring.Address(metrics_host, metrics_port)

@@ -75,7 +75,7 @@ async def _run_as_leader(api: Api, settings: Settings) -> None:
     limits, nodes = LimitsInformer(api), NodeInformer(api, settings.topology_label)
     tenants = Provisioner(api, limits, nodes, settings)
     jobs = JobInformer(api, limits, settings)
-    scheduler = SchedulerLoop(jobs, nodes, limits, tenants.is_tenant, settings)
+    scheduler = SchedulerLoop(jobs, nodes, limits, tenants.is_tenant, tenants.list_tenants, settings)
     tenants.listeners.append(scheduler.notify)
     demand = NodeDemand(api, jobs, scheduler, settings)
     storage_check = StorageQuotaCheck(settings.storage_dir, limits)

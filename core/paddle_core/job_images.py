@@ -1,8 +1,8 @@
 """Which image a job runs if its spec names none. No I/O.
 
 The spec is stored as its user wrote it, so the controller records the image in `status.image`. A job that
-waits follows the admin's job.defaultImage. From its admission on it keeps its image, through every restart,
-until it is suspended or goes back to the queue.
+waits follows the admin's job.defaultImage. From its admission on it keeps its image, through every restart
+and preemption, until it is suspended or goes back to the queue for another reason.
 """
 
 from dataclasses import replace
@@ -20,7 +20,8 @@ def default(limits: JobLimits) -> str:
 
 def pin(limits: JobLimits, status: Status) -> JobLimits:
     """Return the limits for one job. If the job keeps its image, that takes the place of the default."""
-    if status.current or status.phase == Phase.RESTARTING or status.is_finished:
+    is_admitted = status.current or status.phase == Phase.RESTARTING
+    if is_admitted or status.is_finished or (status.is_preempted and status.image):
         # A job with no recorded image was admitted by a release that had only the built-in one.
         return replace(limits, default_image=status.image or _built_in())
     return limits

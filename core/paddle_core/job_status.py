@@ -143,6 +143,15 @@ class Failure:
     last_lines: str
 
 
+@dataclass(frozen=True)
+class Preemption:
+    """When and why an attempt was stopped for another job."""
+
+    attempt: int
+    time: int
+    message: str
+
+
 class SizeChange(NamedTuple):
     """From `time` on, this many trainers were running."""
 
@@ -182,6 +191,11 @@ class Status:
     elastic: bool = False
     # The most trainers that the next attempt starts with; 0 for as many as it may have.
     next_trainers: int = 0
+    preemptions: int = 0
+    last_preemption: Preemption | None = None
+    # When the job last left the queue, and whether it has been preemptible since. A restart keeps both.
+    admit_time: int = 0
+    preemptible: bool = False
     # `write` derives these two from the rest and from the stored job, so comparisons leave them out.
     # The sizes are in the status because Events last only an hour.
     sizes: tuple[SizeChange, ...] = field(default=(), compare=False)
@@ -190,6 +204,12 @@ class Status:
     @property
     def is_finished(self) -> bool:
         return self.phase.is_finished
+
+    @property
+    def is_preempted(self) -> bool:
+        """Whether the job waits in the queue, and its latest attempt was preempted."""
+        is_waiting = self.phase == Phase.PENDING and not self.current
+        return is_waiting and bool(self.last_preemption and self.last_preemption.attempt == self.attempt)
 
     def total_run_seconds(self, now: float) -> int:
         """How long the job's code has run, in all attempts."""
@@ -213,7 +233,7 @@ def format_time(seconds: float) -> str | None:
 def read(manifest: Object) -> Status:
     """Read a stored job's status. The CRD's schema has checked the types, but any field may be missing."""
     fields = manifest.get("status", {})
-    failure = fields.get("lastFailure")
+    failure, preemption = fields.get("lastFailure"), fields.get("lastPreemption")
     return Status(
         phase=Phase(fields.get("phase", Phase.PENDING)),
         reason=Reason(fields.get("reason", "")),
@@ -223,11 +243,15 @@ def read(manifest: Object) -> Status:
         retries=fields.get("retries", 0),
         current=_read_attempt(fields["current"]) if "current" in fields else None,
         last_failure=_read_failure(failure) if failure else None,
+        preemptions=fields.get("preemptions", 0),
+        last_preemption=_read_preemption(preemption) if preemption else None,
         start_time=parse_time(fields.get("startTime")),
         completion_time=parse_time(fields.get("completionTime")),
         run_seconds=fields.get("runSeconds", 0),
         run_limit_seconds=fields.get("runLimitSeconds", 0),
         waiting_since=parse_time(fields.get("waitingSince")),
+        admit_time=parse_time(fields.get("admitTime")),
+        preemptible=fields.get("preemptible", False),
         not_before=parse_time(fields.get("notBefore")),
         logs=fields.get("logs", ""),
         image=fields.get("image", ""),
@@ -252,11 +276,15 @@ def write(status: Status, manifest: Object, now: float) -> Object:
         retries=status.retries,
         current=status.current and _write_attempt(status.current),
         lastFailure=status.last_failure and _write_failure(status.last_failure),
+        preemptions=status.preemptions,
+        lastPreemption=status.last_preemption and _write_preemption(status.last_preemption),
         startTime=format_time(status.start_time),
         completionTime=format_time(status.completion_time),
         runSeconds=status.run_seconds,
         runLimitSeconds=status.run_limit_seconds,
         waitingSince=format_time(status.waiting_since),
+        admitTime=format_time(status.admit_time),
+        preemptible=status.preemptible,
         notBefore=format_time(status.not_before),
         logs=status.logs,
         image=status.image,
@@ -305,6 +333,16 @@ def _write_failure(failure: Failure) -> Object:
         "reason": failure.reason,
         "lastLines": failure.last_lines,
     }
+
+
+def _read_preemption(fields: Object) -> Preemption:
+    return Preemption(fields.get("attempt", 0), parse_time(fields.get("time")), fields.get("message", ""))
+
+
+def _write_preemption(preemption: Preemption) -> Object:
+    return _drop_empty(
+        attempt=preemption.attempt, time=format_time(preemption.time), message=preemption.message
+    )
 
 
 def _read_attempt(fields: Object) -> Attempt:

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paddle_core import job_status
-from paddle_core.job_status import Attempt, Failure, Joiner, Phase, Reason, Status, Termination
+from paddle_core.job_status import Attempt, Failure, Joiner, Phase, Preemption, Reason, Status, Termination
 
 
 def record(changes):
@@ -58,7 +58,8 @@ _FAILURE = st.builds(Failure, _TEXT, _COUNT, _TEXT, _TEXT)
 _STATUS = st.builds(
     Status, _PHASE, _REASON, _TEXT, _COUNT, _COUNT, _COUNT, _CURRENT,
     st.none() | _FAILURE, _TIME, _TIME, _COUNT, _COUNT, _TIME, _TIME, _TEXT, _TEXT,
-    _COUNT, st.booleans(), _COUNT,
+    _COUNT, st.booleans(), _COUNT, _COUNT, st.none() | st.builds(Preemption, _COUNT, _TIME, st.just("why")),
+    _TIME, st.booleans(),
 )  # fmt: skip
 
 

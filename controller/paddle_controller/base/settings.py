@@ -34,3 +34,4 @@ class Settings:
     pods: PodSettings = field(default_factory=PodSettings)
     datasets: tuple[Dataset, ...] = ()
     autoscale: bool = False
+    min_run_seconds: int = 600

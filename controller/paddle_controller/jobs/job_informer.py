@@ -150,9 +150,16 @@ def validate_job(job: TrainingJob, limits: JobLimits) -> CachedJob:
     violations = job.validate(limits)
     if violations and job.problems:
         return CachedJob(job, None, validation_errors=_describe(job.problems))
+    spec = job_spec.read(job.manifest)
     return CachedJob(
         job,
-        replace(job_spec.read(job.manifest), image=job_images.resolve(job, limits)),
+        replace(
+            spec,
+            image=job_images.resolve(job, limits),
+            # A job that already runs is not stopped for being over these limits, but gains nothing by it.
+            priority=min(spec.priority, limits.max_priority),
+            grace_seconds=min(spec.grace_seconds, limits.grace_seconds),
+        ),
         limit_violations=_describe(violations),
         pods_forbidden=bool(violations and job.validate(replace(limits, trainers=sys.maxsize))),
     )

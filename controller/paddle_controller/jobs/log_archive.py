@@ -31,8 +31,10 @@ _MAX_LINES = 200_000
 _MIN_POD_BYTES = 64 * 2**10
 _PARALLEL_COPIES = 4
 _ARCHIVE_SECONDS = 20
-# This covers a pod's grace period, and the time that its node takes to report the end.
-_FOLLOW_SECONDS = 45
+# Another job waits for a preempted one, whose first copy therefore gets less time.
+_URGENT_ARCHIVE_SECONDS = 5
+# A log is followed for this long after the pod's grace period, while its node reports the end.
+_FOLLOW_MARGIN_SECONDS = 15
 # The longest that a step waits for the streams to open, or for the last copies to be written.
 _WAIT_SECONDS = 3
 _CONTAINER_QUERY = {"container": job_pods.CONTAINER}
@@ -57,9 +59,12 @@ class ArchiveResult:
     error: str
 
 
-async def archive(api: Api, folder: LogFolder, pods: Sequence[PodState]) -> ArchiveResult:
+async def archive(
+    api: Api, folder: LogFolder, pods: Sequence[PodState], *, is_urgent: bool = False
+) -> ArchiveResult:
     """Copy the logs in order until time runs out, so the pod that matters most should come first."""
     remaining, archived, error_text = iter(pods), 0, ""
+    seconds = _URGENT_ARCHIVE_SECONDS if is_urgent else _ARCHIVE_SECONDS
 
     async def copy_logs() -> None:
         nonlocal archived, error_text
@@ -77,10 +82,10 @@ async def archive(api: Api, folder: LogFolder, pods: Sequence[PodState]) -> Arch
                 error_text = f"{folder.path} cannot be written: {error.strerror}"
 
     try:
-        async with asyncio.timeout(_ARCHIVE_SECONDS):
+        async with asyncio.timeout(seconds):
             await asyncio.gather(*(copy_logs() for _ in range(_PARALLEL_COPIES)))
     except TimeoutError:
-        error_text = f"copying took more than {_ARCHIVE_SECONDS} s"
+        error_text = f"copying took more than {seconds} s"
     return ArchiveResult(archived, error_text)
 
 
@@ -208,7 +213,7 @@ class LogFollowers:
 
     async def _copy_to_end(self, folder: LogFolder, pod: PodState, opened: asyncio.Event) -> None:
         try:
-            async with asyncio.timeout(_FOLLOW_SECONDS):
+            async with asyncio.timeout(pod.grace_seconds + _FOLLOW_MARGIN_SECONDS):
                 text = await read_tail(self._api, folder, pod, opened)
             if text:
                 await write_log(folder, pod, text)

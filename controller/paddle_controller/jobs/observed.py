@@ -88,6 +88,11 @@ class ObservedJob:
         return self.status.current
 
     @property
+    def is_preemptible(self) -> bool:
+        """A job that may have borrowed its resources stays preemptible until it has given them up."""
+        return self.status.preemptible or bool(self.spec and self.spec.preemptible)
+
+    @property
     def requeue_seconds(self) -> int:
         """How long the job waits before it tries again to place a pod that got no node, or was refused."""
         return max(1, self.bind_seconds // 2)

@@ -84,6 +84,7 @@ def build_pod(
         "hostname": name,
         "subdomain": spec.name,
         "restartPolicy": "Never",
+        "terminationGracePeriodSeconds": spec.grace_seconds,
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
         "securityContext": {

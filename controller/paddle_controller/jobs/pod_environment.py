@@ -16,6 +16,8 @@ _VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"
 _PEER_VARIABLES = ("PET_NNODES", "PET_NODE_RANK", "PET_MASTER_ADDR", "NODE_RANK", "PL_TRAINER_NUM_NODES")
 # No node has this many GPUs. The bound keeps an absurd request from making a huge variable.
 _MAX_LISTED_GPUS = 1024
+# torchrun kills its workers this long after SIGTERM, unless it is told otherwise.
+_TORCHRUN_GRACE_SECONDS = 30
 _PROCESS_COUNT = re.compile(r"[1-9][0-9]{0,8}")
 
 
@@ -67,6 +69,9 @@ def _build_defaults(
     if not role.requests.has_nvidia_gpu:
         # CUDA images set this to "all", which would hand the node's GPUs to a pod that asked for none.
         variables[_VISIBLE_DEVICES] = "void"
+    if spec.grace_seconds > _TORCHRUN_GRACE_SECONDS:
+        # A script may hide torchrun, so a job of any framework gets this.
+        variables["TORCH_ELASTIC_SHUTDOWN_TIMEOUT"] = spec.grace_seconds
     variables |= _FRAMEWORK_VARIABLES[spec.framework](spec, membership, member)
     # A launcher needs its own framework's variables, whatever the job's `framework` says.
     if member.role == TRAINER and (launcher := launchers.find(role.entrypoint)):

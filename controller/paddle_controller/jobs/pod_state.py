@@ -99,6 +99,7 @@ class PodState:
     peers: str = ""
     # When the grace period ends, if the pod is being deleted.
     deletion_time: int = 0
+    grace_seconds: int = 0
     # The pod's phase is Succeeded or Failed, so it holds no resources.
     ended: bool = False
     exit: Exit | None = None
@@ -187,6 +188,7 @@ def read(pod: Object) -> PodState:
         listening=bool(container.get("started")),
         peers=annotations.get(PEERS_ANNOTATION, "").partition("\n")[0],
         deletion_time=parse_time(metadata.get("deletionTimestamp")),
+        grace_seconds=pod["spec"].get("terminationGracePeriodSeconds", 0),
         ended=status.get("phase") in ("Succeeded", "Failed"),
         exit=exit_,
         loss=loss,

@@ -214,7 +214,8 @@ class JobReconciler:
         if not step.archive_logs or not self._is_tenant(job.namespace):
             return step.status
         folder = self._log_folder(job, observed)
-        result = await log_archive.archive(self._api, folder, step.archive_logs)
+        is_urgent = step.status.preemptions > observed.status.preemptions
+        result = await log_archive.archive(self._api, folder, step.archive_logs, is_urgent=is_urgent)
         if result.error:
             message = f"Kept {result.archived} of {len(step.archive_logs)} logs: {result.error}."
             await self._record_event(job, Reason.LOGS_NOT_KEPT, message)

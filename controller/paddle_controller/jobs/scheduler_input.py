@@ -8,6 +8,7 @@ from paddle_controller.jobs.observed import ObservedJob
 from paddle_controller.jobs.pod_state import PSERVER, TRAINER, Member, PodState
 from paddle_controller.scheduler.model import (
     AdmittedJob,
+    Decision,
     ElasticRange,
     JobKey,
     PendingJob,
@@ -15,10 +16,13 @@ from paddle_controller.scheduler.model import (
     Resources,
 )
 from paddle_core.job_spec import JobSpec, Role
-from paddle_core.job_status import Status
+from paddle_core.job_status import Reason, Status
 
 
-def build_pending_job(key: JobKey, spec: JobSpec, status: Status, waiting_since: int) -> PendingJob:
+def build_pending_job(
+    key: JobKey, spec: JobSpec, status: Status, waiting_since: int, last_decision: Decision | None = None
+) -> PendingJob:
+    """Describe a waiting job. After a restart of the controller, the status stands in for `last_decision`."""
     maximum = min(spec.max_trainers, status.next_trainers or spec.max_trainers)
     return PendingJob(
         key=key,
@@ -31,6 +35,10 @@ def build_pending_job(key: JobKey, spec: JobSpec, status: Status, waiting_since:
         pserver_placement=spec.pserver.placement,
         max_trainers=maximum if spec.resizable else spec.min_trainers,
         resizes_live=spec.resizes_live,
+        priority=spec.priority.value,
+        preemptible=spec.preemptible or status.preemptible,
+        run_seconds=status.run_seconds,
+        is_making_room=(last_decision or status).reason == Reason.MAKING_ROOM,
     )
 
 
@@ -40,7 +48,9 @@ def build_orphans(key: JobKey, pods: Iterable[PodState]) -> AdmittedJob | None:
     return AdmittedJob(key, terminating=terminating) if terminating else None
 
 
-def build_admitted_job(key: JobKey, observed: ObservedJob) -> AdmittedJob | None:
+def build_admitted_job(
+    key: JobKey, observed: ObservedJob, waiting_since: int | None = None
+) -> AdmittedJob | None:
     """Describe the resources that the job holds, or return None if it holds none."""
     spec = observed.spec
     if not (spec and observed.status.current) or not (members := _members_needing_resources(observed)):
@@ -59,6 +69,8 @@ def build_admitted_job(key: JobKey, observed: ObservedJob) -> AdmittedJob | None
         else:
             unbound[spec.pserver if member.role == PSERVER else spec.trainer] += 1
     terminating = (pod for pod in observed.pods if not pod.ended and pods.get(pod.member) is not pod)
+    status, attempt = observed.status, observed.attempt
+    started_at = status.admit_time or attempt.admit_time
     return AdmittedJob(
         key=key,
         bound=tuple(bound),
@@ -70,6 +82,12 @@ def build_admitted_job(key: JobKey, observed: ObservedJob) -> AdmittedJob | None
         terminating=tuple((pod.node, pod.requests) for pod in terminating),
         elastic_range=elastic_range,
         unschedulable=any(pod.unschedulable for member, pod in pods.items() if member not in extras),
+        priority=spec.priority.value,
+        preemptible=observed.is_preemptible,
+        # The scheduler counts all the time since `started_at`, which includes any restarts.
+        run_seconds=max(0, status.run_seconds - (attempt.admit_time - started_at)),
+        started_at=started_at,
+        waiting_since=waiting_since,
     )
 
 

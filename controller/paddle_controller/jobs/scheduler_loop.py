@@ -1,8 +1,9 @@
 """Runs a scheduling cycle whenever the cluster changes, and reports each job whose decision has changed."""
 
 import asyncio
+import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from paddle_controller.base.settings import Settings
@@ -18,8 +19,12 @@ from paddle_controller.scheduler.model import (
     JobKey,
     PendingJob,
     PlacedPod,
+    Plan,
     Resources,
+    Share,
+    Timing,
 )
+from paddle_core.compute_resources import Amounts
 from paddle_core.training_job import TrainingJob
 
 _MIN_PAUSE_SECONDS = 0.02
@@ -27,6 +32,7 @@ _MIN_PAUSE_SECONDS = 0.02
 _PAUSE_RATIO = 4
 # A node with a broken device refuses pods and still looks ready, so packing would choose it again and again.
 _AVOID_SECONDS = 600
+_NOTHING = Amounts()
 
 
 class SchedulerLoop:
@@ -36,21 +42,27 @@ class SchedulerLoop:
         nodes: NodeInformer,
         limits: LimitsInformer,
         is_tenant: Callable[[str], bool],
+        list_tenants: Callable[[], Iterable[str]],
         settings: Settings,
     ) -> None:
         # Each listener is called with the key of a job whose decision has changed.
         self.listeners: list[Callable[[JobKey], None]] = []
+        # This gives each namespace's decaying average of its dominant share.
+        self.recent_use: Callable[[], Mapping[str, float]] = dict
+        self.last_plan = Plan()
         self._jobs = jobs
         self._nodes = nodes
         self._limits = limits
         self._is_tenant = is_tenant
+        self._list_tenants = list_tenants
+        self._timing = Timing(min_run_seconds=settings.min_run_seconds)
         self._patience_seconds = settings.patience_seconds
         self._has_topology = bool(settings.topology_label)
         self._wakeup = asyncio.Event()
         self._changed_jobs: set[JobKey] = set()
         self._pending_jobs: dict[JobKey, PendingJob] = {}
         self._admitted_jobs: dict[JobKey, AdmittedJob] = {}
-        # Each decision is for one version of a job. One to start or resize stands until the job acts on it.
+        # Each decision is for one version of a job. One to change it stands until the job acts on it.
         self._decisions: dict[JobKey, tuple[object, Decision]] = {}
         # The planned nodes of the pods that each job has yet to create. After a restart of the controller,
         # kube-scheduler places those pods by itself.
@@ -87,7 +99,10 @@ class SchedulerLoop:
 
     async def run(self) -> None:
         while True:
-            await self._wakeup.wait()
+            replan_at = self.last_plan.replan_at
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(None if replan_at is None else replan_at - time.time()):
+                    await self._wakeup.wait()
             self._wakeup.clear()
             began = time.process_time()
             self._run_cycle()
@@ -99,18 +114,22 @@ class SchedulerLoop:
         admitted_jobs = list(self._admitted_jobs.values())
         undecided = [*self._pending_jobs, *(job.key for job in admitted_jobs if job.elastic_range)]
         if not undecided:
+            self.last_plan = Plan()
             return
-        namespaces = filter(self._is_tenant, {namespace for namespace, _ in undecided})
-        quotas = {namespace: self._quota_for_jobs(namespace) for namespace in namespaces}
+        shares = self._build_shares()
+        quotas = {namespace: self._quota_for_jobs(namespace) for namespace in shares}
         now = time.monotonic()
         avoided = self._avoided_until = {node: end for node, end in self._avoided_until.items() if end > now}
         nodes = [
             replace(node, is_avoided=True) if node.name in avoided else node for node in self._nodes.nodes()
         ]
         steers_all = self._has_topology or bool(avoided)
-        cluster = Cluster(nodes, quotas, admitted_jobs, list(self._nodes.pending_pods.values()))
-        overdue_before = time.time() - self._patience_seconds - 1
-        decisions = cycle.plan(
+        foreign_pods = list(self._nodes.pending_pods.values())
+        cluster = Cluster(
+            nodes, quotas, admitted_jobs, foreign_pods, shares=shares, now=time.time(), timing=self._timing
+        )
+        overdue_before = cluster.now - self._patience_seconds - 1
+        decisions = self.last_plan = cycle.plan(
             cluster, self._pending_jobs.values(), lambda job: job.waiting_since < overdue_before
         )
         for key, decision in decisions.items():
@@ -122,6 +141,17 @@ class SchedulerLoop:
                 for listener in self.listeners:
                     listener(key)
 
+    def _build_shares(self) -> dict[str, Share]:
+        """Describe each tenant that has a job or a guarantee. A guarantee holds while it is idle too."""
+        limits, recent_use = self._limits.current, self.recent_use()
+        with_jobs = {namespace for namespace, _ in (*self._pending_jobs, *self._admitted_jobs)}
+        owners = (name for name in self._list_tenants() if limits.of(name).share.guaranteed != _NOTHING)
+        shares = {}
+        for name in sorted({*filter(self._is_tenant, with_jobs), *owners}):
+            share = limits.of(name).share
+            shares[name] = Share(share.weight, Resources.of(share.guaranteed, 0), recent_use.get(name, 0))
+        return shares
+
     def _quota_for_jobs(self, namespace: str) -> Resources:
         quota = self._limits.current.of(namespace).quota
         taken = self._nodes.requests_by_namespace[namespace]
@@ -131,7 +161,7 @@ class SchedulerLoop:
         return Resources.of(quota.amounts, quota.pods).plus(taken, -1)._replace(others=others)
 
     def _is_told_to_change(self, key: JobKey) -> bool:
-        """Whether the job's decision tells it to start or to resize."""
+        """Whether the job's decision tells it to start, to resize or to stop."""
         if not (decision := self.decision(key)):
             return False
         current = self._jobs.cache[key].job.status.current
@@ -153,12 +183,12 @@ class SchedulerLoop:
                 observed = replace(observed, status=step.status)
             if observed.spec:
                 observed = replace(observed, spec=self._jobs.runtime_classes.add_overhead(observed.spec))
+            waiting_since = observed.status.waiting_since or cached.job.created
             if observed.spec and state_machine.is_schedulable(observed):
-                waiting_since = cached.job.status.waiting_since or cached.job.created
                 self._pending_jobs[key] = scheduler_input.build_pending_job(
-                    key, observed.spec, observed.status, waiting_since
+                    key, observed.spec, observed.status, waiting_since, self.decision(key)
                 )
-            admitted = scheduler_input.build_admitted_job(key, observed)
+            admitted = scheduler_input.build_admitted_job(key, observed, waiting_since)
         if admitted:
             self._admitted_jobs[key] = admitted
         else:

@@ -18,7 +18,7 @@ from paddle_core import durations, frameworks
 from paddle_core.compute_resources import is_device
 from paddle_core.formatting import format_count
 from paddle_core.job_spec import JobSpec
-from paddle_core.job_status import Attempt, Joiner, Phase, Reason, Status, Termination
+from paddle_core.job_status import Attempt, Joiner, Phase, Preemption, Reason, Status, Termination
 
 # A pod that is still there this long after its grace period is deleted by force, so that a silent node
 # cannot hold up its job.
@@ -87,13 +87,17 @@ def _step_waiting(observed: ObservedJob) -> Step:
     if decision is None:
         return Step(status)
     if not decision.trainers:
-        return Step(replace(status, reason=decision.reason, message=decision.message))
+        cause = f" {status.last_preemption.message}" if status.last_preemption and status.is_preempted else ""
+        return Step(replace(status, reason=decision.reason, message=decision.message + cause))
     is_restart = status.phase == Phase.RESTARTING
+    keeps_limit = is_restart or status.is_preempted
     admitted = replace(
         _record_bounds(status, spec),
         attempt=status.attempt + 1,
         current=Attempt(decision.trainers, spec.pservers, int(observed.now)),
-        run_limit_seconds=status.run_limit_seconds if is_restart else observed.run_limit_seconds,
+        run_limit_seconds=status.run_limit_seconds if keeps_limit else observed.run_limit_seconds,
+        # A restart must not renew the minimum run time, or a job could avoid preemption by restarting.
+        admit_time=(is_restart and status.admit_time) or int(observed.now),
         not_before=0,
         next_trainers=0,
     )
@@ -107,7 +111,8 @@ def _step_waiting(observed: ObservedJob) -> Step:
 
 def _record_bounds(status: Status, spec: JobSpec) -> Status:
     elastic = status.elastic or spec.max_trainers > spec.min_trainers
-    return replace(status, min_trainers=spec.min_trainers, elastic=elastic)
+    preemptible = status.preemptible or spec.preemptible
+    return replace(status, min_trainers=spec.min_trainers, elastic=elastic, preemptible=preemptible)
 
 
 # Active: the job has an attempt that is not ending.
@@ -119,7 +124,7 @@ def _step_active(observed: ObservedJob) -> Step:
         return _end_attempt(observed, ending)
     assert spec
     observed = replace(observed, status=_record_bounds(observed.status, spec))
-    if ending := termination.check_lost_pods(observed, spec):
+    if ending := termination.check_preempted(observed) or termination.check_lost_pods(observed, spec):
         return _end_attempt(observed, ending)
     if crashed := termination.find_crashed_pods(observed, spec):
         return _handle_crash(observed, spec, crashed)
@@ -332,6 +337,9 @@ def _record_ending(observed: ObservedJob, ending: Termination) -> ObservedJob:
         current=replace(observed.attempt, ending=ending),
         run_seconds=observed.status.total_run_seconds(observed.now),
     )
+    if ending.reason == Reason.PREEMPTED:
+        preemption = Preemption(status.attempt, int(observed.now), ending.message)
+        status = replace(status, preemptions=status.preemptions + 1, last_preemption=preemption)
     return replace(observed, status=status)
 
 
@@ -354,6 +362,9 @@ def _step_stopping(observed: ObservedJob, ending: Termination) -> Step:
     if late_loss := termination.check_late_loss(observed):
         ending, status = late_loss
         observed = _record_ending(replace(observed, status=status), ending)
+    # A job that restarts to resize holds resources for its next attempt, and so can be preempted.
+    if ending.trainers and (preempted := termination.check_preempted(observed)):
+        ending, observed = preempted, _record_ending(observed, preempted)
     status, keeps_pods = observed.status, ending.phase.is_finished and not observed.deleting
     exited = (pod for pod in observed.member_pods.values() if pod.exit and not pod.lingers)
     kept = [pod for pod in exited if keeps_pods and not pod.deletion_time]
@@ -375,11 +386,12 @@ def _enter_phase(status: Status, ending: Termination, now: float) -> Status:
         # Extras that found no node would find none again, so the next attempt starts without any.
         next_trainers=status.min_trainers if ending.reason == Reason.NOT_BOUND else ending.trainers,
     )
-    if ending.phase.is_finished:
-        return replace(status, completion_time=int(now), waiting_since=0)
     if ending.phase == Phase.RESTARTING:
         # A job that is only restarting keeps its place in the queue.
         return status
+    status = replace(status, admit_time=0, preemptible=False)
+    if ending.phase.is_finished:
+        return replace(status, completion_time=int(now), waiting_since=0)
     return replace(status, waiting_since=int(now) if ending.phase == Phase.PENDING else 0)
 
 

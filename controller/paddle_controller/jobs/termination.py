@@ -56,6 +56,14 @@ def check_requested(observed: ObservedJob) -> Termination | None:
     return None
 
 
+def check_preempted(observed: ObservedJob) -> Termination | None:
+    """Send the job back to the queue if the scheduler needs its resources. That costs no retry."""
+    decision = observed.decision
+    if not (decision and decision.reason == Reason.PREEMPTED and observed.is_preemptible):
+        return None
+    return Termination(Phase.PENDING, Reason.PREEMPTED, f"Preempted, because {decision.message}.")
+
+
 def check_success(observed: ObservedJob) -> Termination | None:
     """A job succeeds when all its trainers have. If it has a chief, only that counts: workers never exit."""
     attempt = observed.attempt

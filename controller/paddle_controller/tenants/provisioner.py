@@ -54,6 +54,9 @@ class Provisioner:
         namespace = self._namespaces.objects.get(("", name))
         return bool(namespace and tenant_manifests.owner_id(namespace))
 
+    def list_tenants(self) -> list[str]:
+        return [name for _, name in self._namespaces.objects if self.is_tenant(name)]
+
     def _enqueue_all(self) -> None:
         for secret in self._secrets.objects.values():
             self._on_account_change(None, secret)
