@@ -42,7 +42,7 @@ test-real: bytecode
 
 bench: bytecode
 	$(BIN)/pip install --quiet --editable '.[bench]'
-	@set -e; for script in $(filter-out %/soak.py,$(wildcard benchmarks/*.py)); do echo "== $$script"; $(BIN)/python $$script; done
+	@set -e; for script in $(filter-out %/soak.py %/replay.py,$(wildcard benchmarks/*.py)); do echo "== $$script"; $(BIN)/python $$script; done
 
 lint: install
 	$(BIN)/ruff check .
