@@ -10,6 +10,7 @@ from paddle_controller import manager
 from paddle_controller.base import address_ranges, datasets, dns_settings, pod_settings, volume_options
 from paddle_controller.base.settings import Network, Settings
 from paddle_controller.base.volumes import Volume
+from paddle_controller.scheduler import recent_use
 from paddle_controller.scheduler.model import Timing
 from paddle_core import __version__, cli_errors, names
 from paddle_core.kube import monitoring, server_process
@@ -79,6 +80,12 @@ def _read_label_key(text: str) -> str:
     help="How long a preemptible job runs before it is preempted for anything but a guarantee.",
 )
 @click.option(
+    "--half-life-seconds",
+    type=click.IntRange(0, 365 * 24 * 3600),
+    default=recent_use.HALF_LIFE_SECONDS,
+    help="How long it takes a namespace's past use to count half as much. 0 remembers none.",
+)
+@click.option(
     "--topology-label",
     type=_read_label_key,
     default="",
@@ -113,6 +120,7 @@ def main(
     patience_seconds: int,
     cooldown_seconds: int,
     min_run_seconds: int,
+    half_life_seconds: int,
     topology_label: str,
     autoscale: bool,
     identity: str | None,
@@ -139,6 +147,7 @@ def main(
         pods=pod_settings.PodSettings(runtime_class, pod_label, pod_annotation),
         datasets=dataset,
         autoscale=autoscale,
+        half_life_seconds=half_life_seconds,
         min_run_seconds=min_run_seconds,
     )
     identity = identity or f"{socket.gethostname()}-{secrets.token_hex(4)}"

@@ -20,6 +20,8 @@ from paddle_controller.leader_election import LeaderElection
 from paddle_controller.tenants.provisioner import Provisioner
 from paddle_controller.usage.accountant import Accountant
 from paddle_controller.usage.node_publisher import NodePublisher
+from paddle_controller.usage.queue_publisher import QueuePublisher
+from paddle_controller.usage.use_tracker import UseTracker
 from paddle_core import settings_report
 from paddle_core.kube import monitoring
 from paddle_core.kube.api import Api
@@ -77,6 +79,10 @@ async def _run_as_leader(api: Api, settings: Settings) -> None:
     jobs = JobInformer(api, limits, settings)
     scheduler = SchedulerLoop(jobs, nodes, limits, tenants.is_tenant, tenants.list_tenants, settings)
     tenants.listeners.append(scheduler.notify)
+    use = UseTracker(jobs, nodes, tenants.account_ids, settings)
+    use.listeners.append(scheduler.notify)
+    scheduler.recent_use = use.recent
+    queue_publisher = QueuePublisher(jobs, scheduler, limits, use, tenants.account_ids, settings.storage_dir)
     demand = NodeDemand(api, jobs, scheduler, settings)
     storage_check = StorageQuotaCheck(settings.storage_dir, limits)
     job_reconciler = JobReconciler(api, jobs, scheduler, demand, storage_check, settings, tenants.is_tenant)
@@ -89,7 +95,8 @@ async def _run_as_leader(api: Api, settings: Settings) -> None:
         # Acting before every cache has synced would create objects that already exist.
         for informer in informers:
             await informer.synced.wait()
-        for part in (tenants, scheduler, demand, job_reconciler, accountant, publisher):
+        await use.start()
+        for part in (tenants, scheduler, demand, job_reconciler, accountant, publisher, use, queue_publisher):
             tasks.create_task(part.run())
         with controller_metrics.report_as_leader(jobs):
             logger.info("ready")

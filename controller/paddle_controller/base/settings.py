@@ -35,3 +35,4 @@ class Settings:
     datasets: tuple[Dataset, ...] = ()
     autoscale: bool = False
     min_run_seconds: int = 600
+    half_life_seconds: int = 0

@@ -57,6 +57,11 @@ class Provisioner:
     def list_tenants(self) -> list[str]:
         return [name for _, name in self._namespaces.objects if self.is_tenant(name)]
 
+    def account_ids(self) -> dict[str, str]:
+        """Map each tenant's namespace to the id of its account."""
+        namespaces = self._namespaces.objects.items()
+        return {name: owner for (_, name), item in namespaces if (owner := tenant_manifests.owner_id(item))}
+
     def _enqueue_all(self) -> None:
         for secret in self._secrets.objects.values():
             self._on_account_change(None, secret)
