@@ -1029,6 +1029,22 @@ paths:
                         allowed: {type: string}
                   warnings: {type: array, items: {type: string}}
         default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/queue:
+    get:
+      summary: The waiting jobs and the shares of every namespace that the caller may see
+      description: Shows the namespaces in which the caller has `list` on both trainingjobs and resourcequotas.
+      responses:
+        '200': {$ref: '#/components/responses/Queue'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/queue:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    get:
+      summary: The namespace's waiting jobs in order, and its share against its use
+      description: Needs `list` on both trainingjobs and resourcequotas in the namespace.
+      responses:
+        '200': {$ref: '#/components/responses/Queue'}
+        default: {$ref: '#/components/responses/Status'}
   /paddle/v1/namespaces/{namespace}/nodes:
     parameters:
     - {$ref: '#/components/parameters/namespace'}
@@ -1783,6 +1799,61 @@ components:
               path: {type: string}
               to: {type: string}
   responses:
+    Queue:
+      description: >-
+        The queue, with other namespaces only as totals. `needs`, `guaranteed` and `held` have `millicores`,
+        `memory` in bytes, and other resources by name. An amount of 0 is left out.
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [jobs, shares, others, updated, stale]
+            properties:
+              jobs:
+                description: In the order of their turns. A very long queue lists fewer than `shares` count.
+                type: array
+                items:
+                  type: object
+                  additionalProperties: false
+                  required: [namespace, name, ahead, priority, preemptible, since, needs, reason, message]
+                  properties:
+                    namespace: {type: string}
+                    name: {type: string}
+                    ahead:
+                      description: How many jobs of any namespace go first. Null if the job waits for more than its turn.
+                      type: [integer, 'null']
+                    priority: {type: string}
+                    preemptible: {type: boolean}
+                    since: {type: integer, description: When the job began to wait.}
+                    needs: {type: object, additionalProperties: {type: integer}}
+                    reason: {type: string, description: As in the job's status.}
+                    message: {type: string}
+              shares:
+                type: array
+                items:
+                  type: object
+                  additionalProperties: false
+                  required: [namespace, weight, share, use, recent, guaranteed, held, waiting]
+                  properties:
+                    namespace: {type: string}
+                    weight: {type: number}
+                    share: {type: number, description: 'The part of the cluster, from 0 to 1, that the weight entitles it to.'}
+                    use: {type: number, description: The largest part that it holds of any one resource.}
+                    recent: {type: number, description: A decaying average of `use`.}
+                    guaranteed: {type: object, additionalProperties: {type: integer}}
+                    held: {type: object, additionalProperties: {type: integer}}
+                    waiting: {type: integer, description: How many of its jobs wait.}
+              others:
+                description: Sums over the namespaces that are not in `shares`.
+                type: object
+                additionalProperties: false
+                required: [waiting, held]
+                properties:
+                  waiting: {type: integer}
+                  held: {type: object, additionalProperties: {type: integer}}
+              updated: {type: integer, description: When the controller wrote the figures.}
+              stale: {type: boolean, description: The controller has stopped keeping them current.}
     tokens:
       description: The tokens, without their text.
       content:

@@ -35,6 +35,8 @@ __all__ = [
     "Principal",
     "Problem",
     "Progress",
+    "Queue",
+    "QueueTotals",
     "Quota",
     "QuotaExcess",
     "Refused",
@@ -43,6 +45,7 @@ __all__ = [
     "Role",
     "Secret",
     "Secrets",
+    "Share",
     "SignUp",
     "StorageUsage",
     "Team",
@@ -52,6 +55,7 @@ __all__ = [
     "Unreachable",
     "Usage",
     "User",
+    "WaitingJob",
 ]
 
 # paddlectl imports this package for every command, so each public name is imported only on first use.
@@ -62,6 +66,7 @@ _MODULES = (
     "job_secrets",
     "tokens",
     "nodes",
+    "queue",
     "admin_records",
     "policy_reports",
     "admin",
@@ -111,6 +116,7 @@ if TYPE_CHECKING:
         QuotaExcess,
     )
     from paddlecloud.progress import Progress
+    from paddlecloud.queue import Queue, QueueTotals, Share, WaitingJob
     from paddlecloud.storage.files import CopyResult, FileInfo, Files, Link
     from paddlecloud.storage.remote_side import StorageUsage
     from paddlecloud.tokens import NewToken, Token, Tokens

@@ -16,6 +16,7 @@ from paddlecloud.jobs.job import Job
 from paddlecloud.jobs.overrides import Overrides
 from paddlecloud.nodes import Nodes, get_nodes
 from paddlecloud.progress import Progress, Reporter
+from paddlecloud.queue import Queue, get_queue
 from paddlecloud.storage.files import Files
 from paddlecloud.tokens import Tokens
 
@@ -167,6 +168,10 @@ class Client:
     def nodes(self) -> Nodes:
         """Describe the kinds of node that the namespace's jobs can use, and what is free on them."""
         return get_nodes(self._connection, self.namespace)
+
+    def queue(self, *, all_namespaces: bool = False) -> Queue:
+        """List the waiting jobs in the order of their turns, with the namespace's share and its use."""
+        return get_queue(self._connection, "" if all_namespaces else self.namespace)
 
 
 def _job_files(manifest: str | os.PathLike[str] | Mapping[str, Any] | None) -> list[Path] | Draft:

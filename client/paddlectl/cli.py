@@ -38,6 +38,7 @@ _COMMANDS = {
     "mv": "files:mv",
     "passwd": "login:passwd",
     "publish": "files:publish",
+    "queue": "queue:show_queue",
     "registry": "secret:registry",
     "resume": "job_lifecycle:resume",
     "rm": "files:rm",
@@ -60,7 +61,7 @@ _ALIASES: dict[str, str] = {
 # These are help's headings. A command that is under none is listed last.
 _SECTIONS = {
     "Start a job": ("init", "submit", "validate"),
-    "Watch it": ("get", "logs", "describe", "wait"),
+    "Watch it": ("get", "queue", "logs", "describe", "wait"),
     "Stop it": ("kill", "suspend", "resume", "delete"),
     "Cloud storage": ("ls", "cp", "mv", "rm", "mkdir", "cat", "du", "publish"),
     "Your account": (

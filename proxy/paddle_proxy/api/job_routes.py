@@ -1,10 +1,10 @@
-"""The routes that submit jobs, and those for the nodes, registry credentials and secrets that jobs use."""
+"""The routes that submit jobs, and those for the queue, nodes, registry credentials and secrets they use."""
 
 from aiohttp import web
 
 from paddle_core import manifests
 from paddle_core.kube.api import JSON
-from paddle_proxy.services import nodes, submission, tenant_secrets
+from paddle_proxy.services import nodes, queue, submission, tenant_secrets
 from paddle_proxy.web.request import YAML, Request, json_response, parse
 from paddle_proxy.web.routes import RouteTable
 
@@ -22,6 +22,16 @@ async def _submit(request: Request) -> web.StreamResponse:
         request.context, items, query.get("namespace", ""), "dryRun" in query, query.get("workspaces")
     )
     return json_response({"items": [job.manifest for job in result.jobs], "warnings": result.warnings}, 201)
+
+
+@table.add("GET", "/queue", queue.get_whole_queue)
+async def _get_whole_queue(request: Request) -> web.StreamResponse:
+    return json_response(await queue.get_whole_queue(request.context))
+
+
+@table.add("GET", "/namespaces/{namespace}/queue", queue.get_queue)
+async def _get_queue(request: Request) -> web.StreamResponse:
+    return json_response(await queue.get_queue(request.context, request.call.namespace))
 
 
 @table.add("GET", "/namespaces/{namespace}/nodes", nodes.list_nodes)

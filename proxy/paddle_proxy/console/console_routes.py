@@ -12,6 +12,7 @@ from paddle_proxy.console.pages import (
     job_list_page,
     job_page,
     log_viewer,
+    queue_page,
     quota_page,
     sign_in_page,
     submit_page,
@@ -21,8 +22,8 @@ from paddle_proxy.web.request import Request
 from paddle_proxy.web.routes import Route
 
 _MODULES = (
-    sign_in_page, job_list_page, job_page, log_viewer, submit_page, files_page, quota_page, account_page,
-    users_page, teams_page, usage_page, policy_page,
+    sign_in_page, job_list_page, job_page, log_viewer, submit_page, files_page, queue_page, quota_page,
+    account_page, users_page, teams_page, usage_page, policy_page,
 )  # fmt: skip
 _CONTENT_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 

@@ -128,6 +128,8 @@ def walk_tenant(call, user):
     call(user, "POST", "/jobs", job("described", suspend=True, master={}), dryRun="All")
     call(user, "POST", "/jobs", job("described", typo=1), expect=422)
     eventually(lambda: call(user, "GET", f"{own}/nodes"))
+    eventually(lambda: call(user, "GET", f"{own}/queue")["shares"])
+    call(user, "GET", "/queue")
     walk_files(call, user, f"{own}/files")
     link = call(user, "POST", f"{own}/links", {"path": "described/a"})
     assert call(user, "GET", "/shared", **dict(parse_qsl(urlsplit(link["target"]).query))) == b"text"

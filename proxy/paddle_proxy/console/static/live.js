@@ -78,12 +78,12 @@ async function follow(part) {
     try {
       waiting = new AbortController();
       const options = { signal: waiting.signal, headers: { Accept: "application/json" } };
-      const answer = current && (await fetch(part.dataset.wait, options));
+      const answer = current && part.dataset.wait && (await fetch(part.dataset.wait, options));
       if (answer.status === 429) throw new Throttled(answer.headers.get("Retry-After"));
-      const refused = current && !answer.ok;
+      const polls = current && !answer.ok;
       current = await refresh();
-      // Someone who may list but not watch is refused at once, and so polls.
-      pause = refused ? 5 : 1;
+      // A part with no address to wait at polls. So does someone who may list but not watch, who is refused at once.
+      pause = polls ? 5 : 1;
       document.getElementById("offline").hidden = true;
     } catch (error) {
       // After a 429 nothing was missed, so the page is not fetched again for that.
