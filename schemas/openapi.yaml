@@ -1577,60 +1577,34 @@ paths:
         '206': {$ref: '#/components/responses/getFilesContent206'}
         default: {$ref: '#/components/responses/Status'}
       security: []
+  /paddle/v1/namespaces/{namespace}/usage:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    get:
+      summary: One namespace's CPU-hours and GPU-hours by period
+      description: >-
+        As /paddle/v1/usage, from the day on which the account was created. Needs `list` on resourcequotas in the namespace.
+      parameters:
+      - {$ref: '#/components/parameters/usageFrom'}
+      - {$ref: '#/components/parameters/usageTo'}
+      - {$ref: '#/components/parameters/usageBy'}
+      responses:
+        '200': {$ref: '#/components/responses/UsageReport'}
+        default: {$ref: '#/components/responses/Status'}
   /paddle/v1/usage:
     get:
       summary: CPU-hours and GPU-hours by namespace and period
       description: Running pods are counted up to now. Days are in UTC. Needs `get` on usage in `_cluster`.
       parameters:
-      - name: from
-        in: query
-        description: The first day. The default is the first of the last day's month.
-        schema: {type: string, format: date}
-      - name: to
-        in: query
-        description: The last day. The default is today.
-        schema: {type: string, format: date}
-      - name: by
-        in: query
-        schema:
-          type: string
-          enum: [day, month, year, total]
-          default: total
+      - {$ref: '#/components/parameters/usageFrom'}
+      - {$ref: '#/components/parameters/usageTo'}
+      - {$ref: '#/components/parameters/usageBy'}
       - name: namespace
         in: query
         description: Only this one. It need not exist any more.
         schema: {type: string}
       responses:
-        '200':
-          description: A row for each period and namespace that held anything, in that order.
-          content:
-            application/json:
-              schema:
-                type: object
-                required: [from, to, items, warnings]
-                properties:
-                  from: {type: string, format: date}
-                  to: {type: string, format: date}
-                  items:
-                    type: array
-                    items:
-                      type: object
-                      required: [period, namespace, cpuHours, gpuHours, resourceHours]
-                      properties:
-                        period:
-                          type: string
-                          examples: ['2026-01-31', 2026-01, '2026', 2026-01-01/2026-01-31]
-                        namespace: {type: string}
-                        cpuHours: {type: number}
-                        gpuHours: {type: number}
-                        resourceHours:
-                          description: The hours of each other resource, by name. Disk and huge pages are in GiB-hours.
-                          type: object
-                          additionalProperties: {type: number}
-                  warnings:
-                    description: Each way in which the figures may be short.
-                    type: array
-                    items: {type: string}
+        '200': {$ref: '#/components/responses/UsageReport'}
         default: {$ref: '#/components/responses/Status'}
   /paddle/v1/usage/now:
     get:
@@ -1669,6 +1643,23 @@ components:
   securitySchemes:
     token: {type: http, scheme: bearer}
   parameters:
+    usageFrom:
+      name: from
+      in: query
+      description: The first day. The default is the first of the last day's month.
+      schema: {type: string, format: date}
+    usageTo:
+      name: to
+      in: query
+      description: The last day. The default is today.
+      schema: {type: string, format: date}
+    usageBy:
+      name: by
+      in: query
+      schema:
+        type: string
+        enum: [day, month, year, total]
+        default: total
     id: {name: id, in: path, required: true, schema: {type: string}}
     name:
       name: name
@@ -1799,6 +1790,36 @@ components:
               path: {type: string}
               to: {type: string}
   responses:
+    UsageReport:
+      description: A row for each period and namespace that held anything, in that order.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [from, to, items, warnings]
+            properties:
+              from: {type: string, format: date}
+              to: {type: string, format: date}
+              items:
+                type: array
+                items:
+                  type: object
+                  required: [period, namespace, cpuHours, gpuHours, resourceHours]
+                  properties:
+                    period:
+                      type: string
+                      examples: ['2026-01-31', 2026-01, '2026', 2026-01-01/2026-01-31]
+                    namespace: {type: string}
+                    cpuHours: {type: number}
+                    gpuHours: {type: number}
+                    resourceHours:
+                      description: The hours of each other resource, by name. Disk and huge pages are in GiB-hours.
+                      type: object
+                      additionalProperties: {type: number}
+              warnings:
+                description: Each way in which the figures may be short.
+                type: array
+                items: {type: string}
     Queue:
       description: >-
         The queue, with other namespaces only as totals. `needs`, `guaranteed` and `held` have `millicores`,

@@ -39,6 +39,7 @@ from paddlecloud.errors import Error, Invalid, NotFound, RefusedWithCauses
 from paddlecloud.policy_reports import Access, PolicyEffect
 from paddlecloud.text_files import TextFile
 from paddlecloud.tokens import NewToken, Tokens
+from paddlecloud.usage import period_query
 
 _R = TypeVar("_R")
 _Amount = int | float | str | None
@@ -263,13 +264,8 @@ class Admin:
 
         The default is this month so far, in UTC.
         """
-        query = {
-            "from": start and f"{start:%Y-%m-%d}",
-            "to": end and f"{end:%Y-%m-%d}",
-            "by": by,
-            "namespace": namespace,
-        }
-        return self._list(Usage, route("usage"), {key: str(value) for key, value in query.items() if value})
+        query = period_query(start, end, by) | ({"namespace": namespace} if namespace else {})
+        return self._list(Usage, route("usage"), query)
 
     def current_usage(self) -> list[JobUsage]:
         """Return what each job's pods hold at present."""

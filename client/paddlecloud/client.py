@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Callable, Mapping
+from datetime import date
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from paddlecloud import argument_types
 from paddlecloud.admin import Admin
+from paddlecloud.admin_records import Usage
 from paddlecloud.connection import connect
 from paddlecloud.errors import Error
 from paddlecloud.job_secrets import Secrets
@@ -19,6 +21,7 @@ from paddlecloud.progress import Progress, Reporter
 from paddlecloud.queue import Queue, get_queue
 from paddlecloud.storage.files import Files
 from paddlecloud.tokens import Tokens
+from paddlecloud.usage import get_usage
 
 
 @argument_types.checked
@@ -164,6 +167,16 @@ class Client:
         """List the jobs, finished ones included, the oldest first."""
         states = lookup.list_jobs(self._connection, "" if all_namespaces else self.namespace)
         return [Job(self._connection, job) for job in sorted(states, key=lambda job: (job.created, job.name))]
+
+    def usage(
+        self,
+        *,
+        start: date | None = None,
+        end: date | None = None,
+        by: Literal["day", "month", "year", "total"] = "total",
+    ) -> list[Usage]:
+        """Return the namespace's CPU-hours and GPU-hours by period. The default is this month, in UTC."""
+        return get_usage(self._connection, self.namespace, start, end, by)
 
     def nodes(self) -> Nodes:
         """Describe the kinds of node that the namespace's jobs can use, and what is free on them."""

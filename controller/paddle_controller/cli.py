@@ -101,6 +101,10 @@ def _read_label_key(text: str) -> str:
 )
 @server_process.metrics_port_option
 @server_process.metrics_host_option
+@click.option(
+    "--namespace-metrics/--no-namespace-metrics",
+    help="Add metrics by namespace. Whoever can reach the metrics port then sees the tenants' names.",
+)
 @server_process.log_format_option
 def main(
     kubeconfig: Path | None,
@@ -126,6 +130,7 @@ def main(
     identity: str | None,
     metrics_port: int | None,
     metrics_host: str,
+    namespace_metrics: bool,
     log_format: str,
 ) -> None:
     """The PaddleCloud controller, which turns accounts into namespaces and jobs into pods."""
@@ -147,6 +152,7 @@ def main(
         pods=pod_settings.PodSettings(runtime_class, pod_label, pod_annotation),
         datasets=dataset,
         autoscale=autoscale,
+        namespace_metrics=namespace_metrics,
         half_life_seconds=half_life_seconds,
         min_run_seconds=min_run_seconds,
     )

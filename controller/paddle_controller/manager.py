@@ -1,12 +1,13 @@
 """Wires the controller's parts together, and runs them while this process is the leader."""
 
 import asyncio
+import contextlib
 import dataclasses
 import logging
 
 import click
 
-from paddle_controller import controller_metrics
+from paddle_controller import controller_metrics, namespace_metrics
 from paddle_controller.base import address_ranges, existing_claims, mounts
 from paddle_controller.base.settings import Settings
 from paddle_controller.informers.limits_informer import LimitsInformer
@@ -98,6 +99,8 @@ async def _run_as_leader(api: Api, settings: Settings) -> None:
         await use.start()
         for part in (tenants, scheduler, demand, job_reconciler, accountant, publisher, use, queue_publisher):
             tasks.create_task(part.run())
-        with controller_metrics.report_as_leader(jobs):
+        with controller_metrics.report_as_leader(jobs), contextlib.ExitStack() as optional:
+            if settings.namespace_metrics:
+                optional.enter_context(namespace_metrics.report(jobs, lambda: queue_publisher.latest))
             logger.info("ready")
             await asyncio.Future()

@@ -12,7 +12,7 @@ from paddlecloud.connection import Connection, Object
 from paddlecloud.errors import Refused
 from paddlecloud.jobs import lookup, watches
 from paddlectl import job_arguments, options, tables, terminal
-from paddlectl.commands import nodes, secret
+from paddlectl.commands import nodes, secret, usage
 
 
 class _Get(job_arguments.KindGroup):
@@ -29,7 +29,7 @@ class _Get(job_arguments.KindGroup):
     }
 
 
-@click.group(cls=_Get, commands=[nodes.get_nodes, secret.get_registry, secret.get_secrets])
+@click.group(cls=_Get, commands=[nodes.get_nodes, secret.get_registry, secret.get_secrets, usage.get_usage])
 def get() -> None:
     """List jobs, workers, your quota and more."""
 
@@ -237,8 +237,8 @@ def quota(namespace: str | None, output: str | None) -> None:
         list(connection.items(lookup.core_path(namespace, "resourcequotas")))
     )
     try:
-        usage = Files(connection, namespace).usage()
-        rows.append({"resource": "storage", "used": usage.used, "allowed": usage.allowed or None})
+        stored = Files(connection, namespace).usage()
+        rows.append({"resource": "storage", "used": stored.used, "allowed": stored.allowed or None})
     except Refused as refusal:
         terminal.warn(f"storage is left out: {refusal.message}")
     if output:

@@ -36,3 +36,4 @@ class Settings:
     autoscale: bool = False
     min_run_seconds: int = 600
     half_life_seconds: int = 0
+    namespace_metrics: bool = False

@@ -1,4 +1,4 @@
-"""The port for probes and Prometheus. It asks for no token, so nothing on it names a user or a job."""
+"""The port for probes and Prometheus. It asks for no token, so by default nothing on it names a user."""
 
 import contextlib
 import logging

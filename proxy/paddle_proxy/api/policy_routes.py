@@ -1,4 +1,4 @@
-"""An admin's routes for the policy and for usage."""
+"""The routes for the policy and for usage."""
 
 from aiohttp import web
 
@@ -103,6 +103,23 @@ async def _get_usage_report(request: Request) -> web.StreamResponse:
         query.get("by", "total"),
         query.get("namespace", ""),
     )
+    return _usage_response(report)
+
+
+@table.add("GET", "/namespaces/{namespace}/usage", usage.get_namespace_report, "from", "to", "by")
+async def _get_namespace_usage(request: Request) -> web.StreamResponse:
+    query = request.query
+    report = await usage.get_namespace_report(
+        request.context,
+        request.call.namespace,
+        query.get("from", ""),
+        query.get("to", ""),
+        query.get("by", "total"),
+    )
+    return _usage_response(report)
+
+
+def _usage_response(report: usage.UsageReport) -> web.Response:
     items = [
         {
             "period": row.period,

@@ -12,6 +12,7 @@ from paddle_proxy.console.pages import (
     job_list_page,
     job_page,
     log_viewer,
+    namespace_usage_page,
     queue_page,
     quota_page,
     sign_in_page,
@@ -23,7 +24,7 @@ from paddle_proxy.web.routes import Route
 
 _MODULES = (
     sign_in_page, job_list_page, job_page, log_viewer, submit_page, files_page, queue_page, quota_page,
-    account_page, users_page, teams_page, usage_page, policy_page,
+    account_page, namespace_usage_page, users_page, teams_page, usage_page, policy_page,
 )  # fmt: skip
 _CONTENT_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 

@@ -12,7 +12,7 @@ from typing import TypeVar
 from paddle_core import usage_ledger
 from paddle_core.problems import quote
 from paddle_core.usage_ledger import DayRecord, PodInterval, Usage
-from paddle_proxy.base.calls import USAGE
+from paddle_proxy.base.calls import RESOURCE_QUOTAS, USAGE
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.operations import operation, rule
@@ -24,6 +24,8 @@ T = TypeVar("T")
 _CURRENT_SECONDS = 60
 # A period is named by this many characters of an ISO date.
 _PERIODS = {"day": 10, "month": 7, "year": 4, "total": 0}
+# A plot has at most about this many bars.
+_PLOTTED_PERIODS = 92
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Hours:
 class UsageReport:
     first: date
     last: date
+    by: str
     items: list[Hours]
     warnings: list[str]
 
@@ -66,17 +69,28 @@ class CurrentUsage:
 
 @operation(rule("get", USAGE))
 async def get_report(
-    context: Context, start: str, end: str, by: str = "total", namespace: str = ""
+    context: Context, start: str, end: str, by: str | None = "total", namespace: str = ""
 ) -> UsageReport:
     """Sum the hours from one day to another. The default is this month so far, in every namespace."""
     now = time.time()
-    last = _parse_date(end, "to") or usage_ledger.day_of(now)
-    first = _parse_date(start, "from") or last.replace(day=1)
-    if first > last:
-        raise Refusal(400, f"the period starts on {first}, which is after its end on {last}")
-    if by not in _PERIODS:
-        raise Refusal(400, f'"by" must be one of {", ".join(_PERIODS)}, not {quote(by)}')
+    first, last, by = _parse_period(start, end, by, now)
     return await _read_ledger(context, lambda storage: sum_hours(storage, first, last, by, namespace, now))
+
+
+@operation(rule("list", RESOURCE_QUOTAS))
+async def get_namespace_report(
+    context: Context, namespace: str, start: str, end: str, by: str | None = "total"
+) -> UsageReport:
+    """Sum one namespace's hours, for whoever may see how much of its quota is in use."""
+    now = time.time()
+    first, last, by = _parse_period(start, end, by, now)
+    if not (account := context.state.accounts.all.get(namespace)):
+        raise Refusal(404, f"there is no namespace {quote(namespace)}")
+    # Earlier days are those of an earlier account of the same name.
+    since = usage_ledger.day_of(account.created)
+    return await _read_ledger(
+        context, lambda storage: sum_hours(storage, first, last, by, namespace, now, since)
+    )
 
 
 @operation(rule("get", USAGE))
@@ -92,6 +106,20 @@ async def _read_ledger(context: Context, read: Callable[[Path], T]) -> T:
             raise Refusal(503, f"the usage ledger cannot be read: {error.strerror}") from None
 
 
+def _parse_period(start: str, end: str, by: str | None, now: float) -> tuple[date, date, str]:
+    """If `by` is None, choose the shortest period that suits a plot."""
+    last = _parse_date(end, "to") or usage_ledger.day_of(now)
+    first = _parse_date(start, "from") or last.replace(day=1)
+    if first > last:
+        raise Refusal(400, f"the period starts on {first}, which is after its end on {last}")
+    if by is None:
+        days = (last - first).days + 1
+        by = "day" if days <= _PLOTTED_PERIODS else "month" if days <= 30 * _PLOTTED_PERIODS else "year"
+    if by not in _PERIODS:
+        raise Refusal(400, f'"by" must be one of {", ".join(_PERIODS)}, not {quote(by)}')
+    return first, last, by
+
+
 def _parse_date(text: str, name: str) -> date | None:
     try:
         if text and not re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", text):
@@ -101,13 +129,15 @@ def _parse_date(text: str, name: str) -> date | None:
         raise Refusal(400, f'"{name}" must be a date such as 2026-01-31, not {quote(text)}') from None
 
 
-def sum_hours(storage: Path, first: date, last: date, by: str, only: str, now: float) -> UsageReport:
+def sum_hours(
+    storage: Path, first: date, last: date, by: str, only: str, now: float, since: date = date.min
+) -> UsageReport:
     """This blocks. A day that cannot be read gets a warning, so that a sum is never too low unnoticed."""
     days, warnings = usage_ledger.days(storage), list[str]()
     totals: defaultdict[tuple[str, str], Usage] = defaultdict(Usage)
 
     def add(record: DayRecord) -> None:
-        if not first <= record.day <= last:
+        if not max(first, since) <= record.day <= last:
             return
         period = str(record.day)[: _PERIODS[by]] or f"{first}/{last}"
         for namespace, amount in record.totals.items():
@@ -120,7 +150,7 @@ def sum_hours(storage: Path, first: date, last: date, by: str, only: str, now: f
             )
 
     for day in days[:-1]:
-        if first <= day <= last and (record := _read_day(storage, day, warnings)):
+        if max(first, since) <= day <= last and (record := _read_day(storage, day, warnings)):
             add(record)
     if newest := _read_newest(storage, days, now, warnings):
         current = now - newest.through <= _CURRENT_SECONDS
@@ -134,7 +164,7 @@ def sum_hours(storage: Path, first: date, last: date, by: str, only: str, now: f
         Hours(period, namespace, cpu / 3600, gpu / 3600, {name: seconds / 3600 for name, seconds in others})
         for (period, namespace), (cpu, gpu, others) in sorted(totals.items())
     ]
-    return UsageReport(first, last, items, warnings)
+    return UsageReport(first, last, by, items, warnings)
 
 
 def _sum_running_jobs(storage: Path, now: float) -> CurrentUsage:

@@ -128,6 +128,7 @@ def walk_tenant(call, user):
     call(user, "POST", "/jobs", job("described", suspend=True, master={}), dryRun="All")
     call(user, "POST", "/jobs", job("described", typo=1), expect=422)
     eventually(lambda: call(user, "GET", f"{own}/nodes"))
+    call(user, "GET", f"{own}/usage", by="day")
     eventually(lambda: call(user, "GET", f"{own}/queue")["shares"])
     call(user, "GET", "/queue")
     walk_files(call, user, f"{own}/files")

@@ -1,9 +1,7 @@
 """`paddlectl admin quota`, `admin usage` and `admin top`: what namespaces may hold, have held, and hold."""
 
-import csv
-import io
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
@@ -14,7 +12,8 @@ from paddle_core.compute_resources import Amounts
 from paddlecloud import records
 from paddlecloud.admin import Admin
 from paddlecloud.admin_records import Quota
-from paddlectl import options, resource_option, terminal
+from paddlectl import options, resource_option, terminal, usage_report
+from paddlectl.usage_report import as_csv
 
 # These are the keys of `quota` in schemas/limits.json, and a test holds the two together.
 QUOTA_KEYS = {
@@ -27,10 +26,7 @@ QUOTA_KEYS = {
     "storage": "The size of all files in the home, such as 2Ti.",
     "secrets": "How many Secrets.",
 }
-_DAY = click.DateTime(["%Y-%m-%d"])
 _AMOUNTS = ("pods", "millicores", "memory", "gpus")
-
-_output = click.option("-o", "--output", type=click.Choice(["csv", "json", "yaml"]), help="Default: a table.")
 
 
 def _quota_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -89,37 +85,18 @@ def set_quota(name: str, output: str | None, resources: dict[str, str], **amount
 
 
 @click.command(cls=options.Command)
-@click.option("--from", "start", type=_DAY, metavar="DATE", help="Default: the first of --to's month.")
-@click.option("--to", "end", type=_DAY, metavar="DATE", help="The last day counted. Default: today, in UTC.")
-@click.option(
-    "--by", type=click.Choice(["day", "month", "year", "total"]), default="total", help="Default: total."
-)
+@usage_report.period_options
 @click.option("-n", "--namespace", default="", help="Default: all.")
-@_output
+@usage_report.output_option
 def usage(start: datetime | None, end: datetime | None, by: Any, namespace: str, output: str | None) -> None:
     """Show the hours of CPUs, GPUs and other resources by namespace and period."""
     items = Admin(options.connect()).usage(start=start, end=end, by=by, namespace=namespace)
-    if output in ("json", "yaml"):
-        terminal.dump(records.to_json(items), output)
-        return
-    digits = 6 if output else 2
-    # A proxy of an earlier release reports no other resources.
-    others = sorted({name for item in items for name in item.resource_hours or ()})
-    rows = []
-    for item in items:
-        hours = (item.cpu_hours, item.gpu_hours, *(item.resource_hours.get(name, 0) for name in others))
-        rows.append((item.period, item.namespace, *(f"{amount:.{digits}f}" for amount in hours)))
-    columns = [f"{name}{'_gib' * compute_resources.is_in_bytes(name)}_hours" for name in others]
-    if output:
-        click.echo(as_csv([("period", "namespace", "cpu_hours", "gpu_hours", *columns), *rows]), nl=False)
-    else:
-        headings = (terminal.plain(column).upper().replace("_", "-") for column in columns)
-        terminal.table(("PERIOD", "NAMESPACE", "CPU-HOURS", "GPU-HOURS", *headings), rows)
+    usage_report.show(items, output)
 
 
 @click.command(cls=options.Command)
 @click.option("--jobs", "by_job", is_flag=True, help="A row for each job, not for each namespace.")
-@_output
+@usage_report.output_option
 def top(by_job: bool, output: str | None) -> None:
     """Show who holds what now, with the most GPUs first."""
     items = records.to_json(Admin(options.connect()).current_usage())
@@ -164,18 +141,6 @@ def _sum_by_namespace(jobs: list[dict[str, Any]]) -> list[dict[str, Any]]:
         sums[job["namespace"]].update({"jobs": 1} | {amount: job[amount] for amount in _AMOUNTS})
         others[job["namespace"]].update(job["resources"])
     return [{"namespace": name, **amounts, "resources": dict(others[name])} for name, amounts in sums.items()]
-
-
-def as_csv(rows: Iterable[Sequence[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_escape_formula, row) for row in rows)
-    return text.getvalue()
-
-
-def _escape_formula(cell: object) -> str:
-    """Put an apostrophe before a cell that a spreadsheet would otherwise run as a formula."""
-    text = terminal.plain(cell)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def _parse_amount(text: str) -> int | str | None:

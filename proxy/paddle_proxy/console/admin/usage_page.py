@@ -10,6 +10,7 @@ from paddle_core.compute_resources import Amounts
 from paddle_core.limits import Limits
 from paddle_proxy.base.calls import POLICY
 from paddle_proxy.base.refusals import Refusal
+from paddle_proxy.console import usage_plot
 from paddle_proxy.console.page_request import PageRequest
 from paddle_proxy.console.page_table import PageTable
 from paddle_proxy.services import policies, usage
@@ -47,12 +48,17 @@ async def _usage_page(page: PageRequest) -> web.StreamResponse:
     current = await usage.get_current(page.context)
     start, end, warnings = page.query.get("from", ""), page.query.get("to", ""), current.warnings
     hours: dict[str, tuple[float, float]] = {}
-    other_hours: dict[str, dict[str, float]] = {}
+    other_hours: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
+    plots: list[usage_plot.Plot] = []
     try:
-        report = await usage.get_report(page.context, start, end)
+        report = await usage.get_report(page.context, start, end, None)
         start, end, warnings = str(report.first), str(report.last), warnings + report.warnings
-        hours = {row.namespace: (row.cpu_hours, row.gpu_hours) for row in report.items}
-        other_hours = {row.namespace: row.resource_hours for row in report.items}
+        plots = usage_plot.plot(report)
+        for item in report.items:
+            cpu_hours, gpu_hours = hours.get(item.namespace, (0, 0))
+            hours[item.namespace] = cpu_hours + item.cpu_hours, gpu_hours + item.gpu_hours
+            for name, amount in item.resource_hours.items():
+                other_hours[item.namespace][name] += amount
     except Refusal as refusal:
         if refusal.code != 400:
             raise
@@ -73,12 +79,11 @@ async def _usage_page(page: PageRequest) -> web.StreamResponse:
     return page.render(
         "usage",
         rows=shown,
+        plots=plots,
         others=[
             (row.name, resource)
             for row in shown.rows
-            for resource in _list_resources(
-                row.name, other_held[row.name], other_hours.get(row.name, {}), limits
-            )
+            for resource in _list_resources(row.name, other_held[row.name], other_hours[row.name], limits)
         ],
         total=sum(held.values(), Counter[str]()),
         period={"from": start, "to": end},
