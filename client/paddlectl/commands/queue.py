@@ -49,8 +49,11 @@ def _print_tables(found: "Queue", all_namespaces: bool) -> None:
     else:
         terminal.echo("No job is waiting here.")
     terminal.echo("")
-    if found.shares:
-        terminal.table(_SHARE_HEADINGS, map(_build_share_row, found.shares))
+    shares = [own for own in found.shares if not all_namespaces or own.waiting or own.held or own.guaranteed]
+    if shares:
+        terminal.table(_SHARE_HEADINGS, map(_build_share_row, shares))
+    if idle := len(found.shares) - len(shares):
+        terminal.echo(f"This leaves out {formatting.format_count(idle, 'idle namespace')}; -o json has all.")
     if found.others.waiting or found.others.held:
         terminal.echo(queue_wording.describe_others(found.others.waiting, found.others.held))
 

@@ -17,6 +17,7 @@ from paddle_controller.scheduler import recent_use
 from paddle_controller.scheduler.model import CPU, PODS, Decision, Resources
 from paddle_controller.usage.use_tracker import UseTracker
 from paddle_core import homes, queue_summary
+from paddle_core.compute_resources import Amounts
 from paddle_core.job_spec import JobSpec
 from paddle_core.job_status import Phase, Reason
 from paddle_core.limits import NamespaceLimits
@@ -106,6 +107,9 @@ class QueuePublisher:
             job = _describe_job(cached.job, cached.spec, decision)
             if key in positions and job.reason != Reason.NEVER_FITS:
                 queued.append((positions[key], key, job))
+            elif job.reason in (Reason.QUEUED, Reason.RESUMED):
+                # The scheduler has not seen the job yet.
+                queued.append((len(positions), key, job))
             else:
                 held_back.append((job.since, key, job))
         jobs: defaultdict[str, list[Job]] = defaultdict(list)
@@ -151,7 +155,7 @@ def _describe_job(job: TrainingJob, spec: JobSpec, decision: Decision | None) ->
         priority=str(spec.priority),
         preemptible=spec.preemptible,
         since=job.status.waiting_since or job.created,
-        needs=_list_needs(spec),
+        needs=_list_needs(spec.trainer.requests, spec.min_trainers, spec.pserver.requests, spec.pservers),
         reason=(cause.reason or Reason.QUEUED).value,
         message=cause.message[: queue_summary.MAX_MESSAGE] or _UNDECIDED,
     )
@@ -175,9 +179,10 @@ def _has_changed(before: Mapping[str, Tenant], after: Mapping[str, Tenant]) -> b
     )
 
 
-def _list_needs(spec: JobSpec) -> dict[str, int]:
-    trainers = Resources().plus(Resources.of(spec.trainer.requests), spec.min_trainers)
-    return _list_amounts(trainers.plus(Resources.of(spec.pserver.requests), spec.pservers))
+# A long queue has few different sizes, and this is otherwise the most costly part of describing a job.
+@functools.lru_cache(maxsize=1024)
+def _list_needs(trainer: Amounts, trainers: int, pserver: Amounts, pservers: int) -> Mapping[str, int]:
+    return _list_amounts(Resources.of(trainer * trainers + pserver * pservers))
 
 
 def _list_guaranteed(limits: NamespaceLimits) -> dict[str, int]:

@@ -66,6 +66,12 @@ def test_jobs_are_in_the_scheduler_s_order_and_count_only_those_ahead_that_still
     assert (cluster.order("alice"), cluster.order("bob")) == ([("first", 0), ("last", 2)], [("between", 1)])
 
 
+def test_a_job_that_the_scheduler_has_not_seen_yet_is_at_the_back(cluster):
+    cluster.add("alice", "new")
+    cluster.add("bob", "planned", 0)
+    assert cluster.order("alice") == [("new", 1)]
+
+
 def test_jobs_that_wait_for_more_than_their_turn_come_last_and_are_ahead_of_nobody(cluster):
     cluster.add("alice", "huge", 0, reason=Reason.NEVER_FITS, waiting_since=30)
     cluster.add("alice", "limited", reason=Reason.OVER_LIMITS, waiting_since=20)
