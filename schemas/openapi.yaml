@@ -584,6 +584,22 @@ paths:
                 pods: {type: [integer, 'null']}
                 jobs: {type: [integer, 'null']}
                 secrets: {type: [integer, 'null']}
+                share:
+                  description: The namespace's share, which is set key by key. A null for a mapping removes all of its keys.
+                  type: [object, 'null']
+                  additionalProperties: false
+                  properties:
+                    weight: {type: [number, 'null']}
+                    guaranteed:
+                      type: [object, 'null']
+                      additionalProperties: false
+                      properties:
+                        cpu: {type: [string, number, 'null']}
+                        memory: {type: [string, number, 'null']}
+                        gpus: {type: [integer, 'null']}
+                        resources:
+                          type: [object, 'null']
+                          additionalProperties: {type: [string, number, 'null']}
       responses:
         '200': {$ref: '#/components/responses/quota'}
         default: {$ref: '#/components/responses/Status'}

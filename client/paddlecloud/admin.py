@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from paddle_core import names
 from paddle_core.problems import quote, suggest
@@ -145,10 +145,11 @@ class Admin:
         """Return the quota of a user's or a team's namespace."""
         return records.from_json(Quota, self._call("GET", _account_route("quotas", name)))
 
-    def set_quota(self, name: str, values: Mapping[str, _Amount | Mapping[str, _Amount]]) -> Quota:
+    def set_quota(self, name: str, values: Mapping[str, _Amount | Mapping[str, Any]]) -> Quota:
         """Set some keys of a namespace's quota, as in limits.yaml. None puts a key back to the default.
 
-        The key "resources" takes a mapping, whose entries are set one by one in the same way.
+        The key "resources" takes a mapping, whose entries are set one by one in the same way. So does
+        "share", as in {"share": {"weight": 2, "guaranteed": {"gpus": 8}}}.
         """
         body = {key: dict(value) if isinstance(value, Mapping) else value for key, value in values.items()}
         try:

@@ -110,6 +110,9 @@ class Client:
         secrets: Mapping[str, str] | None = None,
         labels: Mapping[str, str] | None = None,
         deadline: int | None = None,
+        priority: str | None = None,
+        preemptible: bool | None = None,
+        grace: int | None = None,
         gitignore: bool = False,
     ) -> Job:
         """Upload the folder `package`, and run it as a job, as `paddlectl submit` does.
@@ -118,6 +121,7 @@ class Client:
         The other arguments replace its fields. `secrets` maps the name of a variable to "SECRET/KEY".
         `resources` holds each trainer's other resources, such as {"amd.com/gpu": 2}. `labels` are added
         to the manifest's own, and `deadline` is the number of seconds for which the job may run.
+        `grace` is the number of seconds that it has to save a checkpoint after SIGTERM.
         """
         arguments = Overrides(
             name=name,
@@ -141,6 +145,9 @@ class Client:
             secrets=secrets,
             labels=labels,
             deadline=deadline,
+            priority=priority,
+            preemptible=preemptible,
+            grace=grace,
         )
         connection = self._connection
         prepared = submission.prepare(

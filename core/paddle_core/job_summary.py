@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from paddle_core import job_pods
 from paddle_core.compute_resources import format_amount
 from paddle_core.formatting import format_count, format_size
+from paddle_core.job_status import Status
 
 if TYPE_CHECKING:
     from paddle_core.job_spec import JobSpec, Role
@@ -21,6 +22,18 @@ def describe_trainers(spec: "JobSpec") -> str:
 def describe_pservers(spec: "JobSpec") -> str:
     """Such as `1 parameter server (1 CPU, 1Gi)`; empty if the job has none."""
     return _describe_role(spec.pserver, spec.pservers, "parameter server") if spec.pservers else ""
+
+
+def describe_priority(spec: "JobSpec") -> str:
+    """Such as `low, preemptible`."""
+    return f"{spec.priority!s}, {'preemptible' if spec.preemptible else 'not preemptible'}"
+
+
+def describe_preemptions(status: Status) -> str:
+    """Such as `2 times, last in attempt 3. Preempted, because ...`; empty if the job has had none."""
+    if not (last := status.last_preemption):
+        return ""
+    return f"{format_count(status.preemptions, 'time')}, last in attempt {last.attempt}. {last.message}"
 
 
 def _describe_role(role: "Role", count: int, noun: str) -> str:

@@ -13,8 +13,9 @@ from paddlecloud.errors import Error, NotFound, RefusedWithCauses, TimedOut
 from paddlecloud.jobs import lookup, watches
 from paddlecloud.progress import Progress, Reporter
 
-# This is well above a pod's grace period plus the time to archive its logs.
-_STOP_SECONDS = 180
+# This is well above the time that a job needs to stop, apart from its grace period.
+_STOP_MARGIN_SECONDS = 150
+_DEFAULT_GRACE_SECONDS = 30
 
 
 def patch(
@@ -112,9 +113,9 @@ def wait_until_deleted(connection: Connection, job: TrainingJob) -> TrainingJob:
 
 def _wait_for_stop(connection: Connection, job: TrainingJob, is_done: Callable[[Phase], bool]) -> TrainingJob:
     """Wait for a phase, or for the job to be gone, and return its last state."""
-    state = job
+    state, seconds = job, _STOP_MARGIN_SECONDS + _grace_seconds(job)
     try:
-        for state in watches.job_states(connection, job, time.monotonic() + _STOP_SECONDS):
+        for state in watches.job_states(connection, job, time.monotonic() + seconds):
             if is_done(state.status.phase):
                 break
     except TimedOut:
@@ -122,6 +123,11 @@ def _wait_for_stop(connection: Connection, job: TrainingJob, is_done: Callable[[
             f"{job.name} is still stopping; see `paddlectl describe {command_line_name(connection, job)}`"
         ) from None
     return state
+
+
+def _grace_seconds(job: TrainingJob) -> int:
+    """This reads the field as it is written, since `job.spec` would load the validator."""
+    return int(lookup.written_spec(job).get("terminationGracePeriodSeconds") or _DEFAULT_GRACE_SECONDS)
 
 
 def command_line_name(connection: Connection, job: TrainingJob) -> str:

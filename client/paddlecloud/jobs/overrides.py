@@ -48,6 +48,10 @@ class Overrides:
     labels: Mapping[str, str] | None = None
     # The job fails once it has run for this many seconds.
     deadline: int | None = None
+    priority: str | None = None
+    preemptible: bool | None = None
+    # The seconds between SIGTERM and SIGKILL.
+    grace: int | None = None
 
 
 def name_prefix(folder_name: str) -> str:
@@ -85,6 +89,9 @@ def apply(overrides: Overrides, draft: Draft) -> Draft:
         ("fault_tolerant", ("spec", "fault_tolerant"), overrides.fault_tolerant),
         ("passes", ("spec", "passes"), overrides.passes),
         ("deadline", ("spec", "activeDeadlineSeconds"), overrides.deadline),
+        ("priority", ("spec", "priority"), overrides.priority),
+        ("preemptible", ("spec", "preemptible"), overrides.preemptible),
+        ("grace", ("spec", "terminationGracePeriodSeconds"), overrides.grace),
         *(("labels", ("metadata", "labels", key), value) for key, value in _labels(overrides).items()),
     ):
         if value is not None:

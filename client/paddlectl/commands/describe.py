@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import click
 
-from paddle_core import frameworks, job_images, job_status, job_summary, launchers
+from paddle_core import durations, frameworks, job_images, job_status, job_summary, launchers
 from paddle_core.training_job import TrainingJob
 from paddlecloud.jobs import log_filter, lookup, shards
 from paddlectl import job_arguments, options, tables, terminal
@@ -56,12 +56,15 @@ def _facts(job: TrainingJob) -> Iterator[tuple[str, object]]:
     if job.spec:
         yield "Trainers", job_summary.describe_trainers(job.spec)
         yield "Pservers", job_summary.describe_pservers(job.spec)
+        yield "Priority", job_summary.describe_priority(job.spec)
+        yield "Grace", "terminationGracePeriodSeconds" in written and durations.exact(job.spec.grace_seconds)
     variables = (
         variable["name"] + " (secret)" * ("valueFrom" in variable) for variable in written.get("env", ())
     )
     yield "Variables", ", ".join(variables)
     yield "Attempt", status.attempt
     yield "Retries", status.retries
+    yield "Preempted", job_summary.describe_preemptions(status)
     for label, time in (
         ("Submitted", job.created),
         ("Started", status.start_time),

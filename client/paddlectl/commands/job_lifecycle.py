@@ -50,7 +50,7 @@ def kill(jobs: tuple[str, ...], rm: bool, no_wait: bool, namespace: str | None) 
 def suspend(jobs: tuple[str, ...], no_wait: bool, namespace: str | None) -> None:
     """Stop a job for now, and free what it holds.
 
-    Its code gets SIGTERM, and 30 s to save a checkpoint.
+    Its code gets SIGTERM, and its grace period (30 s by default) to save a checkpoint.
     """
     connection = options.connect()
     for job in [lifecycle.suspend(connection, job) for job in _get_unfinished(connection, jobs, namespace)]:

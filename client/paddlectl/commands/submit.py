@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from paddle_core import durations, frameworks, job_spec, job_summary
+from paddle_core.priorities import Priority
 from paddle_core.problems import quote
 from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Connection
@@ -53,7 +54,7 @@ def _parse_pairs(_: click.Context, parameter: click.Parameter, texts: tuple[str,
     return pairs
 
 
-def _parse_deadline(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
+def _parse_duration(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
     if text is None:
         return None
     if (seconds := durations.parse(text)) is None:
@@ -147,9 +148,26 @@ def _parse_secrets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]
 )
 @option(
     "--deadline",
-    callback=_parse_deadline,
+    callback=_parse_duration,
     metavar="DURATION",
     help="Fail the job once it has run this long, such as 12h.",
+)
+@option(
+    "--priority",
+    type=click.Choice([str(priority) for priority in Priority]),
+    help="Orders the jobs of your namespace. Default: normal.",
+)
+@option(
+    "--preemptible/--no-preemptible",
+    default=None,
+    help="The job resumes from its own checkpoint, so it may be stopped and queued again. It can then borrow"
+    " idle resources. Default: only with --priority low.",
+)
+@option(
+    "--grace",
+    callback=_parse_duration,
+    metavar="DURATION",
+    help="The time to save a checkpoint after SIGTERM, such as 2m. Default: 30s.",
 )
 @option("--gitignore", is_flag=True, help="Leave out of the upload what git ignores.")
 @option("--dry-run", is_flag=True, help="Check the job and print its YAML, and do nothing else.")

@@ -192,7 +192,7 @@ async def _set_quota(request: Request) -> web.StreamResponse:
     resources = changes.get("resources")
     if resources is not None and not isinstance(resources, dict):
         raise Refusal(400, '"resources" must map names to amounts, as in {"amd.com/gpu": 16}, or be null')
-    for key, value in (*(changes | {"resources": None}).items(), *(resources or {}).items()):
+    for key, value in (*(changes | {"resources": None, "share": None}).items(), *(resources or {}).items()):
         if value is not None and type(value) not in (str, int, float):
             raise Refusal(400, f"{quote(key)} must be a number, a quantity such as 8Gi, or null")
     quota, warnings = await teams.set_quota(request.context, request.call.name, changes, _id(request))

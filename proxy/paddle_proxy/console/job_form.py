@@ -32,9 +32,14 @@ DEFAULTS = {
     "env": "",
     "labels": "",
     "deadline": "",
+    "priority": "normal",
+    "preemptible": "",
+    "grace": "",
 }
 FOLDER = "folder"
 _RESOURCES = "resources"
+# The form's fields that hold a duration, and the fields of the spec that they fill.
+_DURATIONS = {"deadline": "activeDeadlineSeconds", "grace": "terminationGracePeriodSeconds"}
 # This matches the path of a trainer's resource that has no field of its own, and captures its name.
 _OTHER_RESOURCE = re.compile(
     r'spec\.trainer\.resources\.limits(?!\.cpu$|\.memory$|\["nvidia\.com/gpu"\]$)(?:\.|\[")(.*?)(?:"\])?'
@@ -45,6 +50,9 @@ _FIELDS = {
     "metadata.labels": "labels",
     "metadata.namespace": "",
     "spec.activeDeadlineSeconds": "deadline",
+    "spec.priority": "priority",
+    "spec.preemptible": "preemptible",
+    "spec.terminationGracePeriodSeconds": "grace",
     "metadata.name": "name",
     "spec.image": "image",
     "spec.framework": "framework",
@@ -88,7 +96,9 @@ def to_manifest(form: Mapping[str, str], workspace: str = "") -> Object:
         "trainer": trainer,
         "pserver": {"min-instance": pservers, "resources": {"limits": each}} if pservers else "",
         "env": _parse_env(form)[0] or "",
-        "activeDeadlineSeconds": _parse_deadline(form)[0],
+        **{field: _parse_duration(form, name)[0] for name, field in _DURATIONS.items()},
+        "priority": "" if typed["priority"] == DEFAULTS["priority"] else typed["priority"],
+        "preemptible": {"yes": True, "no": False}.get(typed["preemptible"], typed["preemptible"]),
     }
     metadata = {"name": typed["name"]} if typed["name"] else {"generateName": "job-"}
     return {
@@ -121,7 +131,9 @@ def to_list(jobs: list[Object]) -> Object:
 def find_problems(form: Mapping[str, str]) -> list[Problem]:
     """Find the faults that the validator cannot see, or would describe in the manifest's words."""
     problems = _parse_env(form)[1] + _parse_resources(form)[1]
-    problems += _parse_labels(form)[1] + _parse_deadline(form)[1]
+    problems += _parse_labels(form)[1] + [
+        fault for name in _DURATIONS for fault in _parse_duration(form, name)[1]
+    ]
     fewest, most = (_number(form.get(name, "").strip()) for name in ("fewest", "most"))
     if isinstance(fewest, int) and isinstance(most, int) and most < fewest:
         message = f"is {most}, below the number of trainers ({fewest})"
@@ -205,13 +217,13 @@ def _parse_labels(form: Mapping[str, str]) -> tuple[Object, list[Problem]]:
     return labels, []
 
 
-def _parse_deadline(form: Mapping[str, str]) -> tuple[int | str, list[Problem]]:
-    """Read the Deadline field. Return its seconds, which are "" if it is empty, or else its fault."""
-    if not (text := form.get("deadline", "").strip()):
+def _parse_duration(form: Mapping[str, str], name: str) -> tuple[int | str, list[Problem]]:
+    """Read a duration's field. Return its seconds, which are "" if it is empty, or else its fault."""
+    if not (text := form.get(name, "").strip()):
         return "", []
     if (seconds := durations.parse(text)) is None:
         fault = f"{quote(text)} is not a duration, such as 90m, 12h or 2d"
-        return "", [Problem(("spec", "activeDeadlineSeconds"), fault)]
+        return "", [Problem(("spec", _DURATIONS[name]), fault)]
     return seconds, []
 
 

@@ -29,19 +29,19 @@ def without_link(text: str, subject: str, role: str, namespace: str) -> str:
     )
 
 
-def own_quota(text: str, namespace: str) -> dict[str, Any]:
-    """Return the values that replace the default quota in this namespace, as they are written."""
+def own_quota(text: str, namespace: str, part: str = "quota") -> dict[str, Any]:
+    """Return the values that replace the default quota, or another part, as they are written."""
     entry = (_read_value(text).get("namespaces") or {}).get(namespace) or {}
-    return dict(schemas.without_nulls(entry.get("quota") or {}))
+    return dict(schemas.without_nulls(entry.get(part) or {}))
 
 
-def with_quota(text: str, namespace: str, quota: Mapping[str, Any]) -> str:
-    """Return limits.yaml with `quota` as the namespace's own values. An entry left empty is removed."""
+def with_quota(text: str, namespace: str, quota: Mapping[str, Any], part: str = "quota") -> str:
+    """Return limits.yaml with `quota` as the namespace's own values of `part`. An empty entry goes."""
     value = _read_value(text)
     namespaces = dict(value.get("namespaces") or {})
-    entry = {key: part for key, part in (namespaces.pop(namespace, None) or {}).items() if key != "quota"}
+    entry = {key: values for key, values in (namespaces.pop(namespace, None) or {}).items() if key != part}
     if quota:
-        entry["quota"] = dict(quota)
+        entry[part] = dict(quota)
     if entry:
         namespaces[namespace] = entry
     if namespaces or value.get("namespaces"):

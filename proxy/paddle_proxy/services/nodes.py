@@ -34,10 +34,10 @@ async def list_nodes(context: Context, namespace: str) -> NodeReport:
         return await disk.run(read_report, context.settings.storage_dir, allowed)
 
 
-def read_report(storage: Path, allowed: JobLimits) -> NodeReport:
+def read_summary(storage: Path) -> node_summary.Summary:
     """This blocks."""
     try:
-        summary = node_summary.decode((storage / node_summary.FOLDER / node_summary.FILE).read_bytes())
+        return node_summary.decode((storage / node_summary.FOLDER / node_summary.FILE).read_bytes())
     except FileNotFoundError:
         raise Refusal(
             503, "there is no summary of the nodes yet; does paddle-controller run, with the same storage?"
@@ -46,6 +46,11 @@ def read_report(storage: Path, allowed: JobLimits) -> NodeReport:
         raise Refusal(503, f"the summary of the nodes cannot be read: {error.strerror}") from None
     except ValueError as error:
         raise Refusal(503, f"the summary of the nodes cannot be read: {error}") from None
+
+
+def read_report(storage: Path, allowed: JobLimits) -> NodeReport:
+    """This blocks."""
+    summary = read_summary(storage)
     return NodeReport(
         node_summary.restrict(summary.kinds, allowed),
         allowed.node_selectors,

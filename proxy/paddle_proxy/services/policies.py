@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from paddle_core import names, revisions
 from paddle_core.accounts import Account
 from paddle_core.limits import Limits
-from paddle_core.problems import quote
+from paddle_core.problems import Problem, quote
 from paddle_core.revisions import Change, Revision
 from paddle_proxy.base import identities, refusals
 from paddle_proxy.base.calls import CLUSTER, POLICY, Resource
@@ -19,7 +19,7 @@ from paddle_proxy.base.identities import ExternalUser, Subject
 from paddle_proxy.base.refusals import Cause, Refusal
 from paddle_proxy.base.stores import ConflictError, retry_on_conflict
 from paddle_proxy.policy import case_gate, policy_files, rules
-from paddle_proxy.services import authorization, case_warnings, users
+from paddle_proxy.services import authorization, case_warnings, guarantee_warnings, users
 from paddle_proxy.services.authorization import DecidedBy, Verdict
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.operations import operation, rule
@@ -192,7 +192,7 @@ async def amend(context: Context, file: str, edit: Callable[[str], str], note: s
         return [
             warning["message"]
             for warning in result.warnings
-            if warning.get("file") == file and warning.get("line") in added
+            if warning.get("file") == file and (file == revisions.LIMITS or warning.get("line") in added)
         ] + case_warnings.summarize_failures(store.cases.failures(result.files))
 
     try:
@@ -266,6 +266,8 @@ async def _write(
     problems = policy_files.find_warnings(compiled.policy, state.ceiling.current, state.accounts.all)
     first = await asyncio.to_thread(lambda: list(itertools.islice(problems, _MAX_WARNINGS)))
     warnings = [refusals.cause(problem, revisions.POLICY) for problem in first]
+    about_guarantees = await guarantee_warnings.find_warnings(context, compiled.limits)
+    warnings += (refusals.cause(Problem((), text), revisions.LIMITS) for text in about_guarantees)
     about_tests = itertools.chain(
         case_warnings.about_failures(store.cases.failures(revision.files)),
         case_warnings.about_cases(state, compiled),

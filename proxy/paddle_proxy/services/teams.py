@@ -12,9 +12,10 @@ from paddle_core.problems import quote, suggest
 from paddle_proxy.base.calls import POLICY, USERS
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.policy import amendments
-from paddle_proxy.services import case_warnings, policies, users
+from paddle_proxy.services import case_warnings, policies, share_fields, users
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.operations import operation, rule
+from paddle_proxy.services.share_fields import SHARE
 
 # Each key of a quota in limits.yaml that holds one amount, and what people call it.
 QUOTA_KEYS = {
@@ -37,7 +38,7 @@ _MAX_AMOUNT_LENGTH = 64
 _AMENDS_POLICY = rule("update", POLICY, ("get", POLICY), ("list", USERS))
 
 Amount = str | int | float
-QuotaChanges = Mapping[str, Amount | Mapping[str, Amount | None] | None]
+QuotaChanges = Mapping[str, Amount | Mapping[str, Any] | None]
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ class RemovedMember:
 @dataclass(frozen=True)
 class Quota:
     name: str
-    # The values that replace the default in this namespace, as limits.yaml spells them.
+    # The values that replace the default in this namespace, as limits.yaml spells them. The key
+    # `share` holds the namespace's share, which is beside its quota in that file.
     own: dict[str, Any]
     default: dict[str, Any]
 
@@ -176,17 +178,26 @@ async def set_quota(
 
     None returns a key to the default. `shown` holds the values that the admin saw, which must be current.
     `resources` is changed name by name, and `shown` has its entries under their names.
+    `share` is changed field by field, and `shown` has those under the names that `share_fields` gives.
     """
     await users.require_changeable(context, name, account_id)
     for key in changes:
-        if key not in (keys := (*QUOTA_KEYS, RESOURCES)):
+        if key not in (keys := (*QUOTA_KEYS, RESOURCES, SHARE)):
             raise Refusal(422, f"a quota has no key {quote(key)}; the keys are {', '.join(keys)}")
-    amounts = {key: value for key, value in changes.items() if not isinstance(value, Mapping)}
+    amounts = {
+        key: value for key, value in changes.items() if not isinstance(value, Mapping) and key != SHARE
+    }
+    share = share_fields.flatten(changes.get(SHARE, {}))
     resources = value if isinstance(value := changes.get(RESOURCES), Mapping) else {}
-    if any(len(str(amount)) > _MAX_AMOUNT_LENGTH for amount in (*amounts.values(), *resources.values())):
+    values = (*amounts.values(), *resources.values(), *share.values())
+    if any(len(str(amount)) > _MAX_AMOUNT_LENGTH for amount in values):
         raise Refusal(422, f"an amount has at most {_MAX_AMOUNT_LENGTH} characters")
 
     def edit(text: str) -> str:
+        if share:
+            own = share_fields.flatten(amendments.own_quota(text, name, SHARE))
+            own = _change_amounts(share_fields.without_cleared_groups(own, share), share, shown or {})
+            text = amendments.with_quota(text, name, share_fields.nest(own), SHARE)
         quota = _change_amounts(amendments.own_quota(text, name), amounts, shown or {})
         if resources:
             quota[RESOURCES] = _change_amounts(quota.get(RESOURCES, {}), resources, shown or {})
@@ -197,10 +208,12 @@ async def set_quota(
     warnings = await policies.amend(context, revisions.LIMITS, edit, f"set the quota of {name}")
     # A cap under a misspelt name would leave the real resource without one.
     listed = dict(context.state.policy.current.limits.of(name).job.pod.others)
+    prefix = share_fields.RESOURCE_PREFIX
+    guaranteed = {key.removeprefix(prefix): value for key, value in share.items() if key.startswith(prefix)}
     unlisted = [
         f"no job in {name} may ask for {resource}, since job.resources does not list it"
         + suggest(resource, listed)
-        for resource, amount in resources.items()
+        for resource, amount in {**guaranteed, **resources}.items()
         if amount is not None and resource not in listed
     ]
     return await _read_quota(context, name), warnings + unlisted
@@ -227,7 +240,10 @@ def _change_amounts(
 
 async def _read_quota(context: Context, name: str) -> Quota:
     current = context.state.policy.current
-    own = await asyncio.to_thread(amendments.own_quota, current.files[revisions.LIMITS], name)
+    text = current.files[revisions.LIMITS]
+    own = await asyncio.to_thread(amendments.own_quota, text, name)
+    if share := await asyncio.to_thread(amendments.own_quota, text, name, SHARE):
+        own[SHARE] = share
     default = current.limits.default.quota
     amounts = default.amounts.write()
     resources = {
@@ -246,6 +262,7 @@ async def _read_quota(context: Context, name: str) -> Quota:
             "jobs": default.jobs,
             "secrets": default.secrets,
             **({RESOURCES: resources} if resources else {}),
+            SHARE: share_fields.write(current.limits.default.share),
         },
     )
 

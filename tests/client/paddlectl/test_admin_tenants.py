@@ -78,6 +78,37 @@ def test_a_role_that_the_policy_does_not_know_is_refused(admin, team):
     assert result.returncode == 1 and 'did you mean "role:viewer"' in result.stderr
 
 
+@pytest.mark.heavy
+@pytest.mark.usefixtures("before")
+def test_a_share_is_set_key_by_key_with_a_warning_if_it_cannot_be_kept(admin, team, client_of):
+    def change(*words):
+        return admin.paddlectl("admin", "quota", "set", team, *words, check=False)
+
+    result = change("--weight", "0.5", "--guaranteed", "gpus=999", "--guaranteed", "amd.com/gpu=1")
+    assert ["weight", "0.5", "own"] in rows(result) and ["guaranteed", "gpus", "999", "own"] in rows(result)
+    assert "the guarantee of gpus is 999, but the quota allows only 8" in result.stderr
+    assert "gpus add up to 999, more than the cluster's" in result.stderr
+    assert "weight: must be at least" in change("--weight", "0").stderr
+    operations = client_of(admin).admin
+    own = operations.set_quota(team, {"share": {"guaranteed": {"gpus": 2, "resources": None}}}).own
+    assert own == {"share": {"weight": 0.5, "guaranteed": {"gpus": 2}}}
+    for share in ({"wieght": 1}, {"guaranteed": 8}, {"weight": [1]}, 3):
+        with pytest.raises(Refused, match="share"):
+            operations.set_quota(team, {"share": share})
+    assert operations.set_quota(team, {"share": None}).own == {}
+
+
+@pytest.mark.heavy
+@pytest.mark.usefixtures("before")
+def test_apply_warns_when_guarantees_add_up_to_more_than_the_cluster(admin, tmp_path):
+    file = tmp_path / "limits.yaml"
+    file.write_text("format: 1\ndefault: {quota: {gpus: 999}, share: {guaranteed: {gpus: 999}}}\n")
+    assert (
+        "more than the cluster's"
+        in admin.paddlectl("admin", "policy", "apply", "-f", str(file), "--force").stderr
+    )
+
+
 def test_quota_set_has_a_flag_for_each_key_of_the_schema():
     def quotas(part):
         for key, value in part.items() if isinstance(part, dict) else ():

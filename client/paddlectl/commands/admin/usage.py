@@ -59,28 +59,48 @@ def quota() -> None:
 @click.argument("name")
 @options.output
 def get_quota(name: str, output: str | None) -> None:
-    """Show the quota of NAME, and which of its values are the default."""
+    """Show the quota and the share of NAME, and which values are the default."""
     _show_quota(Admin(options.connect()).quota(name), output)
 
 
 @quota.command("set")
 @click.argument("name")
 @_quota_options
+@click.option("--weight", metavar="NUMBER", help="Its part of a busy cluster, against the others' weights.")
+@click.option(
+    "--guaranteed",
+    multiple=True,
+    callback=resource_option.parse,
+    metavar="NAME=AMOUNT",
+    help="What it can always have, such as gpus=8, cpu=32, memory=256Gi or amd.com/gpu=8. Repeatable.",
+)
 @options.output
-def set_quota(name: str, output: str | None, resources: dict[str, str], **amounts: str | None) -> None:
-    """Change some values of the quota of NAME, and keep the others.
+def set_quota(
+    name: str,
+    output: str | None,
+    resources: dict[str, str],
+    weight: str | None,
+    guaranteed: dict[str, str],
+    **amounts: str | None,
+) -> None:
+    """Change some values of the quota or the share of NAME, and keep the others.
 
     The AMOUNT `default` removes the namespace's own value, so that the default applies again.
 
     \b
       paddlectl admin quota set vision --gpus 16 --memory default
       paddlectl admin quota set vision --resource amd.com/gpu=16
+      paddlectl admin quota set vision --weight 2 --guaranteed gpus=8
     """
     values: dict[str, Any] = {key: _parse_amount(text) for key, text in amounts.items() if text is not None}
     if resources:
         values["resources"] = {resource: _parse_amount(text) for resource, text in resources.items()}
+    if share := _build_share(weight, guaranteed):
+        values["share"] = share
     if not values:
-        raise click.UsageError(f"give one or more of {', '.join(map(_flag, QUOTA_KEYS))}")
+        raise click.UsageError(
+            f"give one or more of {', '.join(map(_flag, QUOTA_KEYS))}, --weight, --guaranteed"
+        )
     _show_quota(Admin(options.connect()).set_quota(name, values), output)
 
 
@@ -150,6 +170,24 @@ def _parse_amount(text: str) -> int | str | None:
     return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else text
 
 
+def _build_share(weight: str | None, guaranteed: dict[str, str]) -> dict[str, Any]:
+    share: dict[str, Any] = {} if weight is None else {"weight": _parse_amount(weight)}
+    for name, text in guaranteed.items():
+        amounts = share.setdefault("guaranteed", {})
+        key = "gpus" if name in ("gpu", compute_resources.GPU) else name
+        group = amounts if key in ("cpu", "memory", "gpus") else amounts.setdefault("resources", {})
+        group[key] = _parse_amount(text)
+    return share
+
+
+def _list_share(values: dict[str, Any]) -> dict[str, Any]:
+    """A proxy of an earlier release reports no share."""
+    share = dict(values.get("share", {}))
+    guaranteed = dict(share.pop("guaranteed", {}))
+    others = guaranteed.pop("resources", {})
+    return share | {f"guaranteed {name}": amount for name, amount in (guaranteed | others).items()}
+
+
 def _show_quota(found: Quota, output: str | None) -> None:
     if output:
         terminal.dump(records.to_json(found), output)
@@ -162,3 +200,11 @@ def _show_quota(found: Quota, output: str | None) -> None:
         if key != "resources"
     )
     terminal.table(("RESOURCE", "ALLOWED", "FROM"), rows)
+    own_share = _list_share(found.own)
+    share = _list_share(found.default) | own_share
+    if own_share or any(key != "weight" or value != 1 for key, value in share.items()):
+        click.echo()
+        terminal.table(
+            ("SHARE", "VALUE", "FROM"),
+            ((key, value, "own" if key in own_share else "default") for key, value in share.items()),
+        )

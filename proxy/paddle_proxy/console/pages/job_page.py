@@ -50,6 +50,8 @@ async def _job_page(page: PageRequest) -> web.StreamResponse:
         image=job_images.describe(job),
         shapes=job.spec
         and (job_summary.describe_trainers(job.spec), job_summary.describe_pservers(job.spec)),
+        priority=job.spec and job_summary.describe_priority(job.spec),
+        preemptions=job_summary.describe_preemptions(job.status),
         run_seconds=job.status.total_run_seconds(time.time()),
         workers=[(pod, *job_summary.pod_state(pod)) for pod in pods],
         events=[event | {"time": job_summary.event_time(event)} for event in events[:_SHOWN_EVENTS]],

@@ -18,8 +18,8 @@ MAX_JOB_BYTES = 256 * 1024
 _SWITCHES = ("kill", "suspend")
 # No pod is built from these fields, so they can change while the job runs.
 _ADJUSTABLE = (
-    *_SWITCHES, "activeDeadlineSeconds", "backoffLimit", "fault_tolerant", "startDeadlineSeconds",
-    "ttlSecondsAfterFinished",
+    *_SWITCHES, "activeDeadlineSeconds", "backoffLimit", "fault_tolerant", "preemptible", "priority",
+    "startDeadlineSeconds", "ttlSecondsAfterFinished",
 )  # fmt: skip
 _BOUNDS = ("min-instance", "max-instance")
 
@@ -133,6 +133,12 @@ def _check_immutable_fields(new: dict[str, Any], old: dict[str, Any]) -> Iterato
     for path in _differences(before, after, ()):
         if ".".join(map(str, path)) not in mutable:
             yield Problem(("spec", *path), why)
+    # The job may have borrowed another namespace's guarantee, which it could then keep.
+    if not status.is_finished and job_spec.is_preemptible(before) and not job_spec.is_preemptible(after):
+        advice = (
+            "suspend it first" if "preemptible" in before | after else "set it to true, or suspend it first"
+        )
+        yield Problem(("spec", "preemptible"), f"cannot become false while the job is running; {advice}")
 
 
 def _check_resize(new: dict[str, Any], old: dict[str, Any]) -> Iterator[Problem]:
