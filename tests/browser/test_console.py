@@ -328,7 +328,7 @@ def test_every_page_fits_a_phone_and_can_be_read_in_light_and_dark(page, farm, u
     storage.plant(storage.home(user), {"long" * 60: b"x"})
     farm.admin.request("POST", "/paddle/v1/teams", {"name": name})
     sign_in("admin")
-    own = [f"{path}?namespace={user.name}" for path in ("", "submit", "files", "quota", "usage")]
+    own = [f"{path}?namespace={user.name}" for path in ("", "submit", "files", "queue", "quota", "usage")]
     own += [f"jobs/{user.name}/{one}" for one in (name, "waiting", "missing")]
     admins = [
         f"admin/{path}"

@@ -214,7 +214,7 @@ def test_nothing_of_another_namespace_or_of_the_admins_is_open(user, surfer, ali
         "?namespace=alice", "jobs/alice/a", "files?namespace=alice", "quota?namespace=alice",
         "pods/alice/a/log", "quota/storage?namespace=alice", "kept/alice?path=theirs",
         "api/namespaces/alice/files/content?path=theirs", "changes?namespace=alice",
-        "submit?namespace=alice&like=a",
+        "submit?namespace=alice&like=a", "queue?namespace=alice",
     ]  # fmt: skip
     reads += [path for _, path in paths(user, "GET", Needs.SIGN_IN) if "/admin/" in path]
     assert {path: surfer.get(path).status for path in reads} == dict.fromkeys(reads, 403)
