@@ -6,6 +6,7 @@ A node is named by its index in `Cluster.nodes`.
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from paddle_controller.scheduler.fit_index import FitIndex, list_bits, to_bits
 from paddle_controller.scheduler.model import GPUS, Node, PodGroup, Resources
 from paddle_controller.scheduler.tally import Tally
 from paddle_core.job_spec import Placement
@@ -16,6 +17,8 @@ Assignments = list[tuple[int, Resources, int]]
 NodeOrder = Callable[[PodGroup], Iterable[int]]
 # Stands in for a request of 0, so that the pod fits even a node that is overcommitted in that resource.
 _NO_REQUEST = -(2**62)
+# With fewer nodes than this, looking at each is quicker than keeping an index.
+_MIN_NODES_TO_INDEX = 64
 
 
 class NodeCapacity:
@@ -28,18 +31,26 @@ class NodeCapacity:
         self._preemptible = {index: node.preemptible for index, node in enumerate(nodes) if node.preemptible}
         self._avoided = {index for index, node in enumerate(nodes) if node.is_avoided}
         self._eligible: dict[Placement, list[int]] = {}
+        self._eligible_bits: dict[Placement, int] = {}
         self._whole_amounts: dict[str, list[int]] = {}
+        self._index = FitIndex(self.free)
 
     def copy(self) -> "NodeCapacity":
         """Copy the free amounts. The copy shares the caches."""
         clone = copy.copy(self)
         clone.free = [amounts.copy() for amounts in self.free]
+        clone._index = FitIndex(clone.free)
         return clone
+
+    def add(self, node: int, size: Resources, count: int) -> None:
+        """Free the resources of `count` pods, or take them if it is negative. Every change goes this way."""
+        self.free[node].add(size, count)
+        self._index.changed.add(node)
 
     def exclude_preemptible(self) -> None:
         """Stop counting as free what other workloads' lower-priority pods hold."""
         for node, held in self._preemptible.items():
-            self.free[node].add(held, -1)
+            self.add(node, held, -1)
         self._preemptible = {}
 
     def eligible_nodes(self, placement: Placement) -> list[int]:
@@ -47,6 +58,19 @@ class NodeCapacity:
             eligible = [index for index, node in enumerate(self.nodes) if node.matches(placement)]
             self._eligible[placement] = eligible
         return eligible
+
+    def eligible_bits(self, placement: Placement) -> int:
+        """Like `eligible_nodes`, with one bit for each node."""
+        if (bits := self._eligible_bits.get(placement)) is None:
+            bits = self._eligible_bits[placement] = to_bits([node.matches(placement) for node in self.nodes])
+        return bits
+
+    def eligible_fitting(self, group: PodGroup) -> Iterator[int]:
+        """Yield the nodes that the pods may use and that one of them fits."""
+        if len(self.nodes) < _MIN_NODES_TO_INDEX:
+            return self.nodes_fitting(group.size, self.eligible_nodes(group.placement))
+        likely = self._index.narrow(self.eligible_bits(group.placement), group.size)
+        return self.nodes_fitting(group.size, list_bits(likely))
 
     def total(self, nodes: Iterable[int], resource: str) -> int:
         """Add up what is free of one resource. An overcommitted node counts as 0."""
@@ -60,11 +84,11 @@ class NodeCapacity:
 
     def reserve(self, assignments: Assignments) -> None:
         for node, size, count in assignments:
-            self.free[node].add(size, -count)
+            self.add(node, size, -count)
 
     def release(self, assignments: Assignments) -> None:
         for node, size, count in assignments:
-            self.free[node].add(size, count)
+            self.add(node, size, count)
 
     def nodes_fitting(self, size: Resources, nodes: Iterable[int]) -> Iterator[int]:
         """Yield those of `nodes` that the pod fits. Each is checked only when the caller asks for it."""
@@ -91,7 +115,7 @@ class NodeCapacity:
         return fitting
 
     def packing_order(self, group: PodGroup) -> Iterable[int]:
-        return self.best_nodes(group.size, self.eligible_nodes(group.placement))
+        return self.best_nodes(group.size, self.eligible_fitting(group))
 
     def _sort_fullest_first(self, nodes: Iterable[int], device: str) -> list[int]:
         if (whole := self._whole_amounts.get(device)) is None:
@@ -112,9 +136,9 @@ class NodeCapacity:
 
         `order` must list only nodes that fit. Without it the first nodes are taken, which is quicker.
         """
-        size, count, placement = group
+        size, count, _ = group
         assignments: Assignments = []
-        for node in order(group) if order else self.nodes_fitting(size, self.eligible_nodes(placement)):
+        for node in order(group) if order else self.eligible_fitting(group):
             placed = min(count, self.free[node].count_fitting(size))
             assignments.append((node, size, placed))
             count -= placed

@@ -27,6 +27,7 @@ from paddle_controller.scheduler.model import (
     PlacedPod,
     Resources,
 )
+from paddle_controller.scheduler.shares import Shares
 from paddle_controller.scheduler.tally import Tally
 from paddle_core import device_taints
 from paddle_core.job_spec import Placement
@@ -100,6 +101,7 @@ class _Ranking:
 
 class Snapshot:
     def __init__(self, cluster: Cluster) -> None:
+        self.shares = Shares(cluster)
         # The nodes with none of our jobs on them.
         self.idle = NodeCapacity(cluster.nodes)
         self.reclaimable, self.free_soon, self.free_now = self.idle.copy(), self.idle.copy(), self.idle.copy()
@@ -130,7 +132,7 @@ class Snapshot:
         for node, size in job.terminating:
             self.quotas[namespace].free_now.add(size, -1)
             if node in indexes:
-                self.free_now.free[indexes[node]].add(size, -1)
+                self.free_now.add(indexes[node], size, -1)
         if elastic_range := job.elastic_range:
             allocation = self.add_allocation(job.key, elastic_range, job.placement, job.bound)
             for node in elastic_range.extras:
@@ -177,6 +179,25 @@ class Snapshot:
         for capacity in (self.reclaimable, self.free_soon, self.free_now):
             capacity.reserve(assignments)
 
+    def locate(self, pods: Iterable[PlacedPod]) -> Assignments:
+        """Find the nodes of these pods, leaving out those that take no new pods."""
+        return [(self._node_indexes[node], size, 1) for node, size in pods if node in self._node_indexes]
+
+    def preempt_job(self, job: AdmittedJob, cause: str) -> None:
+        """Count all of the job's pods as terminating."""
+        if allocation := self.allocations.get(job.key):
+            self.shrink(allocation, 0, cause)
+            allocation.may_grow = False
+        self.shares.add(job.key[0], job.total, -1)
+        quota, pods = self.quotas[job.key[0]], self.locate(job.bound)
+        for free, capacity in ((quota.reclaimable, self.reclaimable), (quota.free_soon, self.free_soon)):
+            free.add(job.total, 1)
+            capacity.release(pods)
+
+    def rank_again(self) -> None:
+        """Take note that the minimums have changed, and with them what is left of each guarantee."""
+        self._unranked.update(self.allocations.values())
+
     def exclude_preemptible(self) -> None:
         for capacity in (self.reclaimable, self.free_soon, self.free_now):
             capacity.exclude_preemptible()
@@ -195,8 +216,8 @@ class Snapshot:
         """Put an unbound extra on a node."""
         allocation.nodes[position] = node
         if node >= 0:
-            self.free_soon.free[node].add(allocation.elastic_range.trainer, -1)
-            self.free_now.free[node].add(allocation.elastic_range.trainer, -1)
+            self.free_soon.add(node, allocation.elastic_range.trainer, -1)
+            self.free_now.add(node, allocation.elastic_range.trainer, -1)
             self.extras_on_node[node].append((allocation, position))
 
     def shrink(self, allocation: ElasticAllocation, keep: int, cause: str) -> None:
@@ -209,7 +230,7 @@ class Snapshot:
             quota.free_soon.add(size, 1)
             self.namespace_shares[namespace].add(allocation.trainer_shares, -1)
             if node >= 0:
-                self.free_soon.free[node].add(size, 1)
+                self.free_soon.add(node, size, 1)
                 self.extras_on_node[node].remove((allocation, position))
             if position < allocation.existing:
                 # If the job grew again in this cycle, it would keep the pod whose resources were promised.
@@ -218,12 +239,35 @@ class Snapshot:
             # This extra was added in this cycle and has no pod, so its resources are free at once.
             allocation.deferred.discard(position)
             quota.free_now.add(size, 1)
-            self.free_now.free[node].add(size, 1)
+            self.free_now.add(node, size, 1)
         self._unranked.add(allocation)
 
     def dominant_share(self, namespace: str) -> int:
-        """The largest share that the namespace's extras hold of any one resource."""
-        return self.namespace_shares[namespace].largest()
+        """The largest share that the namespace's extras hold of any one resource, weighted."""
+        return self.weigh(namespace, self.namespace_shares[namespace])
+
+    def weigh(self, namespace: str, extras: Tally) -> int:
+        """Divide the dominant share of these extras by the weight. Within the guarantee it counts as 0."""
+        if namespace in self.shares.guarantees:
+            unused = self.shares.unused_guarantee(namespace)
+            used = [name for name in unused if extras.amount(name)]
+            if used and all(extras.amount(name) <= self._share_of(name, unused[name]) for name in used):
+                return 0
+        return int(extras.largest() / self.shares.weight(namespace))
+
+    def guaranteed_extras(self) -> dict[str, dict[str, int]]:
+        """How much of each namespace's guarantee its extras hold, by resource."""
+        held: dict[str, Tally] = defaultdict(lambda: Tally(Resources()))
+        for (namespace, _), allocation in self.allocations.items():
+            if allocation.nodes and namespace in self.shares.guarantees:
+                held[namespace].add(allocation.elastic_range.trainer, len(allocation.nodes))
+        return {
+            namespace: {
+                name: max(0, min(unused, extras.amount(name)))
+                for name, unused in self.shares.unused_guarantee(namespace).items()
+            }
+            for namespace, extras in held.items()
+        }
 
     def by_largest_share(self, above: int = 0) -> Iterator[ElasticAllocation]:
         """Yield the jobs with extras, from the namespaces whose dominant share is over `above`.

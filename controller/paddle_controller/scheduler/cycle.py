@@ -5,6 +5,7 @@ workloads' pending pods, to existing extras, and to new extras. A job is told to
 resources are free. Otherwise kube-scheduler would preempt for it, and could pick the wrong trainer.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -13,14 +14,23 @@ from paddle_controller.scheduler import explanations, fair_share, preemption
 from paddle_controller.scheduler.bin_packing import count_pods
 from paddle_controller.scheduler.cluster_snapshot import ElasticAllocation, Snapshot
 from paddle_controller.scheduler.job_admission import Admission
-from paddle_controller.scheduler.model import Cluster, Decision, ElasticRange, PendingJob, Plan, PodGroup
+from paddle_controller.scheduler.model import (
+    AdmittedJob,
+    Cluster,
+    Decision,
+    ElasticRange,
+    PendingJob,
+    Plan,
+    PodGroup,
+)
+from paddle_controller.scheduler.turns import Turns
 from paddle_core.job_status import Reason
 
 
 def plan(
     cluster: Cluster, pending_jobs: Iterable[PendingJob], is_overdue: Callable[[PendingJob], bool]
 ) -> Plan:
-    """Return a decision for every pending job, and for every admitted job that may change its size."""
+    """Return a decision for every pending job, and for every admitted job that may resize or must stop."""
     snapshot = Snapshot(cluster)
     _enforce_maximums_and_quotas(cluster, snapshot)
     for admitted in sorted(cluster.admitted_jobs, key=lambda job: job.key):
@@ -29,28 +39,19 @@ def plan(
             _reserve_unbound(snapshot, group, cause)
 
     admission = Admission(cluster, snapshot)
-    shortfalls = [
-        _build_shortfall(allocation)
-        for allocation in snapshot.allocations.values()
-        if allocation.elastic_range.trainers < allocation.elastic_range.min_trainers
-    ]
     decisions = Plan()
+    shortfalls = [
+        _build_shortfall(snapshot.allocations[job.key], job)
+        for job in sorted(cluster.admitted_jobs, key=lambda job: job.key)
+        if job.elastic_range and job.elastic_range.trainers < job.elastic_range.min_trainers
+    ]
     for job in shortfalls:
         decisions[job.key] = _raise_to_minimum(admission, snapshot.allocations[job.key], job)
-    queue = sorted(pending_jobs, key=lambda job: (job.waiting_since, job.key))
-    for job in queue:
-        decisions[job.key] = decision = admission.admit(job, is_overdue(job))
-        if 0 < decision.trainers < job.max_trainers:
-            elastic_range = ElasticRange(
-                job.trainer,
-                job.min_trainers,
-                job.max_trainers,
-                job.min_trainers,
-                resizes_live=job.resizes_live,
-            )
-            snapshot.add_allocation(job.key, elastic_range, job.placement, decision.assignments).is_new = True
+    queue = _admit_in_turns(cluster, snapshot, admission, pending_jobs, is_overdue, decisions)
     for job in admission.select_needing_nodes([*shortfalls, *queue]):
         decisions[job.key] = replace(decisions[job.key], needs_nodes=True)
+    for key, cause in admission.preemption.causes.items():
+        decisions[key] = Decision(0, Reason.PREEMPTED, cause)
 
     # Only a job's minimum can preempt other workloads' pods.
     snapshot.exclude_preemptible()
@@ -62,9 +63,49 @@ def plan(
     for key, allocation in snapshot.allocations.items():
         if allocation.is_new or key not in decisions:
             decisions[key] = _decide_size(cluster, allocation, decisions.get(key, Decision(0)))
-    waiting = (job.key for job in queue if not decisions[job.key].trainers)
-    decisions.positions = {key: position for position, key in enumerate(waiting)}
     return decisions
+
+
+def _admit_in_turns(
+    cluster: Cluster,
+    snapshot: Snapshot,
+    admission: Admission,
+    pending_jobs: Iterable[PendingJob],
+    is_overdue: Callable[[PendingJob], bool],
+    decisions: Plan,
+) -> list[PendingJob]:
+    """Add a decision for each waiting job, and return the jobs in the order of their turns."""
+    hopeful, refused, queue = [], [], []
+    for job in pending_jobs:
+        if refusal := admission.refuse(job):
+            decisions[job.key] = refusal
+            refused.append(job)
+        else:
+            hopeful.append(job)
+    turns = Turns(cluster, snapshot.shares, hopeful)
+    for job in turns:
+        queue.append(job)
+        decision = admission.admit(job, is_overdue=is_overdue(job), is_promoted=job.key in turns.promoted)
+        decisions[job.key] = decision
+        if 0 < decision.trainers < job.max_trainers:
+            elastic_range = ElasticRange(
+                job.trainer,
+                job.min_trainers,
+                job.max_trainers,
+                job.min_trainers,
+                resizes_live=job.resizes_live,
+            )
+            snapshot.add_allocation(job.key, elastic_range, job.placement, decision.assignments).is_new = True
+    waiting = [job for job in queue if not decisions[job.key].trainers]
+    if waiting:
+        times = [admission.preemption.recheck_at, *turns.promotion_times.values()]
+        # A job that starts now may be preempted once it has had its minimum run time.
+        if any(job.preemptible and decisions[job.key].trainers for job in queue):
+            times.append(cluster.now + cluster.timing.min_run_seconds)
+        decisions.replan_at = min((time for time in times if cluster.now < time < math.inf), default=None)
+    refused.sort(key=lambda job: (job.waiting_since, job.key))
+    decisions.positions = {job.key: position for position, job in enumerate(waiting + refused)}
+    return queue + refused
 
 
 def _enforce_maximums_and_quotas(cluster: Cluster, snapshot: Snapshot) -> None:
@@ -93,17 +134,24 @@ def _reserve_unbound(snapshot: Snapshot, group: PodGroup, preemption_cause: str 
             snapshot.free_now.reserve(reservation)
 
 
-def _build_shortfall(allocation: ElasticAllocation) -> PendingJob:
+def _build_shortfall(allocation: ElasticAllocation, job: AdmittedJob) -> PendingJob:
     """Describe as a waiting job the trainers that a running job lacks since its minimum was raised."""
     elastic_range = allocation.elastic_range
     lacking = elastic_range.min_trainers - elastic_range.trainers
-    return PendingJob(allocation.key, 0, elastic_range.trainer, lacking, placement=allocation.placement)
+    return PendingJob(
+        allocation.key,
+        0,
+        elastic_range.trainer,
+        lacking,
+        placement=allocation.placement,
+        preemptible=job.preemptible,
+    )
 
 
 def _raise_to_minimum(admission: Admission, allocation: ElasticAllocation, shortfall: PendingJob) -> Decision:
     """Admit the trainers that a running job lacks, ahead of waiting jobs."""
     elastic_range, allocation.may_grow = allocation.elastic_range, False
-    decision = admission.admit(shortfall, is_overdue=False)
+    decision = admission.refuse(shortfall) or admission.admit(shortfall, preempts_jobs=False)
     if not decision.trainers:
         return replace(decision, trainers=elastic_range.trainers)
     return Decision(

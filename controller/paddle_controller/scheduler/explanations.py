@@ -29,6 +29,19 @@ NO_TENANT = Decision(0, Reason.NEVER_FITS, "Waiting: this namespace belongs to n
 MAKING_ROOM = Decision(
     0, Reason.MAKING_ROOM, "Waiting: other pods are stopping, and their room is kept for this job."
 )
+KEPT_FOR_A_GUARANTEE = Decision(
+    0,
+    Reason.WAITING_FOR_NODES,
+    "Waiting: the room that it needs is guaranteed to other namespaces. "
+    "Only a preemptible job may borrow it, and only while it is idle.",
+)
+
+# The causes of a job's preemption. Each ends the sentence "Preempted, because ...".
+FOR_A_GUARANTEE = "another namespace needs its guaranteed share back"
+FOR_A_FAIR_SHARE = "another namespace is below its fair share"
+FOR_A_HIGHER_PRIORITY = "a job of this namespace has a higher priority"
+FOR_LESS_SERVICE = "a job of this namespace has had much less service"
+FOR_A_LONG_WAIT = "another job has waited long for the room"
 
 # The causes of a resize. Each ends the sentence "Going from 4 to 2 trainers, because ...".
 IDLE_RESOURCES = "there is room to spare"

@@ -1,4 +1,4 @@
-"""Shares idle resources out as extras: evenly among namespaces, then evenly among each namespace's jobs.
+"""Shares idle resources out as extras: by weight among namespaces, then evenly among a namespace's jobs.
 
 The next trainer goes to the job with the smallest dominant share. An extra moves between two jobs only if the
 donor's share is still at least the recipient's afterwards. That keeps it from moving back and forth.
@@ -11,6 +11,7 @@ from itertools import chain, islice
 
 from paddle_controller.scheduler import explanations, preemption
 from paddle_controller.scheduler.cluster_snapshot import UNBOUND, ElasticAllocation, Snapshot
+from paddle_controller.scheduler.model import PodGroup
 from paddle_controller.scheduler.preemption import Victims
 from paddle_controller.scheduler.tally import Tally
 from paddle_core.job_spec import Placement
@@ -41,6 +42,7 @@ def place_unbound_extras(snapshot: Snapshot) -> None:
 
 def distribute_extras(snapshot: Snapshot) -> None:
     """Hand out the idle resources, then move extras from larger shares to smaller ones."""
+    snapshot.rank_again()
     distributor = _Distributor(snapshot)
     _offer_by_smallest_share(snapshot, distributor.grow_into_idle)
     for _ in range(_MAX_ROUNDS):
@@ -129,7 +131,7 @@ class _Distributor:
         else:
             # The list is used from its end, so the best nodes go last: those whose resources are already
             # free, and among them those in the job's domain.
-            nodes = list(capacity.best_nodes(size, capacity.eligible_nodes(allocation.placement)))[::-1]
+            nodes = list(capacity.packing_order(PodGroup(size, 1, allocation.placement)))[::-1]
             if allocation.domain:
                 nodes.sort(key=lambda node: capacity.nodes[node].domain == allocation.domain)
             if capacity is snapshot.free_soon:
@@ -188,7 +190,7 @@ class _Distributor:
         """The dominant share of the recipient's namespace once the recipient has one more trainer."""
         shares = self._snapshot.namespace_shares[recipient.key[0]].copy()
         shares.add(recipient.trainer_shares, 1)
-        return shares.largest()
+        return self._snapshot.weigh(recipient.key[0], shares)
 
     def _is_fair(self, recipient: ElasticAllocation, node: int, victims: Victims) -> bool:
         """Whether every donor would keep a share at least as large as the recipient's new one."""
@@ -206,7 +208,7 @@ class _Distributor:
             elif donor.trainer_share * keep < margin * (recipient.share + recipient.trainer_share):
                 return False
         least = margin * self._namespace_share_after(recipient)
-        return all(shares.largest() >= least for shares in shares_after.values())
+        return all(snapshot.weigh(name, shares) >= least for name, shares in shares_after.items())
 
 
 def _can_wait(allocation: ElasticAllocation) -> bool:

@@ -1,76 +1,191 @@
-"""Admits waiting jobs, oldest first. A job gets its whole minimum or nothing.
+"""Admits waiting jobs, one at a time. A job gets its whole minimum or nothing.
 
 Resources held by extras count as free: those extras are preempted, and the job starts once they have stopped.
-A later job may overtake one that does not fit, until that one has waited for `--patience-seconds` and so is
-*overdue*. After that, later jobs cannot use the resources that the waiting job needs. A job that would not
-fit even an idle cluster blocks no other.
+If that is too little, whole jobs may be preempted too.
+
+A later job may overtake one that does not fit, until that one is promoted, or is not preemptible and has
+waited for `--patience-seconds` and so is *overdue*. After that, only preemptible jobs may use the resources
+that it needs, and none may once it waits only for minimum run times to end. A job that would not fit even an
+idle cluster blocks no other.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
 from paddle_controller.scheduler import explanations, preemption, topology
 from paddle_controller.scheduler.bin_packing import Assignments
 from paddle_controller.scheduler.cluster_snapshot import Snapshot
+from paddle_controller.scheduler.job_preemption import Claim, JobPreemption
 from paddle_controller.scheduler.model import Cluster, Decision, JobKey, PendingJob, PodGroup, Resources
 from paddle_controller.scheduler.tally import Tally
-from paddle_core.job_spec import Placement
+from paddle_core.job_status import Reason
 
 # All that decides whether a job fits the nodes.
 Shape = tuple[PodGroup, ...]
+
+
+@dataclass
+class _Blocks:
+    """The resources that earlier jobs lack, in a namespace's quota and on a set of nodes."""
+
+    in_quota: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    # Each key has a bit for each node.
+    on_nodes: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
 
 
 class Admission:
     def __init__(self, cluster: Cluster, snapshot: Snapshot) -> None:
         self._cluster = cluster
         self._snapshot = snapshot
+        self.preemption = JobPreemption(cluster, snapshot)
         self._has_domains = any(node.domain for node in cluster.nodes)
         self._whole_quotas = {name: Tally(quota, is_quota=True) for name, quota in cluster.quotas.items()}
-        # The resources that overdue jobs lack, in a namespace's quota and on a set of nodes.
-        self._blocked_in_quota: dict[str, set[str]] = {}
-        self._blocked_on_nodes: dict[Placement, set[str]] = {}
+        # What is kept from the jobs that are preemptible (True), and from those that are not.
+        self._blocks = {True: _Blocks(), False: _Blocks()}
         # The quota that is kept for the overdue jobs that wait for nodes.
-        self._kept_quota: dict[str, Resources] = defaultdict(Resources)
+        self._kept_quota: dict[str, Resources] = {}
+        self._with_promoted_job_waiting: set[str] = set()
+        self._guaranteed_extras = snapshot.guaranteed_extras()
         self._short_of_nodes: set[JobKey] = set()
-        # Many jobs have the same shape. Reclaimable resources only shrink during a cycle, so a shape that
-        # did not fit need not be tried again.
+        # Many jobs have the same shape. Reclaimable resources only shrink until a job is preempted, so a
+        # shape that did not fit need not be tried again.
         self._never_fitting: dict[Shape, Decision | None] = {}
         self._not_fitting_now: dict[Shape, tuple[Decision, list[str]]] = {}
 
-    def admit(self, job: PendingJob, is_overdue: bool) -> Decision:
-        snapshot, namespace, need = self._snapshot, job.key[0], job.total
-        if (quota := self._whole_quotas.get(namespace)) is None:
+    def refuse(self, job: PendingJob) -> Decision | None:
+        """Explain why the job would not start even on an idle cluster, or return None if it would."""
+        if (quota := self._whole_quotas.get(job.key[0])) is None:
             return explanations.NO_TENANT
-        if not quota.fits(need):
-            return explanations.exceeds_quota(need, quota)
-        if never_fits := self._check_idle_cluster(job):
+        if not quota.fits(job.total):
+            return explanations.exceeds_quota(job.total, quota)
+        refusal = self._check_idle_cluster(job)
+        if not (refusal or job.preemptible) and self._snapshot.shares.always_pins_a_guarantee(
+            job.key[0], job.total
+        ):
+            refusal = explanations.KEPT_FOR_A_GUARANTEE
+        if refusal:
             self._short_of_nodes.add(job.key)
-            return never_fits
-        free_quota = snapshot.quotas[namespace].reclaimable
-        if not free_quota.fits(need):
-            if is_overdue:
-                self._blocked_in_quota.setdefault(namespace, set()).update(free_quota.lacks(need))
-            return explanations.quota_in_use(need, quota, free_quota)
-        if any(map(need.amount, self._blocked_in_quota.get(namespace, ()))):
-            return explanations.BEHIND_OLDER_JOB
+        return refusal
 
-        reservation = (
-            None if job.groups in self._not_fitting_now else snapshot.reclaimable.assign_all(job.groups)
-        )
-        if reservation is None:
+    def admit(
+        self,
+        job: PendingJob,
+        *,
+        is_overdue: bool = False,
+        is_promoted: bool = False,
+        preempts_jobs: bool = True,
+    ) -> Decision:
+        """Decide on a job that `refuse` has let through."""
+        snapshot, namespace = self._snapshot, job.key[0]
+        is_guaranteed = snapshot.shares.is_guaranteed(namespace, job.total)
+        claim = Claim(is_guaranteed, is_promoted, is_overdue and not job.preemptible)
+        obstacle, reservation = self._try_to_reserve(job, claim)
+        if obstacle and preempts_jobs and self._may_preempt(job, claim, obstacle):
+            if self.preemption.make_room(job, claim):
+                self._not_fitting_now.clear()
+                self._short_of_nodes.discard(job.key)
+                obstacle, reservation = None, snapshot.reclaimable.assign_all(job.groups) or []
+            elif (claim.is_overdue or is_promoted) and self.preemption.waits_only_for_time(job, claim):
+                self._block_later_jobs(job, obstacle, self._blocks[True])
+        if not obstacle:
+            return self._reserve_and_admit(job, reservation)
+        if (claim.is_overdue or is_promoted) and obstacle.reason != Reason.QUEUED:
+            self._block_later_jobs(job, obstacle, self._blocks[False])
+            if is_promoted:
+                self._with_promoted_job_waiting.add(namespace)
+            if obstacle.reason == Reason.WAITING_FOR_NODES:
+                self._kept_quota[namespace] = self._kept_quota.get(namespace, Resources()).plus(job.total)
+        return obstacle
+
+    def _try_to_reserve(self, job: PendingJob, claim: Claim) -> tuple[Decision | None, Assignments]:
+        """Reserve reclaimable resources for the job, or else say what stands in its way."""
+        snapshot, namespace, need = self._snapshot, job.key[0], job.total
+        if not (free_quota := self._free_quota(job, claim)).fits(need):
+            return explanations.quota_in_use(need, self._whole_quotas[namespace], free_quota), []
+        if self._is_blocked_in_quota(job, claim):
+            return explanations.BEHIND_OLDER_JOB, []
+        is_known_not_to_fit = job.groups in self._not_fitting_now
+        if is_known_not_to_fit or (reservation := snapshot.reclaimable.assign_all(job.groups)) is None:
             self._short_of_nodes.add(job.key)
-            decision, lacking = self._explain_shortage(job)
-            if is_overdue:
-                for group in job.groups:
-                    self._blocked_on_nodes.setdefault(group.placement, set()).update(lacking)
-                # This reserves quota against other jobs' minimums only. Extras may use it meanwhile.
-                free_quota.add(need, -1)
-                self._kept_quota[namespace] = self._kept_quota[namespace].plus(need)
-            return decision
-        if self._would_delay_overdue_job(job):
-            snapshot.reclaimable.release(reservation)
-            return explanations.BEHIND_OLDER_JOB
-        return self._reserve_and_admit(job, reservation)
+            return self._explain_shortage(job)[0], []
+        if self._would_pin_a_guarantee(job) or self._would_take_guaranteed_extras(job, claim):
+            self._short_of_nodes.add(job.key)
+            obstacle = explanations.KEPT_FOR_A_GUARANTEE
+        elif self._is_blocked_on_nodes(job, claim):
+            obstacle = explanations.BEHIND_OLDER_JOB
+        else:
+            return None, reservation
+        snapshot.reclaimable.release(reservation)
+        return obstacle, []
+
+    def _free_quota(self, job: PendingJob, claim: Claim) -> Tally:
+        free = self._snapshot.quotas[job.key[0]].reclaimable
+        if (kept := self._kept_quota.get(job.key[0])) and not (
+            job.preemptible or self._is_exempt(job, claim)
+        ):
+            free = free.copy()
+            free.add(kept, -1)
+        return free
+
+    def _may_preempt(self, job: PendingJob, claim: Claim, obstacle: Decision) -> bool:
+        """Whether running jobs hold what the job lacks, and it would be let in if they did not."""
+        if not self.preemption.has_candidates or obstacle is explanations.KEPT_FOR_A_GUARANTEE:
+            return False
+        if obstacle.reason == Reason.WAITING_FOR_QUOTA and self._lacks_only_kept_quota(job):
+            return False
+        return not (
+            self._is_blocked_in_quota(job, claim)
+            or self._is_blocked_on_nodes(job, claim)
+            or self._would_pin_a_guarantee(job)
+        )
+
+    def _lacks_only_kept_quota(self, job: PendingJob) -> bool:
+        return self._snapshot.quotas[job.key[0]].reclaimable.fits(job.total)
+
+    def _would_pin_a_guarantee(self, job: PendingJob) -> bool:
+        return not job.preemptible and self._snapshot.shares.would_pin_a_guarantee(job.key[0], job.total)
+
+    def _would_take_guaranteed_extras(self, job: PendingJob, claim: Claim) -> bool:
+        """Whether the job, once reserved, leaves too little for the extras within others' guarantees."""
+        if not self._guaranteed_extras or claim.is_guaranteed or claim.is_promoted:
+            return False
+        kept, reclaimable = Counter[str](), self._snapshot.reclaimable
+        for namespace, amounts in self._guaranteed_extras.items():
+            if namespace != job.key[0]:
+                kept.update(amounts)
+        return any(
+            job.total.amount(name) and reclaimable.total(range(len(reclaimable.nodes)), name) < amount
+            for name, amount in kept.items()
+        )
+
+    def _block_later_jobs(self, job: PendingJob, obstacle: Decision, blocks: _Blocks) -> None:
+        if obstacle.reason == Reason.WAITING_FOR_QUOTA:
+            blocks.in_quota[job.key[0]].update(self._free_quota(job, Claim()).lacks(job.total))
+            return
+        shortage = self._not_fitting_now.get(job.groups)
+        lacking = shortage[1] if shortage else self._snapshot.shares.list_guaranteed_in(job.total)
+        for group in job.groups:
+            blocks.on_nodes[self._snapshot.idle.eligible_bits(group.placement)].update(lacking)
+
+    def _is_exempt(self, job: PendingJob, claim: Claim) -> bool:
+        """Whether the job may use what earlier jobs wait for."""
+        return job.is_making_room or (
+            claim.is_guaranteed and job.key[0] not in self._with_promoted_job_waiting
+        )
+
+    def _is_blocked_in_quota(self, job: PendingJob, claim: Claim) -> bool:
+        lacking = self._blocks[job.preemptible].in_quota.get(job.key[0], ())
+        return any(map(job.total.amount, lacking)) and not self._is_exempt(job, claim)
+
+    def _is_blocked_on_nodes(self, job: PendingJob, claim: Claim) -> bool:
+        """kube-scheduler may put a pod on any eligible node, so one node in common is enough for a delay."""
+        eligible_bits = self._snapshot.idle.eligible_bits
+        return not self._is_exempt(job, claim) and any(
+            nodes & eligible_bits(group.placement) and any(map(group.size.amount, lacking))
+            for nodes, lacking in self._blocks[job.preemptible].on_nodes.items()
+            for group in job.groups
+        )
 
     def select_needing_nodes(self, queue: Iterable[PendingJob]) -> Iterator[PendingJob]:
         """Yield the jobs that more nodes would start, for as far as the quotas would let them all start.
@@ -83,7 +198,6 @@ class Admission:
             namespace = job.key[0]
             if (free := free_quotas.get(namespace)) is None:
                 free = free_quotas[namespace] = self._snapshot.quotas[namespace].reclaimable.copy()
-                free.add(self._kept_quota[namespace], 1)
             if free.fits(job.total):
                 free.add(job.total, -1)
                 yield job
@@ -93,6 +207,7 @@ class Admission:
         snapshot, namespace, free_now = self._snapshot, job.key[0], self._snapshot.free_now
         quota_is_free = snapshot.quotas[namespace].free_now.fits(job.total)
         snapshot.charge_quota(namespace, job.total)
+        snapshot.shares.add(namespace, job.total, preemptible=job.preemptible)
         preemption.shrink_to_quota(snapshot, namespace, explanations.FOR_A_MINIMUM)
         preferred = (
             topology.assign_close_together(free_now, job)
@@ -135,13 +250,3 @@ class Admission:
             ]
             self._not_fitting_now[job.groups] = decision, lacking
         return self._not_fitting_now[job.groups]
-
-    def _would_delay_overdue_job(self, job: PendingJob) -> bool:
-        """kube-scheduler may put a pod on any eligible node, so one node in common is enough for a delay."""
-        eligible_nodes = self._snapshot.reclaimable.eligible_nodes
-        return any(
-            any(map(group.size.amount, lacking))
-            and not set(eligible_nodes(placement)).isdisjoint(eligible_nodes(group.placement))
-            for placement, lacking in self._blocked_on_nodes.items()
-            for group in job.groups
-        )

@@ -1,6 +1,7 @@
 """The scheduler's input and output types."""
 
 import functools
+import operator
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ JobKey = tuple[str, str]
 CPU, MEMORY, GPUS, PODS = "cpu", "memory", compute_resources.GPU, "pods"
 # The resources that have a field of their own in `Resources`.
 FIELDS = {CPU: "millicores", MEMORY: "memory", GPUS: "gpus", PODS: "pods"}
+_AMOUNT = operator.itemgetter(1)
 
 
 class Resources(NamedTuple):
@@ -35,7 +37,8 @@ class Resources(NamedTuple):
 
     def items(self) -> Iterator[tuple[str, int]]:
         """Yield the name and the amount of each resource whose amount is not 0."""
-        return (pair for pair in (*zip(FIELDS, self[:4], strict=True), *self.others) if pair[1])
+        usual = (CPU, self.millicores), (MEMORY, self.memory), (GPUS, self.gpus), (PODS, self.pods)
+        return filter(_AMOUNT, usual + self.others)
 
     def amount(self, resource: str) -> int:
         if name := FIELDS.get(resource):
@@ -57,7 +60,7 @@ class Resources(NamedTuple):
             self.memory + other.memory * count,
             self.gpus + other.gpus * count,
             self.pods + other.pods * count,
-            compute_resources.sort_others(others),
+            compute_resources.sort_others(others) if others else (),
         )
 
     def at_least(self, other: "Resources") -> "Resources":
@@ -200,6 +203,16 @@ class AdmittedJob:
     started_at: float = 0
     waiting_since: float | None = None
 
+    @functools.cached_property
+    def total(self) -> Resources:
+        """What the job's minimum requests."""
+        total = Resources()
+        for size, count in Counter(size for _, size in self.bound).items():
+            total = total.plus(size, count)
+        for size, count, _ in self.unbound:
+            total = total.plus(size, count)
+        return total
+
 
 @dataclass(frozen=True)
 class ForeignPendingPod:
@@ -231,7 +244,7 @@ class Timing:
     # A job that has run for less than this is preempted only for a guarantee.
     min_run_seconds: float = 600
     # A job that has waited this long is promoted: it goes ahead of the jobs that have not.
-    promotion_seconds: float = 24 * 3600
+    promotion_seconds: float = 72 * 3600
 
 
 @dataclass(frozen=True)

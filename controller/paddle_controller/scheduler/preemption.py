@@ -36,7 +36,7 @@ def assign_by_preempting(
         reserved = [(node, size, count) for node, pod_size, count in reservation if pod_size == size]
         reclaimable.release(reserved)
         remaining = count_pods(reserved)
-        for node in free_soon.nodes_fitting(size, eligible):
+        for node in free_soon.eligible_fitting(PodGroup(size, remaining, placement)):
             while remaining and free_soon.free[node].fits(size) and reclaimable.free[node].fits(size):
                 snapshot.charge_nodes([(node, size, 1)])
                 remaining -= 1

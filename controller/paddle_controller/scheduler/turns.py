@@ -1,0 +1,74 @@
+"""The order in which a cycle considers the waiting jobs. Namespaces take turns, one job at a time.
+
+The next turn goes to a namespace whose next job is within its guarantee, then to one whose next job has room
+being made for it, then to one whose next job is promoted, and then to the one with the lowest weighted use.
+
+A job is *promoted* once it has waited for `Timing.promotion_seconds`, so that none waits for ever. A
+namespace has one promoted job at a time. Otherwise its backlog would take the cluster from the others.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from paddle_controller.scheduler import ordering
+from paddle_controller.scheduler.model import Cluster, JobKey, PendingJob
+from paddle_controller.scheduler.shares import Shares
+
+_RECLAIMING, _GUARANTEED, _MAKING_ROOM, _PROMOTED, _BY_SHARE = range(5)
+
+
+class Turns:
+    def __init__(self, cluster: Cluster, shares: Shares, jobs: Iterable[PendingJob]) -> None:
+        self._shares = shares
+        # Each namespace's jobs, the next one last.
+        self._queues: dict[str, list[PendingJob]] = defaultdict(list)
+        for job in jobs:
+            self._queues[job.key[0]].append(job)
+        self._oldest = {
+            namespace: min(queue, key=lambda job: (job.waiting_since, job.key))
+            for namespace, queue in self._queues.items()
+        }
+        # When each namespace's oldest job is promoted.
+        self.promotion_times = {
+            namespace: job.waiting_since + cluster.timing.promotion_seconds
+            for namespace, job in self._oldest.items()
+        }
+        for running in cluster.admitted_jobs:
+            if (time := self.promotion_times.get(running.key[0])) is not None:
+                until = ordering.promoted_until(running, cluster.timing)
+                self.promotion_times[running.key[0]] = max(time, until)
+        self.promoted: set[JobKey] = {
+            self._oldest[namespace].key
+            for namespace, time in self.promotion_times.items()
+            if time <= cluster.now
+        }
+        for queue in self._queues.values():
+            queue.sort(key=self._place_in_namespace, reverse=True)
+
+    def _place_in_namespace(self, job: PendingJob) -> tuple[object, ...]:
+        key = ordering.queue_key(job, self._shares.size_of(job.total))
+        return not job.is_making_room, job.key not in self.promoted, *key
+
+    def _place_among_namespaces(self, namespace: str) -> tuple[int, float, int, str]:
+        job, oldest = self._queues[namespace][-1], self._oldest[namespace].waiting_since
+        if self._shares.is_guaranteed(namespace, job.total):
+            tier = _RECLAIMING if job.is_making_room else _GUARANTEED
+        elif job.is_making_room:
+            tier = _MAKING_ROOM
+        elif job.key in self.promoted:
+            return _PROMOTED, 0, oldest, namespace
+        else:
+            tier = _BY_SHARE
+        return tier, self._shares.rank(namespace), oldest, namespace
+
+    def __iter__(self) -> Iterator[PendingJob]:
+        """Yield each job once. Its namespace is ranked again after the caller has dealt with it."""
+        heap = sorted(map(self._place_among_namespaces, self._queues))
+        while heap:
+            namespace = heap[0][-1]
+            yield self._queues[namespace].pop()
+            if self._queues[namespace]:
+                heapq.heapreplace(heap, self._place_among_namespaces(namespace))
+            else:
+                heapq.heappop(heap)
