@@ -15,12 +15,15 @@ from paddle_controller.scheduler.model import (
     Node,
     PendingJob,
     Resources,
+    Share,
     Taint,
 )
 from paddle_core.job_spec import Placement, Toleration
+from paddle_core.job_status import Reason
 
 GI = 2**30
 _RUNS = 5
+_DAY = 24 * 3600
 
 
 def _node(rng: random.Random, index: int) -> Node:
@@ -57,6 +60,7 @@ def _with_running(cluster: Cluster, pending_jobs: list[PendingJob]) -> tuple[Clu
                     decision.assignments[:required],
                     placement=job.placement,
                     elastic_range=elastic_range,
+                    preemptible=job.preemptible,
                 )
             )
     return replace(cluster, admitted_jobs=admitted_jobs), [
@@ -64,11 +68,44 @@ def _with_running(cluster: Cluster, pending_jobs: list[PendingJob]) -> tuple[Clu
     ]
 
 
+def _time_plans(title: str, cluster: Cluster, pending_jobs: list[PendingJob]) -> None:
+    seconds = []
+    for _ in range(_RUNS):
+        began = time.process_time()
+        decisions = plan(cluster, pending_jobs, lambda _: cluster.now > 0)
+        seconds.append(time.process_time() - began)
+    trainers = sum(decision.trainers for decision in decisions.values())
+    preempted = sum(decision.reason == Reason.PREEMPTED for decision in decisions.values())
+    print(
+        f"  {title:38} median {median(seconds):.2f} s, worst {max(seconds):.2f} s, "
+        f"{trainers} trainers, {preempted} jobs preempted"
+    )
+
+
+def _time_long_queue(rng: random.Random, empty: Cluster, length: int, *, preemptible: bool) -> None:
+    """Time a queue that has waited for a day at a full cluster, in which a few namespaces have guarantees."""
+    namespaces, filling = len(empty.quotas), 3 * len(empty.nodes)
+    jobs = [
+        replace(_pending_job(rng, index, namespaces), preemptible=preemptible)
+        for index in range(filling + length)
+    ]
+    cluster, _ = _with_running(empty, jobs[:filling])
+    shares = {
+        namespace: Share(
+            rng.choice([1, 2, 4]), Resources(gpus=8 * (index % 10 == 0)), rng.random() / namespaces
+        )
+        for index, namespace in enumerate(empty.quotas)
+    }
+    title = f"{length} wait, {'all' if preemptible else 'none'} preemptible"
+    _time_plans(title, replace(cluster, shares=shares, now=_DAY), jobs[filling:])
+
+
 @click.command(help=__doc__)
 @click.option("--jobs", type=click.IntRange(10, 10_000), default=1000)
 @click.option("--nodes", type=click.IntRange(1, 10_000), default=1000)
 @click.option("--namespaces", type=click.IntRange(1, 10_000), default=100)
-def main(jobs: int, nodes: int, namespaces: int) -> None:
+@click.option("--queue", type=click.IntRange(1, 100_000), default=10_000, help="Jobs in the long queue.")
+def main(jobs: int, nodes: int, namespaces: int, queue: int) -> None:
     rng = random.Random(0)
     # Twice an even part of the cluster, so that some namespaces meet their quota and most do not.
     quota = Resources().plus(Resources(64_000, 256 * GI, 3, 110), max(1, 2 * nodes // namespaces))
@@ -84,13 +121,9 @@ def main(jobs: int, nodes: int, namespaces: int) -> None:
         ("half arrive at a full cluster", jobs // 2),
     ]:
         cluster, waiting = _with_running(empty, pending_jobs[:running])
-        seconds = []
-        for _ in range(_RUNS):
-            began = time.process_time()
-            decisions = plan(cluster, waiting + pending_jobs[running:], lambda _: False)
-            seconds.append(time.process_time() - began)
-        trainers = sum(decision.trainers for decision in decisions.values())
-        print(f"  {title:34} median {median(seconds):.2f} s, worst {max(seconds):.2f} s, {trainers} trainers")
+        _time_plans(title, cluster, waiting + pending_jobs[running:])
+    for preemptible in (False, True):
+        _time_long_queue(rng, empty, queue, preemptible=preemptible)
 
 
 if __name__ == "__main__":

@@ -55,7 +55,7 @@ class NodeCapacity:
 
     def eligible_nodes(self, placement: Placement) -> list[int]:
         if (eligible := self._eligible.get(placement)) is None:
-            eligible = [index for index, node in enumerate(self.nodes) if node.matches(placement)]
+            eligible = list(list_bits(self.eligible_bits(placement)))
             self._eligible[placement] = eligible
         return eligible
 
@@ -78,9 +78,10 @@ class NodeCapacity:
 
     def shortfall(self, groups: Sequence[PodGroup], need: Resources) -> dict[str, int]:
         """Give the total on the groups' nodes of each resource of which they have less than `need`."""
-        nodes = {node for group in groups for node in self.eligible_nodes(group.placement)}
-        totals = ((resource, amount, self.total(nodes, resource)) for resource, amount in need.items())
-        return {resource: total for resource, amount, total in totals if total < amount}
+        nodes = 0
+        for group in groups:
+            nodes |= self.eligible_bits(group.placement)
+        return self._index.shortfall(nodes, need)
 
     def reserve(self, assignments: Assignments) -> None:
         for node, size, count in assignments:
@@ -147,12 +148,28 @@ class NodeCapacity:
         self.reserve(assignments)
         return assignments
 
+    def _has_room_for(self, group: PodGroup) -> bool:
+        remaining = group.replicas
+        for node in self.eligible_fitting(group):
+            remaining -= self.free[node].count_fitting(group.size)
+            if remaining <= 0:
+                break
+        return remaining <= 0
+
     def assign_all(self, groups: Sequence[PodGroup], order: NodeOrder | None = None) -> Assignments | None:
         """Reserve resources for all of the pods, or for none. The largest are tried first, then last."""
-        by_size = largest_first(groups)
+        by_size = largest_first(groups) if len(groups) > 1 else groups
+        # Reserving makes work for the index, so first rule out a group that would not fit even alone.
+        if len(self.nodes) >= _MIN_NODES_TO_INDEX and not all(map(self._has_room_for, by_size)):
+            return None
         for attempt in (by_size, by_size[::-1])[: len(groups)]:
-            assignments = [entry for group in attempt for entry in self.assign(group, order)]
-            if count_pods(assignments) == sum(group.replicas for group in groups):
+            assignments: Assignments = []
+            for group in attempt:
+                placed = self.assign(group, order)
+                assignments += placed
+                if count_pods(placed) < group.replicas:
+                    break
+            else:
                 return assignments
             self.release(assignments)
         return None

@@ -123,12 +123,8 @@ class Snapshot:
 
     def _add_job(self, job: AdmittedJob) -> None:
         namespace, indexes = job.key[0], self._node_indexes
-        for node, size in job.bound:
-            self.charge_quota(namespace, size)
-            if node in indexes:
-                self.charge_nodes([(indexes[node], size, 1)])
-        for size, count, _ in job.unbound:
-            self.charge_quota(namespace, size, count)
+        self.charge_quota(namespace, job.total)
+        self.charge_nodes(self.locate(job.bound))
         for node, size in job.terminating:
             self.quotas[namespace].free_now.add(size, -1)
             if node in indexes:

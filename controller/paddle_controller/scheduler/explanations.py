@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from fractions import Fraction
+from functools import lru_cache
 
 from paddle_controller.scheduler.bin_packing import NodeCapacity
 from paddle_controller.scheduler.model import (
@@ -70,13 +71,17 @@ def quota_in_use(need: Resources, quota: Tally, free: Tally) -> Decision:
     return Decision(0, Reason.WAITING_FOR_QUOTA, message)
 
 
-def does_not_fit_nodes(job: PendingJob, capacity: NodeCapacity, *, is_idle: bool) -> Decision:
+def does_not_fit_nodes(
+    job: PendingJob, capacity: NodeCapacity, shortfall: dict[str, int], *, is_idle: bool
+) -> Decision:
     """Explain why the job's pods do not fit. With `is_idle`, `capacity` has none of our jobs on it."""
     reason = Reason.NEVER_FITS if is_idle else Reason.WAITING_FOR_NODES
-    return Decision(0, reason, f"Waiting: {_describe_shortage(job, capacity, is_idle)}.")
+    return Decision(0, reason, f"Waiting: {_describe_shortage(job, capacity, shortfall, is_idle)}.")
 
 
-def _describe_shortage(job: PendingJob, capacity: NodeCapacity, is_idle: bool) -> str:
+def _describe_shortage(
+    job: PendingJob, capacity: NodeCapacity, shortfall: dict[str, int], is_idle: bool
+) -> str:
     node_count = len(capacity.nodes)
     if not node_count:
         return "the cluster has no ready node"
@@ -85,7 +90,7 @@ def _describe_shortage(job: PendingJob, capacity: NodeCapacity, is_idle: bool) -
             if obstacle := _describe_unfit_pod(role, group, capacity):
                 return obstacle
     nodes, free = _name_nodes(job.groups[0], capacity), "" if is_idle else " free"
-    if shortfall := capacity.shortfall(job.groups, job.total):
+    if shortfall:
         resource = _most_important(shortfall)
         total = _number(shortfall[resource], resource)
         return f"needs {_with_unit(job.total, resource)}; {nodes} have {total}{free}"
@@ -125,6 +130,7 @@ def _name_nodes(group: PodGroup, capacity: NodeCapacity) -> str:
     return "the nodes" if is_all else "the nodes that it may use"
 
 
+@lru_cache(maxsize=4096)
 def _describe_pod(size: Resources) -> str:
     resources = sorted((name for name, _ in size.items() if name != PODS), key=_rank)
     return ", ".join(_with_unit(size, resource) for resource in resources)
@@ -138,6 +144,7 @@ def _most_important(resources: Iterable[str]) -> str:
     return min(resources, key=_rank)
 
 
+@lru_cache(maxsize=4096)
 def _number(amount: int, resource: str) -> str:
     amount = max(0, amount)
     if resource == MEMORY:

@@ -44,6 +44,8 @@ def distribute_extras(snapshot: Snapshot) -> None:
     """Hand out the idle resources, then move extras from larger shares to smaller ones."""
     snapshot.rank_again()
     distributor = _Distributor(snapshot)
+    if snapshot.shares.guarantees:
+        _offer_by_smallest_share(snapshot, distributor.grow_within_guarantee)
     _offer_by_smallest_share(snapshot, distributor.grow_into_idle)
     for _ in range(_MAX_ROUNDS):
         if not _offer_by_smallest_share(snapshot, distributor.grow_by_preempting):
@@ -96,6 +98,10 @@ class _Distributor:
             return False
         self._add_extra(allocation, node, explanations.IDLE_RESOURCES)
         return True
+
+    def grow_within_guarantee(self, allocation: ElasticAllocation) -> bool:
+        """Like `grow_into_idle`, if the namespace's guarantee covers the trainer."""
+        return not self._namespace_share_after(allocation) and self.grow_into_idle(allocation)
 
     def grow_by_preempting(self, allocation: ElasticAllocation) -> bool:
         """Like `grow_into_idle`, but preempt an extra of a job with a larger share if nothing is idle."""

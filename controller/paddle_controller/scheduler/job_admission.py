@@ -12,6 +12,7 @@ idle cluster blocks no other.
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from paddle_controller.scheduler import explanations, preemption, topology
 from paddle_controller.scheduler.bin_packing import Assignments
@@ -23,6 +24,8 @@ from paddle_core.job_status import Reason
 
 # All that decides whether a job fits the nodes.
 Shape = tuple[PodGroup, ...]
+# Idle nodes are counted only this far. A job with more pods is checked by placing them.
+_ENOUGH_NODES = 16
 
 
 @dataclass
@@ -48,9 +51,11 @@ class Admission:
         self._with_promoted_job_waiting: set[str] = set()
         self._guaranteed_extras = snapshot.guaranteed_extras()
         self._short_of_nodes: set[JobKey] = set()
+        self._refused: set[JobKey] = set()
         # Many jobs have the same shape. Reclaimable resources only shrink until a job is preempted, so a
         # shape that did not fit need not be tried again.
         self._never_fitting: dict[Shape, Decision | None] = {}
+        self._roomy_idle_nodes: dict[object, int] = {}
         self._not_fitting_now: dict[Shape, tuple[Decision, list[str]]] = {}
 
     def refuse(self, job: PendingJob) -> Decision | None:
@@ -65,6 +70,7 @@ class Admission:
         ):
             refusal = explanations.KEPT_FOR_A_GUARANTEE
         if refusal:
+            self._refused.add(job.key)
             self._short_of_nodes.add(job.key)
         return refusal
 
@@ -105,10 +111,9 @@ class Admission:
             return explanations.quota_in_use(need, self._whole_quotas[namespace], free_quota), []
         if self._is_blocked_in_quota(job, claim):
             return explanations.BEHIND_OLDER_JOB, []
-        is_known_not_to_fit = job.groups in self._not_fitting_now
-        if is_known_not_to_fit or (reservation := snapshot.reclaimable.assign_all(job.groups)) is None:
+        if isinstance(reservation := self._reserve_nodes(job), Decision):
             self._short_of_nodes.add(job.key)
-            return self._explain_shortage(job)[0], []
+            return reservation, []
         if self._would_pin_a_guarantee(job) or self._would_take_guaranteed_extras(job, claim):
             self._short_of_nodes.add(job.key)
             obstacle = explanations.KEPT_FOR_A_GUARANTEE
@@ -194,7 +199,7 @@ class Admission:
         """
         free_quotas: dict[str, Tally] = {}
         waiting = (job for job in queue if job.key in self._short_of_nodes)
-        for job in sorted(waiting, key=lambda job: bool(self._never_fitting[job.groups])):
+        for job in sorted(waiting, key=lambda job: job.key in self._refused):
             namespace = job.key[0]
             if (free := free_quotas.get(namespace)) is None:
                 free = free_quotas[namespace] = self._snapshot.quotas[namespace].reclaimable.copy()
@@ -230,23 +235,41 @@ class Admission:
 
     def _check_idle_cluster(self, job: PendingJob) -> Decision | None:
         """Explain why the job would not fit even an idle cluster, or return None if it would."""
+        pods = job.min_trainers + job.pservers
+        if all(self._count_roomy_idle_nodes(group) >= pods for group in job.groups):
+            return None
         if (shape := job.groups) not in self._never_fitting:
             idle = self._snapshot.idle
             if (assignments := idle.assign_all(shape)) is None:
-                self._never_fitting[shape] = explanations.does_not_fit_nodes(job, idle, is_idle=True)
+                shortfall = idle.shortfall(shape, job.total)
+                self._never_fitting[shape] = explanations.does_not_fit_nodes(
+                    job, idle, shortfall, is_idle=True
+                )
             else:
                 idle.release(assignments)
                 self._never_fitting[shape] = None
         return self._never_fitting[shape]
 
-    def _explain_shortage(self, job: PendingJob) -> tuple[Decision, list[str]]:
-        """Return the decision for a job that does not fit the nodes, and the resources that it lacks."""
-        if job.groups not in self._not_fitting_now:
-            reclaimable = self._snapshot.reclaimable
-            decision = explanations.does_not_fit_nodes(job, reclaimable, is_idle=False)
-            # If the total is enough, the free resources are fragmented, and any pod may be in the way.
-            lacking = list(reclaimable.shortfall(job.groups, job.total)) or [
-                name for name, _ in job.total.items()
-            ]
-            self._not_fitting_now[job.groups] = decision, lacking
-        return self._not_fitting_now[job.groups]
+    def _count_roomy_idle_nodes(self, group: PodGroup) -> int:
+        """Count the idle nodes that a somewhat larger pod fits. Many sizes share one answer."""
+        millicores, memory, gpus, pods, others = group.size
+        key = millicores.bit_length(), memory.bit_length(), gpus, pods, others, group.placement
+        if (count := self._roomy_idle_nodes.get(key)) is None:
+            larger = Resources((1 << key[0]) - 1, (1 << key[1]) - 1, gpus, pods, others)
+            fitting = self._snapshot.idle.eligible_fitting(group._replace(size=larger))
+            count = len(list(islice(fitting, _ENOUGH_NODES)))
+            self._roomy_idle_nodes[key] = count
+        return count
+
+    def _reserve_nodes(self, job: PendingJob) -> Assignments | Decision:
+        """Reserve reclaimable nodes for the job, or explain the shortage and remember what it lacks."""
+        if known := self._not_fitting_now.get(job.groups):
+            return known[0]
+        reclaimable = self._snapshot.reclaimable
+        shortfall = reclaimable.shortfall(job.groups, job.total)
+        if not shortfall and (reservation := reclaimable.assign_all(job.groups)) is not None:
+            return reservation
+        decision = explanations.does_not_fit_nodes(job, reclaimable, shortfall, is_idle=False)
+        # If the total is enough, the free resources are fragmented, and any pod may be in the way.
+        self._not_fitting_now[job.groups] = decision, list(shortfall or dict(job.total.items()))
+        return decision

@@ -58,7 +58,16 @@ class Tally:
 
     def count_fitting(self, size: Resources) -> int:
         """How many pods of this size fit, given that one does."""
-        return min(self.amount(resource) // amount for resource, amount in size.items())
+        millicores, memory, gpus, pods, others = size
+        count = min(
+            self.millicores // millicores if millicores else _UNLIMITED,
+            self.memory // memory if memory else _UNLIMITED,
+            self.gpus // gpus if gpus else _UNLIMITED,
+            self.pods // pods if pods else _UNLIMITED,
+        )
+        for resource, amount in others:
+            count = min(count, self.amount(resource) // amount)
+        return count
 
     def overdrawn(self) -> list[str]:
         """List the resources of which more is taken than there is."""
