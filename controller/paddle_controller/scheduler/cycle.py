@@ -7,7 +7,7 @@ resources are free. Otherwise kube-scheduler would preempt for it, and could pic
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from dataclasses import replace
 
 from paddle_controller.scheduler import explanations, fair_share, preemption
@@ -19,6 +19,7 @@ from paddle_controller.scheduler.model import (
     Cluster,
     Decision,
     ElasticRange,
+    JobKey,
     PendingJob,
     Plan,
     PodGroup,
@@ -31,6 +32,21 @@ def plan(
     cluster: Cluster, pending_jobs: Iterable[PendingJob], is_overdue: Callable[[PendingJob], bool]
 ) -> Plan:
     """Return a decision for every pending job, and for every admitted job that may resize or must stop."""
+    jobs = list(pending_jobs)
+    decisions, owed = _plan_once(cluster, jobs, is_overdue, frozenset())
+    if owed:
+        # A job within its guarantee was behind one that could not start, and a borrower got in between.
+        decisions, _ = _plan_once(cluster, jobs, is_overdue, owed)
+    return decisions
+
+
+def _plan_once(
+    cluster: Cluster,
+    pending_jobs: list[PendingJob],
+    is_overdue: Callable[[PendingJob], bool],
+    owed: Set[JobKey],
+) -> tuple[Plan, set[JobKey]]:
+    """Return a plan, and the jobs that it leaves without their guarantee after it has let a borrower in."""
     snapshot = Snapshot(cluster)
     _enforce_maximums_and_quotas(cluster, snapshot)
     for admitted in sorted(cluster.admitted_jobs, key=lambda job: job.key):
@@ -47,7 +63,9 @@ def plan(
     ]
     for job in shortfalls:
         decisions[job.key] = _raise_to_minimum(admission, snapshot.allocations[job.key], job)
-    queue = _admit_in_turns(cluster, snapshot, admission, pending_jobs, is_overdue, decisions)
+    queue, passed_over = _admit_in_turns(
+        cluster, snapshot, admission, pending_jobs, is_overdue, owed, decisions
+    )
     for job in admission.select_needing_nodes([*shortfalls, *queue]):
         decisions[job.key] = replace(decisions[job.key], needs_nodes=True)
     for key, cause in admission.preemption.causes.items():
@@ -63,7 +81,7 @@ def plan(
     for key, allocation in snapshot.allocations.items():
         if allocation.is_new or key not in decisions:
             decisions[key] = _decide_size(cluster, allocation, decisions.get(key, Decision(0)))
-    return decisions
+    return decisions, passed_over
 
 
 def _admit_in_turns(
@@ -72,9 +90,10 @@ def _admit_in_turns(
     admission: Admission,
     pending_jobs: Iterable[PendingJob],
     is_overdue: Callable[[PendingJob], bool],
+    owed: Set[JobKey],
     decisions: Plan,
-) -> list[PendingJob]:
-    """Add a decision for each waiting job, and return the jobs in the order of their turns."""
+) -> tuple[list[PendingJob], set[JobKey]]:
+    """Add a decision for each waiting job. Return the jobs in turn, and those that a borrower passed over."""
     hopeful, refused, queue = [], [], []
     for job in pending_jobs:
         if refusal := admission.refuse(job):
@@ -82,11 +101,18 @@ def _admit_in_turns(
             refused.append(job)
         else:
             hopeful.append(job)
-    turns = Turns(cluster, snapshot.shares, hopeful)
+    turns = Turns(cluster, snapshot.shares, hopeful, owed)
+    borrowers, passed_over = set[str](), set[JobKey]()
     for job in turns:
         queue.append(job)
+        is_guaranteed = snapshot.shares.is_guaranteed(job.key[0], job.total)
         decision = admission.admit(job, is_overdue=is_overdue(job), is_promoted=job.key in turns.promoted)
         decisions[job.key] = decision
+        has_room = decision.trainers or decision.reason == Reason.MAKING_ROOM
+        if has_room and not is_guaranteed:
+            borrowers.add(job.key[0])
+        elif is_guaranteed and not has_room and borrowers - {job.key[0]}:
+            passed_over.add(job.key)
         if 0 < decision.trainers < job.max_trainers:
             elastic_range = ElasticRange(
                 job.trainer,
@@ -105,7 +131,7 @@ def _admit_in_turns(
         decisions.replan_at = min((time for time in times if cluster.now < time < math.inf), default=None)
     refused.sort(key=lambda job: (job.waiting_since, job.key))
     decisions.positions = {job.key: position for position, job in enumerate(waiting + refused)}
-    return queue + refused
+    return queue + refused, passed_over
 
 
 def _enforce_maximums_and_quotas(cluster: Cluster, snapshot: Snapshot) -> None:

@@ -106,6 +106,12 @@ class JobPreemption:
             fits_quota = self._snapshot.quotas[namespace].reclaimable.fits(job.total)
             victims = self._take_until_it_fits(job, others) if fits_quota else {}
             victims = victims or self._take_until_it_fits(job, own)
+            if not victims and claim.is_overdue:
+                # The jobs that filled the gap may be of several namespaces, and all of them must go.
+                others = self._list_in_other_namespaces(job, claim, protection_time)
+                own = self._list_in_own_namespace(job, claim, protection_time)
+                fillers = (pair for pair in own if pair[0].job.started_at >= job.waiting_since)
+                victims = self._take_until_it_fits(job, chain(fillers, others))
         if not victims:
             self._failed_searches.add(kind)
             self._failures[namespace] += 1
@@ -167,8 +173,12 @@ class JobPreemption:
                 cause = explanations.FOR_A_LONG_WAIT
             elif (rank_left := shares.rank(namespace, running.total, -1)) >= rank_after:
                 cause = explanations.FOR_A_FAIR_SHARE
-            elif claim.is_overdue and running.started_at >= job.waiting_since and rank_left >= rank_before:
-                # The job filled a gap, in a turn that would have come after the overdue job's.
+            elif (
+                claim.is_overdue
+                and running.started_at >= job.waiting_since
+                and (rank_left >= rank_before or candidate.size < shares.size_of(job.total))
+            ):
+                # The job filled a gap: the overdue job was too large for it, or had the earlier turn.
                 cause = explanations.FOR_A_LONG_WAIT
             else:
                 continue

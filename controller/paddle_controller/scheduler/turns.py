@@ -9,7 +9,7 @@ namespace has one promoted job at a time. Otherwise its backlog would take the c
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 
 from paddle_controller.scheduler import ordering
 from paddle_controller.scheduler.model import Cluster, JobKey, PendingJob
@@ -19,8 +19,11 @@ _RECLAIMING, _GUARANTEED, _MAKING_ROOM, _PROMOTED, _BY_SHARE = range(5)
 
 
 class Turns:
-    def __init__(self, cluster: Cluster, shares: Shares, jobs: Iterable[PendingJob]) -> None:
-        self._shares = shares
+    def __init__(
+        self, cluster: Cluster, shares: Shares, jobs: Iterable[PendingJob], owed: Set[JobKey]
+    ) -> None:
+        """The `owed` jobs go first in their namespace, since others would take their guarantee."""
+        self._shares, self._owed = shares, owed
         # Each namespace's jobs, the next one last.
         self._queues: dict[str, list[PendingJob]] = defaultdict(list)
         for job in jobs:
@@ -48,7 +51,7 @@ class Turns:
 
     def _place_in_namespace(self, job: PendingJob) -> tuple[object, ...]:
         key = ordering.queue_key(job, self._shares.size_of(job.total))
-        return not job.is_making_room, job.key not in self.promoted, *key
+        return not job.is_making_room, job.key not in self._owed, job.key not in self.promoted, *key
 
     def _place_among_namespaces(self, namespace: str) -> tuple[int, float, int, str]:
         job, oldest = self._queues[namespace][-1], self._oldest[namespace].waiting_since
