@@ -65,6 +65,25 @@ def test_oldest_first_lets_a_job_overtake_only_within_the_patience(replay, arriv
     assert report["oldest_first"]["mean_delay_hours"] * HOUR == pytest.approx(mean_seconds)
 
 
+def test_a_preemption_costs_the_long_job_a_minute(replay):
+    report = replay(8, (0, 100 * HOUR, 8), (50 * HOUR, HOUR, 8))
+    assert report["longest_delay_hours"] * HOUR == pytest.approx(HOUR + 60)
+    assert report["mean_delay_hours"] * HOUR == pytest.approx((HOUR + 60) / 2)
+    assert report["preemptions_per_job"] == 0.5
+    assert report["utilisation"] == pytest.approx(101 * HOUR / (101 * HOUR + 60))
+    assert report["oldest_first"]["mean_delay_hours"] == 25
+
+
+def test_a_cycle_runs_when_the_minimum_run_time_ends(replay):
+    report = replay(16, (0, 100 * HOUR, 16), (100, HOUR, 1))
+    assert report["mean_delay_hours"] * HOUR == pytest.approx((500 + HOUR + 60) / 2)
+
+
+def test_the_scheduler_cannot_tell_a_short_job_from_a_long_one(replay):
+    long_first, short_first = replay(8, (0, HOUR, 8), (0, 60, 8)), replay(8, (0, 60, 8), (0, HOUR, 8))
+    assert (long_first["longest_delay_hours"], short_first["longest_delay_hours"]) == (1, 60 / HOUR)
+
+
 def test_a_pod_needs_its_gpus_on_one_node(replay):
     assert replay(16, (0, HOUR, 5), (0, HOUR, 5), (0, HOUR, 5))["longest_delay_hours"] == 1
 
