@@ -39,6 +39,10 @@ class Placement:
     selector: tuple[tuple[str, str], ...] = ()
     tolerations: tuple[Toleration, ...] = ()
 
+    def __hash__(self) -> int:
+        """The scheduler looks placements up very often, so the tolerations are only counted."""
+        return hash(self.selector) + len(self.tolerations)
+
 
 @dataclass(frozen=True)
 class Role:

@@ -70,7 +70,7 @@ class NodeCapacity:
         if len(self.nodes) < _MIN_NODES_TO_INDEX:
             return self.nodes_fitting(group.size, self.eligible_nodes(group.placement))
         likely = self._index.narrow(self.eligible_bits(group.placement), group.size)
-        return self.nodes_fitting(group.size, list_bits(likely))
+        return self.nodes_fitting(group.size, list_bits(likely)) if likely else iter(())
 
     def total(self, nodes: Iterable[int], resource: str) -> int:
         """Add up what is free of one resource. An overcommitted node counts as 0."""
@@ -158,10 +158,10 @@ class NodeCapacity:
 
     def assign_all(self, groups: Sequence[PodGroup], order: NodeOrder | None = None) -> Assignments | None:
         """Reserve resources for all of the pods, or for none. The largest are tried first, then last."""
-        by_size = largest_first(groups) if len(groups) > 1 else groups
         # Reserving makes work for the index, so first rule out a group that would not fit even alone.
-        if len(self.nodes) >= _MIN_NODES_TO_INDEX and not all(map(self._has_room_for, by_size)):
+        if len(self.nodes) >= _MIN_NODES_TO_INDEX and not all(map(self._has_room_for, groups)):
             return None
+        by_size = largest_first(groups)
         for attempt in (by_size, by_size[::-1])[: len(groups)]:
             assignments: Assignments = []
             for group in attempt:

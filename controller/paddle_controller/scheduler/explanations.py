@@ -76,7 +76,13 @@ def does_not_fit_nodes(
 ) -> Decision:
     """Explain why the job's pods do not fit. With `is_idle`, `capacity` has none of our jobs on it."""
     reason = Reason.NEVER_FITS if is_idle else Reason.WAITING_FOR_NODES
-    return Decision(0, reason, f"Waiting: {_describe_shortage(job, capacity, shortfall, is_idle)}.")
+    return _wait(reason, _describe_shortage(job, capacity, shortfall, is_idle))
+
+
+@lru_cache(maxsize=16_384)
+def _wait(reason: Reason, cause: str) -> Decision:
+    """A long queue gets the same decisions in one cycle after another, so they are built only once."""
+    return Decision(0, reason, f"Waiting: {cause}.")
 
 
 def _describe_shortage(
@@ -130,7 +136,7 @@ def _name_nodes(group: PodGroup, capacity: NodeCapacity) -> str:
     return "the nodes" if is_all else "the nodes that it may use"
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16_384)
 def _describe_pod(size: Resources) -> str:
     resources = sorted((name for name, _ in size.items() if name != PODS), key=_rank)
     return ", ".join(_with_unit(size, resource) for resource in resources)
@@ -156,7 +162,12 @@ def _number(amount: int, resource: str) -> str:
 
 
 def _with_unit(amounts: Resources, resource: str) -> str:
-    number = _number(amounts.amount(resource), resource)
+    return _format_with_unit(amounts.amount(resource), resource)
+
+
+@lru_cache(maxsize=4096)
+def _format_with_unit(amount: int, resource: str) -> str:
+    number = _number(amount, resource)
     if noun := _NOUNS.get(resource):
         return f"{number} {noun}{'' if number == '1' else 's'}"
     return f"{number} of {resource}"
