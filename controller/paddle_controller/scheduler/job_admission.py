@@ -57,6 +57,8 @@ class Admission:
         self._never_fitting: dict[Shape, Decision | None] = {}
         self._roomy_idle_nodes: dict[object, int] = {}
         self._not_fitting_now: dict[Shape, tuple[Decision, list[str]]] = {}
+        # A sweep queues many jobs of one kind. They all get one answer, until the free quota changes.
+        self._waiting_for_quota: dict[object, Decision] = {}
 
     def refuse(self, job: PendingJob) -> Decision | None:
         """Explain why the job would not start even on an idle cluster, or return None if it would."""
@@ -83,6 +85,16 @@ class Admission:
         preempts_jobs: bool = True,
     ) -> Decision:
         """Decide on a job that `refuse` has let through."""
+        grounds = job.priority, job.preemptible, job.is_making_room, is_overdue, is_promoted, preempts_jobs
+        kind = job.key[0], job.groups, grounds
+        if self._waiting_for_quota and (known := self._waiting_for_quota.get(kind)):
+            return known
+        decision = self._decide(job, is_overdue, is_promoted, preempts_jobs)
+        if decision.reason == Reason.WAITING_FOR_QUOTA:
+            self._waiting_for_quota[kind] = decision
+        return decision
+
+    def _decide(self, job: PendingJob, is_overdue: bool, is_promoted: bool, preempts_jobs: bool) -> Decision:
         snapshot, namespace = self._snapshot, job.key[0]
         is_guaranteed = snapshot.shares.is_guaranteed(namespace, job.total)
         claim = Claim(is_guaranteed, is_promoted, is_overdue and not job.preemptible)
@@ -102,6 +114,7 @@ class Admission:
                 self._with_promoted_job_waiting.add(namespace)
             if obstacle.reason == Reason.WAITING_FOR_NODES:
                 self._kept_quota[namespace] = self._kept_quota.get(namespace, Resources()).plus(job.total)
+                self._waiting_for_quota.clear()
         return obstacle
 
     def _try_to_reserve(self, job: PendingJob, claim: Claim) -> tuple[Decision | None, Assignments]:
@@ -212,6 +225,7 @@ class Admission:
         snapshot, namespace, free_now = self._snapshot, job.key[0], self._snapshot.free_now
         quota_is_free = snapshot.quotas[namespace].free_now.fits(job.total)
         snapshot.charge_quota(namespace, job.total)
+        self._waiting_for_quota.clear()
         snapshot.shares.add(namespace, job.total, preemptible=job.preemptible)
         preemption.shrink_to_quota(snapshot, namespace, explanations.FOR_A_MINIMUM)
         preferred = (

@@ -68,10 +68,12 @@ class Turns:
     def __iter__(self) -> Iterator[PendingJob]:
         """Yield each job once. Its namespace is ranked again after the caller has dealt with it."""
         heap = sorted(map(self._place_among_namespaces, self._queues))
-        while heap:
+        while len(heap) > 1:
             namespace = heap[0][-1]
             yield self._queues[namespace].pop()
             if self._queues[namespace]:
                 heapq.heapreplace(heap, self._place_among_namespaces(namespace))
             else:
                 heapq.heappop(heap)
+        for *_, namespace in heap:
+            yield from reversed(self._queues[namespace])
