@@ -36,12 +36,17 @@ def assign_by_preempting(
         reserved = [(node, size, count) for node, pod_size, count in reservation if pod_size == size]
         reclaimable.release(reserved)
         remaining = count_pods(reserved)
-        for node in free_soon.eligible_fitting(PodGroup(size, remaining, placement)):
-            while remaining and free_soon.free[node].fits(size) and reclaimable.free[node].fits(size):
-                snapshot.charge_nodes([(node, size, 1)])
-                remaining -= 1
-            if not remaining:
-                break
+        # What is already free comes first. Otherwise a later job takes it, and leaves this one to wait for
+        # the pods that were preempted for the later job.
+        for capacity in (snapshot.free_now, free_soon):
+            for node in capacity.eligible_fitting(PodGroup(size, remaining, placement)):
+                while remaining and all(
+                    one.free[node].fits(size) for one in (capacity, free_soon, reclaimable)
+                ):
+                    snapshot.charge_nodes([(node, size, 1)])
+                    remaining -= 1
+                if not remaining:
+                    break
         # The nodes on which an earlier preemption has left enough for one more pod.
         freed: list[int] = []
         for _ in range(remaining):

@@ -63,6 +63,9 @@ class Turns:
             return _PROMOTED, 0, oldest, namespace
         else:
             tier = _BY_SHARE
+        if job.is_making_room:
+            # The room that comes free first goes to the job that has waited for it longest.
+            return tier, 0, job.waiting_since, namespace
         return tier, self._shares.rank(namespace), oldest, namespace
 
     def __iter__(self) -> Iterator[PendingJob]:

@@ -61,7 +61,7 @@ def random_workload(rng, *, pod_gpus=(1, 1, 2, 4), has_guarantees=True):
     return SimulatedCluster(nodes, tenants, jobs)
 
 
-@functools.lru_cache(maxsize=100)
+@functools.cache
 def finished_workload(seed):
     """Several properties share one run. With an even seed each pod has one GPU, so no node is fragmented."""
     rng = random.Random(seed)
@@ -161,7 +161,8 @@ def test_a_namespace_within_its_guarantee_loses_no_job_to_another():
     for cluster in workloads():
         for moment in cluster.history:
             for victim, _ in moment.victims:
-                if moment.held[victim.namespace] <= cluster.tenants[victim.namespace].guaranteed:
+                gained = sum(job.gpus for job in moment.started if job.namespace == victim.namespace)
+                if moment.held[victim.namespace] + gained <= cluster.tenants[victim.namespace].guaranteed:
                     assert victim.namespace in {job.namespace for job in moment.making_room}, moment.now
 
 
@@ -186,6 +187,19 @@ def test_a_guarantee_is_not_lent_while_its_job_waits_behind_a_larger_one():
     ]
     SimulatedCluster(gpu_nodes(8), {"a": Tenant(guaranteed=6), "b": Tenant()}, jobs).run(until=HOUR)
     assert [job.starts for job in jobs] == [[], [HOUR], [0], []]
+
+
+@pytest.mark.parametrize("rival", "ac")
+def test_a_later_guarantee_does_not_take_the_room_that_is_being_freed_for_an_earlier_one(rival):
+    jobs = [
+        gpu_job("x/quick", 1, preemptible=True, priority=LOW, grace=30),
+        gpu_job("x/slow", 2, preemptible=True, grace=LONGEST_GRACE),
+        gpu_job("b/early", 2, arrives=HOUR),
+        gpu_job(f"{rival}/late", 1, arrives=HOUR + 10),
+    ]
+    tenants = {"x": Tenant(), "b": Tenant(guaranteed=2), rival: Tenant(guaranteed=1)}
+    SimulatedCluster(gpu_nodes(2, 2), tenants, jobs).run(until=2 * HOUR)
+    assert [job.starts for job in jobs[2:]] == [[HOUR + 30], [HOUR + 10 + LONGEST_GRACE]]
 
 
 @seeds(30)
@@ -230,7 +244,10 @@ def test_jobs_that_never_end_do_not_preempt_each_other_in_a_loop(seed):
     cluster = SimulatedCluster(gpu_nodes(8), tenants, jobs).run(until=6 * DAY)
     preemptions = Counter(job.name for job in cluster.victims(since=2 * DAY))
     assert max(preemptions.values(), default=0) <= 4 * DAY / (4 * HOUR)
-    assert all(job.starts for job in jobs)
+    # A job that needs what another namespace is guaranteed waits for as long as the owner uses it.
+    for job in jobs:
+        promised = sum(tenant.guaranteed for name, tenant in tenants.items() if name != job.namespace)
+        assert job.starts or job.gpus > 8 - promised
 
 
 @seeds(1)
