@@ -122,6 +122,8 @@ def main(jobs: int, nodes: int, namespaces: int, queue: int) -> None:
     ]:
         cluster, waiting = _with_running(empty, pending_jobs[:running])
         _time_plans(title, cluster, waiting + pending_jobs[running:])
+    long_queue = [_pending_job(rng, index, namespaces) for index in range(queue)]
+    _time_plans(f"{queue} arrive at an empty cluster", empty, long_queue)
     for preemptible in (False, True):
         _time_long_queue(rng, empty, queue, preemptible=preemptible)
 

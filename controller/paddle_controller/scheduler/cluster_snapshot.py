@@ -113,6 +113,7 @@ class Snapshot:
         self.extras_on_node: list[list[tuple[ElasticAllocation, int]]] = [[] for _ in cluster.nodes]
         # The share of each resource that the extras of each namespace hold.
         self.namespace_shares: dict[str, Tally] = defaultdict(lambda: Tally(Resources()))
+        self._dominant_shares: dict[str, int] = {}
         self._cluster_totals: dict[str, int] = {}
         self._node_indexes = {node.name: index for index, node in enumerate(cluster.nodes)}
         self._namespace_ranking = _Ranking()
@@ -192,6 +193,7 @@ class Snapshot:
 
     def rank_again(self) -> None:
         """Take note that the minimums have changed, and with them what is left of each guarantee."""
+        self._dominant_shares.clear()
         self._unranked.update(self.allocations.values())
 
     def exclude_preemptible(self) -> None:
@@ -206,6 +208,7 @@ class Snapshot:
         quota.free_soon.add(size, -1)
         quota.free_now.add(size, -1)
         self.namespace_shares[namespace].add(allocation.trainer_shares, 1)
+        self._dominant_shares.pop(namespace, None)
         self._unranked.add(allocation)
 
     def place_extra(self, allocation: ElasticAllocation, position: int, node: int) -> None:
@@ -225,6 +228,7 @@ class Snapshot:
             position = len(allocation.nodes)
             quota.free_soon.add(size, 1)
             self.namespace_shares[namespace].add(allocation.trainer_shares, -1)
+            self._dominant_shares.pop(namespace, None)
             if node >= 0:
                 self.free_soon.add(node, size, 1)
                 self.extras_on_node[node].remove((allocation, position))
@@ -240,7 +244,9 @@ class Snapshot:
 
     def dominant_share(self, namespace: str) -> int:
         """The largest share that the namespace's extras hold of any one resource, weighted."""
-        return self.weigh(namespace, self.namespace_shares[namespace])
+        if (share := self._dominant_shares.get(namespace)) is None:
+            share = self._dominant_shares[namespace] = self.weigh(namespace, self.namespace_shares[namespace])
+        return share
 
     def weigh(self, namespace: str, extras: Tally) -> int:
         """Divide the dominant share of these extras by the weight. Within the guarantee it counts as 0."""
