@@ -50,8 +50,10 @@ class Turns:
             queue.sort(key=self._place_in_namespace, reverse=True)
 
     def _place_in_namespace(self, job: PendingJob) -> tuple[object, ...]:
+        if job.is_making_room:
+            return 0, -self._shares.size_of(job.trainer), job.waiting_since, job.key
         key = ordering.queue_key(job, self._shares.size_of(job.total))
-        return not job.is_making_room, job.key not in self._owed, job.key not in self.promoted, *key
+        return 1, job.key not in self._owed, job.key not in self.promoted, *key
 
     def _place_among_namespaces(self, namespace: str) -> tuple[int, float, int, str]:
         job, oldest = self._queues[namespace][-1], self._oldest[namespace].waiting_since
@@ -64,8 +66,10 @@ class Turns:
         else:
             tier = _BY_SHARE
         if job.is_making_room:
-            # The room that comes free first goes to the job that has waited for it longest.
-            return tier, 0, job.waiting_since, namespace
+            # The room that comes free first goes to the job that has waited for it longest. Outside a
+            # guarantee larger pods go first, since smaller ones could split the node that is being cleared.
+            size = 0 if tier == _RECLAIMING else self._shares.size_of(job.trainer)
+            return tier, -size, job.waiting_since, namespace
         return tier, self._shares.rank(namespace), oldest, namespace
 
     def __iter__(self) -> Iterator[PendingJob]:

@@ -26,6 +26,8 @@ from tests.controller.scheduler.simulated_cluster import (
 )
 
 SCALE = int(os.environ.get("QUEUE_TEST_SCALE", "1"))
+# Each of these workloads has shown a fault in the scheduler.
+REGRESSION_SEEDS = (18, 58, 82, 179)
 PRIORITIES = (LOW, NORMAL, HIGH)
 
 
@@ -69,8 +71,10 @@ def finished_workload(seed):
     return random_workload(rng, pod_gpus=pod_gpus, has_guarantees=seed % 4 != 3).run(until=30 * DAY)
 
 
-def workloads(step=1):
-    for seed in range(0, 12 * SCALE, step):
+def workloads(*, large_pods=True):
+    for seed in sorted({*range(12 * SCALE), *REGRESSION_SEEDS}):
+        if seed % 2 and not large_pods:
+            continue
         print(f"The workload's seed is {seed}.")
         yield finished_workload(seed)
 
@@ -147,7 +151,7 @@ def test_only_preemptible_jobs_and_extras_borrow_a_guarantee():
 
 
 def test_a_namespace_has_its_guarantee_within_the_grace_period():
-    for cluster in workloads(step=2):
+    for cluster in workloads(large_pods=False):
         owed_since = {}
         for moment in cluster.history:
             for name, since in owed_since.items():
