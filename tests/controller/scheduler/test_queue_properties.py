@@ -1,6 +1,8 @@
 """What the queue promises, checked on seeded random workloads in simulated time.
 
-After a change to the scheduler, set QUEUE_TEST_SCALE=50 to try 50 times as many seeds.
+After a change to the scheduler, set QUEUE_TEST_SCALE=20 to try 20 times as many seeds. One limit is known,
+and seed 595 shows it: outside a guarantee, a later job with larger pods may take the room that is being freed
+for an earlier one, which then waits through the later job's victims' grace period too.
 """
 
 import functools
