@@ -21,7 +21,8 @@ def plot(path: Path, title: str, outcomes: Mapping[str, Outcome]) -> None:
         percents = [100 * rank / len(hours) for rank in range(1, len(hours) + 1)]
         axes.plot(hours, percents, label=f"{name}: longest {hours[0]:.0f} h", **style)
     axes.set_xscale("symlog", linthresh=1, linscale=0.5)
-    axes.set(title=title, xlabel="delay in hours", ylabel="% of jobs delayed at least so long", yscale="log")
+    axes.set_title(title, fontsize="medium")
+    axes.set(xlabel="delay in hours", ylabel="% of jobs delayed at least so long", yscale="log")
     axes.set_xlim(left=0)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter("{x:g}")
