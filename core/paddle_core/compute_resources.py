@@ -82,6 +82,12 @@ class Amounts:
         return values | {name: format_amount(name, amount) for name, amount in self.others}
 
     @property
+    def names(self) -> frozenset[str]:
+        """The resources of which there is any."""
+        amounts = ("cpu", self.millicores), ("memory", self.memory), (GPU, self.gpus), *self.others
+        return frozenset(name for name, amount in amounts if amount)
+
+    @property
     def accelerators(self) -> int:
         """How many GPUs there are, of any vendor. A MIG slice or a shared GPU counts as one."""
         return self.gpus + sum(amount for name, amount in self.others if _GPU_NAME.fullmatch(name))

@@ -69,6 +69,11 @@ class Limits:
     def of(self, namespace: str) -> NamespaceLimits:
         return self.namespaces.get(namespace, self.default)
 
+    def guaranteed_to_others(self, namespace: str) -> frozenset[str]:
+        """The resources of which the default, or another namespace, has a guarantee."""
+        others = (own for name, own in self.namespaces.items() if name != namespace)
+        return frozenset().union(*(own.share.guaranteed.names for own in (self.default, *others)))
+
 
 @functools.cache
 def shipped_text() -> str:

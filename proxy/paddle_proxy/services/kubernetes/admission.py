@@ -2,14 +2,15 @@
 
 import asyncio
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import Any
 
 import orjson
 
 from paddle_core import job_review, job_spec, job_status, names, validation
 from paddle_core.job_review import Review
-from paddle_core.job_status import Phase
+from paddle_core.job_spec import JobSpec
+from paddle_core.job_status import Phase, Status
 from paddle_core.limits import JobLimits
 from paddle_core.problems import FieldPath, Problem
 from paddle_core.schemas import MAX_PROBLEMS
@@ -24,11 +25,17 @@ _ADJUSTABLE = (
 _BOUNDS = ("min-instance", "max-instance")
 
 
-async def review(new: Any, old: dict[str, Any] | None, limits: JobLimits, namespace: str) -> Review:
+async def review(
+    new: Any,
+    old: dict[str, Any] | None,
+    limits: JobLimits,
+    namespace: str,
+    borrowable: Set[str] = frozenset(),
+) -> Review:
     """Find a write's violations, or else its warnings. Rules may be slow, so they run in a thread."""
 
     def run() -> Review:
-        if problems := violations(new, old, limits, namespace):
+        if problems := violations(new, old, limits, namespace, borrowable):
             return Review(problems, [])
         return Review(
             [], new_warnings(new, old) + job_review.check_rules("warn", new, old, limits, namespace)
@@ -37,11 +44,17 @@ async def review(new: Any, old: dict[str, Any] | None, limits: JobLimits, namesp
     return await asyncio.to_thread(run) if limits.rules else run()
 
 
-def violations(new: Any, old: dict[str, Any] | None, limits: JobLimits, namespace: str = "") -> list[Problem]:
+def violations(
+    new: Any,
+    old: dict[str, Any] | None,
+    limits: JobLimits,
+    namespace: str = "",
+    borrowable: Set[str] = frozenset(),
+) -> list[Problem]:
     """List the reasons to refuse the write. A fault that the stored job already has is not one of them.
 
     Otherwise a tightened limit or a new rule would make an old job impossible to stop. The rules see
-    `namespace` in place of the job's own.
+    `namespace` in place of the job's own. `borrowable` names the resources that others are guaranteed.
     """
     problems = validation.check(new, limits)
     if old and problems:
@@ -55,6 +68,7 @@ def violations(new: Any, old: dict[str, Any] | None, limits: JobLimits, namespac
         problems += _check_reserved_fields(new, old or {})
         problems += _check_immutable_fields(new, old or {})
         problems = problems or list(_check_resize(new, old or {}))
+        problems = problems or list(_check_borrowed_extras(new, old or {}, borrowable))
         if _size(new) > max(MAX_JOB_BYTES, _size(old or {})):
             problems.append(Problem((), f"the job would be larger than {MAX_JOB_BYTES // 1024} KiB"))
         else:
@@ -151,7 +165,7 @@ def _check_resize(new: dict[str, Any], old: dict[str, Any]) -> Iterator[Problem]
     job, present = job_spec.read(new), attempt.trainers
     if job.max_trainers == present:
         return
-    if not (job.resizable or (status.elastic and not job.fault_tolerant_is_explicit)):
+    if not _is_resizable(job, status):
         yield Problem(
             ("spec", "trainer", changed[0]),
             f"the job stays at {present} while it runs: a new size needs a restart, and it is not"
@@ -165,6 +179,36 @@ def _check_resize(new: dict[str, Any], old: dict[str, Any]) -> Iterator[Problem]
             ("spec", "trainer", changed[0]),
             f"the job stays at {present}, because some of its trainers have finished",
         )
+
+
+def _check_borrowed_extras(
+    new: dict[str, Any], old: dict[str, Any], borrowable: Set[str]
+) -> Iterator[Problem]:
+    """Find an edit after which extras, which may hold another's guarantee, could no longer be stopped."""
+    status = job_status.read(old)
+    attempt = status.current
+    if not (borrowable and attempt) or attempt.ending or validation.check(new) or validation.check(old):
+        return
+    before, after = job_spec.read(old), job_spec.read(new)
+    if after.preemptible or status.preemptible or borrowable.isdisjoint(after.trainer.requests.names):
+        return
+    kept_before, kept_after = (
+        min(job.min_trainers, attempt.trainers) if _is_resizable(job, status) else attempt.trainers
+        for job in (before, after)
+    )
+    if kept_after > kept_before:
+        yield Problem(
+            ("spec", "trainer", "min-instance")
+            if _is_resizable(after, status)
+            else ("spec", "fault_tolerant"),
+            "the job would keep its extra trainers, which may be borrowing another namespace's guarantee;"
+            f" first scale it to {kept_before}, suspend it, or make it preemptible",
+        )
+
+
+def _is_resizable(job: JobSpec, status: Status) -> bool:
+    """A job that has been elastic stays fault-tolerant by default."""
+    return job.resizable or (status.elastic and not job.fault_tolerant_is_explicit)
 
 
 def _differences(before: Any, after: Any, path: FieldPath) -> Iterator[FieldPath]:

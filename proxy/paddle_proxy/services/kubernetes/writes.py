@@ -172,8 +172,9 @@ async def _admit(
         raise Refusal(
             400, f'metadata.namespace is {quote(namespace)}, but the request is for "{call.namespace}"'
         )
-    limits = context.state.policy.current.limits.of(call.namespace).job
-    review = await admission.review(job, old, limits, call.namespace)
+    limits = context.state.policy.current.limits
+    borrowable = limits.guaranteed_to_others(call.namespace) if old else frozenset()
+    review = await admission.review(job, old, limits.of(call.namespace).job, call.namespace, borrowable)
     if review.problems:
         name = call.name or str(metadata.get("name") or "")[:63]
         name = name if name.isprintable() else ""

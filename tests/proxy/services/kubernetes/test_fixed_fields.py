@@ -47,3 +47,35 @@ def test_a_change_that_the_pods_could_not_follow_is_refused_with_the_reason(stat
     problems = admission.violations(job("j", **state | change), job("j", **state), LIMITS)
     assert [problem.field for problem in problems] == ([field] if field else [])
     assert all(words in problem.describe() for problem in problems)
+
+
+GROWN = {
+    "trainer": {"min-instance": 1, "max-instance": 4, "resources": {"limits": {"nvidia.com/gpu": 1}}},
+    "status": {"phase": "Running", "elastic": True, "current": {"trainers": 3}},
+}
+RAISED = {"trainer": GROWN["trainer"] | {"min-instance": 4}}
+AT_MINIMUM = {"status": GROWN["status"] | {"current": {"trainers": 1}}}
+BOBS_GPUS = "namespaces: {bob: {share: {guaranteed: {gpus: 4}}}}"
+
+
+@pytest.mark.parametrize(
+    ("shares", "state", "change", "field"),
+    [
+        (BOBS_GPUS, {}, RAISED, "spec.trainer.min-instance"),
+        ("default: {share: {guaranteed: {cpu: 1}}}", {}, RAISED, "spec.trainer.min-instance"),
+        (BOBS_GPUS, {}, {"fault_tolerant": False}, "spec.fault_tolerant"),
+        (BOBS_GPUS, {}, RAISED | {"preemptible": True}, None),
+        (BOBS_GPUS, {}, {"trainer": GROWN["trainer"] | {"max-instance": 1}}, None),
+        (BOBS_GPUS, {}, {"kill": True}, None),
+        (BOBS_GPUS, AT_MINIMUM, RAISED, None),
+        (BOBS_GPUS.replace("bob", "alice"), {}, RAISED, None),
+        ("namespaces: {bob: {share: {guaranteed: {resources: {amd.com/gpu: 4}}}}}", {}, RAISED, None),
+        ("", {}, RAISED, None),
+    ],
+)
+def test_extras_that_may_hold_anothers_guarantee_cannot_be_made_permanent(shares, state, change, field):
+    borrowable = limits.parse(f"format: 1\n{shares}").guaranteed_to_others("alice")
+    old, new = job("j", **GROWN | state), job("j", **GROWN | state | change)
+    problems = admission.violations(new, old, LIMITS, "alice", borrowable)
+    assert [problem.field for problem in problems] == ([field] if field else [])
+    assert all("first scale it to 1" in problem.describe() for problem in problems)
