@@ -16,7 +16,7 @@ from paddle_controller.scheduler.model import (
     Resources,
 )
 from paddle_core.job_spec import JobSpec, Role
-from paddle_core.job_status import Reason, Status
+from paddle_core.job_status import Phase, Reason, Status
 
 
 def build_pending_job(
@@ -24,6 +24,9 @@ def build_pending_job(
 ) -> PendingJob:
     """Describe a waiting job. After a restart of the controller, the status stands in for `last_decision`."""
     maximum = min(spec.max_trainers, status.next_trainers or spec.max_trainers)
+    preemptible = spec.preemptible or status.preemptible
+    # The room of a job that restarts to resize is kept for it, unless it now needs more than it was granted.
+    is_resizing = status.phase == Phase.RESTARTING and spec.min_trainers <= status.next_trainers
     return PendingJob(
         key=key,
         waiting_since=waiting_since,
@@ -36,9 +39,10 @@ def build_pending_job(
         max_trainers=maximum if spec.resizable else spec.min_trainers,
         resizes_live=spec.resizes_live,
         priority=spec.priority.value,
-        preemptible=spec.preemptible or status.preemptible,
+        preemptible=preemptible,
         run_seconds=status.run_seconds,
-        is_making_room=(last_decision or status).reason == Reason.MAKING_ROOM,
+        is_making_room=is_resizing or (last_decision or status).reason == Reason.MAKING_ROOM,
+        keeps_its_room=is_resizing and not preemptible,
     )
 
 

@@ -148,6 +148,8 @@ class PendingJob:
     run_seconds: float = 0
     # The job's last decision had the reason MakingRoom, so what is being freed is kept for it.
     is_making_room: bool = False
+    # The job has stopped only to change its size, and may not lose its room, since it is not preemptible.
+    keeps_its_room: bool = False
 
     @functools.cached_property
     def groups(self) -> tuple[PodGroup, ...]:

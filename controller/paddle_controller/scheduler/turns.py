@@ -2,6 +2,7 @@
 
 The next turn goes to a namespace whose next job is within its guarantee, then to one whose next job has room
 being made for it, then to one whose next job is promoted, and then to the one with the lowest weighted use.
+Before them all goes a job that is not preemptible and restarts to resize, or it would be stopped for another.
 
 A job is *promoted* once it has waited for `Timing.promotion_seconds`, so that none waits for ever. A
 namespace has one promoted job at a time. Otherwise its backlog would take the cluster from the others.
@@ -15,7 +16,7 @@ from paddle_controller.scheduler import ordering
 from paddle_controller.scheduler.model import Cluster, JobKey, PendingJob
 from paddle_controller.scheduler.shares import Shares
 
-_RECLAIMING, _GUARANTEED, _MAKING_ROOM, _PROMOTED, _BY_SHARE = range(5)
+_KEEPING_ROOM, _RECLAIMING, _GUARANTEED, _MAKING_ROOM, _PROMOTED, _BY_SHARE = range(6)
 
 
 class Turns:
@@ -50,6 +51,8 @@ class Turns:
             queue.sort(key=self._place_in_namespace, reverse=True)
 
     def _place_in_namespace(self, job: PendingJob) -> tuple[object, ...]:
+        if job.keeps_its_room:
+            return -1, -self._shares.size_of(job.trainer), job.waiting_since, job.key
         if job.is_making_room:
             return 0, -self._shares.size_of(job.trainer), job.waiting_since, job.key
         key = ordering.queue_key(job, self._shares.size_of(job.total))
@@ -57,7 +60,9 @@ class Turns:
 
     def _place_among_namespaces(self, namespace: str) -> tuple[int, float, int, str]:
         job, oldest = self._queues[namespace][-1], self._oldest[namespace].waiting_since
-        if self._shares.is_guaranteed(namespace, job.total):
+        if job.keeps_its_room:
+            tier = _KEEPING_ROOM
+        elif self._shares.is_guaranteed(namespace, job.total):
             tier = _RECLAIMING if job.is_making_room else _GUARANTEED
         elif job.is_making_room:
             tier = _MAKING_ROOM

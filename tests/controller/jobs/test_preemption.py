@@ -9,12 +9,13 @@ from paddle_controller.jobs.job_informer import validate_job
 from paddle_controller.jobs.observed import Membership
 from paddle_controller.jobs.pod_state import Member
 from paddle_controller.jobs.state_machine import is_schedulable, next_step
-from paddle_controller.scheduler.model import HIGH, Decision
+from paddle_controller.scheduler.model import HIGH, Decision, Share
 from paddle_core import job_images, limits
 from paddle_core.job_status import Phase, Preemption, Reason, Status, Termination
 from paddle_core.priorities import Priority
 from paddle_core.training_job import TrainingJob
 from tests.controller.jobs.observed_jobs import NOW, exited_pod, make_spec, released_pod, running, waiting
+from tests.controller.scheduler import gpu_queue
 from tests.support.jobs import job
 
 KEY = ("al", "j")
@@ -109,6 +110,27 @@ def test_freed_room_stays_with_its_job_after_a_restart_of_the_controller():
     assert (pending.is_making_room, pending.priority) == (True, HIGH)
     later = Decision(0, Reason.QUEUED)
     assert not scheduler_input.build_pending_job(KEY, spec, status, NOW, later).is_making_room
+
+
+@pytest.mark.parametrize(
+    ("rival", "share", "preemptible", "granted", "keeps_room"),
+    [
+        ("b/new", Share(), False, 1, True),
+        ("b/new", Share(), True, 1, True),
+        ("a/new", Share(), False, 1, True),
+        ("b/new", gpu_queue.guarantee(4), False, 1, True),
+        ("b/new", gpu_queue.guarantee(4), True, 1, False),
+        pytest.param("b/new", Share(), False, 0, False, id="a retry"),
+    ],
+)
+def test_a_job_that_restarts_to_resize_keeps_its_room(rival, share, preemptible, granted, keeps_room):
+    spec = make_spec(1, preemptible=preemptible)
+    status = Status(Phase.RESTARTING, attempt=1, next_trainers=granted)
+    pending = scheduler_input.build_pending_job(("a", "j"), spec, status, gpu_queue.NOW)
+    pending = replace(pending, trainer=gpu_queue.gpus(4))
+    others = gpu_queue.running("c/1", 4, 1), gpu_queue.waiting(rival, 4, priority=HIGH)
+    decisions = gpu_queue.decide(pending, *others, a=Share(recent_use=0.5), b=share)
+    assert gpu_queue.started(decisions) == {"a/j" if keeps_room else rival}
 
 
 def test_the_controller_holds_a_job_to_the_limits_on_priority_and_grace():
