@@ -5,9 +5,11 @@ workloads' pending pods, to existing extras, and to new extras. A job is told to
 resources are free. Otherwise kube-scheduler would preempt for it, and could pick the wrong trainer.
 """
 
+import contextlib
+import gc
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import replace
 
 from paddle_controller.scheduler import explanations, fair_share, preemption
@@ -28,6 +30,19 @@ from paddle_controller.scheduler.turns import Turns
 from paddle_core.job_status import Reason
 
 
+@contextlib.contextmanager
+def _pause_garbage_collection() -> Iterator[None]:
+    """A large cycle makes so many objects that the collector would walk the whole heap several times."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_pause_garbage_collection()
 def plan(
     cluster: Cluster, pending_jobs: Iterable[PendingJob], is_overdue: Callable[[PendingJob], bool]
 ) -> Plan:
