@@ -84,10 +84,11 @@ async def get_namespace_report(
     """Sum one namespace's hours, for whoever may see how much of its quota is in use."""
     now = time.time()
     first, last, by = _parse_period(start, end, by, now)
-    if not (account := context.state.accounts.all.get(namespace)):
-        raise Refusal(404, f"there is no namespace {quote(namespace)}")
+    # The API server makes this check for a quota, but it is not asked here.
+    if not context.state.accounts.is_tenant(namespace):
+        raise Refusal(403, f"no user or team has the namespace {namespace}")
     # Earlier days are those of an earlier account of the same name.
-    since = usage_ledger.day_of(account.created)
+    since = usage_ledger.day_of(context.state.accounts.all[namespace].created)
     return await _read_ledger(
         context, lambda storage: sum_hours(storage, first, last, by, namespace, now, since)
     )
