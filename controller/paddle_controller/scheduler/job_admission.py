@@ -67,8 +67,11 @@ class Admission:
         if not quota.fits(job.total):
             return explanations.exceeds_quota(job.total, quota)
         refusal = self._check_idle_cluster(job)
-        if not (refusal or job.preemptible) and self._snapshot.shares.always_pins_a_guarantee(
-            job.key[0], job.total
+        shares = self._snapshot.shares
+        if (
+            not refusal
+            and _must_respect_guarantees(job)
+            and shares.always_pins_a_guarantee(job.key[0], job.total)
         ):
             refusal = explanations.KEPT_FOR_A_GUARANTEE
         if refusal:
@@ -162,7 +165,8 @@ class Admission:
         return self._snapshot.quotas[job.key[0]].reclaimable.fits(job.total)
 
     def _would_pin_a_guarantee(self, job: PendingJob) -> bool:
-        return not job.preemptible and self._snapshot.shares.would_pin_a_guarantee(job.key[0], job.total)
+        shares = self._snapshot.shares
+        return _must_respect_guarantees(job) and shares.would_pin_a_guarantee(job.key[0], job.total)
 
     def _would_take_guaranteed_extras(self, job: PendingJob, claim: Claim) -> bool:
         """Whether the job, once reserved, leaves too little for the extras within others' guarantees."""
@@ -287,3 +291,8 @@ class Admission:
         # If the total is enough, the free resources are fragmented, and any pod may be in the way.
         self._not_fitting_now[job.groups] = decision, list(shortfall or dict(job.total.items()))
         return decision
+
+
+def _must_respect_guarantees(job: PendingJob) -> bool:
+    """A preemptible job may borrow a guarantee, and one that restarts to resize keeps what it held."""
+    return not (job.preemptible or job.keeps_its_room)

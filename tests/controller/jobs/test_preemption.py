@@ -133,6 +133,14 @@ def test_a_job_that_restarts_to_resize_keeps_its_room(rival, share, preemptible,
     assert gpu_queue.started(decisions) == {"a/j" if keeps_room else rival}
 
 
+@pytest.mark.parametrize("guaranteed", [4, 8])
+def test_a_guarantee_set_after_a_job_began_does_not_stop_it_at_a_resize(guaranteed):
+    resizing = gpu_queue.waiting("a/j", 4, keeps_its_room=True, is_making_room=True)
+    other = gpu_queue.running("c/1", 4, preemptible=False)
+    decisions = gpu_queue.decide(resizing, other, b=gpu_queue.guarantee(guaranteed))
+    assert gpu_queue.started(decisions) == {"a/j"}
+
+
 def test_the_controller_holds_a_job_to_the_limits_on_priority_and_grace():
     manifest = job("j", priority="high", terminationGracePeriodSeconds=601)
     cached = validate_job(TrainingJob.read(manifest), LIMITS)
