@@ -10,6 +10,7 @@ import paddle_shards
 from paddle_core import homes
 from tests.kubelet.clusters import BUSYBOX, POD_UID
 from tests.support.jobs import job
+from tests.support.policies import limited
 from tests.support.waiting import eventually
 
 SECONDS = 60
@@ -126,6 +127,39 @@ def test_a_kill_lets_the_program_save_its_work_and_keeps_its_log(user, home):
     # The shell also reports the `sleep` that the signal ended.
     assert kept_log(home, "trainer-0").replace("Terminated\n", "") == "training\nsaved\n"
     eventually(lambda: not user.kubectl("get", "pods", "-o", "name").stdout)
+
+
+def test_a_borrower_saves_its_work_for_a_guarantee_and_resumes_from_it(real, user, home):
+    program = """
+        saved=$PADDLE_CLOUD_CHECKPOINT_DIR/step
+        [ -e "$saved" ] && exec cp "$saved" "$HOME/resumed-from"
+        trap 'sleep 1; echo 41 >"$saved"; exit 0' TERM
+        echo training
+        while :; do sleep 1 & wait; done
+    """
+    owner = real.new_user()
+    (node,) = json.loads(real.cluster.kubectl("get", "nodes", "-o", "json").stdout)["items"]
+    # The node has room for only one of the two jobs.
+    memory = f"{int(node['status']['allocatable']['memory'].removesuffix('Ki')) * 3 // 5}Ki"
+    roomy = {"job": {"memory": memory}, "quota": {"memory": memory}}
+    share = {"share": {"guaranteed": {"memory": memory}}}
+    limits = {"format": 1, "namespaces": {user.namespace: roomy, owner.namespace: roomy | share}}
+
+    def trainer(entrypoint):
+        return {"entrypoint": entrypoint, "resources": {"requests": {"cpu": "100m", "memory": memory}}}
+
+    with limited(real.admin, json.dumps(limits)):
+        env = [{"name": "PROGRAM", "value": program}]
+        submit(user, "borrower", "", trainer=trainer('sh -c "$PROGRAM"'), env=env, preemptible=True)
+        logs = ("logs", "borrower-trainer-0")
+        eventually(lambda: user.kubectl(*logs, check=False).stdout == "training\n", SECONDS)
+
+        submit(owner, "owner", "", trainer=trainer("true"))
+
+        ended(owner, "owner", "Succeeded")
+        found = ended(user, "borrower", "Succeeded")
+    assert (found["attempt"], found["preemptions"], found.get("retries", 0)) == (2, 1, 0)
+    assert (home / "resumed-from").read_text() == "41\n"
 
 
 def test_a_missing_image_is_named_while_the_job_waits_and_when_its_deadline_ends_it(user):
