@@ -35,7 +35,7 @@ from paddlecloud.admin_records import (
     User,
 )
 from paddlecloud.connection import Connection, Object, route
-from paddlecloud.errors import Error, Invalid, NotFound, RefusedWithCauses
+from paddlecloud.errors import Error, NotFound, RefusedWithCauses
 from paddlecloud.policy_reports import Access, PolicyEffect
 from paddlecloud.text_files import TextFile
 from paddlecloud.tokens import NewToken, Tokens
@@ -186,13 +186,10 @@ class Admin:
         body = {"files": dict(files), "bases": dict(bases or {}), "force": force, "note": note}
         if ancestry := policy_ancestry.describe(files):
             body["ancestry"] = ancestry
-        sources, query = policy_drafts.sources_of(files), {"dryRun": "All"} if dry_run else None
-        try:
+        query = {"dryRun": "All"} if dry_run else None
+        with policy_drafts.locate_faults(files):
             answer = self._connection.call("PUT", route("policy"), body, query=query)
-        except RefusedWithCauses as refusal:
-            problems = (text_files.locate_cause(cause, sources) for cause in refusal.causes)
-            raise Invalid(refusal.summary, problems) from None
-        return _read_policy_change(self._connection, answer, sources)
+        return _read_policy_change(self._connection, answer, policy_drafts.sources_of(files))
 
     def read_policy(self, path: str | os.PathLike[str]) -> Mapping[str, str]:
         """Read a folder or one file into a draft, for `apply_policy` and the other methods that take one."""

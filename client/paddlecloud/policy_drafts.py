@@ -1,5 +1,6 @@
 """Reads a folder or single files into a draft of the policy. Nothing here writes to them."""
 
+import contextlib
 import difflib
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +10,7 @@ from pathlib import Path
 from paddle_core.revisions import FILES, LIMITS, POLICY, TESTS
 from paddlecloud import policy_job_files, text_files
 from paddlecloud.admin_records import Policy
-from paddlecloud.errors import Error
+from paddlecloud.errors import Error, Invalid, RefusedWithCauses
 from paddlecloud.text_files import TextFile
 
 _BASE_LINE = re.compile(r'^"?# Copied from revision (\d{1,18}) \(([0-9a-f]{12})\)[^\n]*', re.MULTILINE)
@@ -75,6 +76,17 @@ def sources_of(files: Mapping[str, str]) -> Mapping[str, TextFile]:
     if isinstance(files, Draft):
         return files.sources
     return {name: TextFile(name, text) for name, text in files.items()}
+
+
+@contextlib.contextmanager
+def locate_faults(files: Mapping[str, str]) -> Iterator[None]:
+    """Turn the proxy's refusal of these texts into faults that are placed in the user's own files."""
+    try:
+        yield
+    except RefusedWithCauses as refusal:
+        sources = sources_of(files)
+        problems = (text_files.locate_cause(cause, sources) for cause in refusal.causes)
+        raise Invalid(refusal.summary, problems) from None
 
 
 def with_base_line(policy: Policy, name: str, text: str | None = None) -> str:

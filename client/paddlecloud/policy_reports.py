@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from paddlecloud import policy_drafts, text_files
+from paddlecloud import policy_drafts
 from paddlecloud.connection import Connection, Object, route
-from paddlecloud.errors import Invalid, RefusedWithCauses
 
 
 @dataclass(frozen=True)
@@ -85,12 +84,8 @@ class PolicyEffect:
 
 def ask(connection: Connection, question: str, body: Object, files: Mapping[str, str]) -> Object:
     """Ask a route under /policy about a draft. A fault in the draft is placed in the user's own files."""
-    try:
+    with policy_drafts.locate_faults(files):
         answer = connection.call("POST", route("policy", question), body | {"files": dict(files)})
-    except RefusedWithCauses as refusal:
-        sources = policy_drafts.sources_of(files)
-        problems = (text_files.locate_cause(cause, sources) for cause in refusal.causes)
-        raise Invalid(refusal.summary, problems) from None
     for warning in answer.get("warnings", ()):
         connection.reporter.warn(warning)
     return answer

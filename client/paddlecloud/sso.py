@@ -45,8 +45,8 @@ def obtain_token(connection: Connection, flow: Flow | None, port: int | None) ->
     """Run a flow, or the one that suits this machine. Return the token and the proxy's notice."""
     offered = _offered_flows(connection)
     if flow is None:
-        flow = "browser" if has_browser(os.environ, sys.platform) or "device" not in offered else "device"
-        flow = flow if flow in offered else "device"
+        prefers_browser = has_browser(os.environ, sys.platform) or "device" not in offered
+        flow = "browser" if prefers_browser and "browser" in offered else "device"
     if flow not in offered:
         way = "a device code" if flow == "device" else "a browser's redirect"
         raise Error(f"your organisation's provider does not offer signing in with {way}")

@@ -81,6 +81,10 @@ class Amounts:
         values |= {GPU: str(self.gpus)} if self.gpus else {}
         return values | {name: format_amount(name, amount) for name, amount in self.others}
 
+    def by_key(self) -> dict[str, int]:
+        """The amounts by their keys in limits.yaml, with CPU in millicores. Amounts of 0 are listed too."""
+        return {"cpu": self.millicores, "memory": self.memory, "gpus": self.gpus, **dict(self.others)}
+
     @property
     def names(self) -> frozenset[str]:
         """The resources of which there is any."""

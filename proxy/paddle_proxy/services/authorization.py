@@ -79,6 +79,12 @@ def require(context: Context, call: Call | None = None) -> None:
         raise forbidden(context.user, call, NO_HOME)
 
 
+def require_tenant(context: Context, namespace: str) -> None:
+    """Refuse a namespace that is nobody's, as the API server does for a call that is forwarded to it."""
+    if not context.state.accounts.is_tenant(namespace):
+        raise Refusal(403, f"no user or team has the namespace {namespace}")
+
+
 def why_shut_out(context: Context, account: Account) -> str:
     """Say why no credential of the account works. The result is empty if they do."""
     # A restore can give one person two accounts, and only one of them follows the person's groups.

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from paddle_core import compute_resources, node_summary
-from paddle_core.compute_resources import GPU, Amounts
+from paddle_core.compute_resources import GPU
 from paddle_core.limits import Limits, NamespaceLimits
 from paddle_core.node_summary import NodeKind
 from paddle_proxy.base.refusals import Refusal
@@ -39,8 +39,9 @@ def add_up(limits: Limits, tenants: Iterable[str]) -> Counter[str]:
     """Sum the guarantees by key. A namespace that the file names counts even before it has an account."""
     total: Counter[str] = Counter()
     for name in {*tenants, *limits.namespaces}:
-        total.update(_by_key(limits.of(name).share.guaranteed))
-    return total
+        total.update(limits.of(name).share.guaranteed.by_key())
+    # The plus sign drops the keys of which nothing is guaranteed.
+    return +total
 
 
 def compare_with_nodes(total: Mapping[str, int], kinds: Sequence[NodeKind]) -> Iterator[str]:
@@ -64,19 +65,8 @@ def compare_with_quotas(limits: Limits) -> Iterator[str]:
 
 
 def _find_above_quota(limits: NamespaceLimits) -> Iterator[str]:
-    quota = limits.quota.amounts
-    caps = {"cpu": quota.millicores, "memory": quota.memory, "gpus": quota.gpus, **limits.quota.resources}
-    for key, amount in _by_key(limits.share.guaranteed).items():
+    caps = limits.quota.amounts.by_key() | dict(limits.quota.resources)
+    for key, amount in limits.share.guaranteed.by_key().items():
         if amount > caps.get(key, amount):
             guaranteed, cap = (compute_resources.format_amount(key, each) for each in (amount, caps[key]))
             yield f"the guarantee of {key} is {guaranteed}, but the quota allows only {cap}"
-
-
-def _by_key(amounts: Amounts) -> dict[str, int]:
-    by_key = {
-        "cpu": amounts.millicores,
-        "memory": amounts.memory,
-        "gpus": amounts.gpus,
-        **dict(amounts.others),
-    }
-    return {key: amount for key, amount in by_key.items() if amount}

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from paddle_core import compute_resources, durations, job_images, job_review, names, quantities
-from paddle_core.compute_resources import GPU, Amounts
+from paddle_core.compute_resources import GPU
 from paddle_core.job_spec import JobSpec
 from paddle_core.limits import JobLimits, Limits, NamespaceLimits, Quota
 from paddle_core.problems import Problem
@@ -109,16 +109,12 @@ def _find_changes(tenants: Sequence[str], before: Limits, after: Limits) -> dict
 
 def _find_lowered_caps(old: Quota, new: Quota) -> dict[str, int]:
     before, after = (
-        _by_key(quota.amounts)
+        quota.amounts.by_key()
         | {"pods": quota.pods, "jobs": quota.jobs, "secrets": quota.secrets, _STORAGE: quota.storage}
         | dict(quota.resources)
         for quota in (old, new)
     )
     return {key: cap for key, cap in after.items() if key not in before or cap < before[key]}
-
-
-def _by_key(amounts: Amounts) -> dict[str, int]:
-    return {"cpu": amounts.millicores, "memory": amounts.memory, "gpus": amounts.gpus, **dict(amounts.others)}
 
 
 def _format(key: str, amount: int) -> str:
@@ -175,7 +171,7 @@ def _find_problems(job: TrainingJob, limits: JobLimits) -> Iterator[tuple[str, P
 
 def _sum_requests(spec: JobSpec, trainers: int) -> dict[str, int]:
     total = spec.trainer.requests * trainers + spec.pserver.requests * spec.pservers
-    return _by_key(total) | {"pods": trainers + spec.pservers}
+    return total.by_key() | {"pods": trainers + spec.pservers}
 
 
 async def _check_quotas(

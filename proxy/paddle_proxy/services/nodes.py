@@ -8,7 +8,7 @@ from paddle_core import node_summary
 from paddle_core.limits import JobLimits
 from paddle_core.node_summary import NodeKind
 from paddle_proxy.base.calls import RESOURCE_QUOTAS
-from paddle_proxy.base.refusals import Refusal
+from paddle_proxy.services import authorization, summary_files
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.operations import operation, rule
 
@@ -26,9 +26,7 @@ class NodeReport:
 # Like a quota, this says what a namespace may use. Every shipped role has the rule, in every release.
 @operation(rule("list", RESOURCE_QUOTAS))
 async def list_nodes(context: Context, namespace: str) -> NodeReport:
-    # The API server makes this check for a quota, but it is not asked here.
-    if not context.state.accounts.is_tenant(namespace):
-        raise Refusal(403, f"no user or team has the namespace {namespace}")
+    authorization.require_tenant(context, namespace)
     allowed = context.state.policy.current.limits.of(namespace).job
     with context.state.disks.open(context.user) as disk:
         return await disk.run(read_report, context.settings.storage_dir, allowed)
@@ -36,16 +34,9 @@ async def list_nodes(context: Context, namespace: str) -> NodeReport:
 
 def read_summary(storage: Path) -> node_summary.Summary:
     """This blocks."""
-    try:
-        return node_summary.decode((storage / node_summary.FOLDER / node_summary.FILE).read_bytes())
-    except FileNotFoundError:
-        raise Refusal(
-            503, "there is no summary of the nodes yet; does paddle-controller run, with the same storage?"
-        ) from None
-    except OSError as error:
-        raise Refusal(503, f"the summary of the nodes cannot be read: {error.strerror}") from None
-    except ValueError as error:
-        raise Refusal(503, f"the summary of the nodes cannot be read: {error}") from None
+    return summary_files.read(
+        storage / node_summary.FOLDER / node_summary.FILE, node_summary.decode, "the nodes"
+    )
 
 
 def read_report(storage: Path, allowed: JobLimits) -> NodeReport:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from paddle_core import queue_summary
-from paddle_core.queue_summary import Summary, Tenant
+from paddle_core.queue_summary import Tenant
 from paddle_proxy.base.calls import JOBS, RESOURCE_QUOTAS
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.services import authorization
+from paddle_proxy.services import authorization, summary_files
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.operations import operation, rule, rule_anywhere
 
@@ -73,9 +73,7 @@ class QueueReport:
 # A share says what a namespace may use, as a quota does. Every shipped role has both rules, in every release.
 @operation(rule("list", JOBS, ("list", RESOURCE_QUOTAS)))
 async def get_queue(context: Context, namespace: str) -> QueueReport:
-    # The API server makes this check for a list of jobs, but it is not asked here.
-    if not context.state.accounts.is_tenant(namespace):
-        raise Refusal(403, f"no user or team has the namespace {namespace}")
+    authorization.require_tenant(context, namespace)
     return await _report(context, [namespace])
 
 
@@ -97,7 +95,7 @@ async def _report(context: Context, namespaces: Iterable[str]) -> QueueReport:
 
 def read_report(storage: Path, account_ids: Mapping[str, str]) -> QueueReport:
     """Show the namespaces in `account_ids`, and only totals of the rest. This blocks."""
-    summary = _read_summary(storage)
+    summary = summary_files.read(storage / queue_summary.FOLDER / queue_summary.FILE, _decode, "the queue")
     shown: dict[str, Tenant] = {}
     waiting, held = 0, Counter[str]()
     for name, tenant in sorted(summary.tenants.items()):
@@ -118,16 +116,3 @@ def read_report(storage: Path, account_ids: Mapping[str, str]) -> QueueReport:
     stale = time.time() - summary.time > queue_summary.STALE_SECONDS
     # The resources are sorted, since their order would follow the names of other tenants.
     return QueueReport(jobs, shares, Totals(waiting, dict(sorted(held.items()))), int(summary.time), stale)
-
-
-def _read_summary(storage: Path) -> Summary:
-    try:
-        return _decode((storage / queue_summary.FOLDER / queue_summary.FILE).read_bytes())
-    except FileNotFoundError:
-        raise Refusal(
-            503, "there is no summary of the queue yet; does paddle-controller run, with the same storage?"
-        ) from None
-    except OSError as error:
-        raise Refusal(503, f"the summary of the queue cannot be read: {error.strerror}") from None
-    except ValueError as error:
-        raise Refusal(503, f"the summary of the queue cannot be read: {error}") from None

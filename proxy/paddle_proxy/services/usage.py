@@ -14,6 +14,7 @@ from paddle_core.problems import quote
 from paddle_core.usage_ledger import DayRecord, PodInterval, Usage
 from paddle_proxy.base.calls import RESOURCE_QUOTAS, USAGE
 from paddle_proxy.base.refusals import Refusal
+from paddle_proxy.services import authorization
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.operations import operation, rule
 from paddle_proxy.storage import disk_threads
@@ -84,9 +85,7 @@ async def get_namespace_report(
     """Sum one namespace's hours, for whoever may see how much of its quota is in use."""
     now = time.time()
     first, last, by = _parse_period(start, end, by, now)
-    # The API server makes this check for a quota, but it is not asked here.
-    if not context.state.accounts.is_tenant(namespace):
-        raise Refusal(403, f"no user or team has the namespace {namespace}")
+    authorization.require_tenant(context, namespace)
     # Earlier days are those of an earlier account of the same name.
     since = usage_ledger.day_of(context.state.accounts.all[namespace].created)
     return await _read_ledger(
