@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from paddle_core import formatting, queue_wording
-from paddle_core.queue_wording import format_amounts, format_part
+from paddle_core import formatting, queue_descriptions
+from paddle_core.queue_descriptions import format_amounts, format_part
 from paddlectl import options, terminal
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def _print_tables(found: "Queue", all_namespaces: bool) -> None:
     if idle := len(found.shares) - len(shares):
         terminal.echo(f"This leaves out {formatting.format_count(idle, 'idle namespace')}; -o json has all.")
     if found.others.waiting or found.others.held:
-        terminal.echo(queue_wording.describe_others(found.others.waiting, found.others.held))
+        terminal.echo(queue_descriptions.describe_others(found.others.waiting, found.others.held))
 
 
 def _build_job_row(job: "WaitingJob") -> tuple[object, ...]:

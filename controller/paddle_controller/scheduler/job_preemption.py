@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
-from paddle_controller.scheduler import explanations, ordering
+from paddle_controller.scheduler import explanations, job_order
 from paddle_controller.scheduler.bin_packing import Assignments, largest_first
 from paddle_controller.scheduler.cluster_snapshot import Snapshot
 from paddle_controller.scheduler.model import AdmittedJob, Cluster, JobKey, PendingJob
@@ -57,7 +57,7 @@ class JobPreemption:
         self._candidates: dict[str, list[_Candidate]] = defaultdict(list)
         for job in cluster.admitted_jobs:
             if job.preemptible and (job.bound or job.unbound):
-                size, until = self._shares.size_of(job.total), ordering.protected_until(job, cluster.timing)
+                size, until = self._shares.size_of(job.total), job_order.protected_until(job, cluster.timing)
                 self._candidates[job.key[0]].append(_Candidate(job, snapshot.locate(job.bound), size, until))
         for candidates in self._candidates.values():
             candidates.sort(key=self._yielding_order)
@@ -70,7 +70,7 @@ class JobPreemption:
 
     def _yielding_order(self, candidate: _Candidate) -> tuple[int, float, JobKey]:
         job = candidate.job
-        index = ordering.service_index(candidate.size, job.run_seconds + self._now - job.started_at)
+        index = job_order.service_index(candidate.size, job.run_seconds + self._now - job.started_at)
         return job.priority, -index, job.key
 
     def make_room(self, job: PendingJob, claim: Claim) -> bool:
@@ -138,7 +138,7 @@ class JobPreemption:
                 cause = explanations.FOR_A_HIGHER_PRIORITY
             elif claim.is_overdue and running.started_at >= job.waiting_since:
                 cause = explanations.FOR_A_LONG_WAIT
-            elif self._has_come(ordering.outserved_at(running, candidate.size, job, size), self._now):
+            elif self._has_come(job_order.outserved_at(running, candidate.size, job, size), self._now):
                 cause = explanations.FOR_LESS_SERVICE
             else:
                 continue

@@ -12,7 +12,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Set
 
-from paddle_controller.scheduler import ordering
+from paddle_controller.scheduler import job_order
 from paddle_controller.scheduler.model import Cluster, JobKey, PendingJob
 from paddle_controller.scheduler.shares import Shares
 
@@ -40,7 +40,7 @@ class Turns:
         }
         for running in cluster.admitted_jobs:
             if (time := self.promotion_times.get(running.key[0])) is not None:
-                until = ordering.promoted_until(running, cluster.timing)
+                until = job_order.promoted_until(running, cluster.timing)
                 self.promotion_times[running.key[0]] = max(time, until)
         self.promoted: set[JobKey] = {
             self._oldest[namespace].key
@@ -55,7 +55,7 @@ class Turns:
             return -1, -self._shares.size_of(job.trainer), job.waiting_since, job.key
         if job.is_making_room:
             return 0, -self._shares.size_of(job.trainer), job.waiting_since, job.key
-        key = ordering.queue_key(job, self._shares.size_of(job.total))
+        key = job_order.queue_key(job, self._shares.size_of(job.total))
         return 1, job.key not in self._owed, job.key not in self.promoted, *key
 
     def _place_among_namespaces(self, namespace: str) -> tuple[int, float, int, str]:

@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from paddle_core.access_wording import EVERY_NAMESPACE, OWN_NAMESPACE
+from paddle_core.access_descriptions import EVERY_NAMESPACE, OWN_NAMESPACE
 from paddle_proxy.base import identities
 from paddle_proxy.base.calls import CLUSTER, CLUSTER_RESOURCES, VERBS, Resource, granted_by
 from paddle_proxy.base.identities import ExternalUser, Subject

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from paddle_core.access_wording import describe_namespaces, describe_subject
+from paddle_core.access_descriptions import describe_namespaces, describe_subject
 from paddlecloud import policy_drafts, records
 from paddlecloud.admin import Admin
 from paddlecloud.policy_reports import AccessChange, PolicyEffect, Principal

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
-from paddle_core import access_wording, revisions
+from paddle_core import access_descriptions, revisions
 from paddle_core import policy_tests as stored_tests
 from paddle_proxy.base.calls import POLICY, VERBS
 from paddle_proxy.base.refusals import Cause, Refusal
@@ -90,7 +90,7 @@ async def _editor_page(page: PageRequest, answers: _Answers | None = None) -> we
         no_line=(DecidedBy.DEFAULT_DENY, DecidedBy.PROXY),
         history=(await policies.list_revisions(page.context))[::-1],
         job_file_header=stored_tests.HEADER,
-        wording=access_wording,
+        wording=access_descriptions,
     )
 
 
@@ -197,7 +197,7 @@ async def _revision_page(page: PageRequest) -> web.StreamResponse:
         preview=preview,
         warnings=warnings,
         obstacle=obstacle,
-        wording=access_wording,
+        wording=access_descriptions,
     )
 
 

@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from paddle_core import queue_wording
+from paddle_core import queue_descriptions
 from paddle_proxy.console.page_request import PageRequest
 from paddle_proxy.console.page_table import PageTable
 from paddle_proxy.console.pages.job_list_page import ALL_NAMESPACES
@@ -31,5 +31,5 @@ async def _queue_page(page: PageRequest) -> web.StreamResponse:
         report=report,
         shares=shares,
         jobs=page.paginate(report.jobs),
-        wording=queue_wording,
+        wording=queue_descriptions,
     )
