@@ -343,6 +343,58 @@ spec:
                 type: integer
                 minimum: 1
                 maximum: 86400
+              stallSeconds:
+                description: 'An attempt that prints nothing and logs no metric for this long counts as crashed. Default: no limit.'
+                type: integer
+                minimum: 1
+                maximum: 2147483647
+              requirements:
+                description: A pip requirements file in the workspace. Its packages are installed on top of the image before the entrypoint runs.
+                type: string
+                minLength: 1
+                maxLength: 1024
+              mounts:
+                description: Other namespaces whose homes the pods may read, at their usual paths. The admin's job.mounts lists those that you may name.
+                type: array
+                maxItems: 16
+                items:
+                  description: A namespace.
+                  type: string
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+              after:
+                description: Jobs or sweeps in this namespace that must succeed first. Until then the job holds no resources. If one of them fails, so does this job.
+                type: array
+                maxItems: 100
+                items:
+                  description: The name of a job or of a sweep.
+                  type: string
+                  maxLength: 50
+                  pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+              sweep:
+                description: 'Makes this job one trial of a sweep: a group of jobs that differ in their parameters.'
+                type: object
+                required:
+                - name
+                properties:
+                  name:
+                    description: The sweep's name, which all of its trials share.
+                    type: string
+                    maxLength: 50
+                    pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                  maxParallel:
+                    description: 'The most trials of the sweep that run at once. Default: no limit.'
+                    type: integer
+                    minimum: 1
+                    maximum: 10000
+                  parameters:
+                    description: This trial's values. {NAME} in the entrypoint stands for one, and each is an environment variable too.
+                    type: object
+                    maxProperties: 64
+                    additionalProperties:
+                      description: The parameter's value, as text.
+                      type: string
+                      maxLength: 4096
               suspend:
                 description: 'True removes the job''s pods and keeps the job. False starts it again. Default: false.'
                 type: boolean

@@ -55,6 +55,17 @@ class Role:
 
 
 @dataclass(frozen=True)
+class Sweep:
+    """The sweep that a job is a trial of."""
+
+    name: str
+    # 0 for no limit.
+    max_parallel: int
+    # This trial's names and values, sorted by name.
+    parameters: tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
 class JobSpec:
     """All that is needed to build a job's pods, which includes the job's identity."""
 
@@ -94,6 +105,15 @@ class JobSpec:
     preemptible: bool
     # How long a pod has between SIGTERM and SIGKILL.
     grace_seconds: int
+    # How long an attempt may print and log nothing. 0 for no limit.
+    stall_seconds: int
+    # The path of a pip requirements file in the workspace, or empty.
+    requirements: str
+    # The other namespaces whose homes the pods may read.
+    mounts: tuple[str, ...]
+    # The jobs and sweeps that must succeed first.
+    after: tuple[str, ...]
+    sweep: Sweep | None
 
     @property
     def resizable(self) -> bool:
@@ -142,6 +162,11 @@ def read(manifest: dict[str, Any]) -> JobSpec:
         priority=Priority.parse(spec["priority"]),
         preemptible=is_preemptible(spec),
         grace_seconds=int(spec["terminationGracePeriodSeconds"]),
+        stall_seconds=int(spec.get("stallSeconds", 0)),
+        requirements=spec.get("requirements", ""),
+        mounts=tuple(dict.fromkeys(spec.get("mounts", ()))),
+        after=tuple(dict.fromkeys(spec.get("after", ()))),
+        sweep=_read_sweep(spec["sweep"]) if "sweep" in spec else None,
     )
 
 
@@ -178,6 +203,11 @@ def _read_role(fields: dict[str, Any], default_entrypoint: str, placement: Place
     return Role(
         fields.get("entrypoint", default_entrypoint), requests, Amounts.read(limits, requests), placement
     )
+
+
+def _read_sweep(fields: dict[str, Any]) -> Sweep:
+    parameters = tuple(sorted(fields.get("parameters", {}).items()))
+    return Sweep(fields["name"], int(fields.get("maxParallel", 0)), parameters)
 
 
 def _read_env_var(fields: dict[str, Any]) -> EnvVar:
