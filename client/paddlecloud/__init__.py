@@ -48,6 +48,7 @@ __all__ = [
     "Share",
     "SignUp",
     "StorageUsage",
+    "Sweep",
     "Team",
     "TimedOut",
     "Token",
@@ -72,6 +73,7 @@ _MODULES = (
     "admin",
     "storage.files",
     "jobs.job",
+    "jobs.sweep",
     "client",
 )
 
@@ -106,6 +108,7 @@ if TYPE_CHECKING:
     )
     from paddlecloud.job_secrets import Registry, Secret, Secrets
     from paddlecloud.jobs.job import Job
+    from paddlecloud.jobs.sweep import Sweep
     from paddlecloud.nodes import NodeKind, Nodes
     from paddlecloud.policy_reports import (
         Access,

@@ -1,7 +1,7 @@
 """The SDK's entry point."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -12,10 +12,11 @@ from paddlecloud.admin_records import Usage
 from paddlecloud.connection import connect
 from paddlecloud.errors import Error
 from paddlecloud.job_secrets import Secrets
-from paddlecloud.jobs import lookup, submission
+from paddlecloud.jobs import lookup, selection, submission
 from paddlecloud.jobs.drafts import Draft
 from paddlecloud.jobs.job import Job
 from paddlecloud.jobs.overrides import Overrides
+from paddlecloud.jobs.sweep import Sweep
 from paddlecloud.nodes import Nodes, get_nodes
 from paddlecloud.progress import Progress, Reporter
 from paddlecloud.queue import Queue, get_queue
@@ -170,10 +171,21 @@ class Client:
         """Return the job of this name, or raise NotFound."""
         return Job(self._connection, lookup.get_job(self._connection, self.namespace, name))
 
-    def jobs(self, *, all_namespaces: bool = False) -> list[Job]:
-        """List the jobs, finished ones included, the oldest first."""
-        states = lookup.list_jobs(self._connection, "" if all_namespaces else self.namespace)
-        return [Job(self._connection, job) for job in sorted(states, key=lambda job: (job.created, job.name))]
+    def jobs(
+        self, *, all_namespaces: bool = False, selector: str = "", phase: str | Sequence[str] = ()
+    ) -> list[Job]:
+        """List the jobs, finished ones included, the oldest first.
+
+        `selector` is a label selector, such as "team=vision". `phase` is one phase or several.
+        """
+        namespace = "" if all_namespaces else self.namespace
+        phases = [phase] if isinstance(phase, str) else phase
+        states = selection.select(self._connection, namespace, selector=selector, phases=phases)
+        return [Job(self._connection, job) for job in states]
+
+    def sweep(self, name: str) -> Sweep:
+        """Return the sweep of this name, or raise NotFound."""
+        return Sweep(self._connection, selection.get_trials(self._connection, self.namespace, name))
 
     def usage(
         self,

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterator
 from typing import Any, Self
 
+from paddle_core import sweeps
 from paddle_core.training_job import TrainingJob
 from paddlecloud import argument_types
 from paddlecloud.connection import Connection
@@ -66,6 +67,16 @@ class Job:
     def workspace(self) -> str:
         """The job's working folder in storage. It is empty for a job that runs in the home."""
         return lookup.workspace(self._state)
+
+    @property
+    def sweep(self) -> str:
+        """The name of the sweep that the job is a trial of. It is empty for any other job."""
+        return sweeps.sweep_name(self._state)
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        """The trial's parameters, as text."""
+        return sweeps.parameters_of(self._state)
 
     @property
     def manifest(self) -> dict[str, Any]:

@@ -2,8 +2,9 @@
 
 import contextlib
 import re
+from collections.abc import Sequence
 
-from paddle_core import names
+from paddle_core import names, sweeps
 from paddle_core.problems import quote, suggest
 from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Connection, Object
@@ -37,13 +38,21 @@ def get_job(connection: Connection, namespace: str, name: str) -> TrainingJob:
     """Return a job, or raise NotFound with a guess at the name that was meant."""
     if job := find_job(connection, namespace, name):
         return job
-    known = []
+    jobs = []
     with contextlib.suppress(Refused):
-        known = [job.name for job in list_jobs(connection, namespace)]
+        jobs = list_jobs(connection, namespace)
+    raise no_such_job(namespace, name, jobs)
+
+
+def no_such_job(namespace: str, name: str, jobs: Sequence[TrainingJob]) -> NotFound:
+    """Make the error for a name that none of the namespace's `jobs` has."""
+    if trials := sweeps.trials_of(jobs, name):
+        return NotFound(f"{quote(name)} is a sweep; name one of its trials, such as {trials[0].name}")
+    known = [*(job.name for job in jobs), *filter(None, dict.fromkeys(map(sweeps.sweep_name, jobs)))]
     advice = suggest(name, known) or "; `paddlectl get jobs -a` lists them"
     if (worker := re.fullmatch(r"(.+)-(?:trainer|pserver)-[0-9]+", name)) and worker[1] in known:
         advice = f"; that is a worker of the job {quote(worker[1])}"
-    raise NotFound(f"there is no job {quote(name)} in {namespace}{advice}")
+    return NotFound(f"there is no job {quote(name)} in {namespace}{advice}")
 
 
 def list_jobs(connection: Connection, namespace: str) -> list[TrainingJob]:
