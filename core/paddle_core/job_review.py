@@ -8,7 +8,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from paddle_core import job_images, job_spec, rule_schemas, rule_validator, schemas, validation
+from paddle_core import (
+    job_attribution,
+    job_images,
+    job_spec,
+    rule_schemas,
+    rule_validator,
+    schemas,
+    validation,
+)
 from paddle_core.compute_resources import GPU, Amounts
 from paddle_core.job_rules import Action, JobRule
 from paddle_core.limits import JobLimits
@@ -21,7 +29,8 @@ MAX_FIELDS_PER_RULE = 5
 # Each warning is a header of the response, and clients and Ingresses limit those.
 MAX_WARNINGS = 20
 
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+# kubectl and the proxy write these annotations, so a rule does not see them.
+_UNSEEN = {"kubectl.kubernetes.io/last-applied-configuration", *job_attribution.ANNOTATIONS}
 # This stands for the five random characters that the API server adds to a generateName.
 _NAME_SUFFIX = "xxxxx"
 _PREFIXES = {"deny": "breaks the admin's rule", "warn": "goes against the admin's advice"}
@@ -118,7 +127,7 @@ def _as_written(job: Any, namespace: str) -> Fields:
     for part in ("labels", "annotations"):
         if isinstance(entries := metadata.pop(part, None), dict):
             # The API server stores a null here as "".
-            kept = {key: value or "" for key, value in entries.items() if key != _LAST_APPLIED}
+            kept = {key: value or "" for key, value in entries.items() if key not in _UNSEEN}
             metadata |= {part: kept} if kept else {}
     return {
         "apiVersion": job.get("apiVersion"),

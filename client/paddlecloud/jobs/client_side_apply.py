@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from paddle_core import names, validation
+from paddle_core import job_attribution, names, validation
 from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Connection, Object
 from paddlecloud.errors import Invalid, Refused, RefusedWithCauses
@@ -69,9 +69,8 @@ def _send_patch(
 def _with_record(job: Object, namespace: str) -> Object:
     """Return the job with the annotation that records it as the last one applied."""
     metadata = {key: value for key, value in job["metadata"].items() if key not in _SERVER_FIELDS}
-    annotations = {
-        key: value for key, value in (metadata.get("annotations") or {}).items() if key != LAST_APPLIED
-    }
+    annotations = job_attribution.users_annotations(metadata.get("annotations") or {})
+    annotations.pop(LAST_APPLIED, None)
     metadata |= {"namespace": namespace, "annotations": annotations}
     job = {key: value for key, value in job.items() if key != "status"} | {"metadata": metadata}
     record = json.dumps(job, sort_keys=True, separators=(",", ":"), ensure_ascii=False).translate(_ESCAPES)

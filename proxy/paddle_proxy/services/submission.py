@@ -14,7 +14,7 @@ from paddle_proxy.base.calls import JOBS, RESOURCE_QUOTAS, Call
 from paddle_proxy.base.refusals import Cause, Refusal
 from paddle_proxy.services import authorization, files
 from paddle_proxy.services.context import Context
-from paddle_proxy.services.kubernetes import admission, forwarder
+from paddle_proxy.services.kubernetes import admission, forwarder, writes
 from paddle_proxy.services.operations import operation, rule_anywhere
 
 MAX_MANIFEST_BYTES = 2**20
@@ -140,7 +140,7 @@ async def _create_all(context: Context, planned: list[_Planned], *, dry_run: boo
         # A manifest saved with `kubectl get -o yaml` names the version that it was read at.
         metadata = {key: value for key, value in item.metadata.items() if key != "resourceVersion"}
         manifest = item.value | {"metadata": metadata}
-        answer = await forwarder.send(context, dataclasses.replace(call, query=query), manifest)
+        answer = await writes.send_job(context, dataclasses.replace(call, query=query), manifest)
         if answer.ok:
             created.append(TrainingJob.read(answer.json()))
             continue

@@ -7,13 +7,14 @@ from typing import Any
 
 import orjson
 
-from paddle_core import job_review, job_spec, job_status, names, validation
+from paddle_core import job_attribution, job_review, job_spec, job_status, names, validation
 from paddle_core.job_review import Review
 from paddle_core.job_spec import JobSpec
 from paddle_core.job_status import Phase, Status
 from paddle_core.limits import JobLimits
 from paddle_core.problems import FieldPath, Problem
 from paddle_core.schemas import MAX_PROBLEMS
+from paddle_proxy.services.kubernetes import attribution
 
 MAX_JOB_BYTES = 256 * 1024
 _SWITCHES = ("kill", "suspend")
@@ -73,6 +74,7 @@ def violations(
             problems.append(Problem((), f"the job would be larger than {MAX_JOB_BYTES // 1024} KiB"))
         else:
             problems += job_review.check_rules("deny", new, old, limits, namespace)
+            problems = problems or attribution.check_size(new, old)
     return problems[:MAX_PROBLEMS]
 
 
@@ -98,6 +100,12 @@ def _mapping(value: Any, *path: str) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
+def _users_entries(job: dict[str, Any], part: str) -> dict[str, Any]:
+    """Return the labels, or the annotations less those that the proxy writes over."""
+    entries = _mapping(job, "metadata", part)
+    return job_attribution.users_annotations(entries) if part == "annotations" else entries
+
+
 def _spec_without_switches(job: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in _mapping(job, "spec").items() if key not in _SWITCHES}
 
@@ -107,7 +115,7 @@ def _size(job: dict[str, Any]) -> int:
     parts = (
         _spec_without_switches(job),
         _mapping(job, "metadata", "labels"),
-        _mapping(job, "metadata", "annotations"),
+        _users_entries(job, "annotations"),
     )
     return len(orjson.dumps(parts))
 
@@ -121,7 +129,7 @@ def _check_reserved_fields(new: dict[str, Any], old: dict[str, Any]) -> Iterator
         if after != before and (before or after not in harmless):
             yield Problem(("metadata", key), "is managed by the cluster, and cannot be set or changed")
     for part in ("labels", "annotations"):
-        was, now = _mapping(old, "metadata", part), _mapping(new, "metadata", part)
+        was, now = _users_entries(old, part), _users_entries(new, part)
         for key in sorted(was.keys() | now.keys()):
             # The API server stores a null here as "", so a key with no value is a key that is set.
             changed = (key in was, was.get(key)) != (key in now, now.get(key))

@@ -1,9 +1,10 @@
-"""The three kinds of patch that a TrainingJob takes: pinning one to a version, and guessing its result."""
+"""The three kinds of patch that a TrainingJob takes: amending one, pinning it, and guessing its result."""
 
 from typing import Any
 
 import jsonpatch
 
+from paddle_core import job_attribution
 from paddle_core.kube.api import APPLY_PATCH, MERGE_PATCH, Object
 from paddle_proxy.base.refusals import Refusal
 
@@ -24,6 +25,28 @@ def check_shape(kind: str, patch: Any) -> None:
             raise Refusal(413, f"a JSON patch has at most {MAX_OPERATIONS} operations")
     elif not isinstance(patch, dict) or not isinstance(patch.get("metadata", {}), dict):
         raise Refusal(400, "this kind of patch is a mapping of fields, and so is its metadata")
+
+
+def without_records(kind: str, patch: Any) -> Any:
+    """Drop the proxy's annotations from an apply, where a saved file's old values would be conflicts."""
+    if kind != APPLY_PATCH or not isinstance(given := patch.get("metadata", {}).get("annotations"), dict):
+        return patch
+    return patch | {"metadata": patch["metadata"] | {"annotations": job_attribution.users_annotations(given)}}
+
+
+def with_annotations(kind: str, patch: Any, wanted: Object, old: Object | None) -> Any:
+    """Amend the patch, so that its result has the annotations of the job `wanted`."""
+    annotations = wanted["metadata"]["annotations"]
+    if kind == JSON_PATCH:
+        return [*patch, {"op": "add", "path": "/metadata/annotations", "value": annotations}]
+    metadata = patch.get("metadata", {})
+    if kind == APPLY_PATCH:
+        # An apply owns what it names, so it must not name the annotations of other field managers.
+        records = {key: text for key, text in annotations.items() if key in job_attribution.ANNOTATIONS}
+        annotations = (metadata.get("annotations") or {}) | records
+    elif old:
+        annotations = dict.fromkeys(old["metadata"].get("annotations", ())) | annotations
+    return patch | {"metadata": metadata | {"annotations": annotations}}
 
 
 def pinned(kind: str, patch: Any, old: Object | None) -> Any:

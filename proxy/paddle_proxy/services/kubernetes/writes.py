@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import random
+import time
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
@@ -16,7 +17,7 @@ from paddle_proxy.base.calls import JOBS, Call
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.services import authorization
 from paddle_proxy.services.context import Context
-from paddle_proxy.services.kubernetes import admission, forwarder, patches
+from paddle_proxy.services.kubernetes import admission, attribution, forwarder, patches
 from paddle_proxy.services.kubernetes.forwarder import Answer
 from paddle_proxy.services.operations import AsRequested, operation
 
@@ -85,11 +86,22 @@ def _delete_options_in_query(call: Call) -> Object:
     return options
 
 
+async def send_job(
+    context: Context, call: Call, job: Object, old: Object | None = None, accept: str = JSON
+) -> Answer:
+    """Create or replace an admitted job, with the record of who did so."""
+    return await forwarder.send(context, call, _record(context, job, old), accept=accept)
+
+
+def _record(context: Context, job: Object, old: Object | None) -> Object:
+    return attribution.record(job, old, context.user, int(time.time()))
+
+
 async def _create_job(context: Context, call: Call, body: Write) -> Answer:
     job = body.document.value
     warnings = await _admit(context, call, job, None, body.document)
     context.audit.name = job["metadata"].get("name", "")
-    answer = await forwarder.send(context, call, job, accept=body.accept)
+    answer = await send_job(context, call, job, accept=body.accept)
     return answer.with_warnings(warnings)
 
 
@@ -107,8 +119,8 @@ async def _update_job(context: Context, call: Call, body: Write) -> Answer:
         if "finalizers" in old["metadata"]:
             metadata.setdefault("finalizers", old["metadata"]["finalizers"])
     warnings = await _admit(context, call, job, old, body.document)
-    answer = await forwarder.send(context, call, job, accept=body.accept)
-    return answer.with_warnings(warnings)
+    answer = await send_job(context, call, job, old, body.accept)
+    return answer.with_warnings(warnings + attribution.warn_of_edits(job, old, is_whole=True))
 
 
 async def patch_job(context: Context, call: Call, body: Write) -> Answer:
@@ -128,7 +140,8 @@ async def patch_job(context: Context, call: Call, body: Write) -> Answer:
 
 async def _try_patch(context: Context, call: Call, body: Write) -> Answer | None:
     """Return None if another write came in between."""
-    kind, patch = body.content_type, body.document.value
+    kind = body.content_type
+    patch = patches.without_records(kind, body.document.value)
     stored = await _get_stored(context, call)
     if stored.status == 404 and kind == APPLY_PATCH:
         authorization.require(context, dataclasses.replace(call, verb="create"))
@@ -147,6 +160,12 @@ async def _try_patch(context: Context, call: Call, body: Write) -> Answer | None
     if not _is_based_on(result, trial.status, old):
         return None
     warnings = await _admit(context, call, result, old, body.document)
+    if old:
+        warnings = warnings + attribution.warn_of_edits(result, old, is_whole=kind == APPLY_PATCH)
+    patch = patches.with_annotations(kind, patch, _record(context, result, old), old)
+    if kind == APPLY_PATCH:
+        # The dry run found no conflict in the user's fields, so this takes over only the records.
+        call = dataclasses.replace(call, query={**call.query, "force": "true"})
     answer = await forwarder.send(context, call, patches.pinned(kind, patch, old), kind, body.accept)
     return None if answer.status == 409 else answer.with_warnings(warnings)
 
