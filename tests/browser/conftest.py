@@ -25,7 +25,9 @@ def page(browser, farm):
     faults, site = [], farm.admin.server
 
     def hear(message):
-        if message.type == "error" and not message.text.startswith("Failed to load resource"):
+        # A refused request is no fault of a script.
+        refusals = ("Failed to load resource", "WebSocket connection to")
+        if message.type == "error" and not message.text.startswith(refusals):
             faults.append(message.text)
 
     with browser.new_context(ignore_https_errors=True, base_url=f"{site}/console/") as context:

@@ -125,14 +125,15 @@ def check_parameters(query: Iterable[str], known: set[str]) -> None:
             raise Refusal(400, f"the query parameter {quote(key)} is not known here{suggest(key, known)}")
 
 
-def check_headers(names_sent: Iterable[str], call: Call) -> None:
+def check_headers(names_sent: Iterable[str], call: Call, *, in_browser: bool = False) -> None:
     """Refuse the headers that would change a request's meaning. Other unknown headers are dropped."""
+    may_upgrade = call.verb == "watch" if in_browser else call.resource in DEBUGGING
     for name in map(str.lower, names_sent):
         if name.startswith("impersonate-"):
             raise Refusal(
                 403, "impersonation (--as) is not allowed; an admin can use `paddlectl admin policy check`"
             )
-        if name == "upgrade" and call.resource not in DEBUGGING:
+        if name == "upgrade" and not may_upgrade:
             raise Refusal(
                 403, "connection upgrades are not allowed here; watches and logs stream over plain HTTPS"
             )

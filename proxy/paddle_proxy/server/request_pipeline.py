@@ -85,7 +85,7 @@ class RequestPipeline:
         await self._limiter.charge_user(caller.name)
         # The operation authorizes again. This first check spares reading the body of a forbidden request.
         authorization.require(request.context, call)
-        request_parser.check_headers(http.headers, call)
+        request_parser.check_headers(http.headers, call, in_browser=request.context.in_browser)
         slots = await self._limiter.take_slot(caller.name, call)
         try:
             return await match.handler(request)

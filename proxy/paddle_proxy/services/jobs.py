@@ -99,10 +99,10 @@ async def list_events(context: Context, namespace: str, job: TrainingJob) -> lis
 
 @stream_operation(rule("get", POD_LOGS))
 async def open_pod_log(
-    context: Context, namespace: str, name: str, follow_from_last: int | None
+    context: Context, namespace: str, name: str, last_lines: int | None, follow: bool
 ) -> AsyncIterator[Stream]:
-    """Open the whole log as it is now, or follow it from its last `follow_from_last` lines."""
-    query = {} if follow_from_last is None else {"follow": "true", "tailLines": str(follow_from_last)}
+    """Open the whole log as it is now, or its last lines. With `follow`, later output comes too."""
+    query = {"follow": "true" if follow else "", "tailLines": "" if last_lines is None else str(last_lines)}
     async with reads.open_read(
         context, _upstream_call(context, container=job_pods.CONTAINER, **query)
     ) as result:

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from paddle_core.job_status import Phase
 from paddle_core.training_job import TrainingJob
-from paddle_proxy.console import renderer
+from paddle_proxy.console import renderer, web_sockets
 from paddle_proxy.console.page_request import PageRequest
 from paddle_proxy.console.page_table import PageTable
 from paddle_proxy.services import jobs
@@ -48,7 +48,15 @@ async def _wait_for_change(page: PageRequest) -> web.StreamResponse:
     """Answer when a job has changed since the page was made, so that an idle page costs almost nothing."""
     seconds = min(max(page.number_parameter("seconds", _WAIT_SECONDS), 1), _WAIT_SECONDS)
     name, version = page.query.get("name", ""), page.query.get("version", "")
-    await jobs.wait_for_change(page.context, page.chosen.removeprefix(ALL_NAMESPACES), name, version, seconds)
+    namespace = page.chosen.removeprefix(ALL_NAMESPACES)
+
+    async def wait(_: web_sockets.Send | None = None) -> bool:
+        await jobs.wait_for_change(page.context, namespace, name, version, seconds)
+        return True
+
+    if web_sockets.is_requested(page):
+        return await web_sockets.serve(page, wait)
+    await wait()
     return web.Response(status=204, headers=renderer.HEADERS)
 
 

@@ -12,7 +12,7 @@ from paddle_core.kube.api import Object
 from paddle_core.training_job import TrainingJob
 from paddle_proxy.base.calls import FILES
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.console import renderer
+from paddle_proxy.console import renderer, web_sockets
 from paddle_proxy.console.page_request import PageRequest
 from paddle_proxy.console.page_table import PageTable
 from paddle_proxy.console.pages import files_page
@@ -70,14 +70,21 @@ async def choose_log(page: PageRequest, job: TrainingJob, pods: Sequence[Object]
     )
 
 
-@table.page("/pods/{namespace}/{name}/log", signed_in("watch"), "whole")
+@table.page("/pods/{namespace}/{name}/log", signed_in("watch"), "whole", "once")
 async def _stream_from_pod(page: PageRequest) -> web.StreamResponse:
-    namespace, pod, tail = (
-        page.parts["namespace"],
-        page.parts["name"],
-        None if "whole" in page.query else LINES,
-    )
-    async with jobs.open_pod_log(page.context, namespace, pod, tail) as stream:
+    namespace, pod = page.parts["namespace"], page.parts["name"]
+    last_lines = None if "whole" in page.query else LINES
+    follow = not ("whole" in page.query or "once" in page.query)
+
+    async def produce(send: web_sockets.Send) -> bool:
+        async with jobs.open_pod_log(page.context, namespace, pod, last_lines, follow) as stream:
+            # The page clears its view at the first message, though the worker may have printed nothing.
+            await send(b"")
+            return await stream.pump(send)
+
+    if web_sockets.is_requested(page):
+        return await web_sockets.serve(page, produce)
+    async with jobs.open_pod_log(page.context, namespace, pod, last_lines, follow) as stream:
         return await streaming.send_stream(page.request, stream, _headers(pod))
 
 

@@ -1,5 +1,7 @@
 // Keeps the parts of a page that are marked data-live current, by fetching the page again.
 
+import { fetchOverSocket } from "./sockets.js";
+
 const sleep = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));
 
 // The server has answered 429. It is left alone for as long as it asks, up to five minutes.
@@ -68,17 +70,26 @@ async function fill(part) {
   if (fresh) part.replaceChildren(...fresh.childNodes);
 }
 
-// A browser has six connections to a host, so a tab that nobody looks at holds none.
+// A tab that nobody looks at costs the server nothing.
 let waiting = new AbortController();
 document.addEventListener("visibilitychange", () => waiting.abort());
+
+// With no WebSocket, one short request shows whether the server is throttling, and the page then polls.
+async function waitForChange(address, signal) {
+  const answer = await fetchOverSocket(address, signal);
+  if (answer) return answer;
+  const brief = new URL(address, location);
+  brief.searchParams.set("seconds", 1);
+  const { status, headers } = await fetch(brief, { signal, headers: { Accept: "application/json" } });
+  return { ok: false, status, headers };
+}
 
 async function follow(part) {
   for (let current = true, pause = 1; ; await sleep(pause)) {
     if (document.hidden) continue;
     try {
       waiting = new AbortController();
-      const options = { signal: waiting.signal, headers: { Accept: "application/json" } };
-      const answer = current && part.dataset.wait && (await fetch(part.dataset.wait, options));
+      const answer = current && part.dataset.wait && (await waitForChange(part.dataset.wait, waiting.signal));
       if (answer.status === 429) throw new Throttled(answer.headers.get("Retry-After"));
       const polls = current && !answer.ok;
       current = await refresh();

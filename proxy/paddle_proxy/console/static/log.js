@@ -1,5 +1,7 @@
 // Streams a worker's output into the page, as text.
 
+import { fetchOverSocket } from "./sockets.js";
+
 const MAX_LINES = 5000;
 const MAX_LINE_LENGTH = 10_000;
 const CONTROLS = /\x1b\[[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b]*(?:\x07|\x1b\\)|[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
@@ -8,13 +10,20 @@ const choice = document.getElementById("log-choice");
 const view = document.getElementById("log");
 const cut = document.getElementById("log-cut");
 let source = "";
+let shownAddress = "";
 let reading = new AbortController();
 
 // A progress bar redraws itself after a carriage return, so only its last state is shown.
 const shown = (line) => line.replace(CONTROLS, "").split("\r").findLast(Boolean) ?? "";
 
+const isAtEnd = () => view.scrollHeight - view.scrollTop - view.clientHeight < 30;
+
 async function read(address, signal) {
-  const answer = await fetch(address, { signal, headers: { Accept: "application/json" } });
+  const isRunning = "running" in choice.dataset;
+  // A plain request must end at once, so with no WebSocket a running worker's log is read again and again.
+  const answer =
+    (isRunning && (await fetchOverSocket(address, signal))) ||
+    (await fetch(`${address}&once=1`, { signal, headers: { Accept: "application/json" } }));
   view.hidden = false;
   if (!answer.ok) {
     view.textContent = `The log cannot be read: ${(await answer.json()).message}`;
@@ -23,10 +32,13 @@ async function read(address, signal) {
   const reader = answer.body.pipeThrough(new TextDecoderStream()).getReader();
   const last = document.createTextNode("");
   let pending = "";
+  // Someone who has scrolled up keeps their place when the log is read again.
+  const place = address === shownAddress && !isAtEnd() ? view.scrollTop : null;
+  shownAddress = address;
   view.replaceChildren(last);
   cut.hidden = true;
   for (let chunk; !(chunk = await reader.read()).done; ) {
-    const atEnd = view.scrollHeight - view.scrollTop - view.clientHeight < 30;
+    const atEnd = isAtEnd();
     const lines = (pending + chunk.value).split("\n");
     pending = lines.pop().slice(-MAX_LINE_LENGTH);
     last.before(...lines.slice(-MAX_LINES).map((line) => `${shown(line.slice(-MAX_LINE_LENGTH))}\n`));
@@ -35,8 +47,9 @@ async function read(address, signal) {
     cut.hidden = view.childNodes.length <= MAX_LINES && !address.includes("end=");
     if (atEnd) view.scrollTop = view.scrollHeight;
   }
+  if (place !== null && isAtEnd()) view.scrollTop = place;
   // A running worker's stream also ends when a replica of the proxy stops.
-  return !("running" in choice.dataset);
+  return !isRunning;
 }
 
 async function follow() {
