@@ -15,6 +15,7 @@ default:
     maxPriority: normal # low, normal or high
     nodeSelectors: []   # such as gpu-model=*
     tolerations: []     # taint keys, such as spot; a device's own taint needs no entry
+    mounts: []          # users and teams whose whole homes a job may read, such as team-vision
     rules: []           # the admin's own checks, as JSON Schemas; see docs/job-rules.md
   quota:                # what a namespace may hold at once
     cpu: 64

@@ -7,7 +7,14 @@ from pathlib import Path
 import click
 
 from paddle_controller import manager
-from paddle_controller.base import address_ranges, datasets, dns_settings, pod_settings, volume_options
+from paddle_controller.base import (
+    address_ranges,
+    datasets,
+    dns_settings,
+    package_index,
+    pod_settings,
+    volume_options,
+)
 from paddle_controller.base.settings import Network, Settings
 from paddle_controller.base.volumes import Volume
 from paddle_controller.scheduler import recent_use
@@ -39,6 +46,7 @@ def _read_label_key(text: str) -> str:
 @volume_options.mount_option
 @datasets.option
 @pod_settings.options
+@package_index.option
 @click.option("--uid", type=click.IntRange(1, 2**31 - 1), default=10000, help="The user that jobs run as.")
 @click.option(
     "--egress",
@@ -116,6 +124,7 @@ def main(
     runtime_class: dict[str, str],
     pod_label: dict[str, str],
     pod_annotation: dict[str, str],
+    package_index: str,
     uid: int,
     egress: tuple[Network, ...],
     egress_except: tuple[Network, ...],
@@ -151,6 +160,7 @@ def main(
         topology_label=topology_label,
         pods=pod_settings.PodSettings(runtime_class, pod_label, pod_annotation),
         datasets=dataset,
+        package_index=package_index,
         autoscale=autoscale,
         namespace_metrics=namespace_metrics,
         half_life_seconds=half_life_seconds,

@@ -31,6 +31,8 @@ class JobLimits:
     max_priority: Priority = Priority.NORMAL
     # The longest grace period.
     grace_seconds: int = 600
+    # The namespaces whose homes a job may read.
+    mounts: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,11 @@ class Limits:
 
     def of(self, namespace: str) -> NamespaceLimits:
         return self.namespaces.get(namespace, self.default)
+
+    @functools.cached_property
+    def mounted_homes(self) -> frozenset[str]:
+        """The names in every `job.mounts`."""
+        return frozenset().union(*(own.job.mounts for own in (self.default, *self.namespaces.values())))
 
     def guaranteed_to_others(self, namespace: str) -> frozenset[str]:
         """The resources of which the default, or another namespace, has a guarantee."""
@@ -187,6 +194,9 @@ def _check_values(value: dict[str, Any]) -> Iterable[Problem]:
         for index, selector in enumerate(section.get("job", {}).get("nodeSelectors", [])):
             if isinstance(selector, str) and selector != "*" and "=" not in selector:
                 yield Problem((*path, "job", "nodeSelectors", index), "must be KEY=VALUE or KEY=*")
+        for index, name in enumerate(section.get("job", {}).get("mounts", [])):
+            if isinstance(name, str) and (fault := names.account_name_fault(name)):
+                yield Problem((*path, "job", "mounts", index), fault)
 
 
 def _merge_sections(*sections: dict[str, Any], rules: tuple[JobRule, ...]) -> NamespaceLimits:
@@ -209,6 +219,7 @@ def _merge_sections(*sections: dict[str, Any], rules: tuple[JobRule, ...]) -> Na
             rules=rules,
             max_priority=Priority.parse(job["maxPriority"]),
             grace_seconds=int(job["graceSeconds"]),
+            mounts=tuple(dict.fromkeys(job["mounts"])),
         ),
         Quota(
             _read_amounts(quota, quota_resources),

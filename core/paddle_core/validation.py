@@ -181,6 +181,11 @@ def _check_limits(spec: Fields, limits: JobLimits) -> Iterator[Problem]:
         subject = quote(priority) if "priority" in spec else f"is missing, and the default {quote(priority)}"
         most_urgent = quote(str(limits.max_priority))
         yield Problem(("spec", "priority"), f"{subject} is over this namespace's limit of {most_urgent}")
+    for index, owner in enumerate(spec.get("mounts", [])):
+        if owner not in limits.mounts:
+            advice = "Ask your admin to add it to this namespace's job.mounts in limits.yaml"
+            message = f"{quote(owner)} {not_allowed(limits.mounts)}. {advice}; a job always has its own home"
+            yield Problem(("spec", "mounts", index), message)
     for key, value in spec.get("nodeSelector", {}).items():
         if not matches(f"{key}={value}", limits.node_selectors):
             yield Problem(

@@ -49,6 +49,8 @@ spec:
           command: [paddle-controller]
           envFrom:
             - configMapRef: {name: paddle-settings}
+            # This holds PADDLE_PACKAGE_INDEX, if that has a password in it.
+            - secretRef: {name: paddle-package-index, optional: true}
           env:
             - {name: PADDLE_STORAGE_DIR, value: /storage}
             # A server listens on IPv4 and IPv6, unless settings.env gives it another host.

@@ -1,5 +1,6 @@
 """The folders that a tenant's pods see, and the PersistentVolumes and pod volumes that give them. No I/O."""
 
+import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -23,6 +24,8 @@ class Mount:
     folder: str
     mount_path: str
     read_only: bool
+    # Another tenant's pods write to the folder.
+    has_writers: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,13 +38,22 @@ class MountPlan:
     volume_mounts: list[Object]
 
 
-def list_mounts(settings: Settings, namespace: str) -> list[Mount]:
+def list_mounts(settings: Settings, namespace: str, other_homes: Iterable[str] = ()) -> list[Mount]:
+    """The caller must have checked that each of `other_homes` is a tenant that the namespace may read."""
     home, public = names.home_path(settings.datacenter, namespace), names.public_path(settings.datacenter)
     return [
         Mount("home", names.HOME_CLAIM, settings.volume, f"{homes.HOMES}/{namespace}", home, False),
         Mount("public", names.PUBLIC_CLAIM, settings.volume, homes.PUBLIC, public, True),
         *(_mount_dataset(dataset, settings.datacenter) for dataset in settings.datasets),
+        *(_mount_other_home(settings, owner) for owner in other_homes if owner != namespace),
     ]
+
+
+def _mount_other_home(settings: Settings, owner: str) -> Mount:
+    # A volume's name is no longer than a namespace's, so it cannot hold the whole of one.
+    name = f"home-{owner[:40]}-{hashlib.sha256(owner.encode()).hexdigest()[:16]}"
+    folder, path = f"{homes.HOMES}/{owner}", names.home_path(settings.datacenter, owner)
+    return Mount(name, f"paddle-{name}", settings.volume, folder, path, read_only=True, has_writers=True)
 
 
 def _mount_dataset(dataset: Dataset, datacenter: str) -> Mount:
@@ -59,7 +71,10 @@ def plan(mounts: Iterable[Mount], suffix: str = "") -> MountPlan:
     result = MountPlan({}, [], [])
     first_by_handle: dict[tuple[str, str], Mount] = {}
     for mount in mounts:
-        location = mount.volume.locate(mount.folder, mount.claim + suffix, read_only=mount.read_only)
+        # A node stages each handle once, so a source that has the owner's handle must stay writable. The
+        # pod's volume and its mount are read-only all the same.
+        protects_source = mount.read_only and not (mount.has_writers and mount.volume.repeats_handles)
+        location = mount.volume.locate(mount.folder, mount.claim + suffix, read_only=protects_source)
         read_only = {"readOnly": True} if mount.read_only else {}
         first = mount
         if csi := location.spec.get("csi"):

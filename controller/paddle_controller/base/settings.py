@@ -37,3 +37,5 @@ class Settings:
     min_run_seconds: int = 600
     half_life_seconds: int = 0
     namespace_metrics: bool = False
+    # This may hold a password.
+    package_index: str = field(default="", repr=False)

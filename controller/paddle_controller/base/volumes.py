@@ -125,6 +125,11 @@ class Volume:
     def _names_folder(self) -> bool:
         return any(_PATH in value for value in self.parameters.values())
 
+    @property
+    def repeats_handles(self) -> bool:
+        """Whether two PersistentVolumes of one folder have the same CSI handle."""
+        return self.kind == "efs" or (self.kind == "csi" and _NAME not in self.parameters["handle"])
+
     def with_mount_options(self, options: Iterable[str]) -> Self:
         """Add options, each of which may be a list with commas. Raise ValueError if they cannot apply."""
         # An SELinux context has commas inside its quotes.

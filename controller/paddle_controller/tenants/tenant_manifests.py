@@ -1,5 +1,6 @@
 """Builds the objects that each tenant gets: a namespace, its bounds, its bindings and its volumes. No I/O."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from paddle_controller.base import mounts
@@ -79,14 +80,15 @@ def _build_hard_limits(quota: Quota) -> dict[str, str]:
 
 
 def build_volumes_and_claims(
-    account: Account, namespace_uid: str, settings: Settings
+    account: Account, namespace_uid: str, settings: Settings, other_homes: Iterable[str] = ()
 ) -> list[tuple[Object, Object]]:
     """Build the PersistentVolumes and claims that the tenant's pods mount."""
     # Kubernetes deletes the PersistentVolume with the namespace. Retain keeps it from touching the files.
     owner = {"apiVersion": "v1", "kind": "Namespace", "name": account.name, "uid": namespace_uid}
     suffix = f"-{account.name}-{namespace_uid[:8]}"
     pairs = []
-    for claim_name, source in mounts.plan(mounts.list_mounts(settings, account.name), suffix).sources.items():
+    planned = mounts.plan(mounts.list_mounts(settings, account.name, other_homes), suffix)
+    for claim_name, source in planned.sources.items():
         name = claim_name + suffix
         persistent_volume = {
             "apiVersion": "v1",

@@ -19,7 +19,7 @@ from paddle_proxy.base.identities import ExternalUser, Subject
 from paddle_proxy.base.refusals import Cause, Refusal
 from paddle_proxy.base.stores import ConflictError, retry_on_conflict
 from paddle_proxy.policy import case_gate, policy_files, rules
-from paddle_proxy.services import authorization, case_warnings, guarantee_warnings, users
+from paddle_proxy.services import authorization, case_warnings, guarantee_warnings, mount_warnings, users
 from paddle_proxy.services.authorization import DecidedBy, Verdict
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.operations import operation, rule
@@ -266,8 +266,9 @@ async def _write(
     problems = policy_files.find_warnings(compiled.policy, state.ceiling.current, state.accounts.all)
     first = await asyncio.to_thread(lambda: list(itertools.islice(problems, _MAX_WARNINGS)))
     warnings = [refusals.cause(problem, revisions.POLICY) for problem in first]
-    about_guarantees = await guarantee_warnings.find_warnings(context, compiled.limits)
-    warnings += (refusals.cause(Problem((), text), revisions.LIMITS) for text in about_guarantees)
+    about_limits = await guarantee_warnings.find_warnings(context, compiled.limits)
+    about_limits += mount_warnings.find_unknown_homes(compiled.limits, state.accounts.is_tenant)
+    warnings += (refusals.cause(Problem((), text), revisions.LIMITS) for text in about_limits)
     about_tests = itertools.chain(
         case_warnings.about_failures(store.cases.failures(revision.files)),
         case_warnings.about_cases(state, compiled),

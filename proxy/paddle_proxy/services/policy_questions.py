@@ -24,7 +24,7 @@ from paddle_proxy.policy import access_reports, policy_files, rules
 from paddle_proxy.policy.access_reports import Access, AccessChange, Action, Entries, Population, Principal
 from paddle_proxy.policy.policy_files import CompiledPolicy
 from paddle_proxy.policy.rbac_ceiling import Ceiling
-from paddle_proxy.services import authorization, guarantee_warnings, limits_effect
+from paddle_proxy.services import authorization, guarantee_warnings, limits_effect, mount_warnings
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.limits_effect import JobExcess, QuotaExcess
 from paddle_proxy.services.operations import operation, rule
@@ -95,6 +95,8 @@ async def get_effect(context: Context, draft: Mapping[str, str]) -> Effect:
         excess = await limits_effect.find_excess(context, before.limits, after.limits)
     if after.limits != before.limits:
         warnings += await guarantee_warnings.find_warnings(context, after.limits)
+        warnings += mount_warnings.describe_changes(before.limits, after.limits)
+        warnings += mount_warnings.find_unknown_homes(after.limits, state.accounts.is_tenant)
     return Effect(access, excess.jobs, excess.quotas, warnings + excess.warnings)
 
 
