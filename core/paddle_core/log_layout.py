@@ -19,6 +19,10 @@ def job_folder(job: TrainingJob) -> str:
     return folder(job.name, job.uid)
 
 
+def metrics_folder(name: str, uid: str) -> str:
+    return f"{folder(name, uid)}/metrics"
+
+
 def belongs_to(path: str, uid: str) -> bool:
     """Whether the job folder at `path` is that of the job with this UID."""
     return path.endswith(uid[:_UID_LENGTH])

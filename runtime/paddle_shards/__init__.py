@@ -31,6 +31,11 @@ _FORMAT = 1
 _MAX_SHARDS, _MAX_FAILURES = 1_000_000, 3
 # A trainer counts as dead once another has checked this many times, over this long, and seen no heartbeat.
 _MISSED_HEARTBEATS, _LEASE_SECONDS = 6, 30.0
+# In a pod this module is inside a zip file, so the heartbeat's process imports it and cannot run it by path.
+_HEARTBEAT = (
+    "import sys; sys.path[:] = [*filter(None, sys.path), sys.argv[1]]; "
+    "import json, paddle_shards; paddle_shards._run_heartbeat(*json.loads(sys.argv[2]))"
+)
 # The controller does not retry a job if a pod's last line starts with this prefix.
 _GIVING_UP_PREFIX = "[paddlecloud] giving up: "
 _TRAINER_DIED = "its trainer's death"
@@ -241,7 +246,15 @@ class Queue:
             self._timeout,
             _LEASE_SECONDS,
         ]
-        command = [sys.executable, "-S", __file__, json.dumps([*arguments, os.getpid()])]
+        library = Path(__file__).parents[1 if __package__ else 0]
+        command = [
+            sys.executable,
+            "-S",
+            "-c",
+            _HEARTBEAT,
+            str(library),
+            json.dumps([*arguments, os.getpid()]),
+        ]
         self._heartbeat = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         if not (self._heartbeat.stdout and self._heartbeat.stdout.read(1)):
             raise RuntimeError(f"{sys.executable} could not run {__file__}, which sends the heartbeats")
@@ -454,9 +467,7 @@ def _after_fork(in_child: bool = False) -> None:
 
 
 _forking = threading.local()
-if __name__ == "__main__":
-    _run_heartbeat(*json.loads(sys.argv[1]))
-elif hasattr(os, "register_at_fork"):
+if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_before_fork, after_in_parent=_after_fork, after_in_child=lambda: _after_fork(True)
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-import paddle_shards
+from paddle_controller.jobs import runtime_library
 from paddle_core import homes
 from tests.kubelet.clusters import BUSYBOX, POD_UID
 from tests.support.jobs import job
@@ -80,7 +80,7 @@ def test_two_trainers_find_their_pserver_by_name_and_succeed(user, home):
 def test_a_pod_has_no_privilege_and_sees_what_its_job_promises(real, user, home):
     (real.sandbox.folder.storage / homes.PUBLIC / "data.txt").write_text("for all")
     literal = "$(HOME) $$ $$(USER) $"
-    shards = Path(paddle_shards.__file__).read_bytes()
+    library = runtime_library.build_zip()
     expected = {
         "id -u": str(POD_UID),
         "awk '/^(CapBnd|NoNewPrivs|Seccomp):/ {print $2}' /proc/self/status | xargs": "0000000000000000 1 2",
@@ -88,7 +88,7 @@ def test_a_pod_has_no_privilege_and_sees_what_its_job_promises(real, user, home)
         # A container runtime's own /dev/shm holds 64 MiB.
         "head -c 100000000 /dev/zero >/dev/shm/batch; stat -c %s /dev/shm/batch": "100000000",
         "ls /pfs/*/home": user.namespace,
-        "cd ${PYTHONPATH##*:}; sha256sum <paddle_shards.py": f"{hashlib.sha256(shards).hexdigest()}  -",
+        "cd ${PYTHONPATH##*:}; sha256sum <runtime.zip": f"{hashlib.sha256(library).hexdigest()}  -",
         "cat /pfs/*/public/data.txt": "for all",
         "cd /pfs/*/public; touch mine": "touch: mine: Read-only file system",
         'echo "$LITERAL"': literal,

@@ -56,5 +56,5 @@ def test_a_job_imports_it_with_nothing_installed(user):
     script = "import paddle_shards as m\nwith m.Queue(['a', 'b']) as q: print(m.__file__, len(list(q)))"
     run = submit(user, "plain", script)
     run.ends("Succeeded")
-    assert run.log() == "/run/paddle-library/paddle_shards.py 2\n"
+    assert run.log() == "/run/paddle-library/runtime.zip/paddle_shards/__init__.py 2\n"
     assert "Shards:     all 2 done\n" in user.paddlectl("describe", "plain").stdout

@@ -3,14 +3,14 @@
 A pod can hold only what this module writes, since users supply no pod template.
 """
 
+import base64
 from collections.abc import Mapping
-from importlib import resources
 from typing import Any
 
 from paddle_controller.base import mounts
 from paddle_controller.base.pod_settings import NO_EVICTION_ANNOTATIONS
 from paddle_controller.base.settings import Settings
-from paddle_controller.jobs import pod_environment, pod_placement, resize
+from paddle_controller.jobs import pod_environment, pod_placement, resize, runtime_library, start_script
 from paddle_controller.jobs.observed import Membership
 from paddle_controller.jobs.pod_state import JOINED_ANNOTATION, PEERS_ANNOTATION, PSERVER, Member
 from paddle_core import job_pods, job_secrets, names
@@ -20,12 +20,7 @@ Object = dict[str, Any]
 
 EXTRA_PRIORITY_CLASS = "paddle-extra"
 
-_START_SCRIPT = "\n".join(
-    line
-    for line in resources.files("paddle_controller.jobs").joinpath("start.sh").read_text().splitlines()
-    if line and not line.startswith("#")
-)
-_SHARDS_SOURCE = resources.files("paddle_shards").joinpath("__init__.py").read_text()
+_LIBRARY_FILES = {runtime_library.FILE_NAME: base64.b64encode(runtime_library.build_zip()).decode()}
 
 
 def build_pod(
@@ -58,7 +53,7 @@ def build_pod(
     if joins_late:
         metadata["annotations"][JOINED_ANNOTATION] = "true"
     variables = pod_environment.build(spec, membership, member, attempt, settings.datacenter)
-    command = ("/bin/sh", "-c", _START_SCRIPT, "sh", spec.workspace or home, role.entrypoint)
+    command = ("/bin/sh", "-c", start_script.SCRIPT, "sh", spec.workspace or home, role.entrypoint)
     storage = mounts.plan(mounts.list_mounts(settings, spec.namespace))
     container = {
         "name": job_pods.CONTAINER,
@@ -131,12 +126,17 @@ def build_service(spec: JobSpec) -> Object:
 
 
 def build_library(spec: JobSpec) -> Object:
-    """Build the ConfigMap that holds paddle_shards.
+    """Build the ConfigMap that holds paddle_job and paddle_shards.
 
     It is created once, so that all of a job's pods run the same code even if the controller is upgraded.
     """
-    metadata, files = _build_metadata(spec, _library_name(spec)), {"paddle_shards.py": _SHARDS_SOURCE}
-    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": True, "data": files}
+    return {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": _build_metadata(spec, _library_name(spec)),
+        "immutable": True,
+        "binaryData": _LIBRARY_FILES,
+    }
 
 
 def secret_reference(variable: EnvVar, secret_index: Mapping[str, str]) -> tuple[str, str]:

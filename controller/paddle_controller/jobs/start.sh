@@ -1,5 +1,6 @@
 # This script is process 1 of every job pod. $1 is the working folder and $2 is the user's shell line.
 # It needs only a POSIX shell, sleep and mkdir. Its variables start with _ so that they cannot clash with the job's.
+# start_script.py puts the other shell files of this folder before it.
 
 log() { echo "[paddlecloud] $*" >&2; }
 sleep_briefly() { sleep 0.2 2>/dev/null || sleep 1; }
@@ -152,7 +153,8 @@ if ! cd "$1" 2>/dev/null; then
   log "the workspace $1 is not a folder that this pod can enter"
   exit 125
 fi
-export PYTHONPATH="$1${PYTHONPATH:+:$PYTHONPATH}:/run/paddle-library"
+# A job that an earlier release started has plain files in its library, and no zip.
+export PYTHONPATH="$1${PYTHONPATH:+:$PYTHONPATH}:/run/paddle-library/runtime.zip:/run/paddle-library"
 if [ -n "$PADDLE_CLOUD_CHECKPOINT_DIR" ] && ! mkdir -p -- "$PADDLE_CLOUD_CHECKPOINT_DIR"; then
   log "the checkpoint folder $PADDLE_CLOUD_CHECKPOINT_DIR cannot be made"
   exit 125
@@ -201,4 +203,5 @@ fi
 # The controller reads this record. Kubernetes gives times in whole seconds, which is too coarse to tell the first
 # failure from those that it causes.
 [ "$_code" = 0 ] || log "exit code $_code at $(date -u +%Y-%m-%dT%H:%M:%S.%NZ 2>/dev/null)"
+wait_for_metric_writers
 exit "$_code"

@@ -5,13 +5,12 @@ import os
 import shutil
 import signal
 import subprocess
-from importlib import resources
 
 import pytest
 
+from paddle_controller.jobs.start_script import SCRIPT
 from tests.support.waiting import eventually
 
-SCRIPT = resources.files("paddle_controller.jobs").joinpath("start.sh").read_text()
 SHELLS = [name for name in ("dash", "bash", "busybox") if shutil.which(name)]
 SAVE = "trap 'sleep 0.2; touch saved; exit' TERM; touch begun; while :; do sleep 0.02; done"
 
@@ -69,7 +68,8 @@ def test_the_workspace_is_the_working_folder_and_leads_the_python_path(start, tm
     assert start("true", workspace=folder).wait(10) == 125
     folder.mkdir()
     process = start('pwd; echo "$PYTHONPATH"', workspace=folder, PYTHONPATH="/lib")
-    assert process.communicate(timeout=10)[0] == f"{folder}\n{folder}:/lib:{tmp_path}-library\n"
+    library = f"{tmp_path}-library"
+    assert process.communicate(timeout=10)[0] == f"{folder}\n{folder}:/lib:{library}/runtime.zip:{library}\n"
 
 
 @pytest.mark.parametrize("line", ["sh save", "exec sh save", "sh save | cat", "sh save & wait", "sh outer"])
