@@ -561,6 +561,12 @@ spec:
               elastic:
                 description: True if the job has run with max-instance above min-instance. It then stays fault-tolerant by default.
                 type: boolean
+              afterSucceeded:
+                description: The names in spec.after that have succeeded.
+                type: array
+                items:
+                  description: The name of a job or of a sweep.
+                  type: string
               waitingSince:
                 description: When the job last joined the queue, if that was after its creation.
                 type: string

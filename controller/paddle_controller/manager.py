@@ -17,6 +17,7 @@ from paddle_controller.jobs.node_demand import NodeDemand
 from paddle_controller.jobs.reconciler import JobReconciler
 from paddle_controller.jobs.scheduler_loop import SchedulerLoop
 from paddle_controller.jobs.storage_quota import StorageQuotaCheck
+from paddle_controller.jobs.success_recorder import SuccessRecorder
 from paddle_controller.leader_election import LeaderElection
 from paddle_controller.tenants.provisioner import Provisioner
 from paddle_controller.usage.accountant import Accountant
@@ -77,7 +78,8 @@ async def _run_as_leader(api: Api, settings: Settings) -> None:
     """Build new caches for each term, so that they include the previous leader's last write."""
     limits, nodes = LimitsInformer(api), NodeInformer(api, settings.topology_label)
     tenants = Provisioner(api, limits, nodes, settings)
-    jobs = JobInformer(api, limits, settings)
+    successes = SuccessRecorder(settings.storage_dir, tenants.account_id)
+    jobs = JobInformer(api, limits, successes, settings)
     scheduler = SchedulerLoop(jobs, nodes, limits, tenants.is_tenant, tenants.list_tenants, settings)
     tenants.listeners.append(scheduler.notify)
     use = UseTracker(jobs, nodes, tenants.account_ids, settings)
@@ -96,6 +98,8 @@ async def _run_as_leader(api: Api, settings: Settings) -> None:
         # Acting before every cache has synced would create objects that already exist.
         for informer in informers:
             await informer.synced.wait()
+        jobs.dependencies.start()
+        tasks.create_task(successes.run())
         await use.start()
         for part in (tenants, scheduler, demand, job_reconciler, accountant, publisher, use, queue_publisher):
             tasks.create_task(part.run())

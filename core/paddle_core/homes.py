@@ -59,7 +59,7 @@ def write(parent: int, name: str, data: bytes) -> None:
 
 
 def inherit_owner(descriptor: int, parent: int) -> None:
-    """Give a new file its folder's owner, so that the pods can change what a root server has was_created."""
+    """Give a new file its folder's owner, so that the pods can change what a root server has created."""
     if os.geteuid() == 0:
         owner = os.fstat(parent)
         os.fchown(descriptor, owner.st_uid, owner.st_gid)

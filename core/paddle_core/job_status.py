@@ -57,6 +57,8 @@ class Reason(_OpenEnum):
     OVER_LIMITS = "OverLimits"
     COUNTING_STORAGE = "CountingStorage"
     OVER_STORAGE_QUOTA = "OverStorageQuota"
+    WAITING_FOR_JOBS = "WaitingForJobs"
+    WAITING_FOR_SWEEP = "WaitingForSweep"
     RESUMED = "Resumed"
 
     # What an attempt is doing.
@@ -80,6 +82,7 @@ class Reason(_OpenEnum):
     SUSPENDED = "Suspended"
     KILLED = "Killed"
     DELETED = "Deleted"
+    DEPENDENCY_FAILED = "DependencyFailed"
     INVALID = "Invalid"
 
     # These appear only on Events.
@@ -181,6 +184,8 @@ class Status:
     run_limit_seconds: int = 0
     waiting_since: int = 0
     not_before: int = 0
+    # The names in `spec.after` that have succeeded. They count from then on, whatever becomes of them.
+    after_succeeded: tuple[str, ...] = ()
     # The folder of the archived logs, as a pod sees it.
     logs: str = ""
     # The default image that the job gets; empty if its spec names an image.
@@ -253,6 +258,7 @@ def read(manifest: Object) -> Status:
         admit_time=parse_time(fields.get("admitTime")),
         preemptible=fields.get("preemptible", False),
         not_before=parse_time(fields.get("notBefore")),
+        after_succeeded=tuple(fields.get("afterSucceeded", ())),
         logs=fields.get("logs", ""),
         image=fields.get("image", ""),
         min_trainers=fields.get("minTrainers", 0),
@@ -286,6 +292,7 @@ def write(status: Status, manifest: Object, now: float) -> Object:
         admitTime=format_time(status.admit_time),
         preemptible=status.preemptible,
         notBefore=format_time(status.not_before),
+        afterSucceeded=list(status.after_succeeded),
         logs=status.logs,
         image=status.image,
         minTrainers=status.min_trainers,

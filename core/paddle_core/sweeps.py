@@ -22,7 +22,7 @@ def parameters_of(job: TrainingJob) -> dict[str, str]:
 
 def trials_of(jobs: Iterable[TrainingJob], name: str) -> list[TrainingJob]:
     """Return the trials of the sweep `name` among one namespace's jobs, the oldest first."""
-    return sorted((job for job in jobs if name and sweep_name(job) == name), key=_trial_order)
+    return sorted((job for job in jobs if name and sweep_name(job) == name), key=trial_order)
 
 
 def latest_trials(trials: Iterable[TrainingJob]) -> list[TrainingJob]:
@@ -32,15 +32,15 @@ def latest_trials(trials: Iterable[TrainingJob]) -> list[TrainingJob]:
     Nothing shows that a trial with no parameters repeats another, so each of those counts.
     """
     newest = {
-        tuple(parameters_of(trial).items()) or trial.name: trial for trial in sorted(trials, key=_trial_order)
+        tuple(parameters_of(trial).items()) or trial.name: trial for trial in sorted(trials, key=trial_order)
     }
-    return sorted(newest.values(), key=_trial_order)
+    return sorted(newest.values(), key=trial_order)
 
 
 def _written_sweep(job: TrainingJob) -> dict[str, Any]:
     return (job.manifest.get("spec") or {}).get("sweep") or {}
 
 
-def _trial_order(job: TrainingJob) -> tuple[int, str]:
+def trial_order(job: TrainingJob) -> tuple[int, str]:
     """Times are in whole seconds, so ties go by the name, with `lr-2` before `lr-10`."""
     return job.created, re.sub(r"[0-9]+", lambda number: number[0].zfill(10), job.name)

@@ -1,5 +1,6 @@
 """A cache of every job with its pods and its Service. A job is validated once for each change of its spec."""
 
+import asyncio
 import logging
 import sys
 import time
@@ -11,8 +12,11 @@ from paddle_controller.base.settings import Settings
 from paddle_controller.informers.limits_informer import LimitsInformer
 from paddle_controller.informers.runtime_class_informer import RuntimeClassInformer
 from paddle_controller.jobs import pod_state, resize
+from paddle_controller.jobs.dependency_tracker import DependencyTracker
 from paddle_controller.jobs.observed import ObservedJob
 from paddle_controller.jobs.pod_state import PodState
+from paddle_controller.jobs.success_recorder import SuccessRecorder
+from paddle_controller.jobs.sweep_slots import SweepSlots
 from paddle_controller.scheduler.model import Decision, JobKey
 from paddle_core import job_images, job_spec, names
 from paddle_core.job_spec import JobSpec
@@ -42,7 +46,9 @@ class CachedJob:
 
 
 class JobInformer:
-    def __init__(self, api: Api, limits: LimitsInformer, settings: Settings) -> None:
+    def __init__(
+        self, api: Api, limits: LimitsInformer, successes: SuccessRecorder, settings: Settings
+    ) -> None:
         self.cache: dict[JobKey, CachedJob] = {}
         # The pods of each job, by name.
         self.pods: defaultdict[JobKey, dict[str, PodState]] = defaultdict(dict)
@@ -57,6 +63,8 @@ class JobInformer:
         )
         self.runtime_classes = RuntimeClassInformer(api, settings.pods)
         self.informers = [self.job_watch, self.pod_watch, self.service_watch, *self.runtime_classes.informers]
+        self.dependencies = DependencyTracker(successes, self._notify)
+        self._sweep_slots = SweepSlots(self._notify)
         self._last_disrupted: dict[JobKey, PodState] = {}
         self._limits = limits
         self._settings = settings
@@ -76,6 +84,8 @@ class JobInformer:
             pods_forbidden=cached.pods_forbidden,
             run_limit_seconds=limits.run_seconds,
             storage_hold=self.storage_holds.get(key),
+            dependencies=self.dependencies.check(job),
+            has_sweep_slot=self._sweep_slots.has_slot(key),
             deleting=job.deleting,
             pods=tuple(self.pods.get(key, {}).values()),
             last_disrupted=self._last_disrupted.get(key),
@@ -108,6 +118,12 @@ class JobInformer:
         except Exception:
             # One job must not stop the others, whatever was written into it.
             logger.exception("passing over the job %s/%s, which cannot be read", *key)
+        current = self.cache.get(key)
+        self.dependencies.update(cached and cached.job, current and current.job)
+        self._sweep_slots.update(key, current and current.job, current and current.spec)
+        if self._sweep_slots.has_changes:
+            # A list of jobs arrives in one go, so this runs only when all of it has been taken in.
+            asyncio.get_running_loop().call_soon(self._sweep_slots.grant)
         self._notify(key)
 
     def _on_pod_change(self, old: Object | None, new: Object | None) -> None:

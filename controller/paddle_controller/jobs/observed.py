@@ -51,6 +51,16 @@ class Membership:
 
 
 @dataclass(frozen=True)
+class Dependencies:
+    """What has become of the names in `spec.after` that the job's status does not yet list as succeeded."""
+
+    succeeded: tuple[str, ...] = ()
+    unfinished: tuple[str, ...] = ()
+    # Why one of them will not succeed, as in 'the job "prepare" failed'.
+    failure: str = ""
+
+
+@dataclass(frozen=True)
 class ObservedJob:
     """All that the controller knows about one job at the moment `now`."""
 
@@ -68,6 +78,9 @@ class ObservedJob:
     run_limit_seconds: int = 0
     # Why the job's home keeps the job from starting, if it does.
     storage_hold: Decision | None = None
+    dependencies: Dependencies = Dependencies()
+    # Whether the job is among the trials that its sweep's `maxParallel` lets run.
+    has_sweep_slot: bool = False
     deleting: bool = False
     # Every pod that is labelled with the job's name. Some may be left from an earlier attempt or job.
     pods: tuple[PodState, ...] = ()

@@ -37,6 +37,7 @@ _MAX_EVENT_LENGTH = 1000
 _WARNING_REASONS = frozenset(
     {
         Reason.DEADLINE_EXCEEDED,
+        Reason.DEPENDENCY_FAILED,
         Reason.DNS_FAILED,
         Reason.INVALID,
         Reason.LOGS_NOT_KEPT,

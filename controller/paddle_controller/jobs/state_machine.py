@@ -11,7 +11,7 @@ Stored times are rounded down, so each deadline has one second added to keep it 
 from collections.abc import Iterable
 from dataclasses import replace
 
-from paddle_controller.jobs import resize, termination
+from paddle_controller.jobs import holds, resize, termination
 from paddle_controller.jobs.observed import JobEvent, ObservedJob, Step
 from paddle_controller.jobs.pod_state import PSERVER, TRAINER, Member, PodState
 from paddle_core import durations, frameworks
@@ -54,6 +54,7 @@ def is_schedulable(observed: ObservedJob) -> bool:
         and status.phase in (Phase.PENDING, Phase.RESTARTING)
         and not termination.check_requested(observed)
         and observed.now >= status.not_before
+        and not (holds.check_failed(observed) or holds.next_status(observed))
         and not _is_held_by_limits(observed)
         and not observed.storage_hold
     )
@@ -75,6 +76,10 @@ def _step_waiting(observed: ObservedJob) -> Step:
     if status.phase not in (Phase.PENDING, Phase.RESTARTING):
         resumed = Termination(Phase.PENDING, Reason.RESUMED, "Waiting for its turn.")
         return Step(_enter_phase(status, resumed, observed.now))
+    if failed := holds.check_failed(observed):
+        return Step(_enter_phase(status, failed, observed.now))
+    if held := holds.next_status(observed):
+        return Step(held)
     if _is_held_by_limits(observed):
         return Step(
             replace(status, reason=Reason.OVER_LIMITS, message=f"Waiting: {observed.limit_violations}")

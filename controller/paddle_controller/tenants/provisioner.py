@@ -51,8 +51,12 @@ class Provisioner:
         await self._queue.run()
 
     def is_tenant(self, name: str) -> bool:
+        return bool(self.account_id(name))
+
+    def account_id(self, name: str) -> str:
+        """The id of the account that has this namespace; empty if none has."""
         namespace = self._namespaces.objects.get(("", name))
-        return bool(namespace and tenant_manifests.owner_id(namespace))
+        return tenant_manifests.owner_id(namespace) if namespace else ""
 
     def list_tenants(self) -> list[str]:
         return [name for _, name in self._namespaces.objects if self.is_tenant(name)]

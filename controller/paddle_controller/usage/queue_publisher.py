@@ -11,6 +11,7 @@ from pathlib import Path
 
 from paddle_controller.base import disk_calls
 from paddle_controller.informers.limits_informer import LimitsInformer
+from paddle_controller.jobs import holds
 from paddle_controller.jobs.job_informer import CachedJob, JobInformer
 from paddle_controller.jobs.scheduler_loop import SchedulerLoop
 from paddle_controller.scheduler import recent_use
@@ -82,7 +83,7 @@ class QueuePublisher:
                 guaranteed=_list_guaranteed(limits[namespace]),
                 held=_list_amounts(held),
                 waiting=len(jobs),
-                oldest=min((job.since for job in jobs), default=0),
+                oldest=min((job.since for job in jobs if job.reason not in holds.REASONS), default=0),
                 jobs=tuple(jobs[:listed]),
             )
         return Summary(now, tenants)

@@ -152,7 +152,8 @@ def pod_object(version, phase):
 
 def test_a_pod_is_counted_once_however_often_it_is_updated():
     settings = SimpleNamespace(pods=PodSettings())
-    informer, meter = JobInformer(None, SimpleNamespace(listeners=[]), settings), Meter()
+    silent = SimpleNamespace(listeners=[])
+    informer, meter = JobInformer(None, silent, silent, settings), Meter()
     informer.listeners.append(
         lambda key: meter.observe(key, informer.pods.get(key, {}).values(), NOON + second)
     )
