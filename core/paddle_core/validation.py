@@ -13,6 +13,7 @@ from paddle_core import (
     names,
     resource_rules,
     schemas,
+    sweep_parameters,
 )
 from paddle_core.compute_resources import GPU, OLD_GPU
 from paddle_core.limits import JobLimits, matches
@@ -39,6 +40,7 @@ def check(job: Any, limits: JobLimits | None = None, most: int = schemas.MAX_PRO
         *_check_metadata(valid.get("metadata", {})),
         *_check_across_fields(spec),
         *_check_environment(spec),
+        *sweep_parameters.check(valid),
     ]
     for role in _ROLES:
         others += resource_rules.check(("spec", role, "resources"), spec.get(role, {}).get("resources", {}))

@@ -48,10 +48,13 @@ class _Entry:
     depth: int
 
 
-def read_all(text: str) -> list[tuple[Any, rules.Positions]]:
-    """Return the value and the positions of every document that is not empty."""
+def read_all(text: str, *, as_typed: bool = False) -> list[tuple[Any, rules.Positions]]:
+    """Return the value and the positions of every document that is not empty.
+
+    With `as_typed`, every key and scalar stays the text that was written, and only a missing value is None.
+    """
     documents: list[tuple[Any, rules.Positions]] = []
-    expander = _Expander(text_allowed=max(rules.MAX_TEXT, len(text.encode())))
+    expander = _Expander(text_allowed=max(rules.MAX_TEXT, len(text.encode())), as_typed=as_typed)
     for root in _build_trees(text):
         value, positions = expander.expand(root)
         if value is None:
@@ -104,10 +107,20 @@ def _resolve_alias(alias: _Node, anchors: dict[str, _Node], unclosed: list[_Node
     return replace(anchors[name], position=alias.position, is_alias=True)
 
 
+def _as_typed_key(text: str, _tag: str | None, _is_plain: bool) -> str:
+    return text
+
+
+def _as_typed_value(text: str, _tag: str | None, is_plain: bool) -> str | None:
+    return text if text or not is_plain else None
+
+
 class _Expander:
     """Copies out the documents of one input, which share one allowance of nodes and of text."""
 
-    def __init__(self, text_allowed: int) -> None:
+    def __init__(self, text_allowed: int, as_typed: bool) -> None:
+        self._read_key = _as_typed_key if as_typed else yaml_scalars.as_key
+        self._read_value = _as_typed_value if as_typed else yaml_scalars.as_value
         self.problems: list[Problem] = []
         self._nodes_left = rules.MAX_NODES
         self._text_left = text_allowed
@@ -120,7 +133,7 @@ class _Expander:
 
     def _expand_node(self, node: _Node, path: FieldPath, depth: int) -> Any:
         if isinstance(node.event, yaml.ScalarEvent):
-            return self._read_scalar(yaml_scalars.as_value, node, path)
+            return self._read_scalar(self._read_value, node, path)
         if isinstance(node.event, yaml.SequenceStartEvent):
             self._enter_collection(node, len(node.children), path, depth)
             self._positions.update({(*path, i): item.position for i, item in enumerate(node.children)})
@@ -151,7 +164,7 @@ class _Expander:
                         raise source.refusal('"<<" merges only mappings; write *a or [*a, *b]', path)
                     entries.update(self._merge_entries(source, path, depth + 1))
             elif isinstance(key.event, yaml.ScalarEvent):
-                name = self._read_scalar(yaml_scalars.as_key, key, path)
+                name = self._read_scalar(self._read_key, key, path)
                 written.append((name, key))
                 entries[name] = _Entry(key, value, depth + 1)
             else:

@@ -1,5 +1,7 @@
 """A sweep's trials are found by their spec, and a rerun replaces the trial that it repeats."""
 
+import pytest
+
 from paddle_core import sweeps
 from paddle_core.training_job import TrainingJob
 
@@ -27,3 +29,22 @@ def test_only_the_newest_of_equal_trials_counts():
 
 def test_trials_with_no_parameters_all_count():
     assert names(sweeps.latest_trials([job("a", "lr"), job("b", "lr", 1)])) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"parameters": {"learning rate": "1"}}, "not a valid name"),
+        ({"parameters": {"lr\n": "1"}}, "not a valid name"),
+        ({"parameters": {"lr": "1", "LR": "2"}}, "would both set PADDLE_CLOUD_PARAM_LR"),
+        ({"parameters": {"a-b": "1", "a.b": "2"}}, "would both set PADDLE_CLOUD_PARAM_A_B"),
+        ({"parameters": {"lr": "\0"}}, "NUL"),
+        ({"parameters": {"seed": "1"}}, 'is set by the parameter "seed"'),
+        ({"name": "lr-1"}, "the job's own name"),
+    ],
+)
+def test_a_trial_that_no_pod_could_run_is_invalid(fields, words):
+    spec = {"trainer": {"entrypoint": "true"}, "env": [{"name": "PADDLE_CLOUD_PARAM_SEED", "value": "1"}]}
+    manifest = {"metadata": {"name": "lr-1"}, "spec": spec | {"sweep": {"name": "lr"} | fields}}
+    (problem,) = TrainingJob.read(manifest).problems
+    assert words in problem.message

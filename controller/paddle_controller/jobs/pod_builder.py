@@ -10,7 +10,14 @@ from typing import Any
 from paddle_controller.base import mounts
 from paddle_controller.base.pod_settings import NO_EVICTION_ANNOTATIONS
 from paddle_controller.base.settings import Settings
-from paddle_controller.jobs import pod_environment, pod_placement, resize, runtime_library, start_script
+from paddle_controller.jobs import (
+    parameter_substitution,
+    pod_environment,
+    pod_placement,
+    resize,
+    runtime_library,
+    start_script,
+)
 from paddle_controller.jobs.observed import Membership
 from paddle_controller.jobs.pod_state import JOINED_ANNOTATION, PEERS_ANNOTATION, PSERVER, Member
 from paddle_core import job_pods, job_secrets, names
@@ -35,6 +42,7 @@ def build_pod(
     planned_node: str = "",
 ) -> Object:
     """`joins_late` says that the attempt has started. `secret_index` is the data of `job_secrets.INDEX`."""
+    spec = parameter_substitution.apply(spec)
     role = spec.pserver if member.role == PSERVER else spec.trainer
     name, home = member.pod_name(spec.name), names.home_path(settings.datacenter, spec.namespace)
     metadata = _build_metadata(spec, name)
