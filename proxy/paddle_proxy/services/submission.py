@@ -14,7 +14,7 @@ from paddle_proxy.base.calls import JOBS, RESOURCE_QUOTAS, Call
 from paddle_proxy.base.refusals import Cause, Refusal
 from paddle_proxy.services import authorization, files
 from paddle_proxy.services.context import Context
-from paddle_proxy.services.kubernetes import admission, forwarder, writes
+from paddle_proxy.services.kubernetes import admission, dependencies, forwarder, writes
 from paddle_proxy.services.operations import operation, rule_anywhere
 
 MAX_MANIFEST_BYTES = 2**20
@@ -56,6 +56,9 @@ async def submit(
     problems = forbidden + manifests.repeats(items, [call.namespace for _, call in planned])
     reviews = [await _admit(context, item, call) for item, call in planned if item.is_job]
     problems += (problem for review in reviews for problem in review.problems)
+    checked = [] if problems else await _check_dependencies(context, planned)
+    problems += (problem for result in checked for problem in result.review.problems)
+    reviews += (result.review for result in checked)
     missing = await _find_missing_workspaces(context, planned) if workspaces else []
     problems += missing if workspaces == "require" else []
     if problems:
@@ -69,7 +72,9 @@ async def submit(
                 context, namespace, [item for item, call in planned if call.namespace == namespace]
             )
     if not dry_run:
-        jobs = await _create_all(context, planned, dry_run=False)
+        order = sorted(range(len(planned)), key=lambda index: checked[index].depth)
+        created = await _create_all(context, [planned[index] for index in order], dry_run=False)
+        jobs = [job for _, job in sorted(zip(order, created, strict=True))]
     warnings = [warning for review in reviews for warning in review.warnings]
     return Submitted(jobs, [refusals.cause(warning) for warning in (*warnings, *missing)])
 
@@ -101,7 +106,21 @@ async def _admit(context: Context, item: Item, call: Call) -> Review:
     is_allowed = authorization.can_i(context.state, context.subject, call).allowed
     namespace = call.namespace if is_allowed else context.user
     limits = context.state.policy.current.limits.of(namespace).job
-    review = await admission.review(item.value, None, limits, namespace)
+    return _locate(item, await admission.review(item.value, None, limits, namespace))
+
+
+async def _check_dependencies(context: Context, planned: list[_Planned]) -> list[dependencies.Checked]:
+    """Check the `after` of valid jobs, which may name each other. The results are in the jobs' order."""
+    results = {}
+    for namespace in {call.namespace for _, call in planned}:
+        items = {index: item for index, (item, call) in enumerate(planned) if call.namespace == namespace}
+        checked = await dependencies.check(context, namespace, [item.value for item in items.values()])
+        for (index, item), result in zip(items.items(), checked, strict=True):
+            results[index] = dataclasses.replace(result, review=_locate(item, result.review))
+    return [results[index] for index in sorted(results)]
+
+
+def _locate(item: Item, review: Review) -> Review:
     return Review(list(map(item.locate, review.problems)), list(map(item.locate, review.warnings)))
 
 

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 from paddle_core import names
 from paddle_core.documents import Document
+from paddle_core.job_review import Review
 from paddle_core.kube.api import APPLY_PATCH, JSON, Object
 from paddle_core.problems import Problem, quote
 from paddle_proxy.base import refusals, request_parser
@@ -17,7 +18,7 @@ from paddle_proxy.base.calls import JOBS, Call
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.services import authorization
 from paddle_proxy.services.context import Context
-from paddle_proxy.services.kubernetes import admission, attribution, forwarder, patches
+from paddle_proxy.services.kubernetes import admission, attribution, dependencies, forwarder, patches
 from paddle_proxy.services.kubernetes.forwarder import Answer
 from paddle_proxy.services.operations import AsRequested, operation
 
@@ -194,6 +195,9 @@ async def _admit(
     limits = context.state.policy.current.limits
     borrowable = limits.guaranteed_to_others(call.namespace) if old else frozenset()
     review = await admission.review(job, old, limits.of(call.namespace).job, call.namespace, borrowable)
+    if not review.problems:
+        (checked,) = await dependencies.check(context, call.namespace, [job], old)
+        review = Review(checked.review.problems, review.warnings + checked.review.warnings)
     if review.problems:
         name = call.name or str(metadata.get("name") or "")[:63]
         name = name if name.isprintable() else ""
