@@ -13,7 +13,7 @@ Graph = Mapping[str, list[str]]
 
 class CycleError(Exception):
     def __init__(self, names: list[str]) -> None:
-        # Each waits for the next, and the last is the first again.
+        # Each waits for the next, and the last for the first.
         self.names = names
 
 
@@ -56,5 +56,5 @@ def find_depths(graph: Graph, starts: Iterable[str]) -> dict[str, int]:
         for name in graphlib.TopologicalSorter(reachable).static_order():
             depths[name] = 1 + max((depths[other] for other in reachable[name]), default=0)
     except graphlib.CycleError as error:
-        raise CycleError(list(reversed(error.args[1]))) from None
+        raise CycleError(list(reversed(error.args[1][1:]))) from None
     return depths

@@ -50,11 +50,8 @@ async def check(
     try:
         depths = job_dependencies.find_depths(graph, starts)
     except job_dependencies.CycleError as error:
-        cycle = error.names
-        blamed = next((index for index, name in enumerate(starts) if name in cycle), 0)
-        shown = cycle if len(cycle) <= _SHOWN_NAMES else [*cycle[: _SHOWN_NAMES - 2], "...", cycle[-1]]
-        message = f"these would wait for each other for ever: {' -> '.join(shown)}"
-        reviews[blamed].problems.append(Problem(_FIELD, message))
+        blamed = next((index for index, name in enumerate(starts) if name in error.names), 0)
+        reviews[blamed].problems.append(Problem(_FIELD, _describe_cycle(error.names, starts[blamed])))
         return [Checked(review) for review in reviews]
     return [Checked(review, depths[name]) for review, name in zip(reviews, starts, strict=True)]
 
@@ -64,6 +61,13 @@ def _read(manifest: Object, index: int, before: TrainingJob | None) -> TrainingJ
     name = manifest["metadata"].get("name") or f"(job {index + 1})"
     job = TrainingJob.read({"metadata": {"name": name}, "spec": manifest["spec"]})
     return replace(job, status=before.status) if before else job
+
+
+def _describe_cycle(names: list[str], first: str) -> str:
+    start = names.index(first) if first in names else 0
+    names = names[start:] + names[:start]
+    shown = names if len(names) <= _SHOWN_NAMES else [*names[:_SHOWN_NAMES], "..."]
+    return f"these would wait for each other for ever: {' -> '.join([*shown, names[0]])}"
 
 
 def _review_names(job: TrainingJob, missing: list[str], successes: dict[str, int]) -> Review:
