@@ -1,5 +1,6 @@
 """Names that the programs must agree on, and the rules for names that people choose."""
 
+import random
 import re
 
 from paddle_core.problems import quote
@@ -32,6 +33,10 @@ JOB_SECRET_PREFIX = "job-secret-"
 # The label and its value on all that k8s/ makes for the servers, which can be made again from there.
 PART_OF = ("app.kubernetes.io/part-of", "paddlecloud")
 
+# Kubernetes ends a generated name with as many of the same letters. With no vowels, they spell no words.
+SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
+SUFFIX_LENGTH = 5
+
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _DNS_NAME = re.compile(rf"(?=.{{1,253}}\Z){_DNS_LABEL.pattern}(\.{_DNS_LABEL.pattern})*")
 _LABEL_NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
@@ -52,6 +57,15 @@ def is_label_value(text: str) -> bool:
 def is_label_key(text: str) -> bool:
     prefix, slash, name = text.rpartition("/")
     return bool(_LABEL_NAME.fullmatch(name) and (not slash or _DNS_NAME.fullmatch(prefix)))
+
+
+def is_reserved(key: str) -> bool:
+    """Whether the key of a label or an annotation is under this project's domain."""
+    return f".{key}".partition("/")[0].endswith(f".{GROUP}")
+
+
+def random_suffix() -> str:
+    return "".join(random.SystemRandom().choices(SUFFIX_LETTERS, k=SUFFIX_LENGTH))
 
 
 def account_name_fault(name: str) -> str | None:

@@ -128,6 +128,11 @@ class RemoteSide:
         body = {"path": self._path(source), "to": self._path(target)}
         self.connection.call("POST", f"{self._base_path}/move", body, slow_answer=True)
 
+    def copy_folder(self, source: Steps, target: Steps) -> None:
+        """Have the proxy copy a folder to a new one, so that no byte passes through this machine."""
+        body = {"path": self._path(source), "to": self._path(target)}
+        self.connection.call("POST", f"{self._base_path}/copy", body, slow_answer=True)
+
     def remove(self, steps: Steps, *, recursive: bool) -> None:
         self._call_without_timeout("DELETE", "", path=self._path(steps), recursive=str(recursive).lower())
 
