@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 from urllib.parse import quote, urlencode, urlsplit
 
 from paddle_core import __version__, names
@@ -205,7 +205,7 @@ class Connection:
                         self._idle.append((time.monotonic(), connection))
                         connection = None
                     return
-                status, pause = _parse_object(reply.read(2**22)), reply.headers.get("Retry-After", "")
+                refusal, pause = reply.read(2**22), reply.headers.get("Retry-After", "")
             finally:
                 if connection:
                     connection.close()
@@ -221,7 +221,7 @@ class Connection:
                     raise Refused("the token was renewed during the upload", 401)
                 continue
             if not (retries and reply.status == 429 and pause.isdigit() and int(pause) <= 2):
-                raise self._error_for(reply.status, status, pause)
+                raise self.read_refusal(reply.status, refusal, pause)
             time.sleep(int(pause))
 
     def items(self, target: str, **selectors: str) -> Iterator[Object]:
@@ -235,6 +235,19 @@ class Connection:
             if not page["metadata"].get("continue"):
                 return
             query["continue"] = page["metadata"]["continue"]
+
+    def dial(self) -> ssl.SSLSocket:
+        """Open a socket to the proxy that is the caller's own, for a protocol other than HTTP."""
+        with translate_network_errors(self.settings.server):
+            return cast(ssl.SSLSocket, transport.dial(self._host, self._port, self._tls, self.settings).sock)
+
+    def read_refusal(self, code: int, body: bytes, retry_after: str) -> Error:
+        """Build the exception for an answer that is no success."""
+        status = _parse_object(body)
+        if status is None or status.get("kind") != "Status":
+            return self._unexpected_answer(code)
+        refusal = errors.from_status(code, status, retry_after)
+        return {401: NotSignedIn(refusal.message), 503: Unreachable(refusal.message)}.get(code, refusal)
 
     def _load_credentials(self) -> None:
         settings = self.settings
@@ -284,12 +297,6 @@ class Connection:
 
     def _unexpected_answer(self, code: int) -> Unreachable:
         return Unreachable(f"{self.settings.server} answered {code}, and not as PaddleCloud's proxy does")
-
-    def _error_for(self, code: int, status: Object | None, retry_after: str) -> Error:
-        if status is None or status.get("kind") != "Status":
-            return self._unexpected_answer(code)
-        refusal = errors.from_status(code, status, retry_after)
-        return {401: NotSignedIn(refusal.message), 503: Unreachable(refusal.message)}.get(code, refusal)
 
     def _take_socket(self) -> Any:
         with contextlib.suppress(IndexError):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.kubelet import clusters, image_builder, lanes
+from tests.kubelet import clusters, image_builder, lanes, server_images
 
 # This file runs last, because it ends by uninstalling PaddleCloud from the cluster.
 _LAST = "test_installation.py"
@@ -40,6 +40,8 @@ def _prepare(items: Sequence[pytest.Item]) -> Sequence[pytest.Item]:
     clusters.fetch(items[0].config.getoption("--kubernetes"))
     if any(_LAST in item.nodeid for item in items):
         image_builder.fetch_wheels()
+    if any("server_image" in item.fixturenames for item in items):
+        server_images.fetch()
     return sorted(items, key=lambda item: _LAST in item.nodeid)
 
 

@@ -7,6 +7,7 @@ import socket
 import pytest
 
 from tests.kubelet.clusters import BUSYBOX
+from tests.kubelet.tunnel_users import PORTS, SHELLS
 from tests.support import audits, policies
 from tests.support.jobs import job
 from tests.support.people import Person
@@ -14,8 +15,6 @@ from tests.support.waiting import eventually
 
 POD = "echo-trainer-0"
 SMALL = {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"cpu": "1", "memory": "256Mi"}}
-SHELLS = "p, role:member, *, pods/exec, create, allow"
-PORTS = "p, role:member, *, pods/portforward, create, allow"
 
 
 @pytest.fixture(scope="module")

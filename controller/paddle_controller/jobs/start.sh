@@ -160,6 +160,9 @@ if [ -n "$PADDLE_CLOUD_CHECKPOINT_DIR" ] && ! mkdir -p -- "$PADDLE_CLOUD_CHECKPO
   exit 125
 fi
 
+# `paddlectl exec` reads this file, since Kubernetes gives a command only the variables that the pod began with.
+[ $$ != 1 ] || (umask 077 && export -p >/dev/shm/.paddle-env) 2>/dev/null
+
 # A line with bash's own syntax runs under bash. dash would read "PROGRAM &> log" as "start it, and succeed".
 # In an image with no bash, `source` is made an alias of `.`.
 _shell=/bin/sh _line=$2 _program= _tee= _posix=
