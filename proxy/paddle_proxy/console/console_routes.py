@@ -8,9 +8,12 @@ from paddle_proxy.console import renderer
 from paddle_proxy.console.admin import policy_page, teams_page, usage_page, users_page
 from paddle_proxy.console.pages import (
     account_page,
+    file_preview_page,
     files_page,
     job_list_page,
     job_page,
+    job_resources_page,
+    job_selection_page,
     log_viewer,
     namespace_usage_page,
     queue_page,
@@ -25,6 +28,7 @@ from paddle_proxy.web.routes import Route
 _MODULES = (
     sign_in_page, job_list_page, job_page, log_viewer, submit_page, files_page, queue_page, quota_page,
     account_page, namespace_usage_page, users_page, teams_page, usage_page, policy_page,
+    job_selection_page, job_resources_page, file_preview_page,
 )  # fmt: skip
 _CONTENT_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 

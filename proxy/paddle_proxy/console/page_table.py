@@ -27,11 +27,13 @@ from paddle_proxy.web.routes import Route
 View = Callable[[PageRequest], Awaitable[web.StreamResponse]]
 V = TypeVar("V", bound=View)
 
+# All tables share this, so that a form can be in another module than its page.
+_route_of: dict[View, Route] = {}
+
 
 class PageTable:
     def __init__(self) -> None:
         self.routes: list[Route] = []
-        self._route_of: dict[View, Route] = {}
 
     def page(self, path: str, permission: Permission | Operation, *parameters: str) -> Callable[[V], V]:
         def register(view: V) -> V:
@@ -39,7 +41,7 @@ class PageTable:
                 return await _render_or_fail(view, PageRequest(request))
 
             route = Route("GET", renderer.TOP + path, handle, permission, parameters, browser=True)
-            self._route_of[view] = route
+            _route_of[view] = route
             self.routes.append(route)
             return view
 
@@ -59,7 +61,7 @@ class PageTable:
 
         `by_button` names another operation for some values of the field "do".
         """
-        shown = self._route_of[view]
+        shown = _route_of[view]
 
         def register(act: V) -> V:
             async def handle(request: Request) -> web.StreamResponse:

@@ -21,7 +21,7 @@ from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.services import authorization, stream_guard
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.operations import operation, rule, signed_in, stream_operation
-from paddle_proxy.storage import downloads, file_operations, file_uploads, folder_copy
+from paddle_proxy.storage import downloads, file_operations, file_uploads, folder_archive, folder_copy
 from paddle_proxy.storage.areas import Area, steps_of
 from paddle_proxy.storage.disk_threads import DiskThread
 from paddle_proxy.storage.downloads import FileRange
@@ -89,6 +89,12 @@ class OpenFile:
     async def read(self, start: int, end: int) -> Download:
         return await _start(self._disk, downloads.read_consistent_range(self._descriptor, start, end))
 
+    async def read_start(self, most: int) -> bytes:
+        try:
+            return b"".join([chunk async for chunk in (await self.read(0, min(most, self.size))).chunks()])
+        except EOFError:
+            raise _changed_while_read() from None
+
 
 @dataclass(frozen=True)
 class UploadTarget:
@@ -141,11 +147,16 @@ async def open_file(context: Context, namespace: str, path: str) -> AsyncIterato
 async def read_start(context: Context, namespace: str, path: str, most: int) -> bytes:
     """Read at most the first `most` bytes of a file."""
     async with _open_area(context) as (disk, area):
-        file = await open_on(disk, area, steps_of(path))
-        try:
-            return b"".join([chunk async for chunk in (await file.read(0, min(most, file.size))).chunks()])
-        except EOFError:
-            raise _changed_while_read() from None
+        return await (await open_on(disk, area, steps_of(path))).read_start(most)
+
+
+@stream_operation(rule("get", FILES, ("list", FILES)))
+async def stream_archive(context: Context, namespace: str, path: str) -> AsyncIterator[tuple[str, Download]]:
+    """Yield a file name for the folder's tar archive, and the archive."""
+    async with _open_area(context) as (disk, area):
+        steps = steps_of(path)
+        name = f"{folder_archive.top_name(area, steps)}.tar"
+        yield name, await _start(disk, folder_archive.archive(area, steps))
 
 
 @stream_operation(rule("get", FILES))
@@ -224,6 +235,16 @@ async def make_folder(context: Context, namespace: str, path: str) -> bool:
 async def move(context: Context, namespace: str, source: str, target: str) -> None:
     async with _open_area(context) as (disk, area):
         await disk.run(file_operations.move, area, steps_of(source), steps_of(target))
+
+
+@operation(rule("update", FILES, ("create", FILES), ("delete", FILES)))
+async def rename(context: Context, namespace: str, source: str, target: str) -> None:
+    """Rename within one folder. Unlike `move`, this never replaces anything."""
+    old, new = steps_of(source), steps_of(target)
+    if not new or old[:-1] != new[:-1]:
+        raise Refusal(422, 'give a new name with no "/" in it')
+    async with _open_area(context) as (disk, area):
+        await disk.run(file_operations.rename, area, old, new[-1])
 
 
 @operation(rule("create", FILES, ("list", FILES), ("get", FILES)))

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import orjson
 
 from paddle_core import compute_resources, documents, job_pods, names
+from paddle_core.job_status import Phase
 from paddle_core.kube.api import MERGE_PATCH, Object
 from paddle_core.limits import JobLimits
 from paddle_core.training_job import TrainingJob
@@ -26,6 +27,8 @@ _MAX_PAGE_BYTES = 32 * 2**20
 _MAX_PODS = 500
 _MAX_EVENTS = 1000
 _MAX_QUOTAS = 100
+_EDIT_ATTEMPTS = 5
+_REPLACED = "this is a later job of the same name, so nothing was changed"
 
 
 @dataclass(frozen=True)
@@ -138,25 +141,62 @@ async def change_job(context: Context, namespace: str, name: str, uid: str, spec
     job = await _get(context)
     stored = job.manifest.get("spec", {})
     if job.uid != uid:
-        raise Refusal(409, "this is a later job of the same name, so nothing was changed")
+        raise Refusal(409, _REPLACED)
     if job.status.is_finished:
         raise Refusal(409, f"the job has already ended ({job.status.phase}), so nothing was changed")
     if stored.get("kill") and "kill" not in spec:
         raise Refusal(409, "the job is being killed, so nothing was changed")
     if spec == {"suspend": None} and not stored.get("suspend"):
         raise Refusal(409, "the job is not suspended")
-    patch = documents.read_json(orjson.dumps({"metadata": {"uid": uid}, "spec": spec}))
-    answer = await writes.patch_job(context, _upstream_call(context), writes.Write(patch, MERGE_PATCH))
-    if not answer.ok:
-        raise answer.refusal()
-    return [refusals.cause(warning) for warning in answer.warnings if warning.from_rule]
+    return await _patch(context, {"uid": uid}, spec)
+
+
+@operation(rule("patch", JOBS, ("get", JOBS)))
+async def change_waiting_job(
+    context: Context, namespace: str, name: str, uid: str, generation: int, spec: Object
+) -> list[Cause]:
+    """Change a job as `change_job` does, but only while it waits and its spec is still at `generation`."""
+    for _ in range(_EDIT_ATTEMPTS):
+        job = await _get(context)
+        if job.uid != uid:
+            raise Refusal(409, _REPLACED)
+        if obstacle := why_not_waiting(job):
+            raise Refusal(409, f"nothing was changed, because {obstacle}")
+        if job.generation != generation:
+            raise Refusal(409, "the job has been changed since you opened it; check it and edit it again")
+        try:
+            return await _patch(context, {"resourceVersion": job.resource_version}, spec) if spec else []
+        except Refusal as refusal:
+            # The controller has written the status, perhaps to start the job.
+            if refusal.code != 409:
+                raise
+    raise Refusal(409, "the job keeps changing, so your edit was not saved; send it again")
+
+
+def why_not_waiting(job: TrainingJob) -> str:
+    """Say why the job's resources cannot change. The result is empty for a queued or suspended job."""
+    if job.status.is_finished:
+        return f"the job has ended ({job.status.phase})"
+    if job.deleting or job.manifest.get("spec", {}).get("kill"):
+        return "the job is being stopped for good"
+    if job.status.current or job.status.phase is Phase.RESTARTING:
+        return "the job has started; suspend it to edit its resources"
+    return ""
 
 
 @operation(rule("delete", JOBS))
 async def delete_job(context: Context, namespace: str, name: str, uid: str) -> None:
     answer = await writes.send_delete(context, _upstream_call(context), {"preconditions": {"uid": uid}})
     if not answer.ok:
+        raise Refusal(409, _REPLACED) if answer.status == 409 else answer.refusal()
+
+
+async def _patch(context: Context, preconditions: Object, spec: Object) -> list[Cause]:
+    patch = documents.read_json(orjson.dumps({"metadata": preconditions, "spec": spec}))
+    answer = await writes.patch_job(context, _upstream_call(context), writes.Write(patch, MERGE_PATCH))
+    if not answer.ok:
         raise answer.refusal()
+    return [refusals.cause(warning) for warning in answer.warnings if warning.from_rule]
 
 
 def _upstream_call(context: Context, /, **query: str) -> Call:

@@ -47,6 +47,26 @@ def move(area: Area, source: Steps, target: Steps) -> None:
                 raise area.refusal(409, source, text) from None
 
 
+def rename(area: Area, source: Steps, name: str) -> None:
+    """Give an entry another name in its folder, unless something has that name.
+
+    NFS and CephFS have no RENAME_NOREPLACE, so the name is first taken with an empty file or folder.
+    """
+    _refuse_top_folder(area, source)
+    with area.translate_errors(source):
+        is_folder = stat.S_ISDIR(area.status(source).st_mode)
+    with area.translate_errors((*source[:-1], name)), area.folder(source[:-1]) as parent:
+        if is_folder:
+            os.mkdir(name, dir_fd=parent)
+        else:
+            os.close(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_CLOEXEC, 0o600, dir_fd=parent))
+        try:
+            Place(parent, source[-1]).rename(Place(parent, name))
+        except OSError:
+            (os.rmdir if is_folder else os.unlink)(name, dir_fd=parent)
+            raise
+
+
 def _move_by_copying(source: Place, target: Place) -> bool:
     """Move between two quotas of the file system. The target appears whole, before anything is removed."""
     _check_replaceable(source, target)

@@ -83,7 +83,7 @@ async def send_file(request: Request, file: OpenFile) -> web.StreamResponse:
     http, etag = request.http, f'"{file.version}"'
     start, end, status = 0, file.size, 200
     headers = {
-        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name, safe='')}",
+        "Content-Disposition": attachment(file.name),
         "Accept-Ranges": "bytes",
         "ETag": etag,
     }
@@ -96,6 +96,11 @@ async def send_file(request: Request, file: OpenFile) -> web.StreamResponse:
             status, headers["Content-Range"] = 206, f"bytes {start}-{end - 1}/{file.size}"
     headers["Content-Length"] = str(end - start)
     return await send_download(request, await file.read(start, end), headers, status)
+
+
+def attachment(name: str) -> str:
+    """Build the Content-Disposition that makes a browser save the response under this name."""
+    return f"attachment; filename*=UTF-8''{quote(name, safe='')}"
 
 
 def abort(request: Request) -> None:

@@ -14,7 +14,7 @@ from paddle_proxy.console.page_table import PageTable
 from paddle_proxy.console.renderer import url
 from paddle_proxy.services import files, jobs, links, users
 from paddle_proxy.services.operations import signed_in
-from paddle_proxy.web import file_transfers
+from paddle_proxy.web import file_transfers, streaming
 from paddle_proxy.web.request import Request
 from paddle_proxy.web.routes import Route
 
@@ -29,7 +29,7 @@ def transfer_url(namespace: str, action: str, **query: str) -> str:
     return url("api", *area, "files", action, **query)
 
 
-def _namespace(page: PageRequest) -> str:
+def shown_namespace(page: PageRequest) -> str:
     if page.chosen == PUBLIC_FOLDER:
         return PUBLIC_FOLDER
     return page.namespace(page.namespaces("list", FILES)) or PUBLIC_FOLDER
@@ -37,12 +37,13 @@ def _namespace(page: PageRequest) -> str:
 
 @table.page("/files", signed_in(), "namespace", "path", "page")
 async def _files_page(page: PageRequest, published: links.NewLink | None = None) -> web.StreamResponse:
-    namespace, path = _namespace(page), _current_path(page)
+    namespace, path = shown_namespace(page), current_path(page)
     if (folder := await files.list_folder(page.context, namespace, path)) is None:
         return page.redirect(url("files", namespace=namespace, path=path.rpartition("/")[0]))
     is_public = namespace == PUBLIC_FOLDER
     can = {
-        verb: page.can(verb, PUBLIC_FILES if is_public else FILES, namespace) for verb in ("create", "delete")
+        verb: page.can(verb, PUBLIC_FILES if is_public else FILES, namespace)
+        for verb in ("get", "create", "update", "delete")
     }
     can["publish"] = not (is_public or page.context.caller.external) and page.can("create", LINKS, namespace)
     sees_links = not is_public and page.can("list", LINKS, namespace)
@@ -63,31 +64,52 @@ async def _files_page(page: PageRequest, published: links.NewLink | None = None)
     )
 
 
-@table.form(_files_page, "/folder", files.make_folder, namespace=_namespace)
+@table.page("/files/archive", signed_in(), "namespace", "path")
+async def _download_folder(page: PageRequest) -> web.StreamResponse:
+    async with files.stream_archive(page.context, shown_namespace(page), current_path(page)) as (
+        name,
+        archive,
+    ):
+        headers = {"Content-Disposition": streaming.attachment(name)}
+        return await streaming.send_download(page.request, archive, headers)
+
+
+@table.form(_files_page, "/rename", files.rename, namespace=shown_namespace)
+async def _rename(page: PageRequest) -> web.StreamResponse:
+    source = page.context.audit.name = _entry_path(page)
+    if len(files.steps_of(page.field("to"))) != 1:
+        raise Refusal(422, 'give a new name with no "/" in it')
+    if needed_by := await _describe_jobs_using(page, source):
+        raise Refusal(409, f"nothing was renamed: that folder is needed by {needed_by}")
+    await files.rename(page.context, shown_namespace(page), source, current_path(page, page.field("to")))
+    return _back(page, "It is renamed.")
+
+
+@table.form(_files_page, "/folder", files.make_folder, namespace=shown_namespace)
 async def _make_folder(page: PageRequest) -> web.StreamResponse:
-    if not await files.make_folder(page.context, _namespace(page), _entry_path(page)):
+    if not await files.make_folder(page.context, shown_namespace(page), _entry_path(page)):
         raise Refusal(409, "a folder of that name is here already")
     return _back(page, "The folder is made.")
 
 
-@table.form(_files_page, "/delete", files.remove, namespace=_namespace)
+@table.form(_files_page, "/delete", files.remove, namespace=shown_namespace)
 async def _remove(page: PageRequest) -> web.StreamResponse:
     path = page.context.audit.name = _entry_path(page)
     if not page.field("force") and (needed_by := await _describe_jobs_using(page, path)):
         raise Refusal(409, f"nothing was deleted: that folder is needed by {needed_by}", reason=_IN_USE)
-    await files.remove(page.context, _namespace(page), path, recursive=True)
+    await files.remove(page.context, shown_namespace(page), path, recursive=True)
     return _back(page, "It is deleted.")
 
 
-@table.form(_files_page, "/publish", links.publish, namespace=_namespace)
+@table.form(_files_page, "/publish", links.publish, namespace=shown_namespace)
 async def _publish(page: PageRequest) -> web.StreamResponse:
     path, seconds = _entry_path(page), page.number_field("days", "a number of days") * users.DAY
-    return await _files_page(page, await links.publish(page.context, _namespace(page), path, seconds))
+    return await _files_page(page, await links.publish(page.context, shown_namespace(page), path, seconds))
 
 
-@table.form(_files_page, "/revoke", links.revoke_link, namespace=_namespace)
+@table.form(_files_page, "/revoke", links.revoke_link, namespace=shown_namespace)
 async def _revoke_link(page: PageRequest) -> web.StreamResponse:
-    await links.revoke_link(page.context, _namespace(page), page.field("id"))
+    await links.revoke_link(page.context, shown_namespace(page), page.field("id"))
     return _back(page, "The link no longer works.")
 
 
@@ -100,7 +122,7 @@ def _mount_point(page: PageRequest, namespace: str) -> str:
     )
 
 
-def _current_path(page: PageRequest, *more: str) -> str:
+def current_path(page: PageRequest, *more: str) -> str:
     return "/".join(files.steps_of("/".join([page.query.get("path", ""), *more])))
 
 
@@ -110,15 +132,15 @@ def _entry_path(page: PageRequest) -> str:
     # With no name, the path would be the folder itself.
     if not files.steps_of(name):
         raise Refusal(422, "give a name")
-    return _current_path(page, name)
+    return current_path(page, name)
 
 
 def _back(page: PageRequest, note: str) -> web.StreamResponse:
-    return page.redirect(url("files", namespace=_namespace(page), path=_current_path(page)), note)
+    return page.redirect(url("files", namespace=shown_namespace(page), path=current_path(page)), note)
 
 
 async def _describe_jobs_using(page: PageRequest, path: str) -> str:
-    namespace = _namespace(page)
+    namespace = shown_namespace(page)
     try:
         listed = await jobs.list_jobs(page.context, "" if namespace == PUBLIC_FOLDER else namespace)
     except Refusal as refusal:

@@ -21,22 +21,19 @@ table = PageTable()
 
 
 @table.page("", signed_in(), "namespace", "phase", "search", "page")
-async def _job_list_page(page: PageRequest) -> web.StreamResponse:
+async def job_list_page(page: PageRequest) -> web.StreamResponse:
     choices = page.namespaces()
-    if not (namespace := ALL_NAMESPACES if page.chosen == ALL_NAMESPACES else page.namespace(choices)):
+    if not (namespace := listed_namespace(page)):
         return page.render("no_namespace")
     listed = await jobs.list_jobs(page.context, namespace.removeprefix(ALL_NAMESPACES), MAX_JOBS)
-    chosen_phase, words = page.query.get("phase", ""), page.query.get("search", "").lower().split()
-    found = [job for job in listed.jobs if all(_matches(job, word) for word in words)]
-    counts = Counter(job.status.phase for job in found)
-    shown = [job for job in found if chosen_phase in ("", job.status.phase)]
-    shown.sort(key=lambda job: (job.created, job.name), reverse=True)
+    chosen_phase = page.query.get("phase", "")
+    counts = Counter(job.status.phase for job in _search(page, listed.jobs))
     return page.render(
         "jobs",
         namespace=namespace,
         choices=choices,
         counts={phase: counts[phase] for phase in Phase if counts[phase] or phase == chosen_phase},
-        jobs=page.paginate(shown),
+        jobs=page.paginate(filter_jobs(page, listed.jobs)),
         total=len(listed.jobs),
         most=MAX_JOBS,
         version=listed.version,
@@ -58,6 +55,21 @@ async def _wait_for_change(page: PageRequest) -> web.StreamResponse:
         return await web_sockets.serve(page, wait)
     await wait()
     return web.Response(status=204, headers=renderer.HEADERS)
+
+
+def listed_namespace(page: PageRequest) -> str:
+    return ALL_NAMESPACES if page.chosen == ALL_NAMESPACES else page.namespace(page.namespaces())
+
+
+def filter_jobs(page: PageRequest, listed: list[TrainingJob]) -> list[TrainingJob]:
+    """Keep the jobs that the page's search and phase select, with the newest first."""
+    shown = [job for job in _search(page, listed) if page.query.get("phase", "") in ("", job.status.phase)]
+    return sorted(shown, key=lambda job: (job.created, job.name), reverse=True)
+
+
+def _search(page: PageRequest, listed: list[TrainingJob]) -> list[TrainingJob]:
+    words = page.query.get("search", "").lower().split()
+    return [job for job in listed if all(_matches(job, word) for word in words)]
 
 
 def _matches(job: TrainingJob, word: str) -> bool:

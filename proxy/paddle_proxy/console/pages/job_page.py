@@ -47,6 +47,7 @@ async def _job_page(page: PageRequest) -> web.StreamResponse:
     return page.render(
         "job",
         job=job,
+        waits=not jobs.why_not_waiting(job),
         image=job_images.describe(job),
         shapes=job.spec
         and (job_summary.describe_trainers(job.spec), job_summary.describe_pservers(job.spec)),

@@ -28,7 +28,7 @@ function load(address) {
 function inUse(part) {
   const selection = getSelection();
   return (
-    part.querySelector(":popover-open, select:focus, input:focus, :active") ||
+    part.querySelector(":popover-open, select:focus, input:focus:not([type=checkbox]), :active") ||
     (!selection.isCollapsed && selection.containsNode(part, true))
   );
 }
