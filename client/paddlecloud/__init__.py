@@ -57,6 +57,7 @@ __all__ = [
     "Usage",
     "User",
     "WaitingJob",
+    "WorkerUse",
 ]
 
 # paddlectl imports this package for every command, so each public name is imported only on first use.
@@ -78,6 +79,7 @@ _MODULES = (
 )
 
 if TYPE_CHECKING:
+    from paddle_core.worker_use import WorkerUse
     from paddlecloud.admin import Admin
     from paddlecloud.admin_records import (
         CaseResult,

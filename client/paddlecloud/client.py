@@ -114,6 +114,7 @@ class Client:
         priority: str | None = None,
         preemptible: bool | None = None,
         grace: int | None = None,
+        stall: int | None = None,
         gitignore: bool = False,
     ) -> Job:
         """Upload the folder `package`, and run it as a job, as `paddlectl submit` does.
@@ -123,6 +124,7 @@ class Client:
         `resources` holds each trainer's other resources, such as {"amd.com/gpu": 2}. `labels` are added
         to the manifest's own, and `deadline` is the number of seconds for which the job may run.
         `grace` is the number of seconds that it has to save a checkpoint after SIGTERM.
+        An attempt that prints and logs nothing for `stall` seconds counts as crashed.
         """
         arguments = Overrides(
             name=name,
@@ -149,6 +151,7 @@ class Client:
             priority=priority,
             preemptible=preemptible,
             grace=grace,
+            stall=stall,
         )
         connection = self._connection
         prepared = submission.prepare(

@@ -47,6 +47,7 @@ _COMMANDS = {
     "submit": "submit:submit",
     "suspend": "job_lifecycle:suspend",
     "token": "tokens:own_token",
+    "top": "top:top",
     "validate": "apply:validate",
     "wait": "job_lifecycle:wait",
     "whoami": "login:whoami",
@@ -61,7 +62,7 @@ _ALIASES: dict[str, str] = {
 # These are help's headings. A command that is under none is listed last.
 _SECTIONS = {
     "Start a job": ("init", "submit", "validate"),
-    "Watch it": ("get", "queue", "logs", "describe", "wait"),
+    "Watch it": ("get", "queue", "logs", "describe", "top", "wait"),
     "Stop it": ("kill", "suspend", "resume", "delete"),
     "Cloud storage": ("ls", "cp", "mv", "rm", "mkdir", "cat", "du", "publish"),
     "Your account": (

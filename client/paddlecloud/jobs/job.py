@@ -6,12 +6,14 @@ from typing import Any, Self
 
 from paddle_core import sweeps
 from paddle_core.training_job import TrainingJob
+from paddle_core.worker_use import WorkerUse
 from paddlecloud import argument_types
 from paddlecloud.connection import Connection
 from paddlecloud.errors import Error, NotFound
 from paddlecloud.jobs import job_log_reader, lifecycle, lookup
 from paddlecloud.jobs.job_log_reader import LogSelection
 from paddlecloud.jobs.pod_log_reader import JobLogs
+from paddlecloud.jobs.top import read_use
 
 
 @argument_types.checked
@@ -131,6 +133,10 @@ class Job:
             else:
                 lines = job_log_reader.read_attempt(logs, self._state, selection, attempt)
         return (line.text if selection.worker else f"[{line.worker}] {line.text}" for line in lines)
+
+    def top(self) -> list[WorkerUse]:
+        """Read what each worker uses, what it asked for, and its peaks, which outlast the job's end."""
+        return read_use(self._connection, self.refresh()._state)
 
     def scale(
         self, trainers: int | None = None, *, minimum: int | None = None, maximum: int | None = None

@@ -52,6 +52,7 @@ class Overrides:
     preemptible: bool | None = None
     # The seconds between SIGTERM and SIGKILL.
     grace: int | None = None
+    stall: int | None = None
 
 
 def name_prefix(folder_name: str) -> str:
@@ -92,6 +93,7 @@ def apply(overrides: Overrides, draft: Draft) -> Draft:
         ("priority", ("spec", "priority"), overrides.priority),
         ("preemptible", ("spec", "preemptible"), overrides.preemptible),
         ("grace", ("spec", "terminationGracePeriodSeconds"), overrides.grace),
+        ("stall", ("spec", "stallSeconds"), overrides.stall),
         *(("labels", ("metadata", "labels", key), value) for key, value in _labels(overrides).items()),
     ):
         if value is not None:

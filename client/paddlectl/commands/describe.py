@@ -6,7 +6,7 @@ import click
 
 from paddle_core import durations, frameworks, job_images, job_status, job_summary, launchers
 from paddle_core.training_job import TrainingJob
-from paddlecloud.jobs import log_filter, lookup, shards
+from paddlecloud.jobs import log_filter, lookup, shards, top
 from paddlectl import job_arguments, options, tables, terminal
 
 
@@ -19,7 +19,8 @@ def describe(jobs: tuple[str, ...], namespace: str | None) -> None:
     for index, job in enumerate(job_arguments.get_all(connection, jobs, namespace)):
         if index:
             click.echo()
-        for label, value in (*_facts(job), ("Shards", shards.describe_progress(connection, job))):
+        peaks = zip(("Peak use", "PS peak"), top.describe_peaks(connection, job), strict=True)
+        for label, value in (*_facts(job), *peaks, ("Shards", shards.describe_progress(connection, job))):
             if value:
                 click.echo(
                     click.style(f"{label + ':':<12}", bold=True)
@@ -58,6 +59,10 @@ def _facts(job: TrainingJob) -> Iterator[tuple[str, object]]:
         yield "Pservers", job_summary.describe_pservers(job.spec)
         yield "Priority", job_summary.describe_priority(job.spec)
         yield "Grace", "terminationGracePeriodSeconds" in written and durations.exact(job.spec.grace_seconds)
+        yield (
+            "Stall",
+            job.spec.stall_seconds and f"after {durations.exact(job.spec.stall_seconds)} of silence",
+        )
     variables = (
         variable["name"] + " (secret)" * ("valueFrom" in variable) for variable in written.get("env", ())
     )

@@ -164,6 +164,12 @@ def _parse_secrets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]
     " idle resources. Default: only with --priority low.",
 )
 @option(
+    "--stall",
+    callback=_parse_duration,
+    metavar="DURATION",
+    help="End an attempt as a crash once it has printed and logged nothing for this long, such as 10m.",
+)
+@option(
     "--grace",
     callback=_parse_duration,
     metavar="DURATION",

@@ -20,7 +20,7 @@ from paddle_controller.jobs import (
 )
 from paddle_controller.jobs.observed import Membership
 from paddle_controller.jobs.pod_state import JOINED_ANNOTATION, PEERS_ANNOTATION, PSERVER, Member
-from paddle_core import job_pods, job_secrets, names
+from paddle_core import job_pods, job_secrets, names, pod_samples
 from paddle_core.job_spec import EnvVar, JobSpec
 
 Object = dict[str, Any]
@@ -61,7 +61,9 @@ def build_pod(
     if joins_late:
         metadata["annotations"][JOINED_ANNOTATION] = "true"
     variables = pod_environment.build(spec, membership, member, attempt, settings.datacenter)
-    command = ("/bin/sh", "-c", start_script.SCRIPT, "sh", spec.workspace or home, role.entrypoint)
+    samples = f"{home}/{pod_samples.folder(spec.name, spec.uid)}"
+    script = start_script.for_pod(samples, str(member), attempt, role.limits.memory, spec.stall_seconds)
+    command = ("/bin/sh", "-c", script, "sh", spec.workspace or home, role.entrypoint)
     storage = mounts.plan(mounts.list_mounts(settings, spec.namespace))
     container = {
         "name": job_pods.CONTAINER,

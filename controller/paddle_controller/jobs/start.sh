@@ -67,7 +67,7 @@ find_other_processes() {
   for _file in /proc/[0-9]*/stat; do
     { read -r _stat <"$_file"; } 2>/dev/null || continue
     set -- "${_stat%% *}" ${_stat##*) }
-    [ "$1" != $$ ] && [ "$2" != Z ] && [ "$4" = $$ ] && _others="$_others $1"
+    [ "$1" != $$ ] && [ "$1" != "$_relay" ] && [ "$2" != Z ] && [ "$4" = $$ ] && _others="$_others $1"
   done
   [ -n "$_others" ]
 }
@@ -189,10 +189,13 @@ _report_exit() {
 _run_with_tee() { { _code=$({ (_report_exit) | (eval "$_tee") >&9 8>&-; } 8>&1) && return "${_code:-1}"; } 9>&1; }
 eval "shift 4; $1"'
 
+start_output_relay
+start_sampler
+
 # The kernel drops a signal that process 1 does not handle, so this shell stays to forward SIGTERM.
 _stopping=
-trap 'trap "" TERM; _stopping=1; forward_sigterm' TERM
-"$_shell" -c "$_inner" sh "$_line" "$_program" "$_tee" "$_posix" &
+trap 'trap "" TERM; _stopping=1; print_stacks_if_stalled; forward_sigterm' TERM
+exec_through_relay "$_shell" -c "$_inner" sh "$_line" "$_program" "$_tee" "$_posix" &
 _child=$!
 wait "$_child"
 _code=$?
@@ -201,6 +204,7 @@ if [ -n "$_stopping" ]; then
   while find_other_processes; do sleep_briefly; done
   exit 143
 fi
+drain_output
 # The warning is repeated so that it is the last line, which the job's status shows.
 [ "$_code" = 0 ] || warn_of_crlf "$2"
 # The controller reads this record. Kubernetes gives times in whole seconds, which is too coarse to tell the first

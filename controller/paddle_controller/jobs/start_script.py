@@ -1,5 +1,6 @@
 """Joins start.sh and the shell files beside it into the one script that a pod runs."""
 
+import shlex
 from importlib import resources
 
 _MAIN = "start.sh"
@@ -14,3 +15,15 @@ def _join_files() -> str:
 
 
 SCRIPT = _join_files()
+
+
+def for_pod(samples_folder: str, worker: str, attempt: int, memory_limit: int, stall_seconds: int) -> str:
+    """Put the settings of sampler.sh and stall.sh before the script. The job's processes inherit none."""
+    settings = {
+        "_samples": samples_folder,
+        "_worker": worker,
+        "_attempt": attempt,
+        "_memory_limit": memory_limit,
+        "_stall": stall_seconds or "",
+    }
+    return " ".join(f"{name}={shlex.quote(str(value))}" for name, value in settings.items()) + "\n" + SCRIPT
