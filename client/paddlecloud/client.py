@@ -115,6 +115,7 @@ class Client:
         preemptible: bool | None = None,
         grace: int | None = None,
         stall: int | None = None,
+        after: str | Sequence[str] | None = None,
         gitignore: bool = False,
     ) -> Job:
         """Upload the folder `package`, and run it as a job, as `paddlectl submit` does.
@@ -125,6 +126,7 @@ class Client:
         to the manifest's own, and `deadline` is the number of seconds for which the job may run.
         `grace` is the number of seconds that it has to save a checkpoint after SIGTERM.
         An attempt that prints and logs nothing for `stall` seconds counts as crashed.
+        `after` names the jobs or sweeps that must succeed first.
         """
         arguments = Overrides(
             name=name,
@@ -152,6 +154,7 @@ class Client:
             preemptible=preemptible,
             grace=grace,
             stall=stall,
+            after=[after] if isinstance(after, str) else after,
         )
         connection = self._connection
         prepared = submission.prepare(

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
@@ -53,6 +53,8 @@ class Overrides:
     # The seconds between SIGTERM and SIGKILL.
     grace: int | None = None
     stall: int | None = None
+    # The jobs and sweeps that must succeed first.
+    after: Sequence[str] | None = None
 
 
 def name_prefix(folder_name: str) -> str:
@@ -94,6 +96,7 @@ def apply(overrides: Overrides, draft: Draft) -> Draft:
         ("preemptible", ("spec", "preemptible"), overrides.preemptible),
         ("grace", ("spec", "terminationGracePeriodSeconds"), overrides.grace),
         ("stall", ("spec", "stallSeconds"), overrides.stall),
+        ("after", ("spec", "after"), list(overrides.after) if overrides.after else None),
         *(("labels", ("metadata", "labels", key), value) for key, value in _labels(overrides).items()),
     ):
         if value is not None:

@@ -4,7 +4,15 @@ from collections.abc import Iterator
 
 import click
 
-from paddle_core import durations, frameworks, job_images, job_status, job_summary, launchers
+from paddle_core import (
+    durations,
+    frameworks,
+    job_dependencies,
+    job_images,
+    job_status,
+    job_summary,
+    launchers,
+)
 from paddle_core.training_job import TrainingJob
 from paddlecloud.jobs import log_filter, lookup, shards, top
 from paddlectl import job_arguments, options, tables, terminal
@@ -47,6 +55,7 @@ def _facts(job: TrainingJob) -> Iterator[tuple[str, object]]:
     yield "Namespace", job.namespace
     yield "Phase", str(status.phase)
     yield "Message", status.message
+    yield "After", job_dependencies.describe(job)
     yield "Command", command
     yield "Folder", lookup.workspace(job) or "the home"
     yield "Image", job_images.describe(job)

@@ -170,6 +170,9 @@ def _parse_secrets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]
     help="End an attempt as a crash once it has printed and logged nothing for this long, such as 10m.",
 )
 @option(
+    "--after", multiple=True, metavar="NAME", help="Start once this job or sweep has succeeded. Repeatable."
+)
+@option(
     "--grace",
     callback=_parse_duration,
     metavar="DURATION",
