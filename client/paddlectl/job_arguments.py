@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 
 import click
 
-from paddle_core import durations, names
+from paddle_core import durations, names, sweeps
 from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Connection
 from paddlecloud.errors import Error
-from paddlecloud.jobs import lookup
+from paddlecloud.jobs import lookup, selection
 from paddlectl import options
 
 KIND_WORDS = ("job", "jobs", "tj", "trainingjob", "trainingjobs", names.JOBS, f"trainingjob.{names.GROUP}")
@@ -25,7 +25,8 @@ def _complete_name(context: click.Context, _: click.Parameter, start: str) -> li
         known = lookup.list_jobs(connection, context.params.get("namespace") or connection.settings.namespace)
     except Error:
         return []
-    return [job.name for job in known if job.name.startswith(start) and names.is_dns_label(job.name)]
+    words = dict.fromkeys(name for job in known for name in (job.name, sweeps.sweep_name(job)))
+    return [name for name in words if name.startswith(start) and names.is_dns_label(name)]
 
 
 def _strip_kind(word: str) -> str:
@@ -70,6 +71,41 @@ def files(*, required: bool = True) -> Callable[[_F], _F]:
     )
 
 
+def _parse_selector(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> str:
+    # Kubernetes reads an empty selector as "all", which an unset shell variable must not ask for.
+    if not all(map(str.strip, texts)):
+        raise click.BadParameter("must not be empty")
+    return ",".join(texts)
+
+
+def _parse_phases(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> frozenset[str]:
+    try:
+        return selection.parse_phases(word for text in texts for word in text.split(","))
+    except Error as error:
+        raise click.BadParameter(error.message) from None
+
+
+def filters(command: _F) -> _F:
+    """Add the parameters `selector` and `phases`."""
+    phases = click.option(
+        "--phase",
+        "phases",
+        multiple=True,
+        callback=_parse_phases,
+        metavar="PHASE,...",
+        help="Only jobs in these phases, such as Failed or Pending,Running.",
+    )
+    selector = click.option(
+        "-l",
+        "--selector",
+        multiple=True,
+        callback=_parse_selector,
+        metavar="LABELS",
+        help="Only jobs with these labels, such as team=vision.",
+    )
+    return selector(phases(command))
+
+
 def parse_duration(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
     if text is None:
         return None
@@ -105,6 +141,9 @@ class KindGroup(options.Group):
             "--file",
             "--filename",
             "--kubeconfig",
+            "-l",
+            "--selector",
+            "--phase",
         )
         for index, word in enumerate(args):
             if word.startswith("-") or (index and args[index - 1] in options_with_value):

@@ -45,6 +45,9 @@ _FLAGS = {
     "fault_tolerant": "--fault-tolerant",
     "secrets": "--secret",
     "labels": "--label",
+    "grid": "--sweep",
+    "trials": "--sweep-file",
+    "max_parallel": "--max-parallel",
 }
 # This many columns of a long line are shown on each side of a fault.
 _COLUMNS_AROUND = 80

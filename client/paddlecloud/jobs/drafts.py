@@ -4,6 +4,7 @@ Each can place a fault where the user made it: in a file or in an argument.
 """
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,7 +17,8 @@ from paddle_core.problems import FieldPath, InputError, quote
 from paddle_core.training_job import TrainingJob
 from paddlecloud import text_files
 from paddlecloud.connection import Connection, Object, route
-from paddlecloud.errors import Error, Invalid, Problem, RefusedWithCauses
+from paddlecloud.errors import Error, Invalid, Problem, Refused, RefusedWithCauses
+from paddlecloud.jobs import batches, lookup
 from paddlecloud.progress import Reporter
 from paddlecloud.text_files import TextFile
 
@@ -108,7 +110,7 @@ def validate(drafts: Sequence[Draft], headline: str, reporter: Reporter) -> None
     """Check all that can be known with no server, which leaves out the admin's limits."""
     from paddle_core import validation
 
-    faults, seen = [], set()
+    faults, seen, warnings = [], set(), []
     for draft in drafts:
         item = draft.item
         found = validation.check(item.value) if item.is_job else [item.wrong_kind()]
@@ -118,10 +120,11 @@ def validate(drafts: Sequence[Draft], headline: str, reporter: Reporter) -> None
             seen.add((draft.namespace(""), name))
         in_file_order = sorted(map(item.locate, found), key=lambda fault: (fault.line, fault.column))
         faults += [draft.problem(fault.field, fault.message) for fault in in_file_order]
-        for warning in validation.warnings(item.value):
-            reporter.warn_at(draft.problem(warning.field, warning.message))
+        warnings += [draft.problem(found.field, found.message) for found in validation.warnings(item.value)]
+    for warning in dict.fromkeys(warnings):
+        reporter.warn_at(warning)
     if faults:
-        raise Invalid(headline, faults)
+        raise Invalid(headline, dict.fromkeys(faults))
 
 
 def create(
@@ -133,32 +136,67 @@ def create(
     warn: Literal["all", "rules", "none"] = "all",
     workspaces: Literal["", "warn", "require"] = "",
 ) -> list[TrainingJob]:
-    """Create the jobs in one request, so that the proxy checks all of them before it creates any.
+    """Create the jobs. All of them are checked before any is created.
 
     With `workspaces`, the proxy also looks for each job's working folder. `warn` says which of its warnings
-    to report, for a caller that has reported some already.
+    to report, for a caller that has made a dry run already. The trials of a sweep share their faults and
+    warnings, so each is given once.
     """
-    # Each job has a line of its own, from line 2 on, so the line of a cause says whose it is.
     try:
-        rows = ",\n".join(json.dumps(draft.manifest, separators=(",", ":")) for draft in drafts)
+        rows = [json.dumps(draft.manifest, separators=(",", ":")) for draft in drafts]
     except (TypeError, ValueError) as error:
         raise Error(f"a job must hold only what JSON can: {error}") from None
-    body = f'{{"kind":"List","items":[\n{rows}\n]}}'.encode()
+    parts = list(batches.split(rows))
+    if len(parts) > 1 and warn == "all":
+        # The proxy checks only the jobs of one request together.
+        _require_quota(connection, drafts, namespace)
+        if not dry_run:
+            create(connection, drafts, namespace, dry_run=True, warn="none", workspaces=workspaces)
     query = {"namespace": namespace} | ({"dryRun": "All"} if dry_run else {})
     query |= {"workspaces": workspaces} if workspaces else {}
+    jobs: list[TrainingJob] = []
+    warned = set()
+    for part in parts:
+        # Each job has a line of its own, from line 2 on, so the line of a cause says whose it is.
+        body = '{"kind":"List","items":[\n' + ",\n".join(rows[part]) + "\n]}"
+        try:
+            answer = connection.call("POST", route("jobs"), body.encode(), query=query)
+        except RefusedWithCauses as refusal:
+            summary = "only some of the jobs were submitted" if jobs and not dry_run else refusal.summary
+            faults = dict.fromkeys(_locate(cause, drafts[part]) for cause in refusal.causes)
+            raise Invalid(summary, faults) from None
+        for cause in answer["warnings"]:
+            is_wanted = warn == "all" or (warn == "rules" and cause.get("reason") == problems.RULE_REASON)
+            if is_wanted and (warning := _locate(cause, drafts[part])) not in warned:
+                warned.add(warning)
+                connection.reporter.warn_at(warning)
+        jobs += map(TrainingJob.read, answer["items"])
+        if len(parts) > 1:
+            connection.reporter.note(
+                f"{'Checked' if dry_run else 'Created'} {len(jobs)} of {len(rows)} jobs."
+            )
+    return jobs
 
-    def locate(cause: Object) -> Problem:
-        draft: Draft = drafts[min(max(cause.get("line", 0) - 2, 0), len(drafts) - 1)]
-        return draft.problem(cause.get("field", ""), cause.get("message", ""))
 
-    try:
-        answer = connection.call("POST", route("jobs"), body, query=query)
-    except RefusedWithCauses as refusal:
-        raise Invalid(refusal.summary, map(locate, refusal.causes)) from None
-    for cause in answer["warnings"]:
-        if warn == "all" or (warn == "rules" and cause.get("reason") == problems.RULE_REASON):
-            connection.reporter.warn_at(locate(cause))
-    return [TrainingJob.read(manifest) for manifest in answer["items"]]
+def _locate(cause: Object, drafts: Sequence[Draft]) -> Problem:
+    draft: Draft = drafts[min(max(cause.get("line", 0) - 2, 0), len(drafts) - 1)]
+    return draft.problem(cause.get("field", ""), cause.get("message", ""))
+
+
+def _require_quota(connection: Connection, drafts: Sequence[Draft], default_namespace: str) -> None:
+    from paddle_core import compute_resources
+
+    default_namespace = default_namespace or connection.default_namespace()
+    for namespace, count in Counter(draft.namespace(default_namespace) for draft in drafts).items():
+        lookup.check_namespace(namespace)
+        try:
+            quotas = list(connection.items(lookup.core_path(namespace, "resourcequotas")))
+        except Refused:
+            continue  # A role may submit jobs, and yet not read the quota.
+        for row in compute_resources.summarize_quotas(quotas):
+            if row["resource"] == "jobs" and (room := max(0, row["allowed"] - row["used"])) < count:
+                fault = f'the quota of "{namespace}" has room for {room} of these {count} jobs'
+                raise Error(f"{NOTHING_SUBMITTED}: {fault}; delete old ones, or ask your admin for more")
 
 
 def _with_field(value: Any, steps: tuple[str, ...], leaf: Any) -> Any:

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from paddle_core import log_layout, names
 from paddle_core.job_status import Phase
@@ -16,6 +16,7 @@ from paddlecloud.progress import Progress, Reporter
 # This is well above the time that a job needs to stop, apart from its grace period.
 _STOP_MARGIN_SECONDS = 150
 _DEFAULT_GRACE_SECONDS = 30
+_MOST_NAMES = 10
 
 
 def patch(
@@ -54,6 +55,11 @@ def scale(connection: Connection, job: TrainingJob, minimum: int | None, maximum
         return patch(connection, job, changes)
     except RefusedWithCauses as refusal:
         raise refusal.by_key(f"{job.name} was not scaled") from None
+
+
+def waiting_first(jobs: Iterable[TrainingJob]) -> list[TrainingJob]:
+    """Order jobs for stopping them, so that none starts in the room that another leaves."""
+    return sorted(jobs, key=lambda job: job.status.current is not None)
 
 
 def kill(connection: Connection, job: TrainingJob) -> TrainingJob:
@@ -181,6 +187,8 @@ def wait_for_ends(
                 return
     except TimedOut:
         late = [job.name for job in waiting.values()]
+        if len(late) > _MOST_NAMES:
+            late[_MOST_NAMES - 1 :] = [f"and {len(late) - _MOST_NAMES + 1} more"]
         raise TimedOut(
             f"the time is up, and {', '.join(late)} {'have' if late[1:] else 'has'} not ended"
         ) from None

@@ -87,4 +87,4 @@ def _find_named(
 
 def _list_labelled(connection: Connection, namespace: str, selector: str) -> list[TrainingJob]:
     listed = connection.items(names.jobs_path(namespace), **({"labelSelector": selector} if selector else {}))
-    return sorted(map(TrainingJob.read, listed), key=lambda job: (job.created, job.name))
+    return sorted(map(TrainingJob.read, listed), key=sweeps.trial_order)

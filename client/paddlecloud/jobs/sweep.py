@@ -60,7 +60,7 @@ class Sweep:
 
     def suspend(self, *, wait: bool = True) -> Self:
         """Stop the unfinished trials until `resume`, and free what they hold."""
-        self._change(lifecycle.suspend, self._require_unfinished())
+        self._change(lifecycle.suspend, lifecycle.waiting_first(self._require_unfinished()))
         return self._wait_for_each(lifecycle.wait_until_suspended) if wait else self
 
     def resume(self) -> Self:
@@ -70,7 +70,7 @@ class Sweep:
 
     def kill(self, *, wait: bool = True) -> Self:
         """Stop the unfinished trials for good. Their records and their logs stay."""
-        self._change(lifecycle.kill, self.refresh()._trials)
+        self._change(lifecycle.kill, lifecycle.waiting_first(self.refresh()._trials))
         return self._wait_for_each(lifecycle.wait_until_killed) if wait else self
 
     def delete(self, *, wait: bool = True) -> None:
@@ -79,7 +79,7 @@ class Sweep:
             self.refresh()
         except NotFound:
             return
-        for trial in self._trials:
+        for trial in lifecycle.waiting_first(self._trials):
             lifecycle.delete(self._connection, trial)
         if wait:
             self._wait_for_each(lifecycle.wait_until_deleted)

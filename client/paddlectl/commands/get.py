@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-from paddle_core import formatting, job_status, names
+from paddle_core import formatting, job_status, names, sweeps
 from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Connection, Object
 from paddlecloud.errors import Refused
-from paddlecloud.jobs import lookup, watches
+from paddlecloud.jobs import lookup, selection, watches
 from paddlectl import job_arguments, options, tables, terminal
 from paddlectl.commands import nodes, secret, usage
 
@@ -52,9 +52,12 @@ class _Listing:
         )
 
     def get_job(self, name: str) -> TrainingJob:
+        return lookup.get_job(self.connection, self.require_namespace(), name)
+
+    def require_namespace(self) -> str:
         if not self.namespace:
             raise click.UsageError("a job's name needs one namespace; leave out -A")
-        return lookup.get_job(self.connection, self.namespace, name)
+        return self.namespace
 
     def show(
         self,
@@ -101,10 +104,11 @@ class _Listing:
         is_wanted: Callable[[Object], bool],
         selectors: dict[str, str],
     ) -> None:
-        """Print each change. A table gets a new row only when a cell other than the age differs."""
+        """Print each change. A table gets a new row only when a cell other than a time differs."""
 
         def without_age(row: tables.Row) -> list[object]:
-            return [cell for cell, heading in zip(row, table.headings, strict=True) if heading != "AGE"]
+            cells = zip(row, table.headings, strict=True)
+            return [cell for cell, heading in cells if heading not in ("AGE", "RUNTIME")]
 
         last_rows = {item["metadata"]["uid"]: without_age(self._row(kind, item)) for item in listed}
         for change in watches.watch(self.connection, kind.path(self.namespace), listed, selectors):
@@ -138,9 +142,22 @@ def _without_managed_fields(item: Object) -> Object:
     }
 
 
+def _job_listing_options(command: Callable[..., None]) -> Callable[..., None]:
+    output = click.option(
+        "-o",
+        "--output",
+        type=click.Choice(["json", "yaml", "wide"]),
+        help="Default: a table. wide adds the owner, the GPUs and the run time.",
+    )
+    return job_arguments.filters(_scope_options(output(command)))
+
+
 def _listing_options(command: Callable[..., None]) -> Callable[..., None]:
+    return _scope_options(options.output(command))
+
+
+def _scope_options(command: Callable[..., None]) -> Callable[..., None]:
     for decorate in (
-        options.output,
         click.option("-w", "--watch", is_flag=True, help="Go on, and show each change."),
         click.option("-A", "--all-namespaces", is_flag=True, help="In every namespace that you may see."),
         options.namespace,
@@ -153,34 +170,50 @@ def _listing_options(command: Callable[..., None]) -> Callable[..., None]:
 _ignored_all = click.option("-a", "--all", is_flag=True, hidden=True, expose_value=False)
 
 
-def _show_jobs(listing: _Listing, job_names: tuple[str, ...], with_finished: bool) -> None:
-    for name in job_names:
-        listing.get_job(name)
+def _show_jobs(
+    job_names: tuple[str, ...],
+    with_finished: bool,
+    selector: str,
+    phases: frozenset[str],
+    output: str | None,
+    **scope: Any,
+) -> None:
+    listing = _Listing.of(output=None if output == "wide" else output, **scope)
+    named = selection.select(listing.connection, listing.require_namespace(), job_names) if job_names else []
+    single = len(job_names) == 1 and named[0].name == job_names[0]
+    selectors = {"fieldSelector": f"metadata.name={job_names[0]}"} if single else {}
+
+    def is_wanted(manifest: Object) -> bool:
+        job = TrainingJob.read(manifest)
+        is_named = not job_names or job.name in job_names or sweeps.sweep_name(job) in job_names
+        return is_named and (not phases or job.status.phase in phases)
+
     listing.show(
-        tables.JOBS,
-        lambda job: not job_names or job["metadata"]["name"] in job_names,
-        is_hidden=lambda job: not (with_finished or job_names) and job_status.read(job).is_finished,
-        single=len(job_names) == 1,
-        selectors={"fieldSelector": f"metadata.name={job_names[0]}"} if len(job_names) == 1 else {},
+        tables.WIDE_JOBS if output == "wide" else tables.JOBS,
+        is_wanted,
+        is_hidden=lambda job: not (with_finished or job_names or phases) and job_status.read(job).is_finished,
+        single=single,
+        empty="No job matches." if phases or (selector and (with_finished or job_names)) else "",
+        selectors=selectors | ({"labelSelector": selector} if selector else {}),
     )
 
 
 @get.command()
 @job_arguments.jobs(required=False)
 @click.option("-a", "--all", "with_finished", is_flag=True, help="Finished jobs too.")
-@_listing_options
+@_job_listing_options
 def jobs(jobs: tuple[str, ...], with_finished: bool, **listing_options: Any) -> None:
     """List the jobs that have not finished."""
-    _show_jobs(_Listing.of(**listing_options), jobs, with_finished)
+    _show_jobs(jobs, with_finished, **listing_options)
 
 
 @get.command()
 @job_arguments.jobs(required=False)
 @_ignored_all
-@_listing_options
+@_job_listing_options
 def tj(jobs: tuple[str, ...], **listing_options: Any) -> None:
     """List all jobs, as kubectl does."""
-    _show_jobs(_Listing.of(**listing_options), jobs, True)
+    _show_jobs(jobs, True, **listing_options)
 
 
 @get.command()

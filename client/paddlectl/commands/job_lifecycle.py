@@ -6,12 +6,12 @@ from pathlib import Path
 
 import click
 
-from paddle_core import formatting, names
+from paddle_core import formatting, names, sweeps
 from paddle_core.job_status import Phase
 from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Connection
 from paddlecloud.errors import Error, Invalid
-from paddlecloud.jobs import drafts, lifecycle, lookup
+from paddlecloud.jobs import drafts, lifecycle, lookup, selection
 from paddlectl import job_arguments, job_outcome, options, terminal
 from paddlectl.commands import secret
 
@@ -22,20 +22,33 @@ _no_wait = click.option("--no-wait", is_flag=True, help="Do not wait for its wor
 
 
 @click.command(cls=options.Command)
-@job_arguments.jobs()
+@job_arguments.jobs(required=False)
+@job_arguments.filters
 @click.option("--rm", is_flag=True, help="Also erase the job's record and its kept logs.")
 @_no_wait
 @options.namespace
-def kill(jobs: tuple[str, ...], rm: bool, no_wait: bool, namespace: str | None) -> None:
-    """Stop a job for good. Its history and logs stay."""
+def kill(
+    jobs: tuple[str, ...],
+    selector: str,
+    phases: frozenset[str],
+    rm: bool,
+    no_wait: bool,
+    namespace: str | None,
+) -> None:
+    """Stop a job or a sweep for good. Its history and logs stay."""
+    if not (jobs or selector or phases):
+        raise click.UsageError("name the jobs, or give -l or --phase")
     if rm and no_wait:
         raise click.UsageError("--rm has to wait, since the logs are written as the job stops")
     connection = options.connect()
-    found = job_arguments.get_all(connection, jobs, namespace)
+    found = lifecycle.waiting_first(_select(connection, jobs, namespace, selector, phases))
     if rm:
         _delete(connection, found, wait=True, with_logs=True)
         return
-    for before, job in [(job, lifecycle.kill(connection, job)) for job in found]:
+    wanted = [job for job in found if job.name in jobs or not job.status.is_finished]
+    if ended := len(found) - len(wanted):
+        terminal.note(f"{formatting.format_count(ended, 'job')} had already ended.")
+    for before, job in [(job, lifecycle.kill(connection, job)) for job in wanted]:
         phase = (job if no_wait else _wait(lifecycle.wait_until_killed, connection, job)).status.phase
         if before.status.is_finished or phase in (Phase.SUCCEEDED, Phase.FAILED):
             click.echo(f"job {job.name} had already ended: {phase}")
@@ -48,12 +61,13 @@ def kill(jobs: tuple[str, ...], rm: bool, no_wait: bool, namespace: str | None) 
 @_no_wait
 @options.namespace
 def suspend(jobs: tuple[str, ...], no_wait: bool, namespace: str | None) -> None:
-    """Stop a job for now, and free what it holds.
+    """Stop a job or a sweep for now, and free what it holds.
 
     Its code gets SIGTERM, and its grace period (30 s by default) to save a checkpoint.
     """
     connection = options.connect()
-    for job in [lifecycle.suspend(connection, job) for job in _get_unfinished(connection, jobs, namespace)]:
+    found = lifecycle.waiting_first(_get_unfinished(connection, jobs, namespace))
+    for job in [lifecycle.suspend(connection, job) for job in found]:
         if no_wait:
             click.echo(f"job {job.name} is being suspended")
             continue
@@ -65,7 +79,7 @@ def suspend(jobs: tuple[str, ...], no_wait: bool, namespace: str | None) -> None
 @job_arguments.jobs()
 @options.namespace
 def resume(jobs: tuple[str, ...], namespace: str | None) -> None:
-    """Let a suspended job go on.
+    """Let a suspended job or sweep go on.
 
     Its command runs again from the start, so it should load its own checkpoint.
     """
@@ -111,12 +125,13 @@ def scale(
 )
 @options.namespace
 def wait(jobs: tuple[str, ...], timeout: int | None, namespace: str | None) -> None:
-    """Wait for a job to end, and exit with its outcome.
+    """Wait for a job or a sweep to end, and exit with its outcome.
 
     The exit code is 0 if it succeeded, 5 if it failed, 6 if it was killed or deleted, and 7 at the timeout.
     """
     connection = options.connect()
-    sys.exit(job_outcome.wait(connection, job_arguments.get_all(connection, jobs, namespace), timeout))
+    found = selection.select(connection, namespace or connection.default_namespace(), jobs, latest_only=True)
+    sys.exit(job_outcome.wait(connection, found, timeout))
 
 
 class _Delete(job_arguments.KindGroup):
@@ -138,22 +153,29 @@ def delete() -> None:
 @delete.command("job")
 @job_arguments.jobs(required=False)
 @job_arguments.files(required=False)
+@job_arguments.filters
 @click.option("--ignore-not-found", is_flag=True, help="Pass over a job that does not exist.")
 @_no_wait
 @options.namespace
 def delete_job(
     jobs: tuple[str, ...],
     paths: tuple[Path, ...],
+    selector: str,
+    phases: frozenset[str],
     ignore_not_found: bool,
     no_wait: bool,
     namespace: str | None,
 ) -> None:
-    """Stop jobs and free their names. Their files and kept logs stay."""
-    if bool(jobs) == bool(paths):
-        raise click.UsageError("name the jobs, or give -f FILE")
+    """Stop jobs or sweeps and free their names. Their files and kept logs stay."""
+    if bool(jobs or selector or phases) == bool(paths):
+        raise click.UsageError("name the jobs, or give -f FILE, or choose them with -l or --phase")
     connection = options.connect()
+    if not paths:
+        found = _select(connection, jobs, namespace, selector, phases, missing_ok=ignore_not_found)
+        _delete(connection, found, wait=not no_wait)
+        return
     default = namespace or connection.settings.namespace
-    named = [(default, name) for name in jobs]
+    named = []
     for draft in drafts.read(paths, _NOTHING_DELETED, namespace):
         name = draft.get("metadata", "name")
         if (
@@ -169,13 +191,37 @@ def delete_job(
     _delete(connection, found, wait=not no_wait)
 
 
+def _select(
+    connection: Connection,
+    jobs: tuple[str, ...],
+    namespace: str | None,
+    selector: str = "",
+    phases: frozenset[str] = frozenset(),
+    *,
+    missing_ok: bool = False,
+) -> list[TrainingJob]:
+    """Find every job before any is acted on, so that a slip in one name changes nothing."""
+    namespace = namespace or connection.default_namespace()
+    found = selection.select(
+        connection, namespace, jobs, selector=selector, phases=phases, missing_ok=missing_ok
+    )
+    if not found and (selector or phases):
+        terminal.note(f"No job in {namespace} matches.")
+    return found
+
+
 def _get_unfinished(
     connection: Connection, jobs: tuple[str, ...], namespace: str | None
 ) -> list[TrainingJob]:
-    found = job_arguments.get_all(connection, jobs, namespace)
+    """A sweep's finished trials are passed over, but each name must stand for something unfinished."""
+    found = _select(connection, jobs, namespace)
     for job in found:
-        lifecycle.require_unfinished(job)
-    return found
+        if job.name in jobs:
+            lifecycle.require_unfinished(job)
+    for name in jobs:
+        if (trials := sweeps.trials_of(found, name)) and all(trial.status.is_finished for trial in trials):
+            raise Error(f"every trial of {name} has ended")
+    return [job for job in found if not job.status.is_finished]
 
 
 def _wait(
@@ -189,7 +235,7 @@ def _wait(
 
 
 def _delete(connection: Connection, jobs: list[TrainingJob], *, wait: bool, with_logs: bool = False) -> None:
-    for job in jobs:
+    for job in lifecycle.waiting_first(jobs):
         lifecycle.delete(connection, job)
     for job in jobs:
         if wait:
@@ -199,5 +245,6 @@ def _delete(connection: Connection, jobs: list[TrainingJob], *, wait: bool, with
         click.echo(
             f"job {job.name} {'deleted' if wait else 'is being deleted'}{', with its logs' * with_logs}"
         )
-        if folder := lookup.workspace(job):
+        # A trial that never started has no folder.
+        if (folder := lookup.workspace(job)) and (job.status.attempt or not sweeps.sweep_name(job)):
             terminal.note(f"Its files stay in {folder}")
