@@ -1398,6 +1398,103 @@ paths:
       responses:
         '200': {$ref: '#/components/responses/postFilesRemove'}
         default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/snapshots:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    post:
+      summary: Store a snapshot's manifest
+      description: The body is the manifest. Upload the contents that the answer lists as missing, and then send
+        the manifest again. The snapshot is complete once none is missing.
+      requestBody: {$ref: '#/components/requestBodies/postFilesBatch'}
+      responses:
+        '200':
+          description: The snapshot's ID, and the SHA-256 of each content that is not stored.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [id, missing]
+                additionalProperties: false
+                properties:
+                  id: {type: string}
+                  missing: {type: array, items: {type: string}}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/snapshots/{id}:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/id'}
+    get:
+      summary: Read a snapshot's manifest
+      responses:
+        '200':
+          description: An entry is a file if it has sha256, a symbolic link if it has link, or else a folder.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [format, entries]
+                properties:
+                  format: {const: 1}
+                  entries:
+                    type: array
+                    items:
+                      type: object
+                      required: [path]
+                      additionalProperties: false
+                      properties:
+                        path: {type: string}
+                        sha256: {type: string}
+                        size: {type: integer}
+                        executable: {type: boolean}
+                        link: {type: string}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/snapshots/{id}/batch:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/id'}
+    post:
+      summary: Upload small contents of a snapshot
+      description: The body is as for files/batch. Each item is a file whose path is its SHA-256.
+      requestBody: {$ref: '#/components/requestBodies/postFilesBatch'}
+      responses:
+        '200': {$ref: '#/components/responses/postFilesBatch'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/snapshots/{id}/upload:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/id'}
+    post:
+      summary: Start or resume the upload of a large content, whose path is its SHA-256
+      parameters:
+      - {$ref: '#/components/parameters/path'}
+      - {$ref: '#/components/parameters/size'}
+      responses:
+        '200': {$ref: '#/components/responses/postFilesUpload'}
+        default: {$ref: '#/components/responses/Status'}
+    put:
+      summary: Send a piece of a large content
+      description: The body is the piece, then the 32 bytes of its SHA-256.
+      parameters:
+      - {$ref: '#/components/parameters/path'}
+      - {$ref: '#/components/parameters/size'}
+      - {$ref: '#/components/parameters/offset'}
+      - {$ref: '#/components/parameters/version'}
+      - {$ref: '#/components/parameters/executable'}
+      requestBody: {$ref: '#/components/requestBodies/postFilesBatch'}
+      responses:
+        '200': {$ref: '#/components/responses/putFilesUpload'}
+        default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/snapshots/{id}/copy:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/id'}
+    post:
+      summary: Copy a snapshot to a new folder in the home, whole or not at all
+      parameters:
+      - {$ref: '#/components/parameters/path'}
+      responses:
+        '200': {$ref: '#/components/responses/postFilesBatch'}
+        default: {$ref: '#/components/responses/Status'}
   /paddle/v1/public/files:
     get:
       summary: List a path

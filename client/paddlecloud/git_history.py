@@ -1,13 +1,34 @@
-"""Reads the texts that a file has had in git."""
+"""Reads from git the texts that a file has had, and the commit that a folder is at."""
 
 import io
+import re
 import subprocess
+from dataclasses import dataclass
 from pathlib import Path
 
 from paddlecloud.text_files import MAX_BYTES
 
 MAX_COMMITS = 100
 _SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Checkout:
+    commit: str
+    # Whether the folder has uncommitted changes, or untracked files that git does not ignore.
+    is_dirty: bool
+
+
+def find_checkout(folder: Path) -> Checkout | None:
+    """Return None if git tracks nothing in the folder, which may just lie inside another repository."""
+    # A repository's own settings must not hide untracked files, nor name a program for git to run.
+    status = ["status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--untracked-files=normal", "."]
+    options = ["--no-optional-locks", "-c", "core.fsmonitor="]
+    output = _run_git(folder, [*options, *status])
+    commit = re.search(rb"^# branch\.oid ([0-9a-f]+)$", output, re.MULTILINE)
+    if not (commit and _run_git(folder, [*options, "ls-files", "."])):
+        return None
+    return Checkout(commit[1].decode(), any(not line.startswith(b"#") for line in output.splitlines()))
 
 
 def list_commits(paths: list[Path]) -> list[str]:

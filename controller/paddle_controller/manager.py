@@ -16,6 +16,7 @@ from paddle_controller.jobs.job_informer import JobInformer
 from paddle_controller.jobs.node_demand import NodeDemand
 from paddle_controller.jobs.reconciler import JobReconciler
 from paddle_controller.jobs.scheduler_loop import SchedulerLoop
+from paddle_controller.jobs.snapshot_collector import SnapshotCollector
 from paddle_controller.jobs.storage_quota import StorageQuotaCheck
 from paddle_controller.jobs.success_recorder import SuccessRecorder
 from paddle_controller.leader_election import LeaderElection
@@ -100,6 +101,7 @@ async def _run_as_leader(api: Api, settings: Settings) -> None:
             await informer.synced.wait()
         jobs.dependencies.start()
         tasks.create_task(successes.run())
+        tasks.create_task(SnapshotCollector(api, jobs, tenants.list_tenants, settings.storage_dir).run())
         await use.start()
         for part in (tenants, scheduler, demand, job_reconciler, accountant, publisher, use, queue_publisher):
             tasks.create_task(part.run())

@@ -15,6 +15,8 @@ HOMES = "home"
 PUBLIC = "public"
 # The proxy keeps unfinished uploads here, in a folder for each home.
 UPLOADS = "uploads"
+# The code that was submitted, in a folder for each home.
+SNAPSHOTS = "snapshots"
 
 _FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_CLOEXEC
 

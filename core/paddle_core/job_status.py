@@ -75,6 +75,8 @@ class Reason(_OpenEnum):
     POD_LOST = "PodLost"
     NOT_BOUND = "NotBound"
     START_DEADLINE_EXCEEDED = "StartDeadlineExceeded"
+    SNAPSHOT_MISSING = "SnapshotMissing"
+    NO_WORKING_FOLDER = "NoWorkingFolder"
     DNS_FAILED = "DnsFailed"
     DEADLINE_EXCEEDED = "DeadlineExceeded"
     RESIZING = "Resizing"

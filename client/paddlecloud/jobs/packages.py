@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from paddle_core import file_paths, formatting
+from paddle_core import file_paths, formatting, windows_scripts
 from paddle_core.file_paths import Steps
 from paddle_core.problems import quote, suggest
 from paddlecloud.errors import Error, NotFound
@@ -25,7 +25,6 @@ from paddlecloud.storage.sides import CopyItem
 
 _NAMES_SHOWN = 5
 _ENV_FILE = re.compile(r"\.env(\.(?!example|sample|template|dist).+)?")
-_SHELL_SUFFIXES = (".sh", ".bash")
 
 
 @dataclass(frozen=True)
@@ -97,23 +96,17 @@ def convert_windows_scripts(package: Package, reporter: Reporter) -> dict[CopyIt
     """Find the scripts that a shell or the kernel would misread, and return them as Linux needs them."""
     converted = {}
     for item in package.files:
-        is_shell = item.entry.name.endswith(_SHELL_SUFFIXES)
-        if (is_shell or item.entry.executable) and item.entry.size <= copier.SMALL_FILE_BYTES:
+        name = item.entry.name
+        if windows_scripts.may_be_script(name, item.entry.size, executable=item.entry.executable):
             data = b"".join(package.side.read(item.source))
-            text = data.removeprefix(b"\xef\xbb\xbf")
-            if (is_shell or text.startswith(b"#!")) and b"\0" not in text:
-                text = text.replace(b"\r\n", b"\n") if text.partition(b"\n")[0].endswith(b"\r") else text
-                if text != data:
-                    converted[item] = text
-                    reporter.note(
-                        f"{item.entry.name} was saved for Windows;"
-                        " the job's copy has the line endings of Linux."
-                    )
+            if (text := windows_scripts.convert(name, data)) != data:
+                converted[item] = text
+                reporter.note(f"{name} was saved for Windows; the job's copy has the line endings of Linux.")
     return converted
 
 
 def upload(package: Package, home: RemoteSide, folder: Steps, substitutes: Mapping[CopyItem, bytes]) -> None:
-    """Copy the package into a folder of the home. A substitute is sent in place of its file."""
+    """Copy the package into the home, for a proxy with no snapshots. A substitute replaces its file."""
 
     def in_folder(item: CopyItem) -> CopyItem:
         return dataclasses.replace(item, target=(*folder, *item.target))

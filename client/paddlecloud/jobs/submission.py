@@ -5,21 +5,23 @@ import posixpath
 import re
 import secrets
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
-from paddle_core import frameworks, launchers, names
+from paddle_core import frameworks, launchers, names, snapshots
 from paddle_core.problems import quote, suggest
 from paddle_core.training_job import TrainingJob
 from paddlecloud import text_files
 from paddlecloud.connection import Connection, route
 from paddlecloud.errors import Error, Invalid, NotFound, NotSignedIn, Problem, Unreachable
-from paddlecloud.jobs import drafts, lookup, overrides, packages, parameter_servers
+from paddlecloud.jobs import drafts, lookup, overrides, packages, parameter_servers, snapshot_upload
 from paddlecloud.jobs.drafts import NOTHING_SUBMITTED, WORKSPACE, Draft
 from paddlecloud.jobs.overrides import Overrides
 from paddlecloud.jobs.packages import Package
 from paddlecloud.jobs.parameter_servers import Mention
+from paddlecloud.jobs.snapshot_upload import LocalSnapshot, SnapshotsNotServed
 from paddlecloud.progress import Hint, Reporter
 from paddlecloud.storage.locations import Resolver
 from paddlecloud.storage.remote_side import RemoteSide
@@ -50,6 +52,8 @@ class Submission:
     package: Package | None
     # This is the namespace that the user asked for, if any.
     namespace: str | None
+    # Whether the controller makes each working folder when its job starts, as it does for a sweep's trials.
+    lazy_folders: bool = False
 
 
 def prepare(
@@ -98,10 +102,8 @@ def dry_run(submission: Submission, reporter: Reporter, connect: Callable[[], Co
     try:
         connection = connect()
         namespace = submission.namespace or connection.settings.namespace
-        jobs = submission.drafts
-        if submission.package:
-            # The admin's rules must see the name and the folder that the job would get.
-            jobs = [_assign_workspace(connection, draft, namespace)[0] for draft in jobs]
+        # The admin's rules must see the name and the folder that the job would get.
+        jobs = [draft for draft, _ in _place(connection, submission, namespace)]
         drafts.create(
             connection, jobs, namespace, dry_run=True, workspaces="" if submission.package else "require"
         )
@@ -115,33 +117,39 @@ def dry_run(submission: Submission, reporter: Reporter, connect: Callable[[], Co
 def submit(
     connection: Connection, submission: Submission, *, require_folder: bool = False
 ) -> list[TrainingJob]:
-    """Upload the package, if there is one, and create the jobs.
+    """Store a snapshot of the package, if there is one, and create the jobs.
 
-    Each gets its own copy, since it writes there. A working folder that is missing from storage brings a
-    warning, or with `require_folder` a refusal.
+    Each gets its own copy, since it writes there. So does a job that names a snapshot and no workspace. Any
+    other working folder that is missing from storage brings a warning, or with `require_folder` a refusal.
     """
     namespace, package = submission.namespace or connection.settings.namespace, submission.package
-    if package is None:
-        return drafts.create(
-            connection,
-            submission.drafts,
-            namespace,
-            dry_run=False,
-            workspaces="require" if require_folder else "warn",
-        )
-    placed = [_assign_workspace(connection, draft, namespace) for draft in submission.drafts]
+    placed = _place(connection, submission, namespace)
     ready = [draft for draft, _ in placed]
+    if not any(folder for _, folder in placed):
+        workspaces: Literal["require", "warn"] = "require" if require_folder else "warn"
+        return drafts.create(connection, ready, namespace, dry_run=False, workspaces=workspaces)
     drafts.create(connection, ready, namespace, dry_run=True)
-    packages.report(package, connection.reporter)
-    converted = packages.convert_windows_scripts(package, connection.reporter)
+    if package:
+        packages.report(package, connection.reporter)
+        local = snapshot_upload.take(package, packages.convert_windows_scripts(package, connection.reporter))
+        for draft in ready:
+            if not _is_lazy(submission, draft):
+                connection.reporter.note(f"Uploading {package.folder} to {draft.get(*WORKSPACE)}")
+        annotations = _store_snapshot(connection, local, {draft.namespace(namespace) for draft in ready})
+        ready = [_set_code_annotations(draft, annotations) for draft in ready]
     started = []
     try:
-        for draft, folder in placed:
-            connection.reporter.note(f"Uploading {package.folder} to {draft.get(*WORKSPACE)}")
+        for draft, (_, folder) in zip(ready, placed, strict=True):
+            owner, snapshot_id = draft.namespace(namespace), snapshots.snapshot_of(draft.manifest)
+            if not folder or (snapshot_id and _is_lazy(submission, draft)):
+                continue
             started.append((draft, folder))
-            packages.upload(
-                package, RemoteSide(connection, draft.namespace(namespace)), ("jobs", folder), converted
-            )
+            if snapshot_id:
+                snapshot_upload.make_working_folder(connection, owner, snapshot_id, ("jobs", folder))
+            else:
+                packages.upload(
+                    local.package, RemoteSide(connection, owner), ("jobs", folder), local.substitutes
+                )
         return drafts.create(connection, ready, namespace, dry_run=False, warn="none")
     except BaseException:
         for draft, folder in started:
@@ -303,7 +311,47 @@ def _use_stored_package(
         package = posixpath.join(
             names.home_path(connection.me["datacenter"], owner), package.removeprefix("pfs:")
         )
-    return draft.set(WORKSPACE, posixpath.normpath(package), "package")
+    return _set_code_annotations(draft, {}).set(WORKSPACE, posixpath.normpath(package), "package")
+
+
+def _place(connection: Connection, submission: Submission, namespace: str) -> list[tuple[Draft, str]]:
+    """Pair each job with the name of its new folder under jobs/, which is empty if it needs none."""
+    placed = []
+    for draft in submission.drafts:
+        if submission.package:
+            placed.append(_assign_workspace(connection, _set_code_annotations(draft, {}), namespace))
+        elif snapshots.snapshot_of(draft.manifest) and not draft.get(*WORKSPACE):
+            placed.append(_assign_workspace(connection, draft, namespace))
+        else:
+            placed.append((draft, ""))
+    return placed
+
+
+def _is_lazy(submission: Submission, draft: Draft) -> bool:
+    return submission.lazy_folders or bool(draft.get("spec", "sweep"))
+
+
+def _store_snapshot(
+    connection: Connection, local: LocalSnapshot, namespaces: Iterable[str]
+) -> dict[str, str]:
+    """Return the annotations that name the snapshot. There are none if the proxy is too old to store it."""
+    try:
+        for namespace in sorted(namespaces):
+            snapshot_upload.upload(connection, namespace, local)
+    except SnapshotsNotServed:
+        connection.reporter.warn(
+            "the proxy is too old to store snapshots, so the whole package is uploaded;"
+            " ask an admin to upgrade it"
+        )
+        return {}
+    return snapshot_upload.build_annotations(local)
+
+
+def _set_code_annotations(draft: Draft, annotations: Mapping[str, str]) -> Draft:
+    """Replace what a manifest that was saved from another job says about that job's code."""
+    for key in snapshots.CODE_ANNOTATIONS:
+        draft = draft.set(("metadata", "annotations", key), annotations.get(key))
+    return draft
 
 
 def _assign_workspace(connection: Connection, draft: Draft, namespace: str) -> tuple[Draft, str]:

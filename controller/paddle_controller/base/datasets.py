@@ -16,7 +16,15 @@ _MAX_DATASETS = 32
 # With its prefix, the name must fit the 63 characters of a pod volume's name.
 _MAX_NAME_LENGTH = 50
 # The folders of the shared volume that hold tenants' own files, or what the servers record about them.
-_PRIVATE_FOLDERS = (homes.HOMES, homes.UPLOADS, "archive", "owners", usage_ledger.FOLDER, node_summary.FOLDER)
+_PRIVATE_FOLDERS = (
+    homes.HOMES,
+    homes.UPLOADS,
+    homes.SNAPSHOTS,
+    "archive",
+    "owners",
+    usage_ledger.FOLDER,
+    node_summary.FOLDER,
+)
 
 
 @dataclass(frozen=True)

@@ -61,6 +61,16 @@ class Dependencies:
 
 
 @dataclass(frozen=True)
+class FolderHold:
+    """Why a job's working folder is not ready. With no `error`, its snapshot is yet to be copied there."""
+
+    reason: Reason = Reason.STARTING
+    error: str = ""
+    # Whether a later attempt may succeed.
+    is_temporary: bool = False
+
+
+@dataclass(frozen=True)
 class ObservedJob:
     """All that the controller knows about one job at the moment `now`."""
 
@@ -81,6 +91,7 @@ class ObservedJob:
     dependencies: Dependencies = Dependencies()
     # Whether the job is among the trials that its sweep's `maxParallel` lets run.
     has_sweep_slot: bool = False
+    folder_hold: FolderHold | None = None
     deleting: bool = False
     # Every pod that is labelled with the job's name. Some may be left from an earlier attempt or job.
     pods: tuple[PodState, ...] = ()

@@ -16,6 +16,7 @@ from paddle_controller.jobs.observed import ObservedJob, Step
 from paddle_controller.jobs.pod_state import PEERS_ANNOTATION, PSERVER, PodState
 from paddle_controller.jobs.scheduler_loop import SchedulerLoop
 from paddle_controller.jobs.storage_quota import StorageQuotaCheck
+from paddle_controller.jobs.working_folders import WorkingFolders
 from paddle_controller.scheduler.model import JobKey, Resources
 from paddle_core import job_images, job_secrets, job_status, log_layout, names
 from paddle_core.job_spec import JobSpec
@@ -42,12 +43,14 @@ _WARNING_REASONS = frozenset(
         Reason.INVALID,
         Reason.LOGS_NOT_KEPT,
         Reason.NEVER_FITS,
+        Reason.NO_WORKING_FOLDER,
         Reason.NOT_BOUND,
         Reason.OUT_OF_MEMORY,
         Reason.OVER_LIMITS,
         Reason.OVER_STORAGE_QUOTA,
         Reason.POD_FAILED,
         Reason.POD_LOST,
+        Reason.SNAPSHOT_MISSING,
         Reason.STALLED,
         Reason.START_DEADLINE_EXCEEDED,
     }
@@ -74,6 +77,7 @@ class JobReconciler:
         self._settings = settings
         self._is_tenant = is_tenant
         self._log_followers = LogFollowers(api)
+        self._working_folders = WorkingFolders(settings, self._queue.add)
         self._create_errors: dict[JobKey, str] = {}
         self._status_written_at: dict[JobKey, float] = {}
         jobs.listeners.append(self._queue.add)
@@ -84,6 +88,7 @@ class JobReconciler:
         try:
             await self._queue.run()
         finally:
+            self._working_folders.close()
             await self._log_followers.close()
 
     async def _reconcile(self, key: JobKey) -> None:
@@ -92,6 +97,7 @@ class JobReconciler:
             # The job is gone, and Kubernetes deletes what it owned.
             self._create_errors.pop(key, None)
             self._status_written_at.pop(key, None)
+            self._working_folders.update(key, None)
             await self._log_followers.finish(key, ())
             return
         job = cached.job
@@ -99,6 +105,7 @@ class JobReconciler:
             self._jobs.observe(key),
             decision=self._demand.explain(key, self._scheduler.decision(key)),
             create_error=self._create_errors.get(key, ""),
+            folder_hold=self._working_folders.hold(job),
         )
         for pod in observed.attempt_pods:
             if pod.was_refused:
@@ -116,6 +123,7 @@ class JobReconciler:
         if status.current and not job.deleting:
             job = await self._set_finalizer(job, True)
         job = await self._write_status(job, status)
+        self._working_folders.update(key, job)
         for event in step.events:
             await self._record_event(job, event.reason, event.message)
         await self._apply_to_pods(job, observed, replace(step, status=status))

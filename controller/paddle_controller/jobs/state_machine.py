@@ -195,6 +195,11 @@ def _continue_attempt(before: ObservedJob, spec: JobSpec, attempt: Attempt, even
 
 def _step_starting(observed: ObservedJob, spec: JobSpec) -> Step:
     """Create the pods. Once all are up, release the pservers. Once those listen, the attempt is running."""
+    if ending := termination.check_working_folder(observed):
+        return _end_attempt(observed, ending)
+    if observed.folder_hold:
+        message = "Starting: its code is being copied to its working folder."
+        return Step(replace(observed.status, reason=Reason.STARTING, message=message))
     # A job that resizes live does not wait for its extras, since they can join later.
     optional = set(resize.list_extras(observed, spec) if spec.resizes_live else ())
     absent = [member for member in observed.membership.members() if member not in observed.member_pods]

@@ -12,6 +12,7 @@ from paddle_controller.scheduler.model import Decision
 from paddle_core import file_trees, homes
 from paddle_core.file_paths import show_size
 from paddle_core.job_status import Reason
+from paddle_core.snapshot_store import SnapshotStore
 
 # A measurement is fresh for this long, or for ten times as long as it took if that is more. Measuring
 # therefore never takes most of the controller's time.
@@ -80,5 +81,5 @@ class StorageQuotaCheck:
 
 def _home_size(storage_dir: Path, namespace: str) -> int:
     with contextlib.suppress(FileNotFoundError), homes.folder(storage_dir, (homes.HOMES, namespace)) as home:
-        return file_trees.measure(home)
+        return file_trees.measure(home) + SnapshotStore(storage_dir, namespace).measure()
     return 0

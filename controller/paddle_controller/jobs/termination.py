@@ -171,6 +171,16 @@ def fail_to_start(spec: JobSpec, obstacle: str) -> Termination:
     return Termination(Phase.FAILED, Reason.START_DEADLINE_EXCEEDED, message)
 
 
+def check_working_folder(observed: ObservedJob) -> Termination | None:
+    """End the attempt if the job's snapshot could not be copied to its working folder."""
+    if not ((hold := observed.folder_hold) and hold.error):
+        return None
+    cause = f"its working folder cannot be made: {hold.error}"
+    if hold.is_temporary:
+        return requeue(observed, hold.reason, cause)
+    return Termination(Phase.FAILED, hold.reason, f"The job failed, because {cause}.")
+
+
 def requeue(observed: ObservedJob, reason: Reason, cause: str) -> Termination:
     """Free the job's resources, and pause it for long enough that other jobs can use them."""
     message = f"Back to waiting, because {cause}."

@@ -12,6 +12,7 @@ from pathlib import Path
 from paddle_core import file_moves, homes
 from paddle_core.accounts import Account
 from paddle_core.file_moves import Place
+from paddle_core.snapshot_store import SnapshotStore
 
 logger = logging.getLogger(__name__)
 
@@ -67,6 +68,8 @@ def _read_owner_id(storage_dir: Path, name: str) -> str:
 
 
 def _move_to_archive(storage_dir: Path, name: str, owner: str) -> None:
+    # The account's jobs went with its namespace, and no backup holds them, so nothing needs its snapshots.
+    SnapshotStore(storage_dir, name).remove()
     target = f"{name}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{owner[:8]}"
     with homes.folder(storage_dir, (_ARCHIVE,), create=True) as archived:
         if not _transit_path(storage_dir, name, owner).exists():

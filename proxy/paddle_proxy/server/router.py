@@ -6,7 +6,14 @@ from typing import NamedTuple
 
 from aiohttp import web
 
-from paddle_proxy.api import account_routes, file_routes, job_routes, policy_routes, sso_routes
+from paddle_proxy.api import (
+    account_routes,
+    file_routes,
+    job_routes,
+    policy_routes,
+    snapshot_routes,
+    sso_routes,
+)
 from paddle_proxy.base import request_parser
 from paddle_proxy.base.calls import Call
 from paddle_proxy.base.refusals import Refusal
@@ -44,6 +51,7 @@ ROUTES = (
     *file_routes.table.routes,
     *job_routes.table.routes,
     *policy_routes.table.routes,
+    *snapshot_routes.table.routes,
     *sso_routes.table.routes,
     *console_routes.ROUTES,
 )

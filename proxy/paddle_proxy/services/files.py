@@ -87,7 +87,7 @@ class OpenFile:
     _descriptor: int
 
     async def read(self, start: int, end: int) -> Download:
-        return await _start(self._disk, downloads.read_consistent_range(self._descriptor, start, end))
+        return await start_download(self._disk, downloads.read_consistent_range(self._descriptor, start, end))
 
     async def read_start(self, most: int) -> bytes:
         try:
@@ -120,43 +120,43 @@ async def stream_listing(context: Context, namespace: str, path: str, depth: str
     """Yield a line of JSON for the path and for each thing in it, to a depth of 0, 1 or all."""
     if depth not in ("0", "1", "all"):
         raise Refusal(400, '"depth" must be 0, 1 or all')
-    async with _open_area(context) as (disk, area):
-        yield await _start(disk, downloads.listing(area, steps_of(path), depth))
+    async with open_area(context) as (disk, area):
+        yield await start_download(disk, downloads.listing(area, steps_of(path), depth))
 
 
 @operation(rule("list", FILES))
 async def list_folder(context: Context, namespace: str, path: str) -> Folder | None:
     """List a folder for a person to read. Return None if the path is not a folder."""
-    async with _open_area(context) as (disk, area):
+    async with open_area(context) as (disk, area):
         return await disk.run(_read_folder, area, steps_of(path))
 
 
 @operation(rule("list", FILES))
 async def get_usage(context: Context, namespace: str) -> StorageUsage:
-    async with _open_area(context) as (disk, area):
+    async with open_area(context) as (disk, area):
         return StorageUsage(await disk.run(context.state.meter.used, area), area.allowed)
 
 
 @stream_operation(rule("get", FILES))
 async def open_file(context: Context, namespace: str, path: str) -> AsyncIterator[OpenFile]:
-    async with _open_area(context) as (disk, area):
+    async with open_area(context) as (disk, area):
         yield await open_on(disk, area, steps_of(path))
 
 
 @operation(rule("get", FILES))
 async def read_start(context: Context, namespace: str, path: str, most: int) -> bytes:
     """Read at most the first `most` bytes of a file."""
-    async with _open_area(context) as (disk, area):
+    async with open_area(context) as (disk, area):
         return await (await open_on(disk, area, steps_of(path))).read_start(most)
 
 
 @stream_operation(rule("get", FILES, ("list", FILES)))
 async def stream_archive(context: Context, namespace: str, path: str) -> AsyncIterator[tuple[str, Download]]:
     """Yield a file name for the folder's tar archive, and the archive."""
-    async with _open_area(context) as (disk, area):
+    async with open_area(context) as (disk, area):
         steps = steps_of(path)
         name = f"{folder_archive.top_name(area, steps)}.tar"
-        yield name, await _start(disk, folder_archive.archive(area, steps))
+        yield name, await start_download(disk, folder_archive.archive(area, steps))
 
 
 @stream_operation(rule("get", FILES))
@@ -164,8 +164,8 @@ async def stream_contents(
     context: Context, namespace: str, files: list[FileRange]
 ) -> AsyncIterator[Download]:
     _audit_paths(context, [file.steps for file in files])
-    async with _open_area(context) as (disk, area):
-        yield await _start(disk, downloads.contents(area, files))
+    async with open_area(context) as (disk, area):
+        yield await start_download(disk, downloads.contents(area, files))
 
 
 @stream_operation(rule("get", FILES))
@@ -173,8 +173,8 @@ async def stream_checksums(
     context: Context, namespace: str, files: list[FileRange]
 ) -> AsyncIterator[Download]:
     _audit_paths(context, [file.steps for file in files])
-    async with _open_area(context) as (disk, area):
-        yield await _start(disk, downloads.checksums(area, files))
+    async with open_area(context) as (disk, area):
+        yield await start_download(disk, downloads.checksums(area, files))
 
 
 @operation(rule("create", FILES))
@@ -182,7 +182,7 @@ async def write_batch(
     context: Context, namespace: str, receive: Callable[[], Awaitable[list[BatchItem]]]
 ) -> None:
     """Store small files. They are received only once there is a disk thread, which bounds the memory."""
-    async with _open_area(context) as (disk, area):
+    async with open_area(context) as (disk, area):
         items = await receive()
         _audit_paths(context, [item.steps for item in items])
         await disk.run(file_uploads.write_batch, context.state.meter, area, items)
@@ -191,8 +191,10 @@ async def write_batch(
 @stream_operation(rule("create", FILES))
 async def begin_upload(context: Context, namespace: str, target: UploadTarget) -> AsyncIterator[Download]:
     """Start or resume an upload. The answer says how much of it the server already has."""
-    async with _open_area(context) as (disk, area):
-        yield await _start(disk, file_uploads.begin(context.state.meter, _upload(context, area, target)))
+    async with open_area(context) as (disk, area):
+        yield await start_download(
+            disk, file_uploads.begin(context.state.meter, _upload(context, area, target))
+        )
 
 
 @operation(rule("create", FILES))
@@ -206,34 +208,22 @@ async def write_chunk(
     body: Body,
 ) -> str:
     """Write the next part of an upload, which `body` follows with its SHA-256. Return the new version."""
-    async with _open_area(context) as (disk, area):
-        upload, length = _upload(context, area, target), body.length - DIGEST_BYTES
-        if length < 0 or offset + length > upload.size:
-            raise Refusal(400, "the body must be a piece that ends within the file, and then its SHA-256")
-        chunk = await disk.enter_context(file_uploads.open_chunk(upload, version, offset))
-        # The disk thread hashes and writes one part while the next is received.
-        writing = disk.start(lambda: None)
-        async for parts in body.receive(length):
-            await disk.finish(writing)
-            writing = disk.start(chunk.write, parts)
-        digest = await body.read(DIGEST_BYTES)
-        await disk.finish(writing)
-        version = await disk.run(chunk.finish, context.state.meter, digest, executable)
-        await disk.release()
-        return version
+    async with open_area(context) as (disk, area):
+        upload = _upload(context, area, target)
+        return await receive_chunk(context, disk, upload, version, offset, executable, body)
 
 
 @operation(rule("create", FILES))
 async def make_folder(context: Context, namespace: str, path: str) -> bool:
     """Return False if the folder was there already."""
-    async with _open_area(context) as (disk, area):
+    async with open_area(context) as (disk, area):
         return await disk.run(file_operations.make_folder, area, steps_of(path))
 
 
 # A move makes one name and takes another away, so a rule that denies either stops it.
 @operation(rule("update", FILES, ("create", FILES), ("delete", FILES)))
 async def move(context: Context, namespace: str, source: str, target: str) -> None:
-    async with _open_area(context) as (disk, area):
+    async with open_area(context) as (disk, area):
         await disk.run(file_operations.move, area, steps_of(source), steps_of(target))
 
 
@@ -243,7 +233,7 @@ async def rename(context: Context, namespace: str, source: str, target: str) -> 
     old, new = steps_of(source), steps_of(target)
     if not new or old[:-1] != new[:-1]:
         raise Refusal(422, 'give a new name with no "/" in it')
-    async with _open_area(context) as (disk, area):
+    async with open_area(context) as (disk, area):
         await disk.run(file_operations.rename, area, old, new[-1])
 
 
@@ -252,13 +242,13 @@ async def copy_folder(context: Context, namespace: str, source: str, target: str
     source_steps, target_steps = steps_of(source), steps_of(target)
     if not target_steps:
         raise Refusal(409, "the top folder exists already")
-    async with _open_area(context) as (disk, area):
+    async with open_area(context) as (disk, area):
         await disk.run(folder_copy.copy_folder, context.state.meter, area, source_steps, target_steps)
 
 
 @operation(rule("delete", FILES))
 async def remove(context: Context, namespace: str, path: str, recursive: bool) -> None:
-    async with _open_area(context) as (disk, area):
+    async with open_area(context) as (disk, area):
         await disk.run(file_operations.remove, area, steps_of(path), recursive)
 
 
@@ -266,7 +256,7 @@ async def remove(context: Context, namespace: str, path: str, recursive: bool) -
 async def remove_unchanged(context: Context, namespace: str, versions: list[tuple[Steps, str]]) -> list[str]:
     """Remove each path that still has the given version. Return the paths that were kept."""
     _audit_paths(context, [steps for steps, _ in versions])
-    async with _open_area(context) as (disk, area):
+    async with open_area(context) as (disk, area):
         return ["/".join(steps) for steps in await disk.run(file_operations.remove_unchanged, area, versions)]
 
 
@@ -302,6 +292,31 @@ def area_of(context: Context, namespace: str) -> Area:
     return Area(settings.storage_dir, namespace, state.accounts.all[namespace].id, mount, quota)
 
 
+async def receive_chunk(
+    context: Context,
+    disk: DiskThread,
+    upload: file_uploads.Upload,
+    version: str,
+    offset: int,
+    executable: bool,
+    body: Body,
+) -> str:
+    length = body.length - DIGEST_BYTES
+    if length < 0 or offset + length > upload.size:
+        raise Refusal(400, "the body must be a piece that ends within the file, and then its SHA-256")
+    chunk = await disk.enter_context(file_uploads.open_chunk(upload, version, offset))
+    # The disk thread hashes and writes one part while the next is received.
+    writing = disk.start(lambda: None)
+    async for parts in body.receive(length):
+        await disk.finish(writing)
+        writing = disk.start(chunk.write, parts)
+    digest = await body.read(DIGEST_BYTES)
+    await disk.finish(writing)
+    version = await disk.run(chunk.finish, context.state.meter, digest, executable)
+    await disk.release()
+    return version
+
+
 async def open_on(disk: DiskThread, area: Area, steps: Steps) -> OpenFile:
     descriptor = await disk.enter_context(area.file(steps))
     status = await disk.run(os.fstat, descriptor)
@@ -309,14 +324,14 @@ async def open_on(disk: DiskThread, area: Area, steps: Steps) -> OpenFile:
 
 
 @contextlib.asynccontextmanager
-async def _open_area(context: Context) -> AsyncIterator[tuple[DiskThread, Area]]:
+async def open_area(context: Context) -> AsyncIterator[tuple[DiskThread, Area]]:
     area, check = area_of(context, context.call.namespace), functools.partial(authorization.require, context)
     with context.state.disks.open(context.user) as disk:
         async with stream_guard.while_allowed(context, check, context.caller.token.expires):
             yield disk, area
 
 
-async def _start(disk: DiskThread, source: downloads.Chunks) -> Download:
+async def start_download(disk: DiskThread, source: downloads.Chunks) -> Download:
     await disk.enter_context(contextlib.closing(source))
     try:
         return Download(disk, source, [await disk.run(downloads.read_batch, source)])

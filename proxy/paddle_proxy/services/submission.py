@@ -1,9 +1,11 @@
 """Submits the jobs of a manifest as the user wrote it, so that each fault gets its line and column."""
 
 import dataclasses
+from collections import defaultdict
 from dataclasses import dataclass
 
-from paddle_core import manifests, names, quantities
+from paddle_core import manifests, names, quantities, snapshots
+from paddle_core.file_paths import Steps
 from paddle_core.job_review import Review
 from paddle_core.manifests import Item
 from paddle_core.problems import Problem, quote
@@ -13,6 +15,7 @@ from paddle_proxy.base import refusals
 from paddle_proxy.base.calls import JOBS, RESOURCE_QUOTAS, Call
 from paddle_proxy.base.refusals import Cause, Refusal
 from paddle_proxy.services import authorization, files
+from paddle_proxy.services import snapshots as snapshot_service
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.kubernetes import admission, dependencies, forwarder, writes
 from paddle_proxy.services.operations import operation, rule_anywhere
@@ -65,6 +68,8 @@ async def submit(
         problems.sort(key=lambda problem: (problem.line, problem.column))
         raise refusals.from_problems(403 if forbidden else 422, NOTHING_SUBMITTED, problems[:MAX_PROBLEMS])
 
+    if workspaces or not dry_run:
+        await _renew_snapshots(context, planned)
     if dry_run or len(items) > 1:
         jobs = await _create_all(context, planned, dry_run=True)
         for namespace in namespaces:
@@ -72,6 +77,8 @@ async def submit(
                 context, namespace, [item for item, call in planned if call.namespace == namespace]
             )
     if not dry_run:
+        # The trials of a large sweep may take as long to try as a snapshot's lease lasts.
+        await _renew_snapshots(context, planned if len(items) > 1 else [])
         order = sorted(range(len(planned)), key=lambda index: checked[index].depth)
         created = await _create_all(context, [planned[index] for index in order], dry_run=False)
         jobs = [job for _, job in sorted(zip(order, created, strict=True))]
@@ -129,9 +136,26 @@ async def _find_missing_workspaces(context: Context, planned: list[_Planned]) ->
     for item, call in planned:
         match item.value:
             case {"spec": {"trainer": {"workspace": str(folder)}}} if folder.startswith("/"):
+                if snapshots.snapshot_of(item.value):
+                    continue
                 if fault := await files.workspace_fault(context, call.namespace, folder):
                     problems.append(item.locate(Problem(WORKSPACE_FIELD, fault)))
     return problems
+
+
+async def _renew_snapshots(context: Context, planned: list[_Planned]) -> None:
+    """Keep the jobs' snapshots until the jobs exist, or refuse if one of them could not get its code."""
+    folders: defaultdict[tuple[str, str], list[Steps]] = defaultdict(list)
+    for item, call in planned:
+        if snapshot_id := snapshots.snapshot_of(item.value):
+            home = names.home_path(context.settings.datacenter, call.namespace)
+            try:
+                folders[call.namespace, snapshot_id].append(snapshots.working_folder(item.value, home))
+            except ValueError as error:
+                problem = item.locate(Problem(WORKSPACE_FIELD, str(error)))
+                raise refusals.from_problems(422, NOTHING_SUBMITTED, [problem]) from None
+    for (namespace, snapshot_id), paths in folders.items():
+        await snapshot_service.renew_for_jobs(context, namespace, snapshot_id, paths)
 
 
 async def _require_quota(context: Context, namespace: str, items: list[Item]) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from paddle_core import file_paths, homes
+from paddle_core import file_paths, homes, snapshot_store
 from paddle_core.file_paths import Steps
 from paddle_proxy.base.calls import PUBLIC_FOLDER
 from paddle_proxy.base.refusals import Refusal
@@ -57,9 +57,13 @@ class Area:
     shown: str
     # The quota in bytes, or None if there is none.
     allowed: int | None
+    # The area is then the contents of the home's snapshots, in place of the home itself.
+    is_snapshot_store: bool = False
 
     @property
     def top(self) -> Steps:
+        if self.is_snapshot_store:
+            return (homes.SNAPSHOTS, self.name, snapshot_store.CONTENTS)
         return (homes.PUBLIC,) if self.name == PUBLIC_FOLDER else (homes.HOMES, self.name)
 
     def refusal(self, code: int, steps: Steps, text: str, reason: str = "") -> Refusal:

@@ -119,6 +119,10 @@ class UploadChunk:
         self._upload, self._parent, self._descriptor, self._offset = upload, parent, descriptor, offset
         self._digest = hashlib.sha256()
 
+    @property
+    def sha256(self) -> str:
+        return self._digest.hexdigest()
+
     def write(self, chunks: Sequence[bytes]) -> None:
         data = b"".join(chunks)
         self._digest.update(data)
@@ -135,6 +139,9 @@ class UploadChunk:
             _flush(self._descriptor)
             if os.fstat(self._descriptor).st_size < upload.size:
                 return _version(self._descriptor)
+            if upload.area.is_snapshot_store and (self._hash_whole_file(),) != upload.steps:
+                os.unlink(upload.draft, dir_fd=self._parent)
+                raise _checksum_refusal(upload.area, upload.steps)
             meter.add(upload.area, upload.size)
             _move_into_place(
                 upload.area,
@@ -146,6 +153,14 @@ class UploadChunk:
                 upload.replace,
             )
         return ""
+
+    def _hash_whole_file(self) -> str:
+        if not self._offset:
+            return self.sha256
+        digest = hashlib.sha256()
+        for data in downloads.read_range(self._descriptor, 0, self._upload.size):
+            digest.update(data)
+        return digest.hexdigest()
 
     @contextlib.contextmanager
     def _delete_draft_on_error(self) -> Iterator[None]:
@@ -171,6 +186,18 @@ def open_chunk(upload: Upload, version: str, offset: int) -> Iterator[UploadChun
             os.ftruncate(descriptor, 0)
         os.lseek(descriptor, offset, os.SEEK_SET)
         yield UploadChunk(upload, parent, descriptor, offset)
+
+
+@contextlib.contextmanager
+def open_whole(meter: QuotaMeter, upload: Upload) -> Iterator[UploadChunk]:
+    """Reserve room for a file that the proxy itself writes in one chunk. An unfinished draft is deleted."""
+    with _open_draft(upload, create=True) as (parent, descriptor):
+        try:
+            meter.admit(upload.area, parent, upload.draft, upload.size, upload.size)
+            yield UploadChunk(upload, parent, descriptor, 0)
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(upload.draft, dir_fd=parent)
 
 
 @contextlib.contextmanager

@@ -5,10 +5,11 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from paddle_core import file_trees
 from paddle_core.file_paths import show_size
+from paddle_core.snapshot_store import SnapshotStore
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.storage import partial_uploads
 from paddle_proxy.storage.areas import Area
@@ -32,12 +33,16 @@ class QuotaMeter:
         self._counts: dict[tuple[str, str], _Count] = {}
 
     def used(self, area: Area, *, fresh: bool = True) -> int:
-        """Return the bytes that the area holds. Unless `fresh` is set, a recent count is reused."""
+        """Return the bytes in a home and its snapshots. Unless `fresh` is set, a recent count is reused."""
         with self._lock_count(area) as count:
             if fresh or count.trusted_until < time.monotonic():
                 started = time.monotonic()
-                with area.translate_errors(()), area.folder(()) as top:
-                    count.used = file_trees.measure(top, heartbeat)
+                home, store = (
+                    replace(area, is_snapshot_store=False),
+                    SnapshotStore(area.volume, area.name, heartbeat),
+                )
+                with home.translate_errors(()), home.folder(()) as top:
+                    count.used = file_trees.measure(top, heartbeat) + store.measure()
                 now = time.monotonic()
                 count.trusted_until = now + max(_TRUSTED_SECONDS, 10 * (now - started))
             return count.used

@@ -107,7 +107,7 @@ async def _write_chunk(request: Request) -> web.StreamResponse:
         namespace_of(request),
         _target(request),
         request.query.get("version", ""),
-        _read_size(request, "offset"),
+        read_size(request, "offset"),
         read_flag(request, "executable"),
         RequestBody(request, file_paths.MAX_PIECE_BYTES),
     )
@@ -117,9 +117,9 @@ async def _write_chunk(request: Request) -> web.StreamResponse:
 def _target(request: Request) -> files.UploadTarget:
     # A browser replaces a file only after its user has been asked.
     replace = read_flag(request, "replace", default=not request.context.in_browser)
-    return files.UploadTarget(path_of(request), _read_size(request, "size"), replace)
+    return files.UploadTarget(path_of(request), read_size(request, "size"), replace)
 
 
-def _read_size(request: Request, name: str) -> int:
+def read_size(request: Request, name: str) -> int:
     text = request.query.get(name, "")
     return check_size(int(text) if text.isascii() and text.isdigit() and len(text) < 20 else None, name)

@@ -123,6 +123,26 @@ def walk_files(call, person, top):
     call(person, "DELETE", top, **at("c"))
 
 
+def walk_snapshots(call, person, top):
+    small, large = hashlib.sha256(b"text"), hashlib.sha256(b"more")
+    entries = [
+        {"path": name, "sha256": digest.hexdigest(), "size": 4, "executable": False}
+        for name, digest in (("a", small), ("b", large))
+    ]
+    manifest = {"format": 1, "entries": entries}
+    parts = {"id": call(person, "POST", top, json.dumps(manifest).encode())["id"]}
+    listing = json.dumps([entries[0] | {"path": small.hexdigest()}])
+    call(person, "POST", f"{top}/{{id}}/batch", f"{listing}\ntext".encode(), parts=parts)
+    content = {"parts": parts, "path": large.hexdigest(), "size": 4}
+    version = json.loads(call(person, "POST", f"{top}/{{id}}/upload", **content))["version"]
+    call(
+        person, "PUT", f"{top}/{{id}}/upload", b"more" + large.digest(), **content, offset=0, version=version
+    )
+    assert call(person, "POST", top, json.dumps(manifest).encode())["missing"] == []
+    assert call(person, "GET", f"{top}/{{id}}", parts=parts) == manifest
+    call(person, "POST", f"{top}/{{id}}/copy", parts=parts, path="jobs/described")
+
+
 def walk_tenant(call, user):
     own = "/namespaces/{namespace}"
     call(user, "POST", "/jobs", job("described", suspend=True, master={}), dryRun="All")
@@ -132,6 +152,7 @@ def walk_tenant(call, user):
     eventually(lambda: call(user, "GET", f"{own}/queue")["shares"])
     call(user, "GET", "/queue")
     walk_files(call, user, f"{own}/files")
+    walk_snapshots(call, user, f"{own}/snapshots")
     link = call(user, "POST", f"{own}/links", {"path": "described/a"})
     assert call(user, "GET", "/shared", **dict(parse_qsl(urlsplit(link["target"]).query))) == b"text"
     call(user, "GET", f"{own}/links")

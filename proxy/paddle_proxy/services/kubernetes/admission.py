@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from paddle_core import job_attribution, job_review, job_spec, job_status, names, validation
+from paddle_core import job_attribution, job_review, job_spec, job_status, names, snapshots, validation
 from paddle_core.job_review import Review
 from paddle_core.job_spec import JobSpec
 from paddle_core.job_status import Phase, Status
@@ -130,11 +130,13 @@ def _check_reserved_fields(new: dict[str, Any], old: dict[str, Any]) -> Iterator
             yield Problem(("metadata", key), "is managed by the cluster, and cannot be set or changed")
     for part in ("labels", "annotations"):
         was, now = _users_entries(old, part), _users_entries(new, part)
-        for key in sorted(was.keys() | now.keys()):
+        code_keys = set(snapshots.CODE_ANNOTATIONS if part == "annotations" else ())
+        for key in sorted((was.keys() | now.keys()) - code_keys):
             # The API server stores a null here as "", so a key with no value is a key that is set.
             changed = (key in was, was.get(key)) != (key in now, now.get(key))
             if changed and f".{key}".partition("/")[0].endswith(f".{names.GROUP}"):
                 yield Problem(("metadata", part, key), f"keys under {names.GROUP}/ are reserved")
+    yield from snapshots.check_annotations(new, old)
     if _at(old, ("spec", "kill")) is True and _at(new, ("spec", "kill")) is not True:
         yield Problem(("spec", "kill"), "a killed job cannot be revived; delete it and submit it again")
 

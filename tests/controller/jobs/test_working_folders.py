@@ -1,0 +1,67 @@
+"""Jobs that name a snapshot, on a cluster in which pods run."""
+
+import pytest
+
+import paddlecloud
+from paddle_core import names, snapshots
+from tests.support import storage
+from tests.support.jobs import job
+from tests.support.waiting import eventually
+
+SMALL = {"limits": {"cpu": "100m", "memory": "128Mi"}}
+
+
+@pytest.fixture(scope="module")
+def user(farm):
+    return farm.new_user("snapshotter")
+
+
+@pytest.fixture(scope="module")
+def client(user):
+    with paddlecloud.Client(kubeconfig=user.kubeconfig) as connected:
+        yield connected
+
+
+@pytest.fixture(scope="module")
+def first(client, tmp_path_factory):
+    """A job that has overwritten its own code."""
+    package = storage.plant(tmp_path_factory.mktemp("package"), {"code.txt": b"as submitted\n"})
+    job = client.submit(package, name="first", entry="echo spoiled > code.txt", cpu=0.1, memory="128Mi")
+    assert job.wait(60).phase == "Succeeded"
+    return job
+
+
+def create(user, name, snapshot_id, entrypoint="true", folder=None, **spec):
+    workspace = f"{names.home_path('main', user.name)}/{folder or f'jobs/{name}'}"
+    trainer = {"entrypoint": entrypoint, "workspace": workspace, "resources": SMALL}
+    manifest = job(
+        name, metadata={"annotations": {snapshots.ANNOTATION: snapshot_id}}, trainer=trainer, **spec
+    )
+    assert user.request("POST", names.jobs_path(user.name), manifest).status == 201
+
+
+def test_a_job_made_by_kubectl_gets_the_submitted_code_when_it_starts_and_keeps_its_files_in_a_retry(
+    user, client, first
+):
+    entrypoint = "echo attempt >> code.txt; test $PADDLE_CLOUD_ATTEMPT = 2"
+    create(user, "second", snapshots.snapshot_of(first.manifest), entrypoint, suspend=True, backoffLimit=1)
+    second, folder = client.job("second"), storage.home(user) / "jobs" / "second"
+    eventually(lambda: second.refresh().phase == "Suspended")
+    assert not folder.exists()
+    assert second.resume().wait(90).phase == "Succeeded"
+    assert storage.contents(folder) == {"code.txt": b"as submitted\nattempt\nattempt\n"}
+
+
+def test_a_job_whose_snapshot_is_not_stored_fails_and_says_so(user, client):
+    create(user, "lost", "0" * 64)
+    lost = client.job("lost").wait(60)
+    assert (lost.phase, lost.reason) == ("Failed", "SnapshotMissing")
+    assert "the snapshot 000000000000 is not stored; submit the package again" in lost.message
+
+
+def test_a_job_fails_if_a_link_is_on_the_way_to_its_folder(user, client, first, tmp_path):
+    (storage.home(user) / "linked").symlink_to(tmp_path)
+    create(user, "linked", snapshots.snapshot_of(first.manifest), folder="linked/run")
+    linked = client.job("linked").wait(60)
+    assert (linked.phase, linked.reason) == ("Failed", "NoWorkingFolder")
+    assert list(tmp_path.iterdir()) == []
