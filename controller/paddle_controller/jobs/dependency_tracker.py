@@ -55,6 +55,10 @@ class DependencyTracker:
             failure=next(failures, ""),
         )
 
+    def is_held(self, job: TrainingJob) -> bool:
+        dependencies = self.check(job)
+        return bool(dependencies.unfinished or dependencies.failure)
+
     def update(self, old: TrainingJob | None, new: TrainingJob | None) -> None:
         if old and new and old.uid != new.uid:
             self.update(old, None)

@@ -64,7 +64,7 @@ class JobInformer:
         self.runtime_classes = RuntimeClassInformer(api, settings.pods)
         self.informers = [self.job_watch, self.pod_watch, self.service_watch, *self.runtime_classes.informers]
         self.dependencies = DependencyTracker(successes, self._notify)
-        self._sweep_slots = SweepSlots(self._notify)
+        self._sweep_slots = SweepSlots(self.dependencies.is_held, self._notify)
         self._last_disrupted: dict[JobKey, PodState] = {}
         self._limits = limits
         self._settings = settings
@@ -118,13 +118,16 @@ class JobInformer:
         except Exception:
             # One job must not stop the others, whatever was written into it.
             logger.exception("passing over the job %s/%s, which cannot be read", *key)
-        current = self.cache.get(key)
-        self.dependencies.update(cached and cached.job, current and current.job)
-        self._sweep_slots.update(key, current and current.job, current and current.spec)
+        self._update_holds(key, cached, self.cache.get(key))
+        self._notify(key)
+
+    def _update_holds(self, key: JobKey, old: CachedJob | None, new: CachedJob | None) -> None:
+        job, spec = (new.job, new.spec) if new else (None, None)
+        self.dependencies.update(old.job if old else None, job)
+        self._sweep_slots.update(key, job, spec)
         if self._sweep_slots.has_changes:
             # A list of jobs arrives in one go, so this runs only when all of it has been taken in.
             asyncio.get_running_loop().call_soon(self._sweep_slots.grant)
-        self._notify(key)
 
     def _on_pod_change(self, old: Object | None, new: Object | None) -> None:
         changed_jobs = []

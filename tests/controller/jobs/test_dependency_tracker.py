@@ -246,6 +246,16 @@ async def test_a_trial_that_waits_for_another_job_takes_no_slot(controller):
     assert controller.queued() == ["lr-2"]
 
 
+async def test_trials_that_are_released_together_keep_their_order(controller):
+    controller.add("a", "Running")
+    for index in range(1, 30):
+        controller.add_trial(f"lr-{index}", index, limit=2, after=["a"])
+    await controller.settle()
+    controller.enter("a", "Succeeded")
+    await controller.settle()
+    assert controller.queued() == ["lr-1", "lr-2"]
+
+
 @pytest.mark.parametrize("seed", range(5))
 async def test_a_sweep_fills_its_slots_and_no_more_whatever_happens(tmp_path, seed):
     chance, controller = random.Random(seed), Controller(tmp_path)
