@@ -114,6 +114,8 @@ class Client:
         priority: str | None = None,
         preemptible: bool | None = None,
         grace: int | None = None,
+        requirements: str | os.PathLike[str] | None = None,
+        mounts: str | Sequence[str] | None = None,
         stall: int | None = None,
         after: str | Sequence[str] | None = None,
         gitignore: bool = False,
@@ -125,6 +127,7 @@ class Client:
         `resources` holds each trainer's other resources, such as {"amd.com/gpu": 2}. `labels` are added
         to the manifest's own, and `deadline` is the number of seconds for which the job may run.
         `grace` is the number of seconds that it has to save a checkpoint after SIGTERM.
+        `requirements` is a pip requirements file in the package. `mounts` names other homes to read.
         An attempt that prints and logs nothing for `stall` seconds counts as crashed.
         `after` names the jobs or sweeps that must succeed first.
         """
@@ -153,6 +156,8 @@ class Client:
             priority=priority,
             preemptible=preemptible,
             grace=grace,
+            requirements=None if requirements is None else os.fspath(requirements),
+            mounts=[mounts] if isinstance(mounts, str) else mounts,
             stall=stall,
             after=[after] if isinstance(after, str) else after,
         )

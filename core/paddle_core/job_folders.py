@@ -27,6 +27,19 @@ def checkpoint_folder(job: TrainingJob, home: str) -> str:
     return default_checkpoint_folder(home, job.name, job.uid)
 
 
+def package_cache(home: str) -> str:
+    """The folder in which the requirements of a namespace's jobs are installed."""
+    return f"{home}/.cache/paddlecloud/packages"
+
+
+def is_in_other_mounted_home(path: str, mounts: object, namespace: str) -> bool:
+    """`mounts` is a job's field of that name, which may not have been validated."""
+    match PurePosixPath(posixpath.normpath(path)).parts[1:]:
+        case ("pfs", _, "home", owner, *_):
+            return owner != namespace and isinstance(mounts, list) and owner in mounts
+    return False
+
+
 def unmounted(workspace: str, namespace: str, datacenter: str) -> str:
     """Say why a job's pods would not have `workspace` mounted.
 
@@ -57,6 +70,8 @@ def describe_jobs_using(path: str, jobs: Iterable[TrainingJob], datacenter: str)
         folders = [job.manifest["spec"].get("trainer", {}).get("workspace") or ""]
         if job.status.attempt:
             folders.append(checkpoint_folder(job, names.home_path(datacenter, job.namespace)))
+        if job.status.current and job.manifest["spec"].get("requirements"):
+            folders.append(package_cache(names.home_path(datacenter, job.namespace)))
         if any(PurePosixPath(posixpath.normpath(folder)).is_relative_to(path) for folder in folders):
             users.append(f"{job.name} ({job.status.phase})")
     if not users:

@@ -52,6 +52,10 @@ class Overrides:
     preemptible: bool | None = None
     # The seconds between SIGTERM and SIGKILL.
     grace: int | None = None
+    # The path of a pip requirements file. An empty one removes the job file's.
+    requirements: str | None = None
+    # The namespaces whose homes the job reads.
+    mounts: Sequence[str] | None = None
     stall: int | None = None
     # The jobs and sweeps that must succeed first.
     after: Sequence[str] | None = None
@@ -97,10 +101,14 @@ def apply(overrides: Overrides, draft: Draft) -> Draft:
         ("grace", ("spec", "terminationGracePeriodSeconds"), overrides.grace),
         ("stall", ("spec", "stallSeconds"), overrides.stall),
         ("after", ("spec", "after"), list(overrides.after) if overrides.after else None),
+        ("requirements", ("spec", "requirements"), overrides.requirements),
+        ("mounts", ("spec", "mounts"), None if overrides.mounts is None else list(overrides.mounts)),
         *(("labels", ("metadata", "labels", key), value) for key, value in _labels(overrides).items()),
     ):
         if value is not None:
             draft = draft.set(steps, value, argument)
+    if overrides.requirements == "":
+        draft = draft.set(("spec", "requirements"), None)
     if overrides.passes is not None:
         draft = draft.set((*_TRAINER, "passes"), None)
     for step in (_set_counts, _set_resources, _set_env, _infer_framework):

@@ -16,7 +16,15 @@ from paddle_core.training_job import TrainingJob
 from paddlecloud import text_files
 from paddlecloud.connection import Connection, route
 from paddlecloud.errors import Error, Invalid, NotFound, NotSignedIn, Problem, Unreachable
-from paddlecloud.jobs import drafts, lookup, overrides, packages, parameter_servers, snapshot_upload
+from paddlecloud.jobs import (
+    drafts,
+    lookup,
+    overrides,
+    packages,
+    parameter_servers,
+    requirements,
+    snapshot_upload,
+)
 from paddlecloud.jobs.drafts import NOTHING_SUBMITTED, WORKSPACE, Draft
 from paddlecloud.jobs.overrides import Overrides
 from paddlecloud.jobs.packages import Package
@@ -90,6 +98,7 @@ def prepare(
     jobs = [overrides.apply(arguments, draft) for draft in written]
     if code:
         _require_scripts(jobs, code, arguments.topology)
+        jobs = [requirements.locate(draft, code) for draft in jobs]
     elif stored:
         jobs = [_use_stored_package(draft, stored, namespace, connect) for draft in jobs]
     else:

@@ -54,7 +54,10 @@ def validate(file: tuple[Path, ...], paths: tuple[Path, ...]) -> None:
     drafts.validate(jobs, _NOT_VALID, options.reporter())
     with_workspace = [draft for draft in jobs if draft.get(*drafts.WORKSPACE)]
     for draft in with_workspace:
-        if fault := job_folders.unmounted(draft.get(*drafts.WORKSPACE), draft.namespace(""), datacenter=""):
+        folder, namespace = draft.get(*drafts.WORKSPACE), draft.namespace("")
+        if job_folders.is_in_other_mounted_home(folder, draft.get("spec", "mounts"), namespace):
+            continue
+        if fault := job_folders.unmounted(folder, namespace, datacenter=""):
             raise Invalid(_NOT_VALID, [draft.problem(".".join(drafts.WORKSPACE), fault)])
     if with_workspace:
         terminal.note("Only `submit --dry-run` can tell whether a workspace is there.")

@@ -59,6 +59,8 @@ def _facts(job: TrainingJob) -> Iterator[tuple[str, object]]:
     yield "Command", command
     yield "Folder", lookup.workspace(job) or "the home"
     yield "Image", job_images.describe(job)
+    yield "Packages", written.get("requirements")
+    yield "Mounts", ", ".join(f"{owner} (read-only)" for owner in written.get("mounts", ()))
     launcher = launchers.find(str(command))
     framework = written.get("framework", frameworks.PADDLE)
     yield "Framework", launcher.framework if launcher and framework != frameworks.LIGHTNING else framework

@@ -126,6 +126,15 @@ def _parse_secrets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]
     help="Default: that of the line's launcher, or paddle.",
 )
 @option("--image", help="The container image that holds your libraries.")
+@option("--requirements", metavar="FILE", help="A pip requirements file in the package, to install first.")
+@option(
+    "--mount",
+    "mounts",
+    multiple=True,
+    callback=lambda _, __, owners: list(owners) or None,
+    metavar="NAMESPACE",
+    help="Read another home at its usual path, if the admin allows it. Repeatable.",
+)
 @option("--registry", metavar="NAME", help="Pull the image with this `paddlectl registry` entry.")
 @option(
     "--env", multiple=True, callback=_parse_pairs, metavar="NAME=VALUE", help="Set a variable. Repeatable."

@@ -7,7 +7,7 @@ from importlib import resources
 from importlib.resources.abc import Traversable
 
 FILE_NAME = "runtime.zip"
-PACKAGES = ("paddle_job", "paddle_servers", "paddle_shards")
+PACKAGES = ("paddle_job", "paddle_requirements", "paddle_servers", "paddle_shards")
 
 
 def build_zip() -> bytes:

@@ -35,6 +35,8 @@ DEFAULTS = {
     "priority": "normal",
     "preemptible": "",
     "grace": "",
+    "requirements": "",
+    "mounts": "",
 }
 FOLDER = "folder"
 _RESOURCES = "resources"
@@ -53,6 +55,8 @@ _FIELDS = {
     "spec.priority": "priority",
     "spec.preemptible": "preemptible",
     "spec.terminationGracePeriodSeconds": "grace",
+    "spec.requirements": "requirements",
+    "spec.mounts": "mounts",
     "metadata.name": "name",
     "spec.image": "image",
     "spec.framework": "framework",
@@ -92,6 +96,8 @@ def to_manifest(form: Mapping[str, str], workspace: str = "") -> Object:
     pservers = _number(typed["pservers"])
     spec = {
         "image": typed["image"],
+        "requirements": typed["requirements"],
+        "mounts": typed["mounts"].replace(",", " ").split() or "",
         "framework": typed["framework"],
         "trainer": trainer,
         "pserver": {"min-instance": pservers, "resources": {"limits": each}} if pservers else "",

@@ -265,8 +265,8 @@ async def check_workspace(context: Context, namespace: str, workspace: str) -> s
     return await workspace_fault(context, namespace, workspace)
 
 
-async def workspace_fault(context: Context, namespace: str, workspace: str) -> str:
-    """Say why a job could not start in this folder.
+async def workspace_fault(context: Context, namespace: str, workspace: str, *, is_file: bool = False) -> str:
+    """Say why a job could not start in this folder, or with `is_file`, could not read this file.
 
     The result is also empty where the proxy cannot tell: in the image, or where the caller may not list.
     """
@@ -279,7 +279,8 @@ async def workspace_fault(context: Context, namespace: str, workspace: str) -> s
     ):
         if path.startswith(f"{top}/") and authorization.review(context, "list", resource, place).allowed:
             with context.state.disks.open(context.user) as disk:
-                return await disk.run(_find_workspace_fault, area_of(context, place), path.removeprefix(top))
+                area = area_of(context, place)
+                return await disk.run(_find_workspace_fault, area, path.removeprefix(top), is_file)
     return ""
 
 
@@ -373,7 +374,7 @@ def _natural_key(name: str) -> str:
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name.casefold())
 
 
-def _find_workspace_fault(area: Area, path: str) -> str:
+def _find_workspace_fault(area: Area, path: str, is_file: bool) -> str:
     shown = file_paths.show(area.shown + path)
     try:
         steps = file_paths.split(path)
@@ -381,6 +382,8 @@ def _find_workspace_fault(area: Area, path: str) -> str:
             # A pod follows a symbolic link, but the proxy does not, so it cannot tell what lies beyond one.
             if stat.S_ISLNK(mode := area.status(steps[:depth]).st_mode):
                 break
+            if is_file and depth == len(steps):
+                return "" if stat.S_ISREG(mode) else f"{shown} is not a file"
             if not stat.S_ISDIR(mode):
                 return (
                     f"{shown} is {'a' if depth == len(steps) else 'under a'} file, where a folder is needed"
