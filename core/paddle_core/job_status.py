@@ -71,6 +71,7 @@ class Reason(_OpenEnum):
     SUCCEEDED = "Succeeded"
     POD_FAILED = "PodFailed"
     OUT_OF_MEMORY = "OutOfMemory"
+    NO_PROGRESS = "NoProgress"
     SHARD_FAILED = "ShardFailed"
     POD_LOST = "PodLost"
     NOT_BOUND = "NotBound"

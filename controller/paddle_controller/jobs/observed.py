@@ -101,6 +101,8 @@ class ObservedJob:
     decision: Decision | None = None
     # Why the API server refused the last request to create one of the job's pods, if it did.
     create_error: str = ""
+    # The attempt has been silent for the job's stall limit.
+    has_stalled: bool = False
     # The controller's options --bind-seconds and --cooldown-seconds.
     bind_seconds: int = 60
     cooldown_seconds: int = 300

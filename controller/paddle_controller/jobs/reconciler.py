@@ -15,6 +15,7 @@ from paddle_controller.jobs.node_demand import NodeDemand
 from paddle_controller.jobs.observed import ObservedJob, Step
 from paddle_controller.jobs.pod_state import PEERS_ANNOTATION, PSERVER, PodState
 from paddle_controller.jobs.scheduler_loop import SchedulerLoop
+from paddle_controller.jobs.stall_monitor import StallMonitor
 from paddle_controller.jobs.storage_quota import StorageQuotaCheck
 from paddle_controller.jobs.working_folders import WorkingFolders
 from paddle_controller.scheduler.model import JobKey, Resources
@@ -43,6 +44,7 @@ _WARNING_REASONS = frozenset(
         Reason.INVALID,
         Reason.LOGS_NOT_KEPT,
         Reason.NEVER_FITS,
+        Reason.NO_PROGRESS,
         Reason.NO_WORKING_FOLDER,
         Reason.NOT_BOUND,
         Reason.OUT_OF_MEMORY,
@@ -77,6 +79,7 @@ class JobReconciler:
         self._settings = settings
         self._is_tenant = is_tenant
         self._log_followers = LogFollowers(api)
+        self._stalls = StallMonitor(settings.storage_dir, self._queue.add)
         self._working_folders = WorkingFolders(settings, self._queue.add)
         self._create_errors: dict[JobKey, str] = {}
         self._status_written_at: dict[JobKey, float] = {}
@@ -89,6 +92,7 @@ class JobReconciler:
             await self._queue.run()
         finally:
             self._working_folders.close()
+            self._stalls.close()
             await self._log_followers.close()
 
     async def _reconcile(self, key: JobKey) -> None:
@@ -98,6 +102,7 @@ class JobReconciler:
             self._create_errors.pop(key, None)
             self._status_written_at.pop(key, None)
             self._working_folders.update(key, None)
+            self._stalls.forget(key)
             await self._log_followers.finish(key, ())
             return
         job = cached.job
@@ -107,6 +112,7 @@ class JobReconciler:
             create_error=self._create_errors.get(key, ""),
             folder_hold=self._working_folders.hold(job),
         )
+        observed = replace(observed, has_stalled=self._stalls.has_stalled(key, observed))
         for pod in observed.attempt_pods:
             if pod.was_refused:
                 self._scheduler.avoid_node(pod.node)

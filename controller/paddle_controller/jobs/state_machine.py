@@ -133,6 +133,9 @@ def _step_active(observed: ObservedJob) -> Step:
         return _end_attempt(observed, ending)
     if crashed := termination.find_crashed_pods(observed, spec):
         return _handle_crash(observed, spec, crashed)
+    if observed.has_stalled:
+        ending, status = termination.retry_or_fail_stalled(observed, spec)
+        return _end_attempt(replace(observed, status=status), ending)
     observed = observed.with_attempt(replace(observed.attempt, fail_time=0))
     if ending := resize.resize_by_restart(observed, spec):
         return _end_attempt(observed, ending)

@@ -249,6 +249,20 @@ def retry_or_fail(observed: ObservedJob, spec: JobSpec, pod: PodState) -> tuple[
     cause = f"{pod.member} {_describe_exit(spec, pod, exit_)}"
     if exit_.last_lines and exit_.reason != OOM_KILLED:
         cause += ": " + exit_.last_lines.rpartition("\n")[2].strip()[:_MAX_QUOTED_LINE]
+    return _spend_retry(status, spec, reason, cause)
+
+
+def retry_or_fail_stalled(observed: ObservedJob, spec: JobSpec) -> tuple[Termination, Status]:
+    """A stall costs a retry, as a crash does."""
+    attempt = observed.status.attempt
+    cause = (
+        f"attempt {attempt} printed nothing and logged no metric for {durations.exact(spec.stall_seconds)}."
+        f" Any Python stacks are at the end of `paddlectl logs {spec.name} --attempt {attempt}`."
+    )
+    return _spend_retry(observed.status, spec, Reason.NO_PROGRESS, cause)
+
+
+def _spend_retry(status: Status, spec: JobSpec, reason: Reason, cause: str) -> tuple[Termination, Status]:
     if status.retries >= spec.backoff_limit:
         prefix = f"After {status.retries + 1} tries, " if status.retries else ""
         return Termination(Phase.FAILED, reason, prefix + cause), status
