@@ -64,6 +64,22 @@ def test_a_job_that_fits_nowhere_runs_once_it_asks_for_less(page, user, sign_in)
     assert stored(user, "greedy")["spec"]["trainer"]["resources"]["requests"]["nvidia.com/gpu"] == 1
 
 
+def test_an_uploaded_folder_runs_from_its_snapshot(page, user, sign_in, tmp_path):
+    storage.plant(tmp_path / "code", {".paddleignore": b"*.bin", "train.py": b"", "data.bin": b"x"})
+    sign_in(user.name)
+    page.goto("files")
+    page.once("dialog", lambda dialog: dialog.accept())
+    page.locator("#folders").set_input_files(tmp_path / "code")
+    page.get_by_role("link", name="code", exact=True).click()
+    page.get_by_role("link", name="Run a job here").click()
+    page.get_by_label("Command").fill("touch result; echo sees $(ls)")
+    page.get_by_label("Memory each").fill("256Mi")
+    check_looks(page)
+    press(page, "Submit")
+    expect(page.get_by_role("log")).to_have_text("sees result train.py")
+    assert not (storage.home(user) / "code/result").exists()
+
+
 def test_files_are_previewed_renamed_and_downloaded_as_a_folder(page, user, sign_in):
     sign_in(user.name)
     markup = '<svg xmlns="http://www.w3.org/2000/svg" onload="document.title = 1"/>'

@@ -13,9 +13,10 @@ from pathlib import Path, PurePath
 
 from paddle_core import file_paths, formatting, windows_scripts
 from paddle_core.file_paths import Steps
+from paddle_core.ignore_rules import IGNORE_FILE, IgnoreRules
 from paddle_core.problems import quote, suggest
 from paddlecloud.errors import Error, NotFound
-from paddlecloud.jobs.ignore_rules import IGNORE_FILE, IgnoreRules
+from paddlecloud.jobs.ignore_rules import LocalIgnoreRules
 from paddlecloud.progress import Hint, Reporter
 from paddlecloud.storage import copier, sides
 from paddlecloud.storage.copier import CopyReport
@@ -43,7 +44,7 @@ class Package:
 
 def read(folder: Path, *, gitignore: bool = False) -> Package:
     rules, side, outcome = (
-        IgnoreRules(folder, gitignore=gitignore),
+        LocalIgnoreRules(folder, gitignore=gitignore),
         LocalSide(folder, file_links=True),
         CopyReport(),
     )

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from paddle_core import file_paths, formatting, snapshots
 from paddle_core.file_paths import Steps
+from paddle_core.ignore_rules import IGNORE_FILE
 from paddle_core.snapshots import Snapshot
 from paddlecloud import git_history
 from paddlecloud.connection import Connection, route
 from paddlecloud.errors import Error, NotFound, Refused
 from paddlecloud.jobs.checksum_cache import ChecksumCache
-from paddlecloud.jobs.ignore_rules import IGNORE_FILE
 from paddlecloud.jobs.packages import Package
 from paddlecloud.storage import copier
 from paddlecloud.storage.chunked_upload import BYTES

@@ -35,13 +35,19 @@ DEFAULTS = {
     "priority": "normal",
     "preemptible": "",
     "grace": "",
+    "stall": "",
+    "after": "",
     "requirements": "",
     "mounts": "",
 }
 FOLDER = "folder"
 _RESOURCES = "resources"
 # The form's fields that hold a duration, and the fields of the spec that they fill.
-_DURATIONS = {"deadline": "activeDeadlineSeconds", "grace": "terminationGracePeriodSeconds"}
+_DURATIONS = {
+    "deadline": "activeDeadlineSeconds",
+    "grace": "terminationGracePeriodSeconds",
+    "stall": "stallSeconds",
+}
 # This matches the path of a trainer's resource that has no field of its own, and captures its name.
 _OTHER_RESOURCE = re.compile(
     r'spec\.trainer\.resources\.limits(?!\.cpu$|\.memory$|\["nvidia\.com/gpu"\]$)(?:\.|\[")(.*?)(?:"\])?'
@@ -57,6 +63,8 @@ _FIELDS = {
     "spec.terminationGracePeriodSeconds": "grace",
     "spec.requirements": "requirements",
     "spec.mounts": "mounts",
+    "spec.stallSeconds": "stall",
+    "spec.after": "after",
     "metadata.name": "name",
     "spec.image": "image",
     "spec.framework": "framework",
@@ -103,6 +111,7 @@ def to_manifest(form: Mapping[str, str], workspace: str = "") -> Object:
         "pserver": {"min-instance": pservers, "resources": {"limits": each}} if pservers else "",
         "env": _parse_env(form)[0] or "",
         **{field: _parse_duration(form, name)[0] for name, field in _DURATIONS.items()},
+        "after": typed["after"].replace(",", " ").split() or "",
         "priority": "" if typed["priority"] == DEFAULTS["priority"] else typed["priority"],
         "preemptible": {"yes": True, "no": False}.get(typed["preemptible"], typed["preemptible"]),
     }

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 
 from paddle_core import snapshots
 from paddle_core.file_paths import Steps
+from paddle_core.ignore_rules import IgnoreRules
 from paddle_core.problems import quote
 from paddle_core.snapshots import Snapshot
 from paddle_proxy.base.calls import FILES
@@ -14,6 +15,8 @@ from paddle_proxy.services.operations import operation, rule, stream_operation
 from paddle_proxy.storage import file_uploads, snapshot_uploads
 from paddle_proxy.storage.areas import Area, steps_of
 from paddle_proxy.storage.file_uploads import BatchItem, Upload
+from paddle_proxy.storage.package_folder import HomePackageFolder
+from paddle_proxy.storage.snapshot_uploads import StoredFolder
 
 
 @operation(rule("create", FILES))
@@ -83,6 +86,15 @@ async def make_working_folder(context: Context, namespace: str, snapshot_id: str
         raise Refusal(409, "the top folder exists already")
     async with files.open_area(context) as (disk, home):
         await disk.run(snapshot_uploads.make_working_folder, context.state.meter, home, snapshot_id, steps)
+
+
+@operation(rule("create", FILES, ("list", FILES), ("get", FILES)))
+async def snapshot_folder(context: Context, namespace: str, path: str) -> StoredFolder:
+    """Take a snapshot of a folder in the home, without what its ignore rules leave out."""
+    top = steps_of(path)
+    async with files.open_area(context) as (disk, home):
+        rules = await disk.run(IgnoreRules, HomePackageFolder(home, top))
+        return await disk.run(snapshot_uploads.snapshot_folder, context.state.meter, home, top, rules)
 
 
 async def renew_for_jobs(context: Context, namespace: str, snapshot_id: str, folders: list[Steps]) -> None:

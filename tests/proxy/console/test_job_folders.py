@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from paddle_core import snapshots
 from tests.support import console_clients, policies
-from tests.support.apis import jobs_path
+from tests.support.apis import create, jobs_path, stored
 from tests.support.job_rules import at, limits_text, rule
 from tests.support.jobs import job
 from tests.support.storage import contents, home, plant, route
@@ -29,14 +30,40 @@ def test_a_job_runs_again_in_a_new_copy_of_its_folder(user, surfer):
     files = {"train.py": b"code", "out/model": b"first"}
     first = plant(home(user) / "jobs/first", files | {"empty": None})
     (first / "train.py").chmod(0o755)
-    (first / "latest").symlink_to(mounted(user, "jobs/first/out"))
+    (first / "latest").symlink_to("out")
     surfer.post("submit", yaml=manifest("first", mounted(user, "jobs/first"), kill=True))
     form = surfer.get("submit?like=first").fields("/submit")
     workspace = spec_of(user, surfer.post("submit", **form))["trainer"]["workspace"]
     second = home(user) / workspace.removeprefix(mounted(user, ""))
     assert (second != first, contents(second), (second / "empty").is_dir()) == (True, files, True)
     assert (second / "train.py").stat().st_mode & 0o100
-    assert str((second / "latest").readlink()) == f"{workspace}/out"
+    assert str((second / "latest").readlink()) == "out"
+
+
+def test_a_submit_takes_the_snapshot_that_paddlectl_would(user, surfer):
+    kept = {".paddleignore": b"data/\r\n", "train.py": b"code"}
+    folder = plant(home(user) / "code", kept | {"data/big": b"x", "env/pyvenv.cfg": b"", ".git/config": b""})
+    (folder / "outside").symlink_to("../nowhere")
+    form = surfer.get("submit?folder=code").fields("/submit") | {"name": "snapped", "framework": "paddle"}
+    page = surfer.post("submit", **form)
+    workspace = spec_of(user, page)["trainer"]["workspace"]
+    assert workspace.startswith(mounted(user, "jobs/snapped-")) and "is a symbolic link" in page.text
+    assert contents(home(user) / workspace.removeprefix(mounted(user, ""))) == kept
+    user.paddlectl("submit", folder, "--name", "by-hand", "-t", "train.py")
+    ours, theirs = (snapshots.snapshot_of(stored(user, name)) for name in ("snapped", "by-hand"))
+    assert ours == theirs != ""
+
+
+def test_the_form_sets_requirements_order_and_the_stall_limit(user, surfer):
+    plant(home(user), {"needs/requirements.txt": b""})
+    for name in ("early", "earlier"):
+        create(user, name, suspend=True)
+    form = {"command": "true", "folder": "needs", "requirements": "requirements.txt", "stall": "10m"}
+    page = surfer.post("submit", **form | {"after": "nobody", "mounts": "Bob", "stall": "soon"})
+    assert {"mounts", "stall"} <= {tag["name"] for tag in page.tags() if "aria-invalid" in tag}
+    spec = spec_of(user, surfer.post("submit", **form, after="early, earlier"))
+    assert (spec["after"], spec["stallSeconds"]) == (["early", "earlier"], 600)
+    assert spec["requirements"] == "requirements.txt"
 
 
 def test_a_submit_that_fails_leaves_no_copy(new_user, admin):

@@ -10,7 +10,7 @@ import secrets
 import orjson
 from aiohttp import web
 
-from paddle_core import documents, manifests, names, yaml_writer
+from paddle_core import documents, manifests, names, snapshots, yaml_writer
 from paddle_core.kube.api import Object
 from paddle_core.manifests import Item
 from paddle_core.problems import InputError, Problem
@@ -21,6 +21,7 @@ from paddle_proxy.console.page_request import PageRequest
 from paddle_proxy.console.page_table import PageTable
 from paddle_proxy.console.renderer import url
 from paddle_proxy.services import files, jobs, submission
+from paddle_proxy.services import snapshots as snapshot_service
 from paddle_proxy.services.operations import signed_in
 from paddle_proxy.services.submission import MAX_MANIFEST_BYTES, Submitted
 from paddle_proxy.web.request import parse
@@ -40,7 +41,8 @@ async def _submit_page(page: PageRequest, checked: Submitted | None = None) -> w
         raise Refusal(403, "you may look at jobs, but not submit them; ask an admin for the role member")
     namespace = _namespace(page)
     limits = await jobs.get_job_limits(page.context, namespace)
-    fields = page.form or job_form.initial_fields(limits) | {"folder": page.query.get("folder", "")}
+    initial = job_form.initial_fields(limits) | {"folder": page.query.get("folder", ""), "copy": "yes"}
+    fields = page.form or initial
     text = page.form.get("yaml")
     if text is None and (like := page.query.get("like", "")):
         text, fields = await _prepare_rerun(page, like)
@@ -76,8 +78,8 @@ async def _submit(page: PageRequest) -> web.StreamResponse:
         new_jobs, checked = await _check(page, workspace := _workspace(page))
         if button == "check":
             return await _submit_page(page, checked)
-        if page.field("copy"):
-            created = await _submit_in_copies(page, new_jobs, workspace)
+        if workspace and page.field("copy"):
+            created = await _submit_from_snapshot(page, new_jobs, workspace)
         else:
             created = await _create(page, new_jobs)
     finally:
@@ -159,8 +161,9 @@ async def _check(page: PageRequest, workspace: str) -> tuple[list[Object], Submi
     namespace, text, problems = _namespace(page), page.form.get("yaml"), job_form.find_problems(page.form)
     if workspace and (fault := await files.check_workspace(page.context, namespace, workspace)):
         problems.append(Problem((job_form.FOLDER,), fault))
-    elif page.field("copy") and not _relative_to_home(page, namespace, workspace):
-        problems.append(Problem((job_form.FOLDER,), "name a folder in the home, to run in a copy of it"))
+    elif workspace and page.field("copy") and not _relative_to_home(page, namespace, workspace):
+        fault = "only a folder inside the home can have a snapshot; untick the box below to run in this one"
+        problems.append(Problem((job_form.FOLDER,), fault))
     # YAML is sent as it was typed, so that its faults have the right lines.
     body = job_form.to_manifest(page.form, workspace) if text is None else text.encode()
     try:
@@ -197,17 +200,32 @@ def _place(page: PageRequest, item: Item, workspace: str) -> Item:
     return item
 
 
-async def _submit_in_copies(page: PageRequest, new_jobs: list[Object], workspace: str) -> Submitted:
-    """Give each job its own copy of the folder, as `paddlectl submit` does. Remove any unused copy."""
+def _with_snapshot(job: Object, snapshot_id: str) -> Object:
+    """Name the job's snapshot. A copied manifest may describe other code, and that is dropped."""
+    given = job["metadata"].get("annotations") or {}
+    kept = {key: value for key, value in given.items() if key not in snapshots.CODE_ANNOTATIONS}
+    return job | {"metadata": job["metadata"] | {"annotations": kept | {snapshots.ANNOTATION: snapshot_id}}}
+
+
+async def _submit_from_snapshot(page: PageRequest, new_jobs: list[Object], workspace: str) -> Submitted:
+    """Give each job its own copy of one snapshot, as `paddlectl submit` does. Remove any unused copy."""
     context, namespace, copies = page.context, _namespace(page), dict[str, str]()
+    if any((job["metadata"].get("namespace") or namespace) != namespace for job in new_jobs):
+        raise Refusal(
+            422, f"the Folder is in the home of {namespace}, so every job must be in that namespace"
+        )
     source = _relative_to_home(page, namespace, workspace)
+    snapshot = await snapshot_service.snapshot_folder(context, namespace, source)
     try:
-        for job in new_jobs:
+        # The controller makes a trial's folder when the trial starts.
+        for job in (job for job in new_jobs if not job["spec"].get("sweep")):
             mounted = job["spec"]["trainer"]["workspace"]
             folder = _relative_to_home(page, namespace, mounted)
-            await files.copy_folder(context, namespace, source, folder)
+            await snapshot_service.make_working_folder(context, namespace, snapshot.id, folder)
             copies[folder] = mounted
-        return await _create(page, new_jobs)
+        created = await _create(page, [_with_snapshot(job, snapshot.id) for job in new_jobs])
+        created.warnings.extend(refusals.cause(Problem((), sentence)) for sentence in snapshot.left_out)
+        return created
     except Refusal:
         with contextlib.suppress(Refusal):
             in_use = {

@@ -110,7 +110,7 @@ function add(chosen) {
   const environments = [...new Set(chosen.map(([, name]) => name.match(ENVIRONMENT)?.[1]).filter(Boolean))];
   const files = chosen.filter(([, name]) => !LEFT_OUT.test(name) && !environments.some((one) => name.startsWith(one)));
   const ignoring = files.some(([, name]) => name.endsWith("/.paddleignore"));
-  if (ignoring && !confirm("The folder's .paddleignore is not applied here. Upload the files that it lists too?")) return;
+  if (ignoring && !confirm("The files that .paddleignore lists are uploaded too, and are left out when you submit a job. Upload the folder?")) return;
   const present = new Set([...document.querySelectorAll("[data-name]")].map((link) => link.dataset.name));
   const clashing = [...new Set(files.map(([, name]) => name.split("/")[0]))].filter((name) => present.has(name));
   if (clashing.length && !askToReplace(clashing)) return;

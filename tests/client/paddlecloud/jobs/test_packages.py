@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from paddlecloud.jobs import ignore_rules, packages
+from paddle_core import ignore_rules
+from paddlecloud.jobs import packages
 from paddlecloud.progress import Reporter
 from tests.support.storage import plant
 
