@@ -81,6 +81,8 @@ async def _run_as_leader(api: Api, settings: Settings) -> None:
     tenants = Provisioner(api, limits, nodes, settings)
     successes = SuccessRecorder(settings.storage_dir, tenants.account_id)
     jobs = JobInformer(api, limits, successes, settings)
+    jobs.has_home = tenants.has_home
+    tenants.listeners.append(jobs.recheck_mounts)
     scheduler = SchedulerLoop(jobs, nodes, limits, tenants.is_tenant, tenants.list_tenants, settings)
     tenants.listeners.append(scheduler.notify)
     use = UseTracker(jobs, nodes, tenants.account_ids, settings)

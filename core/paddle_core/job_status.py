@@ -73,6 +73,7 @@ class Reason(_OpenEnum):
     OUT_OF_MEMORY = "OutOfMemory"
     NO_PROGRESS = "NoProgress"
     SHARD_FAILED = "ShardFailed"
+    INSTALL_FAILED = "InstallFailed"
     POD_LOST = "PodLost"
     NOT_BOUND = "NotBound"
     START_DEADLINE_EXCEEDED = "StartDeadlineExceeded"

@@ -10,10 +10,8 @@ import sys
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from paddle_requirements import INSTALL_SECONDS
 from paddle_requirements.fingerprint import InstallError
-
-# No stall limit applies to an install, so this is what ends one that hangs.
-MAX_SECONDS = 3600
 
 _USER_INFO = re.compile(r"(?<=://)[^/\s]+@")
 _NO_CONNECTION = re.compile(
@@ -46,10 +44,10 @@ def install(python: Path, file: Path, index: str) -> None:
 
         def give_up(*_: object) -> None:
             pip.kill()
-            raise InstallError(f"pip had not finished after {MAX_SECONDS // 60} minutes")
+            raise InstallError(f"pip had not finished after {INSTALL_SECONDS // 60} minutes")
 
         signal.signal(signal.SIGALRM, give_up)
-        signal.alarm(MAX_SECONDS)
+        signal.alarm(INSTALL_SECONDS)
         for line in pip.stdout or ():
             output.append(redact(line.rstrip(), index))
             print(output[-1], file=sys.stderr, flush=True)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from paddle_controller.base.settings import Settings
 from paddle_controller.informers.limits_informer import LimitsInformer
 from paddle_controller.informers.runtime_class_informer import RuntimeClassInformer
-from paddle_controller.jobs import pod_state, resize
+from paddle_controller.jobs import mount_access, pod_state, resize
 from paddle_controller.jobs.dependency_tracker import DependencyTracker
 from paddle_controller.jobs.observed import ObservedJob
 from paddle_controller.jobs.pod_state import PodState
@@ -56,6 +56,8 @@ class JobInformer:
         self.storage_holds: dict[JobKey, Decision] = {}
         # Each listener is called with the key of a job that has changed, or whose pod or Service has.
         self.listeners: list[Callable[[JobKey], None]] = []
+        # Whether a name is a tenant's, whose home a job may mount. The manager sets this.
+        self.has_home: Callable[[str], bool] = lambda _: False
         self.job_watch = Informer(api, names.jobs_path(), self._on_job_change)
         self.pod_watch = Informer(api, "/api/v1/pods", self._on_pod_change, labelSelector=names.JOB_LABEL)
         self.service_watch = Informer(
@@ -82,6 +84,7 @@ class JobInformer:
             validation_errors=cached.validation_errors,
             limit_violations=cached.limit_violations,
             pods_forbidden=cached.pods_forbidden,
+            mount_denial=mount_access.find_denial(spec, limits, self.has_home) if spec else "",
             run_limit_seconds=limits.run_seconds,
             storage_hold=self.storage_holds.get(key),
             dependencies=self.dependencies.check(job),
@@ -92,6 +95,11 @@ class JobInformer:
             bind_seconds=self._settings.bind_seconds,
             cooldown_seconds=self._settings.cooldown_seconds,
         )
+
+    def recheck_mounts(self) -> None:
+        for key, cached in self.cache.items():
+            if cached.spec and cached.spec.mounts and not cached.job.status.is_finished:
+                self._notify(key)
 
     def _notify(self, key: JobKey) -> None:
         for listener in self.listeners:

@@ -84,6 +84,8 @@ class ObservedJob:
     limit_violations: str = ""
     # The job exceeds a limit other than the one on the number of trainers, so it may get no more pods.
     pods_forbidden: bool = False
+    # Why the job may not have a home that it mounts; empty if it may have them all.
+    mount_denial: str = ""
     # The admin's limit in force on a job's run time; 0 for none.
     run_limit_seconds: int = 0
     # Why the job's home keeps the job from starting, if it does.

@@ -14,6 +14,7 @@ from paddle_controller.jobs import (
     parameter_substitution,
     pod_environment,
     pod_placement,
+    requirements,
     resize,
     runtime_library,
     start_script,
@@ -64,7 +65,7 @@ def build_pod(
     samples = f"{home}/{pod_samples.folder(spec.name, spec.uid)}"
     script = start_script.for_pod(samples, str(member), attempt, role.limits.memory, spec.stall_seconds)
     command = ("/bin/sh", "-c", script, "sh", spec.workspace or home, role.entrypoint)
-    storage = mounts.plan(mounts.list_mounts(settings, spec.namespace))
+    storage = mounts.plan(mounts.list_mounts(settings, spec.namespace, spec.mounts))
     container = {
         "name": job_pods.CONTAINER,
         "image": spec.image,
@@ -135,7 +136,7 @@ def build_service(spec: JobSpec) -> Object:
     }
 
 
-def build_library(spec: JobSpec) -> Object:
+def build_library(spec: JobSpec, settings: Settings) -> Object:
     """Build the ConfigMap that holds paddle_job and paddle_shards.
 
     It is created once, so that all of a job's pods run the same code even if the controller is upgraded.
@@ -146,6 +147,7 @@ def build_library(spec: JobSpec) -> Object:
         "metadata": _build_metadata(spec, _library_name(spec)),
         "immutable": True,
         "binaryData": _LIBRARY_FILES,
+        "data": requirements.build_library_files(spec, settings),
     }
 
 

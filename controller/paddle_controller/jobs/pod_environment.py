@@ -4,6 +4,7 @@ import json
 import math
 import re
 
+from paddle_controller.jobs import requirements
 from paddle_controller.jobs.observed import Membership
 from paddle_controller.jobs.pod_state import PSERVER, TRAINER, Member
 from paddle_core import frameworks, job_folders, launchers, log_layout, names
@@ -47,6 +48,7 @@ def _build_defaults(
         "PADDLE_CLOUD_ATTEMPT": attempt,
         job_folders.CHECKPOINT_VARIABLE: job_folders.default_checkpoint_folder(home, spec.name, spec.uid),
         "PADDLE_CLOUD_METRICS_DIR": f"{home}/{log_layout.metrics_folder(spec.name, spec.uid)}",
+        **requirements.build_variables(spec, home),
         # PaddleCloud set the rest in 2017, and code from then still reads them.
         "PADDLE_JOB_NAME": spec.name,
         "NAMESPACE": spec.namespace,

@@ -41,6 +41,7 @@ _WARNING_REASONS = frozenset(
         Reason.DEADLINE_EXCEEDED,
         Reason.DEPENDENCY_FAILED,
         Reason.DNS_FAILED,
+        Reason.INSTALL_FAILED,
         Reason.INVALID,
         Reason.LOGS_NOT_KEPT,
         Reason.NEVER_FITS,
@@ -266,7 +267,7 @@ class JobReconciler:
                 await self._ensure_service(spec)
             secret_index = await self._read_secret_index(spec) if step.create else {}
             if step.create:
-                library = pod_builder.build_library(spec)
+                library = pod_builder.build_library(spec, self._settings)
                 await self._api.unless(409, "POST", _path(spec.namespace, "configmaps"), library)
             charged = self._jobs.runtime_classes.add_overhead(spec)
             for member in step.create:

@@ -11,7 +11,7 @@ Stored times are rounded down, so each deadline has one second added to keep it 
 from collections.abc import Iterable
 from dataclasses import replace
 
-from paddle_controller.jobs import holds, resize, termination
+from paddle_controller.jobs import holds, mount_access, resize, termination
 from paddle_controller.jobs.observed import JobEvent, ObservedJob, Step
 from paddle_controller.jobs.pod_state import PSERVER, TRAINER, Member, PodState
 from paddle_core import durations, frameworks
@@ -19,6 +19,7 @@ from paddle_core.compute_resources import is_device
 from paddle_core.formatting import format_count
 from paddle_core.job_spec import JobSpec
 from paddle_core.job_status import Attempt, Joiner, Phase, Preemption, Reason, Status, Termination
+from paddle_requirements import INSTALL_SECONDS
 
 # A pod that is still there this long after its grace period is deleted by force, so that a silent node
 # cannot hold up its job.
@@ -61,8 +62,9 @@ def is_schedulable(observed: ObservedJob) -> bool:
 
 
 def _is_held_by_limits(observed: ObservedJob) -> bool:
-    """A tightened limit holds back a pending job, but not one that is only restarting."""
-    return bool(observed.limit_violations) and observed.status.phase != Phase.RESTARTING
+    """A tightened limit spares a job that is only restarting, unless it takes away a mount."""
+    is_over_limits = observed.limit_violations and observed.status.phase != Phase.RESTARTING
+    return bool(is_over_limits or observed.mount_denial)
 
 
 # Waiting: the job has no attempt.
@@ -81,9 +83,8 @@ def _step_waiting(observed: ObservedJob) -> Step:
     if held := holds.next_status(observed):
         return Step(held)
     if _is_held_by_limits(observed):
-        return Step(
-            replace(status, reason=Reason.OVER_LIMITS, message=f"Waiting: {observed.limit_violations}")
-        )
+        cause = observed.mount_denial or observed.limit_violations
+        return Step(replace(status, reason=Reason.OVER_LIMITS, message=f"Waiting: {cause}"))
     if hold := observed.storage_hold:
         status = replace(status, reason=hold.reason, message=hold.message)
         return Step(status, wake_at=observed.now + _STORAGE_POLL_SECONDS)
@@ -129,6 +130,8 @@ def _step_active(observed: ObservedJob) -> Step:
         return _end_attempt(observed, ending)
     assert spec
     observed = replace(observed, status=_record_bounds(observed.status, spec))
+    if ending := mount_access.check_withdrawn(observed, spec):
+        return _end_attempt(observed, ending)
     if ending := termination.check_preempted(observed) or termination.check_lost_pods(observed, spec):
         return _end_attempt(observed, ending)
     if crashed := termination.find_crashed_pods(observed, spec):
@@ -223,6 +226,8 @@ def _step_starting(observed: ObservedJob, spec: JobSpec) -> Step:
     unbound_since += [observed.attempt.admit_time] if is_refused else []
     bind_by = min(unbound_since, default=observed.now) + observed.bind_seconds + 1
     start_by = min((pod.created for pod in pods), default=observed.now) + spec.start_deadline_seconds + 1
+    # A pserver installs the job's requirements before it listens.
+    start_by += INSTALL_SECONDS if all_up and spec.requirements else 0
     if observed.now >= bind_by:
         cause = f"for {durations.exact(observed.bind_seconds)} {obstacle}"
         return _end_attempt(observed, termination.requeue(observed, Reason.NOT_BOUND, cause))
@@ -266,7 +271,8 @@ def _describe_start_obstacle(
             return f"{pod.member} {pod.obstacle}"
     if all_up:
         pserver = next(pod for pod in pods if pod.member.role == PSERVER and not pod.listening)
-        return f"{pserver.member} is not listening on port {spec.port}"
+        excuse = f", and may still be installing {spec.requirements}" if spec.requirements else ""
+        return f"{pserver.member} is not listening on port {spec.port}{excuse}"
     count = len(observed.membership.members())
     return "its pod is not running yet" if count == 1 else f"its {count} pods are not all running yet"
 

@@ -7,7 +7,7 @@ import re
 import signal
 from dataclasses import replace
 
-from paddle_controller.jobs import resize
+from paddle_controller.jobs import requirements, resize
 from paddle_controller.jobs.observed import ObservedJob
 from paddle_controller.jobs.pod_state import EVICTED, OOM_KILLED, PSERVER, TRAINER, Exit, PodState
 from paddle_core import durations, frameworks
@@ -241,6 +241,8 @@ def retry_or_fail(observed: ObservedJob, spec: JobSpec, pod: PodState) -> tuple[
     )
     if shard_failure := _SHARD_FAILURE_RECORD.search(exit_.last_lines):
         return Termination(Phase.FAILED, Reason.SHARD_FAILED, f"The {shard_failure[1]}"), status
+    if install_failure := requirements.check_install(spec, pod.member, exit_):
+        return install_failure, status
     if exit_.dns_failure:
         cause = f"{pod.member} could not start, because of the cluster's DNS: {exit_.dns_failure}"
         message = f"{cause}. Ask your admin to run `paddlectl admin doctor --job`."

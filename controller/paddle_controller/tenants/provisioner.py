@@ -58,6 +58,12 @@ class Provisioner:
         namespace = self._namespaces.objects.get(("", name))
         return tenant_manifests.owner_id(namespace) if namespace else ""
 
+    def has_home(self, name: str) -> bool:
+        """Whether there is a home to mount. That of a tenant who is being removed will be archived."""
+        return (
+            self.is_tenant(name) and "deletionTimestamp" not in self._namespaces.objects["", name]["metadata"]
+        )
+
     def list_tenants(self) -> list[str]:
         return [name for _, name in self._namespaces.objects if self.is_tenant(name)]
 
@@ -76,7 +82,9 @@ class Provisioner:
             self._queue.add(new["metadata"]["name"].removeprefix(accounts.PREFIX))
 
     def _on_namespace_change(self, old: Object | None, new: Object | None) -> None:
-        self._queue.add(key_of(new or old or {})[1])
+        self._queue.add(name := key_of(new or old or {})[1])
+        if not old and name in self._limits.current.mounted_homes:
+            self._enqueue_all()
         for listener in self.listeners:
             listener()
 
@@ -171,7 +179,15 @@ class Provisioner:
             await disk_calls.run(functools.partial(home_folders.make, self._settings.storage_dir, account))
             self._ids_with_home.add(account.id)
         pairs = tenant_manifests.build_volumes_and_claims(account, namespace_uid, self._settings)
-        return all([await self._resources.bind(volume, claim) for volume, claim in pairs])
+        is_bound = all([await self._resources.bind(volume, claim) for volume, claim in pairs])
+        # The account is ready without the other homes that its jobs may mount. Only such a job waits for one.
+        if owners := list(filter(self.has_home, self._limits.current.of(account.name).job.mounts)):
+            planned = tenant_manifests.build_volumes_and_claims(
+                account, namespace_uid, self._settings, owners
+            )
+            for volume, claim in planned[len(pairs) :]:
+                await self._resources.bind(volume, claim)
+        return is_bound
 
     async def _remove(self, account: Account, secret: Object) -> None:
         """Delete the namespace, archive the home, and only then delete the record.
