@@ -1061,6 +1061,40 @@ paths:
       responses:
         '200': {$ref: '#/components/responses/Queue'}
         default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/sweeps/{name}:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    get:
+      summary: A sweep's trials, with their parameters and last metrics
+      description: Needs `list` on trainingjobs in the namespace, and for the metrics `list` and `get` on its files.
+      responses:
+        '200':
+          description: The newest trial for each set of parameters, the oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [trials, warnings]
+                properties:
+                  trials:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, phase, parameters, metrics]
+                      properties:
+                        name: {type: string}
+                        phase: {type: string}
+                        parameters: {type: object, additionalProperties: {type: string}}
+                        metrics:
+                          type: object
+                          additionalProperties:
+                            oneOf: [{type: number}, {enum: [NaN, Infinity, -Infinity]}]
+                  warnings:
+                    description: Why some metrics are left out.
+                    type: array
+                    items: {type: string}
+        default: {$ref: '#/components/responses/Status'}
   /paddle/v1/namespaces/{namespace}/nodes:
     parameters:
     - {$ref: '#/components/parameters/namespace'}

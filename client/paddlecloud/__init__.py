@@ -53,6 +53,7 @@ __all__ = [
     "TimedOut",
     "Token",
     "Tokens",
+    "TrialResult",
     "Unreachable",
     "Usage",
     "User",
@@ -79,6 +80,7 @@ _MODULES = (
 )
 
 if TYPE_CHECKING:
+    from paddle_core.sweep_results import TrialResult
     from paddle_core.worker_use import WorkerUse
     from paddlecloud.admin import Admin
     from paddlecloud.admin_records import (

@@ -34,6 +34,7 @@ _COMMANDS = {
     "logout": "login:logout",
     "logs": "logs:logs",
     "ls": "files:ls",
+    "metrics": "metrics:metrics",
     "mkdir": "files:mkdir",
     "mv": "files:mv",
     "passwd": "login:passwd",
@@ -62,7 +63,7 @@ _ALIASES: dict[str, str] = {
 # These are help's headings. A command that is under none is listed last.
 _SECTIONS = {
     "Start a job": ("init", "submit", "validate"),
-    "Watch it": ("get", "queue", "logs", "describe", "top", "wait"),
+    "Watch it": ("get", "queue", "logs", "metrics", "describe", "top", "wait"),
     "Stop it": ("kill", "suspend", "resume", "delete"),
     "Cloud storage": ("ls", "cp", "mv", "rm", "mkdir", "cat", "du", "publish"),
     "Your account": (

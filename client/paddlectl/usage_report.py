@@ -1,8 +1,6 @@
 """The options and the output that the reports of usage share."""
 
-import csv
-import io
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 import click
 
@@ -10,6 +8,7 @@ from paddle_core import compute_resources
 from paddlecloud import records
 from paddlecloud.admin_records import Usage
 from paddlectl import terminal
+from paddlectl.csv_output import as_csv
 
 _DAY = click.DateTime(["%Y-%m-%d"])
 _PERIOD_OPTIONS = (
@@ -50,15 +49,3 @@ def show(items: Sequence[Usage], output: str | None) -> None:
     else:
         headings = (terminal.plain(column).upper().replace("_", "-") for column in columns)
         terminal.table(("PERIOD", "NAMESPACE", "CPU-HOURS", "GPU-HOURS", *headings), rows)
-
-
-def as_csv(rows: Iterable[Sequence[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_escape_formula, row) for row in rows)
-    return text.getvalue()
-
-
-def _escape_formula(cell: object) -> str:
-    """Put an apostrophe before a cell that a spreadsheet would otherwise run as a formula."""
-    text = terminal.plain(cell)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -7,6 +7,8 @@ from paddle_core.training_job import TrainingJob
 
 ROOT = "logs"
 SUFFIX = ".log"
+# The folder, in a job's own, of what it logs with paddle_job.
+METRICS = "metrics"
 # The start of the UID tells a job from an earlier one of the same name.
 _UID_LENGTH = 8
 
@@ -20,7 +22,7 @@ def job_folder(job: TrainingJob) -> str:
 
 
 def metrics_folder(name: str, uid: str) -> str:
-    return f"{folder(name, uid)}/metrics"
+    return f"{folder(name, uid)}/{METRICS}"
 
 
 def belongs_to(path: str, uid: str) -> bool:

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator
 from typing import Any, Self
 
-from paddle_core import sweeps
+from paddle_core import log_layout, sweeps
 from paddle_core.training_job import TrainingJob
 from paddle_core.worker_use import WorkerUse
 from paddlecloud import argument_types
@@ -12,6 +12,7 @@ from paddlecloud.connection import Connection
 from paddlecloud.errors import Error, NotFound
 from paddlecloud.jobs import job_log_reader, lifecycle, lookup
 from paddlecloud.jobs.job_log_reader import LogSelection
+from paddlecloud.jobs.metrics import read_job
 from paddlecloud.jobs.pod_log_reader import JobLogs
 from paddlecloud.jobs.top import read_use
 
@@ -133,6 +134,15 @@ class Job:
             else:
                 lines = job_log_reader.read_attempt(logs, self._state, selection, attempt)
         return (line.text if selection.worker else f"[{line.worker}] {line.text}" for line in lines)
+
+    def metrics(self, *, worker: str | None = None) -> dict[str, list[tuple[float, float]]]:
+        """Return the steps and values that the job has logged with paddle_job, by the metric's name.
+
+        They are those of the lowest rank that has logged, unless `worker` names another, such as trainer-1.
+        """
+        folder, process = log_layout.job_folder(self._state), (worker or "").removeprefix(f"{self.name}-")
+        curves = read_job(self._connection, self.namespace, folder, process).curves
+        return {name: list(curve.points()) for name, curve in curves.items()}
 
     def top(self) -> list[WorkerUse]:
         """Read what each worker uses, what it asked for, and its peaks, which outlast the job's end."""

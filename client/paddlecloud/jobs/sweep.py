@@ -5,11 +5,12 @@ from typing import Self
 
 from paddle_core import sweeps
 from paddle_core.job_status import Phase
+from paddle_core.sweep_results import TrialResult
 from paddle_core.training_job import TrainingJob
 from paddlecloud import argument_types
 from paddlecloud.connection import Connection
 from paddlecloud.errors import Error, NotFound
-from paddlecloud.jobs import lifecycle, lookup, selection
+from paddlecloud.jobs import lifecycle, lookup, metrics, selection
 from paddlecloud.jobs.job import Job
 
 
@@ -57,6 +58,13 @@ class Sweep:
         if deleted := [trial.name for trial in self._latest if not trial.status.is_finished]:
             raise NotFound(f"the trial {deleted[0]} in {self.namespace} was deleted before it ended")
         return self
+
+    def results(self, *, sort_by: str | None = None, descending: bool = False) -> list[TrialResult]:
+        """Read each trial's present phase, its parameters and its last metrics.
+
+        `sort_by` is "metric.NAME", "param.NAME", "phase" or "name". NaN and missing values come last.
+        """
+        return metrics.read_sweep(self._connection, self.namespace, self.name, sort_by, descending)
 
     def suspend(self, *, wait: bool = True) -> Self:
         """Stop the unfinished trials until `resume`, and free what they hold."""

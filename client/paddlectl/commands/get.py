@@ -12,7 +12,7 @@ from paddlecloud.connection import Connection, Object
 from paddlecloud.errors import Refused
 from paddlecloud.jobs import lookup, selection, watches
 from paddlectl import job_arguments, options, tables, terminal
-from paddlectl.commands import nodes, secret, usage
+from paddlectl.commands import nodes, secret, sweep_tables, usage
 
 
 class _Get(job_arguments.KindGroup):
@@ -26,10 +26,20 @@ class _Get(job_arguments.KindGroup):
         "quotas": "quota",
         "registries": "registry",
         "secret": "secrets",
+        "sweep": "sweeps",
     }
 
 
-@click.group(cls=_Get, commands=[nodes.get_nodes, secret.get_registry, secret.get_secrets, usage.get_usage])
+@click.group(
+    cls=_Get,
+    commands=[
+        nodes.get_nodes,
+        secret.get_registry,
+        secret.get_secrets,
+        sweep_tables.get_sweeps,
+        usage.get_usage,
+    ],
+)
 def get() -> None:
     """List jobs, workers, your quota and more."""
 

@@ -2,9 +2,9 @@
 
 from aiohttp import web
 
-from paddle_core import manifests
+from paddle_core import manifests, sweep_results
 from paddle_core.kube.api import JSON
-from paddle_proxy.services import nodes, queue, submission, tenant_secrets
+from paddle_proxy.services import job_metrics, nodes, queue, submission, tenant_secrets
 from paddle_proxy.web.request import YAML, Request, json_response, parse
 from paddle_proxy.web.routes import RouteTable
 
@@ -22,6 +22,13 @@ async def _submit(request: Request) -> web.StreamResponse:
         request.context, items, query.get("namespace", ""), "dryRun" in query, query.get("workspaces")
     )
     return json_response({"items": [job.manifest for job in result.jobs], "warnings": result.warnings}, 201)
+
+
+@table.add("GET", "/namespaces/{namespace}/sweeps/{name}", job_metrics.get_sweep)
+async def _get_sweep(request: Request) -> web.StreamResponse:
+    sweep = await job_metrics.get_sweep(request.context, request.call.namespace, request.call.name)
+    trials = list(map(sweep_results.to_json, sweep.results))
+    return json_response({"trials": trials, "warnings": sweep.warnings})
 
 
 @table.add("GET", "/queue", queue.get_whole_queue)

@@ -20,6 +20,7 @@ from paddle_proxy.console.pages import (
     quota_page,
     sign_in_page,
     submit_page,
+    sweep_page,
 )
 from paddle_proxy.services.operations import public
 from paddle_proxy.web.request import Request
@@ -28,7 +29,7 @@ from paddle_proxy.web.routes import Route
 _MODULES = (
     sign_in_page, job_list_page, job_page, log_viewer, submit_page, files_page, queue_page, quota_page,
     account_page, namespace_usage_page, users_page, teams_page, usage_page, policy_page,
-    job_selection_page, job_resources_page, file_preview_page,
+    job_selection_page, job_resources_page, file_preview_page, sweep_page,
 )  # fmt: skip
 _CONTENT_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 

@@ -21,6 +21,7 @@ from paddle_proxy.services.proxy_settings import Settings
 from paddle_proxy.services.shared_reads import SharedRead
 from paddle_proxy.storage.disk_threads import DiskThreads
 from paddle_proxy.storage.link_store import LinkStore
+from paddle_proxy.storage.metric_reader import CurveReader
 from paddle_proxy.storage.quota_meter import QuotaMeter
 
 
@@ -40,6 +41,7 @@ class State:
         self.mail_requests = SourceThrottle(1 / 60, 20)
         self.disks = DiskThreads()
         self.meter = QuotaMeter()
+        self.curve_reader = CurveReader()
         self.links = LinkStore(api, self._changed)
         # Each request for a published link costs a read from the API server.
         self.link_downloads = SourceThrottle(10, 100)

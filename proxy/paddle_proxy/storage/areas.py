@@ -45,6 +45,20 @@ def steps_of(path: object) -> Steps:
         raise Refusal(400, str(error)) from None
 
 
+@contextlib.contextmanager
+def open_plain_file(parent: int, name: str) -> Iterator[int]:
+    """Open a file for reading. Its kind is checked once it is open, when a job cannot swap it."""
+    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY | os.O_CLOEXEC
+    descriptor = os.open(name, flags, dir_fd=parent)
+    try:
+        mode = os.fstat(descriptor).st_mode
+        if not stat.S_ISREG(mode):
+            raise OSError(errno.EISDIR if stat.S_ISDIR(mode) else errno.ENXIO, "")
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
 @dataclass(frozen=True)
 class Area:
     """A home or the public folder. Its methods open paths inside it, and never follow a symbolic link."""
@@ -102,15 +116,8 @@ class Area:
 
     @contextlib.contextmanager
     def file(self, steps: Steps) -> Iterator[int]:
-        """Open a plain file for reading. Its kind is checked once it is open, when a job cannot swap it."""
-        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY | os.O_CLOEXEC
-        with self.translate_errors(steps):
+        """Open a plain file for reading."""
+        with self.translate_errors(steps), contextlib.ExitStack() as stack:
             with self.folder(steps[:-1]) as parent:
-                descriptor = os.open(steps[-1] if steps else ".", flags, dir_fd=parent)
-            try:
-                mode = os.fstat(descriptor).st_mode
-                if not stat.S_ISREG(mode):
-                    raise OSError(errno.EISDIR if stat.S_ISDIR(mode) else errno.ENXIO, "")
-                yield descriptor
-            finally:
-                os.close(descriptor)
+                descriptor = stack.enter_context(open_plain_file(parent, steps[-1] if steps else "."))
+            yield descriptor

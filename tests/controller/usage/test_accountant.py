@@ -19,7 +19,7 @@ from paddle_controller.usage.accountant import Meter
 from paddle_core import job_status, names, usage_ledger
 from paddle_core.usage_ledger import DayRecord, Usage
 from paddle_proxy.services import usage as reports
-from paddlectl.commands.admin.usage import as_csv
+from paddlectl.csv_output import as_csv
 
 DAY, HOUR, JOB = date(2026, 1, 31), 3600, ("alice", "job")
 NOON = int(datetime(2026, 1, 31, 12, tzinfo=UTC).timestamp())

@@ -148,6 +148,10 @@ def walk_tenant(call, user):
     call(user, "POST", "/jobs", job("described", suspend=True, master={}), dryRun="All")
     call(user, "POST", "/jobs", job("described", typo=1), expect=422)
     eventually(lambda: call(user, "GET", f"{own}/nodes"))
+    call(
+        user, "POST", "/jobs", job("swept-1", suspend=True, sweep={"name": "swept", "parameters": {"a": "1"}})
+    )
+    call(user, "GET", f"{own}/sweeps/{{name}}", parts={"name": "swept"})
     call(user, "GET", f"{own}/usage", by="day")
     eventually(lambda: call(user, "GET", f"{own}/queue")["shares"])
     call(user, "GET", "/queue")

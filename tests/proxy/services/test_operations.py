@@ -189,5 +189,7 @@ def test_no_front_end_reads_the_state_or_calls_a_service_that_is_not_an_operatio
                 assert not takes_context or value in REGISTRY or value in questions, (path, value)
     # The report of a draft's effect calls these two, so that it shows only what its caller may list.
     for_services = ["jobs.open_job_pages", "jobs.list_quotas"]
+    # A sweep's table calls this one, so that it holds metrics only for a caller who may read the files.
+    for_services.append("job_metrics.get_last_values")
     assert [label(operation) for operation in REGISTRY if id(operation) not in used] == for_services
     assert not any("context.state" in path.read_text() for path in (ROOT / "console").rglob("*.html"))

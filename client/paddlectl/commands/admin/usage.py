@@ -13,7 +13,7 @@ from paddlecloud import records
 from paddlecloud.admin import Admin
 from paddlecloud.admin_records import Quota
 from paddlectl import options, resource_option, terminal, usage_report
-from paddlectl.usage_report import as_csv
+from paddlectl.csv_output import as_csv
 
 # These are the keys of `quota` in schemas/limits.json, and a test holds the two together.
 QUOTA_KEYS = {

@@ -13,12 +13,12 @@ from paddle_core.problems import RULE_REASON
 from paddle_core.training_job import TrainingJob
 from paddle_proxy.base.calls import FILES
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.console import job_form, size_plot
+from paddle_proxy.console import job_form, metric_plot, size_plot
 from paddle_proxy.console.page_request import PageRequest
 from paddle_proxy.console.page_table import PageTable
 from paddle_proxy.console.pages import log_viewer
 from paddle_proxy.console.renderer import url
-from paddle_proxy.services import files, jobs
+from paddle_proxy.services import files, job_metrics, jobs
 from paddle_proxy.services.operations import signed_in
 
 _SHOWN_EVENTS = 30
@@ -26,19 +26,22 @@ _SHOWN_EVENTS = 30
 table = PageTable()
 
 
-@table.page("/jobs/{namespace}/{name}", signed_in(), "worker", "attempt")
+@table.page("/jobs/{namespace}/{name}", signed_in(), "worker", "attempt", "metric")
 async def _job_page(page: PageRequest) -> web.StreamResponse:
     namespace, errors = page.parts["namespace"], dict[str, str]()
     job = await jobs.get_job(page.context, namespace, page.parts["name"])
     pods: list[Object] = []
     events: list[Object] = []
-    shards = log = None
+    shards = log = metrics = None
     with _section(errors, "workers"):
         pods = sorted(await jobs.list_pods(page.context, namespace, job), key=job_summary.pod_order)
     with _section(errors, "events"):
         events = await jobs.list_events(page.context, namespace, job)
     with _section(errors, "shards"):
         shards = await _read_shard_progress(page, job)
+    with _section(errors, "metrics"):
+        if job.status.attempt and page.can("get", FILES, namespace) and page.can("list", FILES, namespace):
+            (metrics,) = await job_metrics.get_curves(page.context, namespace, [job])
     with _section(errors, "log"):
         log = await log_viewer.choose_log(page, job, pods)
     sees_every_log = job.spec and "workers" not in errors and page.can("list", FILES, namespace)
@@ -57,6 +60,8 @@ async def _job_page(page: PageRequest) -> web.StreamResponse:
         workers=[(pod, *job_summary.pod_state(pod)) for pod in pods],
         events=[event | {"time": job_summary.event_time(event)} for event in events[:_SHOWN_EVENTS]],
         shards=shards,
+        metrics=metrics,
+        metric_plots=metrics and metric_plot.plot({job.name: metrics.curves}, page.query.get("metric", "")),
         log=log,
         lost=lost and job_logs.describe_missing(lost),
         plot=size_plot.plot(job.status, time.time()),
