@@ -43,6 +43,8 @@ spec:
       type: string
       jsonPath: .spec.image
       priority: 1
+    selectableFields:
+    - jsonPath: .spec.sweep.name
     schema:
       openAPIV3Schema:
         description: 'A deep-learning training job: trainers, and parameter servers if it needs them.'

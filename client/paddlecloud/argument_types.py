@@ -5,7 +5,7 @@ import inspect
 import numbers
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from paddlecloud.errors import Error
@@ -33,14 +33,18 @@ def check_calls(function: F) -> F:
     def wrapper(*args: object, **kwargs: object) -> object:
         # A call that does not fit the signature is left to raise Python's own TypeError.
         positional = zip(inspect.signature(function).parameters, args, strict=False)
-        for name, value in (*positional, *kwargs.items()):
-            kinds = _outer_types(function.__annotations__.get(name, Any))
-            if not any(isinstance(value, _ACCEPTED.get(kind, kind)) for kind in kinds):
-                expected = " or ".join("None" if kind is types.NoneType else kind.__name__ for kind in kinds)
-                raise Error(f"{name} must be {expected}, not {type(value).__name__}")
+        check_arguments(function, dict(positional) | kwargs)
         return function(*args, **kwargs)
 
     return typing.cast(F, wrapper)
+
+
+def check_arguments(function: Callable[..., Any], arguments: Mapping[str, object]) -> None:
+    for name, value in arguments.items():
+        kinds = _outer_types(function.__annotations__.get(name, Any))
+        if not any(isinstance(value, _ACCEPTED.get(kind, kind)) for kind in kinds):
+            expected = " or ".join("None" if kind is types.NoneType else kind.__name__ for kind in kinds)
+            raise Error(f"{name} must be {expected}, not {type(value).__name__}")
 
 
 def _outer_types(annotation: Any) -> list[type]:

@@ -1,7 +1,7 @@
 """The SDK's entry point."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -12,7 +12,7 @@ from paddlecloud.admin_records import Usage
 from paddlecloud.connection import connect
 from paddlecloud.errors import Error
 from paddlecloud.job_secrets import Secrets
-from paddlecloud.jobs import lookup, selection, submission
+from paddlecloud.jobs import lookup, selection, submission, sweep_submission
 from paddlecloud.jobs.drafts import Draft
 from paddlecloud.jobs.job import Job
 from paddlecloud.jobs.overrides import Overrides
@@ -131,7 +131,7 @@ class Client:
         An attempt that prints and logs nothing for `stall` seconds counts as crashed.
         `after` names the jobs or sweeps that must succeed first.
         """
-        arguments = Overrides(
+        arguments = _build_overrides(
             name=name,
             entry=entry,
             trainers=trainers,
@@ -156,27 +156,59 @@ class Client:
             priority=priority,
             preemptible=preemptible,
             grace=grace,
-            requirements=None if requirements is None else os.fspath(requirements),
-            mounts=[mounts] if isinstance(mounts, str) else mounts,
+            requirements=requirements,
+            mounts=mounts,
             stall=stall,
-            after=[after] if isinstance(after, str) else after,
+            after=after,
         )
-        connection = self._connection
-        prepared = submission.prepare(
-            None if package is None else os.fspath(package),
-            _job_files(manifest),
-            arguments,
-            namespace=self._namespace,
-            gitignore=gitignore,
-            reporter=connection.reporter,
-            connect=lambda: connection,
-        )
+        connection, prepared = self._connection, self._prepare(package, manifest, arguments, gitignore)
         if len(prepared.drafts) > 1:
             raise Error(f"submit takes one job, and the manifest holds {len(prepared.drafts)}")
         # A warning would go unseen by most callers, so a package in storage must exist.
         (job,) = submission.submit(connection, prepared, require_folder=package is not None)
         submission.warn_of_missing_secrets(connection, [job])
         return Job(connection, job)
+
+    def submit_sweep(
+        self,
+        package: str | os.PathLike[str] | None = None,
+        *,
+        grid: Mapping[str, Iterable[object]] | None = None,
+        trials: str | os.PathLike[str] | Iterable[Mapping[str, object]] | None = None,
+        max_parallel: int | None = None,
+        manifest: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+        gitignore: bool = False,
+        **arguments: Any,
+    ) -> Sweep:
+        """Upload the folder `package` once, and run a job for each trial, as `paddlectl submit --sweep` does.
+
+        `grid` maps each parameter to its values, and gives every combination. `trials` lists the trials one
+        by one, or is the path of a CSV or YAML file that does. The other arguments are those of `submit`.
+        """
+        argument_types.check_arguments(Client.submit, arguments)
+        planned, connection = sweep_submission.plan(trials, grid or {}), self._connection
+        prepared = self._prepare(package, manifest, _build_overrides(**arguments), gitignore)
+        expanded = sweep_submission.expand(prepared, planned, max_parallel, connection.reporter)
+        jobs = sweep_submission.submit(connection, expanded, require_folder=package is not None)
+        submission.warn_of_missing_secrets(connection, jobs)
+        return Sweep(connection, jobs)
+
+    def _prepare(
+        self,
+        package: str | os.PathLike[str] | None,
+        manifest: str | os.PathLike[str] | Mapping[str, Any] | None,
+        arguments: Overrides,
+        gitignore: bool,
+    ) -> submission.Submission:
+        return submission.prepare(
+            None if package is None else os.fspath(package),
+            _job_files(manifest),
+            arguments,
+            namespace=self._namespace,
+            gitignore=gitignore,
+            reporter=self._connection.reporter,
+            connect=lambda: self._connection,
+        )
 
     def job(self, name: str) -> Job:
         """Return the job of this name, or raise NotFound."""
@@ -215,6 +247,16 @@ class Client:
     def queue(self, *, all_namespaces: bool = False) -> Queue:
         """List the waiting jobs in the order of their turns, with the namespace's share and its use."""
         return get_queue(self._connection, "" if all_namespaces else self.namespace)
+
+
+def _build_overrides(**arguments: Any) -> Overrides:
+    """A caller may give one name in place of a list, and a path in place of text."""
+    for name, value in arguments.items():
+        if isinstance(value, os.PathLike):
+            arguments[name] = os.fspath(value)
+        elif isinstance(value, str) and name in ("after", "mounts"):
+            arguments[name] = [value]
+    return Overrides(**arguments)
 
 
 def _job_files(manifest: str | os.PathLike[str] | Mapping[str, Any] | None) -> list[Path] | Draft:

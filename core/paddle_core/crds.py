@@ -27,6 +27,7 @@ def render() -> str:
         "storage": True,
         "subresources": {"status": {}},
         "additionalPrinterColumns": _COLUMNS,
+        "selectableFields": [{"jsonPath": ".spec.sweep.name"}],
         "schema": {"openAPIV3Schema": schema},
     }
     definition = {

@@ -20,6 +20,12 @@ def parameters_of(job: TrainingJob) -> dict[str, str]:
     return dict(sorted((_written_sweep(job).get("parameters") or {}).items()))
 
 
+def describe_membership(job: TrainingJob) -> str:
+    """Such as `lr, at most 4 at once`. It is empty for a job that is no trial."""
+    most = _written_sweep(job).get("maxParallel")
+    return sweep_name(job) + (f", at most {most} at once" if most else "")
+
+
 def trials_of(jobs: Iterable[TrainingJob], name: str) -> list[TrainingJob]:
     """Return the trials of the sweep `name` among one namespace's jobs, the oldest first."""
     return sorted((job for job in jobs if name and sweep_name(job) == name), key=trial_order)

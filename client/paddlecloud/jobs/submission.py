@@ -363,21 +363,30 @@ def _set_code_annotations(draft: Draft, annotations: Mapping[str, str]) -> Draft
     return draft
 
 
+def random_suffix() -> str:
+    return "".join(secrets.choice(_NAME_LETTERS) for _ in range(5))
+
+
 def _assign_workspace(connection: Connection, draft: Draft, namespace: str) -> tuple[Draft, str]:
     """Name the job if the user did not, and give it a new folder under jobs/.
 
     Also return that folder's name.
     """
-    suffix = "".join(secrets.choice(_NAME_LETTERS) for _ in range(5))
+    suffix = random_suffix()
     name, prefix = draft.get("metadata", "name"), draft.get("metadata", "generateName")
     if not name and isinstance(prefix, str):
         draft, folder = draft.set(("metadata", "name"), prefix + suffix), prefix + suffix
     else:
         folder = f"{name if isinstance(name, str) and names.is_dns_label(name) else 'job'}-{suffix}"
     home = names.home_path(connection.me["datacenter"], draft.namespace(namespace))
+    return drop_workspace(draft, connection.reporter).set(WORKSPACE, f"{home}/jobs/{folder}"), folder
+
+
+def drop_workspace(draft: Draft, reporter: Reporter) -> Draft:
+    """Remove, with a warning, a workspace that the user wrote for a job that gets a copy of a package."""
     if draft.get(*WORKSPACE):
-        connection.reporter.warn_at(draft.problem(".".join(WORKSPACE), "is replaced by the uploaded package"))
-    return draft.set(WORKSPACE, f"{home}/jobs/{folder}"), folder
+        reporter.warn_at(draft.problem(".".join(WORKSPACE), "is replaced by the uploaded package"))
+    return draft.set(WORKSPACE, None)
 
 
 def _remove_unused_copy(connection: Connection, namespace: str, name: str, folder: str) -> None:

@@ -49,7 +49,10 @@ def combine(listed: Sequence[Trial] | None, grid: Mapping[str, Any]) -> list[Tri
     if not listed:
         raise Error("a sweep needs at least one trial")
     if (count := len(listed) * math.prod(map(len, axes.values()))) > MAX_TRIALS:
-        exact = f", and this one has {count:,}" if len(listed) <= MAX_TRIALS else ""
+        # Reading stops just past the limit, so the count of a longer list is not known.
+        exact = (
+            f", and this one has {count:,}" if max(map(len, (listed, *axes.values()))) <= MAX_TRIALS else ""
+        )
         raise Error(f"a sweep has at most {MAX_TRIALS:,} trials{exact}; split it into several")
     for name in axes:
         if any(name in trial.parameters for trial in listed):

@@ -45,7 +45,8 @@ def crd(survey: Survey) -> Iterator[Finding]:
 
 def _differences(wanted: Any, found: Any, place: str) -> Iterator[str]:
     if isinstance(wanted, dict) and isinstance(found, dict):
-        for key in wanted.keys() | found.keys():
+        # Kubernetes 1.30 drops selectableFields, and the proxy works without them.
+        for key in (wanted.keys() | found.keys()) - {"selectableFields"}:
             inner = f"{place}.{key}" if key not in ("schema", "openAPIV3Schema", "properties") else place
             yield from _differences(wanted.get(key), found.get(key), inner)
     elif isinstance(wanted, list) and isinstance(found, list) and len(wanted) == len(found):

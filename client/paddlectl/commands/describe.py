@@ -12,6 +12,8 @@ from paddle_core import (
     job_status,
     job_summary,
     launchers,
+    sweep_parameters,
+    sweeps,
 )
 from paddle_core.training_job import TrainingJob
 from paddlecloud.jobs import log_filter, lookup, shards, top
@@ -57,6 +59,8 @@ def _facts(job: TrainingJob) -> Iterator[tuple[str, object]]:
     yield "Message", status.message
     yield "After", job_dependencies.describe(job)
     yield "Command", command
+    yield "Sweep", sweeps.describe_membership(job)
+    yield "Parameters", sweep_parameters.describe(sweeps.parameters_of(job))
     yield "Folder", lookup.workspace(job) or "the home"
     yield "Image", job_images.describe(job)
     yield "Packages", written.get("requirements")

@@ -10,17 +10,17 @@ from typing import Any
 
 import click
 
-from paddle_core import durations, frameworks, job_spec, job_summary
+from paddle_core import durations, frameworks, job_spec, job_summary, sweeps
 from paddle_core.priorities import Priority
 from paddle_core.problems import quote
 from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Connection
 from paddlecloud.errors import Error
-from paddlecloud.jobs import drafts, lifecycle, submission
+from paddlecloud.jobs import drafts, lifecycle, submission, sweep_submission
 from paddlecloud.jobs.job_log_reader import LogSelection
 from paddlecloud.jobs.overrides import Overrides
 from paddlecloud.storage import locations
-from paddlectl import job_arguments, job_outcome, options, resource_option, terminal
+from paddlectl import job_arguments, job_outcome, options, resource_option, sweep_options, terminal
 from paddlectl.options import option
 
 _POSITIVE, _NATURAL = options.Count(1, 2**31 - 1), options.Count(0, 2**31 - 1)
@@ -187,6 +187,7 @@ def _parse_secrets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]
     metavar="DURATION",
     help="The time to save a checkpoint after SIGTERM, such as 2m. Default: 30s.",
 )
+@sweep_options.flags
 @option("--gitignore", is_flag=True, help="Leave out of the upload what git ignores.")
 @option("--dry-run", is_flag=True, help="Check the job and print its YAML, and do nothing else.")
 @option("--wait", is_flag=True, help="Wait for the job to end, and exit with its outcome.")
@@ -195,6 +196,9 @@ def _parse_secrets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]
 def submit(
     package: str | None,
     paths: tuple[Path, ...],
+    grid: dict[str, list[str]],
+    sweep_file: Path | None,
+    max_parallel: int | None,
     gitignore: bool,
     dry_run: bool,
     wait: bool,
@@ -212,11 +216,13 @@ def submit(
       paddlectl submit ./my_job -p 4 -e "python train.py" --follow
       paddlectl submit ./my_job -p 4 -- torchrun train.py --lr 0.1
       paddlectl submit ./my_job --follow     # as my_job/job.yaml says
-      paddlectl submit -f sweep/             # all are checked first
+      paddlectl submit ./my_job --sweep lr=0.1,0.01 -e "python train.py --lr {lr}"
+      paddlectl submit -f jobs/              # all are checked first
     """
     if click.get_current_context().args:
         raise click.UsageError('give one folder, and quote a command of several words: -e "python train.py"')
     arguments, reporter, connect = Overrides(**fields), options.reporter(), functools.cache(options.connect)
+    trials = sweep_options.read_trials(grid, sweep_file, max_parallel)
     try:
         prepared = submission.prepare(
             package,
@@ -237,8 +243,10 @@ def submit(
         ) from None
     if (count := len(prepared.drafts)) > 1 and (follow or arguments.name):
         raise click.UsageError(f"{'--follow' if follow else '--name'} is for one job, and these are {count}")
+    if trials:
+        prepared = sweep_submission.expand(prepared, trials, max_parallel, reporter)
     if dry_run:
-        submission.dry_run(prepared, reporter, connect)
+        (sweep_submission.dry_run if trials else submission.dry_run)(prepared, reporter, connect)
         # A package's workspace is not printed, so that `submit PACKAGE -f` on the output does the same.
         for index, draft in enumerate(prepared.drafts):
             if index:
@@ -246,6 +254,9 @@ def submit(
             terminal.dump(draft.manifest, "yaml")
         return
     connection = connect()
+    if trials:
+        _submit_sweep(connection, prepared, wait=wait, follow=follow)
+        return
     jobs = submission.submit(connection, prepared)
     _announce(connection, jobs)
     if follow:
@@ -254,6 +265,23 @@ def submit(
         sys.exit(job_outcome.wait(connection, jobs))
     if len(jobs) == 1:
         terminal.note(f"`paddlectl logs -f {lifecycle.command_line_name(connection, jobs[0])}` follows it.")
+
+
+def _submit_sweep(
+    connection: Connection, prepared: submission.Submission, *, wait: bool, follow: bool
+) -> None:
+    trials = sweep_submission.submit(connection, prepared)
+    first, last, name = trials[0], trials[-1], sweeps.sweep_name(trials[0])
+    terminal.echo(f"sweep {name} submitted to {first.namespace}")
+    span = f"{len(trials)} trials, {first.name} to {last.name}," if trials[1:] else f"1 trial, {first.name},"
+    terminal.note(f"  {span} of {_describe_work(first)}")
+    submission.warn_of_missing_secrets(connection, trials)
+    if follow:
+        sys.exit(job_outcome.follow_trials(connection, trials, LogSelection()))
+    if wait:
+        sys.exit(job_outcome.wait(connection, trials))
+    words = name + lifecycle.command_line_name(connection, first).removeprefix(first.name)
+    terminal.note(f"`paddlectl get sweep {words}` lists them.")
 
 
 def _arguments_for_file(package: str) -> str:
@@ -266,8 +294,12 @@ def _arguments_for_file(package: str) -> str:
 def _announce(connection: Connection, jobs: list[TrainingJob]) -> None:
     for job in jobs:
         terminal.echo(f"job {job.name} submitted to {job.namespace}")
-        # The proxy has validated the job, so this need not wait for the validator that `job.spec` loads.
-        spec = job_spec.read(job.manifest)
-        roles = filter(None, (job_summary.describe_trainers(spec), job_summary.describe_pservers(spec)))
-        terminal.note(f"  {' and '.join(roles)}, to run: {spec.trainer.entrypoint.strip()}")
+        terminal.note(f"  {_describe_work(job)}")
     submission.warn_of_missing_secrets(connection, jobs)
+
+
+def _describe_work(job: TrainingJob) -> str:
+    # The proxy has validated the job, so this need not wait for the validator that `job.spec` loads.
+    spec = job_spec.read(job.manifest)
+    roles = filter(None, (job_summary.describe_trainers(spec), job_summary.describe_pservers(spec)))
+    return f"{' and '.join(roles)}, to run: {spec.trainer.entrypoint.strip()}"

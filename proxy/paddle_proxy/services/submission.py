@@ -18,7 +18,7 @@ from paddle_proxy.base.refusals import Cause, Refusal
 from paddle_proxy.services import authorization, files
 from paddle_proxy.services import snapshots as snapshot_service
 from paddle_proxy.services.context import Context
-from paddle_proxy.services.kubernetes import admission, dependencies, forwarder, writes
+from paddle_proxy.services.kubernetes import admission, dependencies, forwarder, sweep_names, writes
 from paddle_proxy.services.operations import operation, rule_anywhere
 
 MAX_MANIFEST_BYTES = 2**20
@@ -60,6 +60,7 @@ async def submit(
     problems = forbidden + manifests.repeats(items, [call.namespace for _, call in planned])
     reviews = [await _admit(context, item, call) for item, call in planned if item.is_job]
     problems += (problem for review in reviews for problem in review.problems)
+    problems = problems or await _check_sweep_names(context, planned)
     checked = [] if problems else await _check_dependencies(context, planned)
     problems += (problem for result in checked for problem in result.review.problems)
     reviews += (result.review for result in checked)
@@ -116,6 +117,16 @@ async def _admit(context: Context, item: Item, call: Call) -> Review:
     namespace = call.namespace if is_allowed else context.user
     limits = context.state.policy.current.limits.of(namespace).job
     return _locate(item, await admission.review(item.value, None, limits, namespace))
+
+
+async def _check_sweep_names(context: Context, planned: list[_Planned]) -> list[Problem]:
+    problems: list[Problem] = []
+    for namespace in {call.namespace for _, call in planned}:
+        items = [item for item, call in planned if call.namespace == namespace]
+        results = await sweep_names.check(context, namespace, [item.value for item in items])
+        for item, clashes in zip(items, results, strict=True):
+            problems += map(item.locate, clashes)
+    return problems
 
 
 async def _check_dependencies(context: Context, planned: list[_Planned]) -> list[dependencies.Checked]:

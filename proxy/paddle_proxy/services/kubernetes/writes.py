@@ -18,7 +18,14 @@ from paddle_proxy.base.calls import JOBS, Call
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.services import authorization
 from paddle_proxy.services.context import Context
-from paddle_proxy.services.kubernetes import admission, attribution, dependencies, forwarder, patches
+from paddle_proxy.services.kubernetes import (
+    admission,
+    attribution,
+    dependencies,
+    forwarder,
+    patches,
+    sweep_names,
+)
 from paddle_proxy.services.kubernetes.forwarder import Answer
 from paddle_proxy.services.operations import AsRequested, operation
 
@@ -197,7 +204,8 @@ async def _admit(
     review = await admission.review(job, old, limits.of(call.namespace).job, call.namespace, borrowable)
     if not review.problems:
         (checked,) = await dependencies.check(context, call.namespace, [job], old)
-        review = Review(checked.review.problems, review.warnings + checked.review.warnings)
+        (clashes,) = await sweep_names.check(context, call.namespace, [job], old)
+        review = Review(checked.review.problems + clashes, review.warnings + checked.review.warnings)
     if review.problems:
         name = call.name or str(metadata.get("name") or "")[:63]
         name = name if name.isprintable() else ""
