@@ -7,7 +7,15 @@ from collections.abc import Iterator
 
 from aiohttp import web
 
-from paddle_core import formatting, job_images, job_logs, job_summary, shard_progress, yaml_writer
+from paddle_core import (
+    formatting,
+    job_dependencies,
+    job_images,
+    job_logs,
+    job_summary,
+    shard_progress,
+    yaml_writer,
+)
 from paddle_core.kube.api import Object
 from paddle_core.problems import RULE_REASON
 from paddle_core.training_job import TrainingJob
@@ -55,6 +63,7 @@ async def _job_page(page: PageRequest) -> web.StreamResponse:
         shapes=job.spec
         and (job_summary.describe_trainers(job.spec), job_summary.describe_pservers(job.spec)),
         priority=job.spec and job_summary.describe_priority(job.spec),
+        after=job_dependencies.describe(job),
         preemptions=job_summary.describe_preemptions(job.status),
         run_seconds=job.status.total_run_seconds(time.time()),
         workers=[(pod, *job_summary.pod_state(pod)) for pod in pods],
