@@ -57,7 +57,8 @@ _CURRENT = st.none() | _ATTEMPT.filter(lambda one: one.trainers)
 _FAILURE = st.builds(Failure, _TEXT, _COUNT, _TEXT, _TEXT)
 _STATUS = st.builds(
     Status, _PHASE, _REASON, _TEXT, _COUNT, _COUNT, _COUNT, _CURRENT,
-    st.none() | _FAILURE, _TIME, _TIME, _COUNT, _COUNT, _TIME, _TIME, _TEXT, _TEXT,
+    st.none() | _FAILURE, _TIME, _TIME, _COUNT, _COUNT, _TIME, _TIME,
+    st.sampled_from([(), ("a", "b")]), _TEXT, _TEXT,
     _COUNT, st.booleans(), _COUNT, _COUNT, st.none() | st.builds(Preemption, _COUNT, _TIME, st.just("why")),
     _TIME, st.booleans(),
 )  # fmt: skip
