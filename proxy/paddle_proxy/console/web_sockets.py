@@ -56,6 +56,9 @@ async def serve(page: PageRequest, produce: Callable[[Send], Awaitable[bool]]) -
     answering, leaving = asyncio.create_task(answer()), asyncio.create_task(socket.receive())
     try:
         await asyncio.wait((answering, leaving), return_when=asyncio.FIRST_COMPLETED)
+        # While a task is receiving, aiohttp would hang up without waiting for the page's close frame.
+        leaving.cancel()
+        await asyncio.wait((leaving,))
         with contextlib.suppress(ConnectionError):
             is_complete = answering.done() and answering.result()
             await socket.close(code=WSCloseCode.OK if is_complete else WSCloseCode.TRY_AGAIN_LATER)

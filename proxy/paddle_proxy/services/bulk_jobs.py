@@ -11,7 +11,8 @@ from paddle_proxy.services import jobs
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.operations import operation, rule_anywhere
 
-MAX_JOBS = 1000
+# On a busy cluster this many take about 30 s, and most load balancers wait 60 s for an answer.
+MAX_JOBS = 500
 _AT_ONCE = 8
 
 

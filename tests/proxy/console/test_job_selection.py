@@ -70,7 +70,7 @@ def test_only_the_buttons_that_the_policy_allows_are_shown(user, surfer, admin):
     [
         ("", "Select at least one job"),
         ("bob/name/", "does not say which jobs"),
-        (" ".join(f"bob/a/{uid}" for uid in range(bulk_jobs.MAX_JOBS + 1)), "At most 1,000 jobs"),
+        (" ".join(f"bob/a/{uid}" for uid in range(bulk_jobs.MAX_JOBS + 1)), "At most 500 jobs"),
     ],
     ids=["none", "no uid", "too many"],
 )

@@ -3,10 +3,11 @@
 import aiohttp
 import pytest
 
+from tests.support import console_clients
 from tests.support.apis import create
 
 
-async def converse(user, surfer, path, origin=None):
+async def converse(user, surfer, path, origin=None, once_open=lambda: None):
     """Return the messages and the code with which the server closed."""
     headers = {"Cookie": "; ".join(f"{name}={value}" for name, value in surfer.jar.items())}
     async with (
@@ -15,6 +16,7 @@ async def converse(user, surfer, path, origin=None):
             f"{user.server}/console/{path}", origin=origin or user.server, ssl=user.tls()
         ) as socket,
     ):
+        once_open()
         return [message.json() async for message in socket], socket.close_code
 
 
@@ -36,3 +38,11 @@ async def test_no_socket_opens_for_another_site_or_to_a_page(user, surfer, path,
     with pytest.raises(aiohttp.WSServerHandshakeError) as raised:
         await converse(user, surfer, path, origin)
     assert raised.value.status == 403
+
+
+async def test_a_socket_ends_with_the_sign_in(admin, new_user):
+    user = new_user()
+    surfer = console_clients.signed_in(admin, user.name)
+    path = f"changes?namespace={user.namespace}&name=absent"
+    messages, _ = await converse(user, surfer, path, once_open=lambda: surfer.post("sign-out"))
+    assert [status["code"] for status in messages] in ([401], [410])
