@@ -177,10 +177,12 @@ class _Pipe:
             del _outputs["current"]
             _find_output().send(step, numbers)
             return
-        if len(self._backlog) == _MAX_BACKLOG:
-            _warn("the storage does not keep up, so some points are dropped")
-        self._backlog.extend(_encode_lines(step, numbers))
         self._send_backlog()
+        for line in _encode_lines(step, numbers):
+            if self._backlog or not self._write(line):
+                if len(self._backlog) == _MAX_BACKLOG:
+                    _warn("the storage does not keep up, so some points are dropped")
+                self._backlog.append(line)
         if time.monotonic() > self._next_check:
             self._next_check = time.monotonic() + 1
             self._read_replies()
@@ -214,15 +216,19 @@ class _Pipe:
             return False
 
     def _send_backlog(self) -> None:
-        # Another thread may take the last line first.
-        with contextlib.suppress(IndexError):
-            while self._backlog:
-                line = self._backlog.popleft()
-                try:
-                    os.write(self._lines, line)
-                except BlockingIOError:
+        while self._backlog:
+            # Another thread may take the last line first.
+            with contextlib.suppress(IndexError):
+                if not self._write(line := self._backlog.popleft()):
                     self._backlog.appendleft(line)
                     return
+
+    def _write(self, line: bytes) -> bool:
+        try:
+            os.write(self._lines, line)
+        except BlockingIOError:
+            return False
+        return True
 
     def _read_replies(self) -> bool:
         """Print the writer's errors. Return whether it has flushed or died, so that waiting is of no use."""
