@@ -353,8 +353,8 @@ spec:
               requirements:
                 description: A pip requirements file in the workspace. Its packages are installed on top of the image before the entrypoint runs.
                 type: string
-                minLength: 1
                 maxLength: 1024
+                pattern: ^[^\x00-\x1f]+$
               mounts:
                 description: Other namespaces whose homes the pods may read, at their usual paths. The admin's job.mounts lists those that you may name.
                 type: array

@@ -45,6 +45,7 @@ _FLAGS = {
     "fault_tolerant": "--fault-tolerant",
     "secrets": "--secret",
     "labels": "--label",
+    "mounts": "--mount",
     "grid": "--sweep",
     "trials": "--sweep-file",
     "max_parallel": "--max-parallel",

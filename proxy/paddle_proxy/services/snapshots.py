@@ -9,7 +9,7 @@ from paddle_core.problems import quote
 from paddle_core.snapshots import Snapshot
 from paddle_proxy.base.calls import FILES
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.services import files
+from paddle_proxy.services import authorization, files
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.operations import operation, rule, stream_operation
 from paddle_proxy.storage import file_uploads, snapshot_uploads
@@ -95,6 +95,14 @@ async def snapshot_folder(context: Context, namespace: str, path: str) -> Stored
     async with files.open_area(context) as (disk, home):
         rules = await disk.run(IgnoreRules, HomePackageFolder(home, top))
         return await disk.run(snapshot_uploads.snapshot_folder, context.state.meter, home, top, rules)
+
+
+async def find_snapshot(context: Context, namespace: str, snapshot_id: str) -> Snapshot | None:
+    """Read a snapshot, unless it is not stored or the caller may not list the home's files."""
+    if not authorization.review(context, "list", FILES, namespace).allowed:
+        return None
+    with context.state.disks.open(context.user) as disk:
+        return await disk.run(snapshot_uploads.find, files.area_of(context, namespace), snapshot_id)
 
 
 async def renew_for_jobs(context: Context, namespace: str, snapshot_id: str, folders: list[Steps]) -> None:

@@ -1,11 +1,10 @@
 """Submits the jobs of a manifest as the user wrote it, so that each fault gets its line and column."""
 
 import dataclasses
-import posixpath
 from collections import defaultdict
 from dataclasses import dataclass
 
-from paddle_core import job_folders, manifests, names, quantities, snapshots
+from paddle_core import manifests, names, quantities, snapshots
 from paddle_core.file_paths import Steps
 from paddle_core.job_review import Review
 from paddle_core.manifests import Item
@@ -15,7 +14,7 @@ from paddle_core.training_job import TrainingJob
 from paddle_proxy.base import refusals
 from paddle_proxy.base.calls import JOBS, RESOURCE_QUOTAS, Call
 from paddle_proxy.base.refusals import Cause, Refusal
-from paddle_proxy.services import authorization, files
+from paddle_proxy.services import authorization, job_paths
 from paddle_proxy.services import snapshots as snapshot_service
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.kubernetes import admission, dependencies, forwarder, sweep_names, writes
@@ -66,7 +65,7 @@ async def submit(
     reviews += (result.review for result in checked)
     missing = await _find_missing_workspaces(context, planned) if workspaces else []
     problems += missing if workspaces == "require" else []
-    problems = problems or await _find_missing_requirements(context, planned)
+    problems = problems or [fault async for fault in job_paths.find_missing_requirements(context, planned)]
     if problems:
         problems.sort(key=lambda problem: (problem.line, problem.column))
         raise refusals.from_problems(403 if forbidden else 422, NOTHING_SUBMITTED, problems[:MAX_PROBLEMS])
@@ -151,7 +150,7 @@ async def _find_missing_workspaces(context: Context, planned: list[_Planned]) ->
             case {"spec": {"trainer": {"workspace": str(folder)}}} if folder.startswith("/"):
                 if snapshots.snapshot_of(item.value):
                     continue
-                if fault := await _find_path_fault(context, item, call, folder):
+                if fault := await job_paths.find_fault(context, item, call, folder):
                     problems.append(item.locate(Problem(WORKSPACE_FIELD, fault)))
     return problems
 
@@ -169,28 +168,6 @@ async def _renew_snapshots(context: Context, planned: list[_Planned]) -> None:
                 raise refusals.from_problems(422, NOTHING_SUBMITTED, [problem]) from None
     for (namespace, snapshot_id), paths in folders.items():
         await snapshot_service.renew_for_jobs(context, namespace, snapshot_id, paths)
-
-
-async def _find_missing_requirements(context: Context, planned: list[_Planned]) -> list[Problem]:
-    """The jobs must be valid. One whose working folder is not there yet is passed over."""
-    problems = []
-    for item, call in planned:
-        if not (file := item.value["spec"].get("requirements")):
-            continue
-        home = names.home_path(context.settings.datacenter, call.namespace)
-        folder = item.value["spec"]["trainer"].get("workspace") or home
-        if not file.startswith("/") and await _find_path_fault(context, item, call, folder):
-            continue
-        if fault := await _find_path_fault(context, item, call, posixpath.join(folder, file), is_file=True):
-            problems.append(item.locate(Problem(("spec", "requirements"), fault)))
-    return problems
-
-
-async def _find_path_fault(context: Context, item: Item, call: Call, path: str, is_file: bool = False) -> str:
-    # The caller may have no right to list a home that the job mounts, so only its pods can look there.
-    if job_folders.is_in_other_mounted_home(path, item.value["spec"].get("mounts"), call.namespace):
-        return ""
-    return await files.workspace_fault(context, call.namespace, path, is_file=is_file)
 
 
 async def _require_quota(context: Context, namespace: str, items: list[Item]) -> None:

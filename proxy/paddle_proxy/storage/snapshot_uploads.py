@@ -76,6 +76,14 @@ def read(home: Area, snapshot_id: str) -> bytes:
         return store.read(snapshot_id).manifest
 
 
+def find(home: Area, snapshot_id: str) -> Snapshot | None:
+    with open_store(home) as store:
+        try:
+            return store.read(snapshot_id)
+        except SnapshotMissingError:
+            return None
+
+
 def write_batch(meter: QuotaMeter, home: Area, snapshot_id: str, items: Sequence[BatchItem]) -> None:
     if any(item.data is None or item.steps != (item.sha256,) for item in items):
         raise Refusal(400, "each item must be a file whose path is its SHA-256")

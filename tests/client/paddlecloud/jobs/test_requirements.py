@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from paddle_core import validation
 from paddlecloud.errors import Invalid
 from paddlecloud.jobs import packages, requirements
 from paddlecloud.jobs.drafts import Draft
@@ -53,3 +54,10 @@ def test_a_file_that_the_job_could_not_use_is_refused(locate, path, cause):
     with pytest.raises(Invalid) as refusal:
         locate(path)
     assert cause in refusal.value.problems[0].message
+
+
+@pytest.mark.parametrize("text", ["", "alpha\nbeta", "a\0b"])
+def test_what_is_not_a_path_is_not_valid(text):
+    assert [problem.field for problem in validation.check(job("j", requirements=text))] == [
+        "spec.requirements"
+    ]
