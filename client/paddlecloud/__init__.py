@@ -28,6 +28,7 @@ __all__ = [
     "Nodes",
     "NotFound",
     "NotSignedIn",
+    "OldJob",
     "PasswordLink",
     "Policy",
     "PolicyChange",
@@ -74,6 +75,7 @@ _MODULES = (
     "policy_reports",
     "admin",
     "storage.files",
+    "jobs.cleanup",
     "jobs.job",
     "jobs.sweep",
     "client",
@@ -111,6 +113,7 @@ if TYPE_CHECKING:
         Unreachable,
     )
     from paddlecloud.job_secrets import Registry, Secret, Secrets
+    from paddlecloud.jobs.cleanup import OldJob
     from paddlecloud.jobs.job import Job
     from paddlecloud.jobs.sweep import Sweep
     from paddlecloud.nodes import NodeKind, Nodes

@@ -12,7 +12,8 @@ from paddlecloud.admin_records import Usage
 from paddlecloud.connection import connect
 from paddlecloud.errors import Error
 from paddlecloud.job_secrets import Secrets
-from paddlecloud.jobs import lookup, selection, submission, sweep_submission
+from paddlecloud.jobs import cleanup, lookup, selection, submission, sweep_submission
+from paddlecloud.jobs.cleanup import OldJob
 from paddlecloud.jobs.drafts import Draft
 from paddlecloud.jobs.job import Job
 from paddlecloud.jobs.overrides import Overrides
@@ -229,6 +230,18 @@ class Client:
     def sweep(self, name: str) -> Sweep:
         """Return the sweep of this name, or raise NotFound."""
         return Sweep(self._connection, selection.get_trials(self._connection, self.namespace, name))
+
+    def clean(self, *, older_than: float, dry_run: bool = False) -> list[OldJob]:
+        """Remove the jobs that ended over `older_than` seconds ago, with their folders, logs and checkpoints.
+
+        Return what was removed, or with `dry_run` what would be. An old job that stays is noted.
+        """
+        plan = cleanup.plan(self._connection, self.namespace, older_than)
+        for sentence in plan.exceptions:
+            self._connection.reporter.note(sentence)
+        if dry_run:
+            return [removal.summarize() for removal in plan.removals]
+        return list(cleanup.remove(self._connection, plan.removals))
 
     def usage(
         self,

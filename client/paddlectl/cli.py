@@ -17,6 +17,7 @@ _COMMANDS = {
     "admin": "admin:admin",
     "apply": "apply:apply",
     "cat": "files:cat",
+    "clean": "clean:clean",
     "completion": "help:completion",
     "cp": "files:cp",
     "create": "apply:create",
@@ -41,6 +42,7 @@ _COMMANDS = {
     "publish": "files:publish",
     "queue": "queue:show_queue",
     "registry": "secret:registry",
+    "rerun": "rerun:rerun",
     "resume": "job_lifecycle:resume",
     "rm": "files:rm",
     "scale": "job_lifecycle:scale",
@@ -62,9 +64,9 @@ _ALIASES: dict[str, str] = {
 }
 # These are help's headings. A command that is under none is listed last.
 _SECTIONS = {
-    "Start a job": ("init", "submit", "validate"),
+    "Start a job": ("init", "submit", "rerun", "validate"),
     "Watch it": ("get", "queue", "logs", "metrics", "describe", "top", "wait"),
-    "Stop it": ("kill", "suspend", "resume", "delete"),
+    "Stop it": ("kill", "suspend", "resume", "delete", "clean"),
     "Cloud storage": ("ls", "cp", "mv", "rm", "mkdir", "cat", "du", "publish"),
     "Your account": (
         "login",

@@ -4,13 +4,13 @@ import copy
 from collections.abc import Iterator
 from typing import Any, Self
 
-from paddle_core import log_layout, sweeps
+from paddle_core import job_attribution, log_layout, sweeps
 from paddle_core.training_job import TrainingJob
 from paddle_core.worker_use import WorkerUse
 from paddlecloud import argument_types
 from paddlecloud.connection import Connection
 from paddlecloud.errors import Error, NotFound
-from paddlecloud.jobs import job_log_reader, lifecycle, lookup
+from paddlecloud.jobs import job_log_reader, lifecycle, lookup, reruns, submission
 from paddlecloud.jobs.job_log_reader import LogSelection
 from paddlecloud.jobs.metrics import read_job
 from paddlecloud.jobs.pod_log_reader import JobLogs
@@ -80,6 +80,21 @@ class Job:
     def parameters(self) -> dict[str, str]:
         """The trial's parameters, as text."""
         return sweeps.parameters_of(self._state)
+
+    @property
+    def submitted_by(self) -> str:
+        """The user who submitted the job. It is empty for a job that did not come through the proxy."""
+        return job_attribution.submitter(self._state)
+
+    @property
+    def changed_by(self) -> str:
+        """The user who last changed the job, or an empty text."""
+        return action.user if (action := job_attribution.last_change(self._state)) else ""
+
+    @property
+    def killed_by(self) -> str:
+        """The user who killed the job, or an empty text."""
+        return action.user if (action := job_attribution.kill(self._state)) else ""
 
     @property
     def manifest(self) -> dict[str, Any]:
@@ -187,6 +202,18 @@ class Job:
         lifecycle.delete(self._connection, self._state)
         if wait:
             self._state = lifecycle.wait_until_deleted(self._connection, self._state)
+
+    def rerun(self, *, resume: bool = False, **fields: Any) -> "Job":
+        """Submit the job's code and spec again, as they were submitted, and return the new job.
+
+        `fields` are the arguments of `Client.submit` that set fields, such as `name` and `trainers`.
+        With `resume`, the new job goes on from a copy of this one's checkpoint folder.
+        """
+        connection, arguments = self._connection, reruns.read_arguments(fields)
+        planned = reruns.plan_job(connection, self.refresh()._state, arguments, resume=resume)
+        (job,) = reruns.submit(connection, planned, arguments)
+        submission.warn_of_missing_secrets(connection, [job])
+        return Job(connection, job)
 
     def _remember(self, state: TrainingJob) -> None:
         self._state = state

@@ -87,12 +87,11 @@ def resume(connection: Connection, job: TrainingJob) -> TrainingJob:
     return patch(connection, job, {"spec": {"suspend": False}}) if is_suspended(job) else job
 
 
-def delete(connection: Connection, job: TrainingJob) -> None:
+def delete(connection: Connection, job: TrainingJob, *, dry_run: bool = False) -> None:
     """Ask for the job to be deleted. A job that is already gone is no error."""
+    options = {"preconditions": {"uid": job.uid}, "dryRun": ["All"] if dry_run else []}
     with contextlib.suppress(NotFound):
-        connection.call(
-            "DELETE", names.jobs_path(job.namespace, job.name), {"preconditions": {"uid": job.uid}}
-        )
+        connection.call("DELETE", names.jobs_path(job.namespace, job.name), options)
 
 
 def remove_logs(connection: Connection, job: TrainingJob) -> None:

@@ -1,7 +1,7 @@
 """A sweep, as users of the SDK hold it."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Self
+from typing import Any, Self
 
 from paddle_core import sweeps
 from paddle_core.job_status import Phase
@@ -10,7 +10,7 @@ from paddle_core.training_job import TrainingJob
 from paddlecloud import argument_types
 from paddlecloud.connection import Connection
 from paddlecloud.errors import Error, NotFound
-from paddlecloud.jobs import lifecycle, lookup, metrics, selection
+from paddlecloud.jobs import lifecycle, lookup, metrics, reruns, selection
 from paddlecloud.jobs.job import Job
 
 
@@ -91,6 +91,21 @@ class Sweep:
             lifecycle.delete(self._connection, trial)
         if wait:
             self._wait_for_each(lifecycle.wait_until_deleted)
+
+    def rerun(self, *, failed: bool = False, resume: bool = False, **fields: Any) -> "Sweep":
+        """Run every set of parameters again in a new sweep, and return that.
+
+        With `failed`, repeat only the failed trials, in this sweep. The rest is as in `Job.rerun`.
+        """
+        connection, arguments = self._connection, reruns.read_arguments(fields)
+        planned = reruns.plan_sweep(
+            connection, self.refresh()._trials, arguments, resume=resume, failed=failed
+        )
+        created = reruns.submit(connection, planned, arguments) if planned else []
+        if not failed:
+            return Sweep(connection, created)
+        self._remember(created)
+        return self
 
     @property
     def _latest(self) -> list[TrainingJob]:

@@ -7,6 +7,7 @@ import click
 from paddle_core import (
     durations,
     frameworks,
+    job_attribution,
     job_dependencies,
     job_images,
     job_status,
@@ -15,6 +16,7 @@ from paddle_core import (
     sweep_parameters,
     sweeps,
 )
+from paddle_core.job_attribution import Action
 from paddle_core.training_job import TrainingJob
 from paddlecloud.jobs import log_filter, lookup, shards, top
 from paddlectl import job_arguments, options, tables, terminal
@@ -85,10 +87,14 @@ def _facts(job: TrainingJob) -> Iterator[tuple[str, object]]:
     yield "Attempt", status.attempt
     yield "Retries", status.retries
     yield "Preempted", job_summary.describe_preemptions(status)
-    for label, time in (
-        ("Submitted", job.created),
-        ("Started", status.start_time),
-        ("Ended", status.completion_time),
+    for label, action in (
+        ("Submitted", Action(job_attribution.submitter(job), job.created)),
+        ("Started", Action("", status.start_time)),
+        ("Changed", job_attribution.last_change(job)),
+        ("Killed", job_attribution.kill(job)),
+        ("Ended", Action("", status.completion_time)),
     ):
-        yield label, time and f"{job_status.format_time(time)} ({terminal.format_age(time)} ago)"
+        if action and action.time:
+            when = f"{job_status.format_time(action.time)} ({terminal.format_age(action.time)} ago)"
+            yield label, f"{when} by {action.user}" if action.user else when
     yield "Kept logs", status.logs

@@ -26,7 +26,7 @@ from paddlectl.options import option
 _POSITIVE, _NATURAL = options.Count(1, 2**31 - 1), options.Count(0, 2**31 - 1)
 
 
-class _Submit(options.Command):
+class CommandWithEntry(options.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Take the words after `--` as the job's command, unless they are only the package."""
         dashes = (
@@ -72,7 +72,7 @@ def _parse_secrets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]
     return references
 
 
-@click.command(cls=_Submit, context_settings={"allow_extra_args": True})
+@click.command(cls=CommandWithEntry, context_settings={"allow_extra_args": True})
 @click.argument("package", required=False, type=click.Path(readable=False))
 @option("-e", "--entry", metavar="COMMAND", help="The shell line that each worker runs in the package.")
 @option("-t", "--topology", metavar="SCRIPT", help="A script in the package, to run with python.")
@@ -248,17 +248,27 @@ def submit(
     if dry_run:
         (sweep_submission.dry_run if trials else submission.dry_run)(prepared, reporter, connect)
         # A package's workspace is not printed, so that `submit PACKAGE -f` on the output does the same.
-        for index, draft in enumerate(prepared.drafts):
-            if index:
-                click.echo("---")
-            terminal.dump(draft.manifest, "yaml")
+        print_drafts(prepared.drafts)
         return
     connection = connect()
     if trials:
-        _submit_sweep(connection, prepared, wait=wait, follow=follow)
-        return
-    jobs = submission.submit(connection, prepared)
+        conclude_sweep(connection, sweep_submission.submit(connection, prepared), wait=wait, follow=follow)
+    else:
+        conclude(connection, submission.submit(connection, prepared), wait=wait, follow=follow)
+
+
+def print_drafts(jobs: list[drafts.Draft]) -> None:
+    for index, draft in enumerate(jobs):
+        if index:
+            click.echo("---")
+        terminal.dump(draft.manifest, "yaml")
+
+
+def conclude(connection: Connection, jobs: list[TrainingJob], *, wait: bool, follow: bool) -> None:
+    """Announce the submitted jobs, and stay with them if the flags say so."""
     _announce(connection, jobs)
+    if follow and len(jobs) > 1:
+        sys.exit(job_outcome.follow_trials(connection, jobs, LogSelection()))
     if follow:
         sys.exit(job_outcome.follow(connection, jobs[0], LogSelection()))
     if wait:
@@ -267,10 +277,7 @@ def submit(
         terminal.note(f"`paddlectl logs -f {lifecycle.command_line_name(connection, jobs[0])}` follows it.")
 
 
-def _submit_sweep(
-    connection: Connection, prepared: submission.Submission, *, wait: bool, follow: bool
-) -> None:
-    trials = sweep_submission.submit(connection, prepared)
+def conclude_sweep(connection: Connection, trials: list[TrainingJob], *, wait: bool, follow: bool) -> None:
     first, last, name = trials[0], trials[-1], sweeps.sweep_name(trials[0])
     terminal.echo(f"sweep {name} submitted to {first.namespace}")
     span = f"{len(trials)} trials, {first.name} to {last.name}," if trials[1:] else f"1 trial, {first.name},"
