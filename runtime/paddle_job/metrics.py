@@ -87,6 +87,9 @@ def _read_step(step: object) -> float | None:
 
 def _to_number(value: Any) -> float | None:
     try:
+        if not hasattr(value, "item") and hasattr(value, "numpy"):
+            # This is a tensor of TensorFlow, whose float() refuses the shape [1].
+            value = value.numpy()
         # float() would warn about a tensor that has a gradient.
         scalar = value.item() if hasattr(value, "item") else value
         return None if isinstance(scalar, (str, bytes)) else float(scalar)

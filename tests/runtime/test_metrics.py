@@ -49,7 +49,9 @@ def test_numbers_and_scalars_are_stored_and_anything_else_is_a_warning(run, fold
 class Tensor:
     def __init__(self, *values): self.values = values
     def item(self): (value,) = self.values; return value
-log({"val/损失": 1, 3: 1, "a\\n": 1}, step=Tensor(7), scalar=Tensor(0.5), nan=float("nan"), low=-1e999)
+class Eager:
+    def numpy(self): return Tensor(1)
+log({"val/损失": Eager(), 3: 1, "a\\n": 1}, step=Tensor(7), scalar=Tensor(0.5), nan=float("nan"), low=-1e999)
 log(step=8, batch=Tensor(1, 2), text="0.5", huge=10**400, absent=None, flag=True)
 log(step="late", flag=False)
 log(17)

@@ -15,7 +15,7 @@ _ROLE = re.compile(
     re.IGNORECASE,
 )
 # Our own names, such as PADDLE_CLOUD_RANK and paddle_shards, say nothing of the framework.
-_FRAMEWORK = re.compile(rb"paddle(?!_?cloud|_shards|ctl|ignore)|fleetrun|tensorflow", re.IGNORECASE)
+_FRAMEWORK = re.compile(rb"paddle(?!_?cloud|_shards|_job\b|ctl|ignore)|fleetrun|tensorflow", re.IGNORECASE)
 _CODE = (".py", ".sh")
 # A package with more code than this is not searched.
 _MAX_FILES = 2000

@@ -165,6 +165,7 @@ def test_with_no_job_file_of_ours_there_is_a_pserver_for_each_trainer(run, tmp_p
         ("train.py", "import paddle.v2 as paddle", True, False),
         ("train.py", "import paddle; fleet.init(is_collective=True)", True, True),
         ("train.py", "import tensorflow", True, True),
+        ("train.py", "import paddle_job; paddle_job.log(loss=1)", False, False),
         ("train.py", "import paddle_shards; os.environ['PADDLE_CLOUD_RANK']", False, False),
         (".venv/paddle.py", "TRAINING_ROLE", False, False),
     ],
