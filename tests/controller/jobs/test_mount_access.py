@@ -70,3 +70,14 @@ def test_a_job_reads_another_home_only_while_the_admin_allows_it(farm, user, reg
 
     with cluster_jobs.limits(farm, user, job={"mounts": [owner]}):
         reader.begins(attempt=2)
+
+
+def test_a_job_follows_its_homes_owner_from_being_added_to_being_removed(farm, user):
+    team = f"{user.namespace}-data"
+    with cluster_jobs.limits(farm, user, job={"mounts": [team]}):
+        reader = submit(user, "reader", cluster_jobs.FOREVER, mounts=[team])
+        reader.shows(reason="OverLimits")
+        farm.admin.paddlectl("admin", "team", "add", team)
+        reader.begins()
+        farm.admin.paddlectl("admin", "team", "remove", team, "--yes")
+        assert "no user or team" in reader.shows(phase="Pending", reason="OverLimits")["message"]

@@ -8,7 +8,9 @@ from paddle_controller.jobs import pod_builder
 from paddle_controller.jobs.observed import Membership
 from paddle_controller.jobs.pod_state import Exit, Member
 from paddle_controller.jobs.state_machine import next_step
+from paddle_core import job_folders, job_status
 from paddle_core.job_status import Phase, Reason
+from paddle_core.training_job import TrainingJob
 from paddle_requirements import INSTALL_SECONDS
 from tests.controller.base.test_volumes import settings_for
 from tests.controller.jobs.observed_jobs import (
@@ -20,6 +22,7 @@ from tests.controller.jobs.observed_jobs import (
     running,
     running_pod,
 )
+from tests.support.jobs import job
 
 SETTINGS = dataclasses.replace(settings_for("hostpath:///srv"), package_index="https://me:s3cret@h/simple")
 LAST_LINES = "ERROR: No matching distribution\n[paddlecloud] install failed: No matching distribution"
@@ -55,3 +58,12 @@ def test_the_index_is_in_the_library_of_a_job_that_needs_it_and_never_in_a_pod()
     assert pod_builder.build_library(make_spec(1), SETTINGS)["data"] == {}
     pod = pod_builder.build_pod(spec, Membership("j", 1, 0), Member("trainer", 0), 1, SETTINGS)
     assert "s3cret" not in json.dumps(pod)
+
+
+def test_the_cache_counts_as_in_use_while_a_job_with_requirements_has_pods():
+    def describe_users(**spec):
+        manifest = job("j", metadata={"namespace": "al", "generation": 1}, **spec)
+        manifest["status"] = job_status.write(running(make_spec()).status, manifest, NOW)
+        return job_folders.describe_jobs_using("/pfs/dc/home/al/.cache", [TrainingJob.read(manifest)], "dc")
+
+    assert (describe_users(requirements="r.txt"), describe_users()) == ("the unfinished job j (Running)", "")
