@@ -1,24 +1,24 @@
 """Tells the jobs that run Jupyter or TensorBoard from others, for the client and the console. No I/O."""
 
-from paddle_core import names
+import shlex
+
 from paddle_core.training_job import TrainingJob
 
+# Each of these is also the paddlectl command that connects to such a job.
 NOTEBOOK, TENSORBOARD = "notebook", "tensorboard"
-# Its value is one of those two words, each of which is also the paddlectl command that connects to the job.
-KIND_ANNOTATION = f"{names.GROUP}/server"
-# This says whose server it is, so that each member of a team finds their own. It grants nothing.
-USER_ANNOTATION = f"{names.GROUP}/server-for"
+
+_PROGRAM = ("python3", "-m", "paddle_servers")
+
+
+def build_entry(kind: str, *arguments: str) -> str:
+    return shlex.join((*_PROGRAM, kind, *arguments))
+
+
+def entry_of(job: TrainingJob) -> str:
+    return str(job.manifest.get("spec", {}).get("trainer", {}).get("entrypoint", ""))
 
 
 def kind_of(job: TrainingJob) -> str:
-    """Return NOTEBOOK or TENSORBOARD. The result is empty for any other job."""
-    kind = _annotation(job, KIND_ANNOTATION)
-    return kind if kind in (NOTEBOOK, TENSORBOARD) else ""
-
-
-def user_of(job: TrainingJob) -> str:
-    return _annotation(job, USER_ANNOTATION)
-
-
-def _annotation(job: TrainingJob, name: str) -> str:
-    return str((job.manifest["metadata"].get("annotations") or {}).get(name, ""))
+    """Return NOTEBOOK or TENSORBOARD, as the job's command says. The result is empty for any other job."""
+    words = tuple(entry_of(job).split()[: len(_PROGRAM) + 1])
+    return next((kind for kind in (NOTEBOOK, TENSORBOARD) if words == (*_PROGRAM, kind)), "")

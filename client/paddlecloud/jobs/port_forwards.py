@@ -1,8 +1,10 @@
 """Forwards a port on this machine's loopback to a port in a job's pod."""
 
 import contextlib
+import math
 import socket
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from typing import Self
 
@@ -155,26 +157,27 @@ def wait_for_first(forwards: Sequence[PortForward]) -> None:
 
 
 def _relay(local: socket.socket, tunnel: Tunnel) -> None:
-    pod_spoke = threading.Event()
+    # This is infinite while the local program has yet to take what the pod sent.
+    silent_since = 0.0
 
     def send_all() -> None:
         with contextlib.suppress(OSError):
             while (data := local.recv(tunnels.CHUNK_BYTES)) and send(tunnel, data):
                 pass
-        while not tunnel.closed.wait(_LINGER_SECONDS) and (pod_spoke.is_set() or is_delivering):
-            pod_spoke.clear()
+        ended = time.monotonic()
+        while time.monotonic() - max(ended, silent_since) < _LINGER_SECONDS:
+            if tunnel.closed.wait(0.5):
+                return
         tunnel.finish()
 
-    is_delivering = False
-    local.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     threading.Thread(target=send_all, daemon=True).start()
     try:
         with contextlib.suppress(OSError):
+            local.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             for data in receive(tunnel):
-                is_delivering = True
+                silent_since = math.inf
                 local.sendall(data)
-                pod_spoke.set()
-                is_delivering = False
+                silent_since = time.monotonic()
     finally:
         with contextlib.suppress(OSError):
             local.shutdown(socket.SHUT_RDWR)

@@ -1,17 +1,17 @@
 """Starts Jupyter or TensorBoard as a job, or finds the one that is running, and forwards its port."""
 
-import dataclasses
-import shlex
+import hashlib
 import socket
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
-from paddle_core import job_folders, job_pods, job_servers, names
+from paddle_core import job_attribution, job_folders, job_pods, job_servers, names
 from paddle_core.job_servers import NOTEBOOK, TENSORBOARD
 from paddle_core.training_job import TrainingJob
-from paddlecloud import argument_types
+from paddlecloud import argument_types, text_files
 from paddlecloud.connection import Connection
 from paddlecloud.errors import Error, NotFound, TimedOut
 from paddlecloud.jobs import (
@@ -28,6 +28,8 @@ from paddlecloud.jobs.drafts import Draft
 from paddlecloud.jobs.job import Job
 from paddlecloud.jobs.overrides import Overrides
 from paddlecloud.jobs.port_forwards import PortForward
+from paddlecloud.storage import locations
+from paddlecloud.storage.files import Files
 from paddlecloud.storage.locations import Resolver
 
 DEFAULT_IDLE_SECONDS = 3600
@@ -37,13 +39,13 @@ OPTIONS = (
     "labels", "deadline", "priority",
 )  # fmt: skip
 
-# runtime/paddle_servers is the other half of these four.
-_PROGRAM = "python3 -m paddle_servers"
+# runtime/paddle_servers is the other half of these three.
 _PORTS = {NOTEBOOK: 8888, TENSORBOARD: 6006}
 _TOKEN_FILE = "/dev/shm/.paddle-jupyter/token"
 # A shell ends with this code too, if the image has no Python.
 _NOT_INSTALLED = 127
 
+_REQUIREMENTS_FOLDER = ".cache/paddlecloud/requirements"
 _PACKAGES = {NOTEBOOK: "jupyterlab", TENSORBOARD: "tensorboard"}
 # A notebook is a shell by another name, and its token is read with a command.
 _TUNNELS = {NOTEBOOK: (tunnels.EXEC, tunnels.PORT_FORWARD), TENSORBOARD: (tunnels.PORT_FORWARD,)}
@@ -111,9 +113,9 @@ def request_tensorboard(
     connection: Connection, namespace: str, path: str | None, arguments: Overrides
 ) -> ServerRequest:
     """`path` is a folder in storage, or the name of a job. Without it, only a named job is reconnected."""
-    entry = None if path is None else _find_log_folder(connection, namespace, path, arguments)
+    folder = None if path is None else _find_log_folder(connection, namespace, path, arguments)
     return ServerRequest(
-        TENSORBOARD, namespace, entry and f"{_PROGRAM} {TENSORBOARD} {shlex.quote(entry)}", arguments
+        TENSORBOARD, namespace, folder and job_servers.build_entry(TENSORBOARD, folder), arguments
     )
 
 
@@ -138,6 +140,7 @@ def listen(request: ServerRequest, local_port: int | None) -> socket.socket:
 def find_or_start(connection: Connection, request: ServerRequest) -> TrainingJob:
     """Return the caller's unfinished server, or submit one. A refused tunnel starts no job."""
     tunnels.require_access(connection, request.namespace, *_TUNNELS[request.kind])
+    local_requirements, request = _place_requirements(request)
     if job := _find(connection, request):
         _require_same_settings(connection, job, request)
         connection.reporter.note(f"Reconnecting to {job.name}.")
@@ -145,12 +148,9 @@ def find_or_start(connection: Connection, request: ServerRequest) -> TrainingJob
     if request.kind == TENSORBOARD and request.entry is None:
         raise Error("give the folder in storage that holds the event files, or the name of a job")
     draft = overrides.default_draft(request.arguments, request.kind, with_pservers=False)
-    for steps, value in (
-        (("metadata", "annotations", job_servers.KIND_ANNOTATION), request.kind),
-        (("metadata", "annotations", job_servers.USER_ANNOTATION), connection.me["name"]),
-        (("spec", "trainer", "entrypoint"), request.entry or _notebook_entry(DEFAULT_IDLE_SECONDS)),
-    ):
-        draft = draft.set(steps, value)
+    draft = draft.set(
+        ("spec", "trainer", "entrypoint"), request.entry or _notebook_entry(DEFAULT_IDLE_SECONDS)
+    )
     prepared = submission.prepare(
         None,
         draft,
@@ -160,6 +160,10 @@ def find_or_start(connection: Connection, request: ServerRequest) -> TrainingJob
         reporter=connection.reporter,
         connect=lambda: connection,
     )
+    if local_requirements:
+        files = Files(connection, request.namespace)
+        files.mkdir(_REQUIREMENTS_FOLDER)
+        files.upload(local_requirements, str(request.arguments.requirements))
     (job,) = submission.submit(connection, prepared)
     connection.reporter.note(f"job {job.name} submitted to {job.namespace}")
     submission.warn_of_missing_secrets(connection, [job])
@@ -186,11 +190,7 @@ def connect(
 
 
 def _notebook_entry(idle_seconds: int) -> str:
-    return f"{_PROGRAM} {NOTEBOOK} --idle-seconds {idle_seconds}"
-
-
-def _entry_of(job: TrainingJob) -> str:
-    return str(lookup.written_spec(job).get("trainer", {}).get("entrypoint", ""))
+    return job_servers.build_entry(NOTEBOOK, "--idle-seconds", str(idle_seconds))
 
 
 def _find_log_folder(connection: Connection, namespace: str, path: str, arguments: Overrides) -> str:
@@ -205,10 +205,28 @@ def _find_log_folder(connection: Connection, namespace: str, path: str, argument
         raise Error(f"{remote.show(steps)} is a file; give the folder that holds it")
     top = names.home_path(datacenter, remote.namespace) if remote.namespace else names.public_path(datacenter)
     folder = "/".join((top, *steps))
-    mounts = getattr(arguments, "mounts", None) or ()
+    mounts = arguments.mounts or ()
     if remote.namespace not in mounts and (fault := job_folders.unmounted(folder, namespace, datacenter)):
         raise Error(f"{folder} {fault}, unless it mounts that one")
     return folder
+
+
+def _place_requirements(request: ServerRequest) -> tuple[Path | None, ServerRequest]:
+    """Name the requirements file as the job will see it. Also return it, if it is on this machine.
+
+    A server has no package to carry the file. It goes into the home under its checksum, so that a changed
+    file counts as another setting.
+    """
+    written, local = request.arguments.requirements, None
+    if not written:
+        return None, request
+    if locations.is_remote(written):
+        stored = written.removeprefix("pfs:")
+    else:
+        local = Path(written).absolute()
+        checksum = hashlib.sha256(text_files.read(local).text.encode()).hexdigest()
+        stored = f"{_REQUIREMENTS_FOLDER}/{checksum[:16]}.txt"
+    return local, replace(request, arguments=replace(request.arguments, requirements=stored))
 
 
 def _find(connection: Connection, request: ServerRequest) -> TrainingJob | None:
@@ -223,16 +241,16 @@ def _find(connection: Connection, request: ServerRequest) -> TrainingJob | None:
     own = [
         job
         for job in lookup.list_jobs(connection, request.namespace)
-        if (job_servers.kind_of(job), job_servers.user_of(job)) == (request.kind, connection.me["name"])
+        if (job_servers.kind_of(job), job_attribution.submitter(job)) == (request.kind, connection.me["name"])
         and not (job.status.is_finished or job.deleting or lookup.written_spec(job).get("kill"))
-        and (request.kind == NOTEBOOK or _entry_of(job) == request.entry)
+        and (request.kind == NOTEBOOK or job_servers.entry_of(job) == request.entry)
     ]
     return max(own, key=lambda job: (job.created, job.name), default=None)
 
 
 def _require_same_settings(connection: Connection, job: TrainingJob, request: ServerRequest) -> None:
     """Refuse to reconnect to a job that lacks what was asked for, such as a GPU."""
-    arguments = dataclasses.replace(request.arguments, name=None, entry=request.entry)
+    arguments = replace(request.arguments, name=None, entry=request.entry)
     if overrides.apply(arguments, Draft.of(job.manifest)).manifest != job.manifest:
         name = lifecycle.command_line_name(connection, job)
         raise Error(
