@@ -12,6 +12,7 @@ __all__ = [
     "Admin",
     "CaseResult",
     "Client",
+    "CommandResult",
     "CopyResult",
     "Decision",
     "Error",
@@ -33,6 +34,7 @@ __all__ = [
     "Policy",
     "PolicyChange",
     "PolicyEffect",
+    "PortForward",
     "Principal",
     "Problem",
     "Progress",
@@ -46,6 +48,7 @@ __all__ = [
     "Role",
     "Secret",
     "Secrets",
+    "Server",
     "Share",
     "SignUp",
     "StorageUsage",
@@ -115,6 +118,9 @@ if TYPE_CHECKING:
     from paddlecloud.job_secrets import Registry, Secret, Secrets
     from paddlecloud.jobs.cleanup import OldJob
     from paddlecloud.jobs.job import Job
+    from paddlecloud.jobs.port_forwards import PortForward
+    from paddlecloud.jobs.remote_commands import CommandResult
+    from paddlecloud.jobs.servers import Server
     from paddlecloud.jobs.sweep import Sweep
     from paddlecloud.nodes import NodeKind, Nodes
     from paddlecloud.policy_reports import (

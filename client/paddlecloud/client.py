@@ -12,11 +12,12 @@ from paddlecloud.admin_records import Usage
 from paddlecloud.connection import connect
 from paddlecloud.errors import Error
 from paddlecloud.job_secrets import Secrets
-from paddlecloud.jobs import cleanup, lookup, selection, submission, sweep_submission
+from paddlecloud.jobs import cleanup, lookup, selection, servers, submission, sweep_submission
 from paddlecloud.jobs.cleanup import OldJob
 from paddlecloud.jobs.drafts import Draft
 from paddlecloud.jobs.job import Job
 from paddlecloud.jobs.overrides import Overrides
+from paddlecloud.jobs.servers import Server
 from paddlecloud.jobs.sweep import Sweep
 from paddlecloud.nodes import Nodes, get_nodes
 from paddlecloud.progress import Progress, Reporter
@@ -210,6 +211,37 @@ class Client:
             reporter=self._connection.reporter,
             connect=lambda: self._connection,
         )
+
+    def notebook(
+        self,
+        *,
+        idle: int | None = None,
+        name: str | None = None,
+        local_port: int | None = None,
+        timeout: float | None = None,
+        **options: Any,
+    ) -> Server:
+        """Start JupyterLab as a job, or reconnect to yours, and return once it answers on 127.0.0.1.
+
+        It stops after `idle` seconds without use, by default an hour. `options` are the arguments of `submit`
+        that suit a job of one pod, such as `gpus` and `image`.
+        """
+        request = servers.request_notebook(self.namespace, idle, servers.read_options(name, options))
+        return servers.open_server(self._connection, request, local_port, timeout)
+
+    def tensorboard(
+        self,
+        path: str | None = None,
+        *,
+        name: str | None = None,
+        local_port: int | None = None,
+        timeout: float | None = None,
+        **options: Any,
+    ) -> Server:
+        """Do as `notebook` does, for TensorBoard. `path` is a folder in storage, or the name of a job."""
+        arguments = servers.read_options(name, options)
+        request = servers.request_tensorboard(self._connection, self.namespace, path, arguments)
+        return servers.open_server(self._connection, request, local_port, timeout)
 
     def job(self, name: str) -> Job:
         """Return the job of this name, or raise NotFound."""

@@ -1,7 +1,8 @@
 """A job, as users of the SDK hold it."""
 
 import copy
-from collections.abc import Iterator
+import io
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 from paddle_core import job_attribution, log_layout, sweeps
@@ -10,10 +11,21 @@ from paddle_core.worker_use import WorkerUse
 from paddlecloud import argument_types
 from paddlecloud.connection import Connection
 from paddlecloud.errors import Error, NotFound
-from paddlecloud.jobs import job_log_reader, lifecycle, lookup, reruns, submission
+from paddlecloud.jobs import (
+    job_log_reader,
+    lifecycle,
+    lookup,
+    port_forwards,
+    remote_commands,
+    reruns,
+    submission,
+    tunnels,
+)
 from paddlecloud.jobs.job_log_reader import LogSelection
 from paddlecloud.jobs.metrics import read_job
 from paddlecloud.jobs.pod_log_reader import JobLogs
+from paddlecloud.jobs.port_forwards import PortForward
+from paddlecloud.jobs.remote_commands import CommandResult
 from paddlecloud.jobs.top import read_use
 
 
@@ -162,6 +174,32 @@ class Job:
     def top(self) -> list[WorkerUse]:
         """Read what each worker uses, what it asked for, and its peaks, which outlast the job's end."""
         return read_use(self._connection, self.refresh()._state)
+
+    def exec(
+        self,
+        command: str | Sequence[str],
+        *,
+        worker: str | None = None,
+        stdin: bytes | io.IOBase | None = None,
+        stdout: io.IOBase | None = None,
+        stderr: io.IOBase | None = None,
+    ) -> CommandResult:
+        """Run a shell line, or a program with its arguments, in a worker, by default the first trainer.
+
+        It runs in the job's working folder, with the job's variables. Output goes to `stdout` and `stderr` as
+        it comes, if those binary files are given, and otherwise into the result.
+        """
+        files: Any = (io.BytesIO(stdin) if isinstance(stdin, bytes) else stdin, stdout, stderr)
+        if any(isinstance(file, io.TextIOBase) for file in files):
+            raise Error("stdin, stdout and stderr must be binary files, not text files")
+        return remote_commands.capture(self._connection, self._state, command, worker, *files)
+
+    def port_forward(self, port: int, *, local_port: int = 0, worker: str | None = None) -> PortForward:
+        """Forward a port on 127.0.0.1, by default any that is free, to `port` in a worker."""
+        port_forwards.check_port(port, "port")
+        tunnels.require_access(self._connection, self.namespace, tunnels.PORT_FORWARD)
+        tunnels.find_pod(self._connection, self._state, worker)
+        return PortForward(self._connection, self._state, worker, port, port_forwards.listen(local_port))
 
     def scale(
         self, trainers: int | None = None, *, minimum: int | None = None, maximum: int | None = None

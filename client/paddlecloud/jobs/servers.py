@@ -100,7 +100,7 @@ class Server:
 def read_options(name: str | None, options: Mapping[str, Any]) -> Overrides:
     if unknown := sorted(options.keys() - set(OPTIONS)):
         raise Error(f"a server takes no argument {unknown[0]}; of submit's, it takes {', '.join(OPTIONS)}")
-    return Overrides(name=name, **options)
+    return argument_types.check_calls(Overrides)(name=name, **options)
 
 
 def request_notebook(namespace: str, idle: int | None, arguments: Overrides) -> ServerRequest:

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import re
 import sys
 from typing import Any
 
@@ -23,8 +24,8 @@ class _ServerCommand(options.Command):
         for param in submit.params:
             if isinstance(param, click.Option) and param.name in servers.OPTIONS:
                 self.params.append(own := copy.copy(param))
-                own.help = (
-                    (param.help or "").replace("For each trainer. ", "").replace(" for each trainer", "")
+                own.help = re.sub(
+                    "For each trainer. | for each trainer| in the package,", "", param.help or ""
                 )
 
 
