@@ -25,6 +25,7 @@ _COMMANDS = {
     "datacenter": "datacenter:datacenter",
     "delete": "job_lifecycle:delete",
     "describe": "describe:describe",
+    "download": "download:download",
     "du": "files:du",
     "exec": "exec:run_command",
     "get": "get:get",
@@ -73,7 +74,7 @@ _SECTIONS = {
     "Watch it": ("get", "queue", "logs", "metrics", "describe", "top", "wait"),
     "Work inside the cluster": ("exec", "shell", "port-forward", "notebook", "tensorboard"),
     "Stop it": ("kill", "suspend", "resume", "delete", "clean"),
-    "Cloud storage": ("ls", "cp", "mv", "rm", "mkdir", "cat", "du", "publish"),
+    "Cloud storage": ("ls", "cp", "download", "mv", "rm", "mkdir", "cat", "du", "publish"),
     "Your account": (
         "login",
         "logout",
@@ -92,7 +93,7 @@ _SECTIONS = {
 _MEANT = {
     **dict.fromkeys(("list", "ps", "status"), "get jobs"),
     **dict.fromkeys(("cancel", "stop"), "kill"),
-    **dict.fromkeys(("download", "upload"), "cp"),
+    "upload": "cp",
     **dict.fromkeys(("run", "train"), "submit"),
 }
 _INTERRUPTED = 130

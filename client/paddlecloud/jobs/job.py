@@ -2,10 +2,12 @@
 
 import copy
 import io
+import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, Self
 
-from paddle_core import job_attribution, log_layout, sweeps
+from paddle_core import job_attribution, log_layout, snapshots, sweeps
 from paddle_core.training_job import TrainingJob
 from paddle_core.worker_use import WorkerUse
 from paddlecloud import argument_types
@@ -13,6 +15,7 @@ from paddlecloud.connection import Connection
 from paddlecloud.errors import Error, NotFound
 from paddlecloud.jobs import (
     job_log_reader,
+    job_output,
     lifecycle,
     lookup,
     port_forwards,
@@ -27,6 +30,7 @@ from paddlecloud.jobs.pod_log_reader import JobLogs
 from paddlecloud.jobs.port_forwards import PortForward
 from paddlecloud.jobs.remote_commands import CommandResult
 from paddlecloud.jobs.top import read_use
+from paddlecloud.storage.files import CopyResult
 
 
 @argument_types.checked
@@ -82,6 +86,21 @@ class Job:
     def workspace(self) -> str:
         """The job's working folder in storage. It is empty for a job that runs in the home."""
         return lookup.workspace(self._state)
+
+    @property
+    def snapshot(self) -> str:
+        """The ID of the snapshot of the job's code. It is empty for a job with no package."""
+        return snapshots.snapshot_of(self._state.manifest)
+
+    @property
+    def commit(self) -> str:
+        """The git commit that the package was at. It is empty if the package was not in git."""
+        return snapshots.code_annotations(self._state.manifest).get(snapshots.GIT_COMMIT_ANNOTATION, "")
+
+    @property
+    def dirty(self) -> bool:
+        """Whether the package had changes that `commit` lacks."""
+        return snapshots.code_annotations(self._state.manifest).get(snapshots.GIT_DIRTY_ANNOTATION) == "true"
 
     @property
     def sweep(self) -> str:
@@ -200,6 +219,18 @@ class Job:
         tunnels.require_access(self._connection, self.namespace, tunnels.PORT_FORWARD)
         tunnels.find_pod(self._connection, self._state, worker)
         return PortForward(self._connection, self._state, worker, port, port_forwards.listen(local_port))
+
+    def download(
+        self, folder: str | os.PathLike[str] | None = None, *, checkpoints: bool = True, force: bool = False
+    ) -> CopyResult:
+        """Copy what the job wrote, without its code, to `folder`, which by default has the job's name.
+
+        A file there that has other contents is replaced only with `force`.
+        """
+        target = Path(self.name if folder is None else folder)
+        state = self.refresh()._state
+        report = job_output.download(self._connection, state, target, checkpoints=checkpoints, force=force)
+        return CopyResult(report.copied, report.size, report.unchanged)
 
     def scale(
         self, trainers: int | None = None, *, minimum: int | None = None, maximum: int | None = None

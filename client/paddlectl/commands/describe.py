@@ -9,10 +9,13 @@ from paddle_core import (
     frameworks,
     job_attribution,
     job_dependencies,
+    job_folders,
     job_images,
     job_status,
     job_summary,
     launchers,
+    names,
+    snapshots,
     sweep_parameters,
     sweeps,
 )
@@ -32,7 +35,11 @@ def describe(jobs: tuple[str, ...], namespace: str | None) -> None:
         if index:
             click.echo()
         peaks = zip(("Peak use", "PS peak"), top.describe_peaks(connection, job), strict=True)
-        for label, value in (*_facts(job), *peaks, ("Shards", shards.describe_progress(connection, job))):
+        for label, value in (
+            *_facts(job, connection.me["datacenter"]),
+            *peaks,
+            ("Shards", shards.describe_progress(connection, job)),
+        ):
             if value:
                 click.echo(
                     click.style(f"{label + ':':<12}", bold=True)
@@ -52,7 +59,7 @@ def describe(jobs: tuple[str, ...], namespace: str | None) -> None:
                 terminal.table(kind.headings, map(kind.row, sorted(objects, key=kind.order)))
 
 
-def _facts(job: TrainingJob) -> Iterator[tuple[str, object]]:
+def _facts(job: TrainingJob, datacenter: str) -> Iterator[tuple[str, object]]:
     written, status = lookup.written_spec(job), job.status
     command = written.get("trainer", {}).get("entrypoint")
     yield "Name", job.name
@@ -63,7 +70,10 @@ def _facts(job: TrainingJob) -> Iterator[tuple[str, object]]:
     yield "Command", command
     yield "Sweep", sweeps.describe_membership(job)
     yield "Parameters", sweep_parameters.describe(sweeps.parameters_of(job))
+    yield "Snapshot", snapshots.snapshot_of(job.manifest)
+    yield "Commit", snapshots.describe_commit(job.manifest)
     yield "Folder", lookup.workspace(job) or "the home"
+    yield "Checkpoint", job_folders.checkpoint_folder(job, names.home_path(datacenter, job.namespace))
     yield "Image", job_images.describe(job)
     yield "Packages", written.get("requirements")
     yield "Mounts", ", ".join(f"{owner} (read-only)" for owner in written.get("mounts", ()))

@@ -10,10 +10,13 @@ from aiohttp import web
 from paddle_core import (
     formatting,
     job_dependencies,
+    job_folders,
     job_images,
     job_logs,
     job_summary,
+    names,
     shard_progress,
+    snapshots,
     yaml_writer,
 )
 from paddle_core.kube.api import Object
@@ -60,6 +63,11 @@ async def _job_page(page: PageRequest) -> web.StreamResponse:
         job=job,
         waits=not jobs.why_not_waiting(job),
         image=job_images.describe(job),
+        snapshot=snapshots.snapshot_of(job.manifest),
+        commit=snapshots.describe_commit(job.manifest),
+        checkpoints=job_folders.checkpoint_folder(
+            job, names.home_path(page.context.settings.datacenter, namespace)
+        ),
         shapes=job.spec
         and (job_summary.describe_trainers(job.spec), job_summary.describe_pservers(job.spec)),
         priority=job.spec and job_summary.describe_priority(job.spec),
