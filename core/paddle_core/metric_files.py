@@ -69,6 +69,8 @@ def find_files(entries: Iterable[str]) -> list[MetricFile]:
 def list_processes(files: Iterable[MetricFile]) -> list[str]:
     """List the processes that have logged, by rank. The first one's metrics count as the job's."""
     processes = {file.process: file.process.partition(".") for file in files}
+    if len(processes) <= 1:
+        return list(processes)
     workers = log_layout.in_order({worker for worker, _, _ in processes.values()})
     places = {worker: place for place, worker in enumerate(workers)}
     return sorted(processes, key=lambda name: (places[processes[name][0]], int(processes[name][2] or 0)))

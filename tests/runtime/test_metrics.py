@@ -107,6 +107,7 @@ except ChildProcessError: print("no other child")
     eventually(lambda: stored(folder) == expected)
 
 
+@pytest.mark.heavy
 def test_a_program_that_closes_every_descriptor_gets_no_points_in_its_own_files(run, folder, tmp_path):
     script = 'log(a=1)\nos.closerange(3, 99)\nfiles = [open("mine", "a") for _ in range(9)]\nlog(b=2)'
     assert run(script).returncode == 0
@@ -114,6 +115,7 @@ def test_a_program_that_closes_every_descriptor_gets_no_points_in_its_own_files(
     assert (tmp_path / "mine").read_text() == ""
 
 
+@pytest.mark.heavy
 def test_a_full_disk_is_a_warning_and_its_cut_line_spoils_no_other(run, folder):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
     result = run(f"{limit}\nfor n in range(5): log(step=n, loss=n)")
@@ -122,6 +124,7 @@ def test_a_full_disk_is_a_warning_and_its_cut_line_spoils_no_other(run, folder):
     assert stored(folder) == {"loss": [(0, 0), (9, 9)]}
 
 
+@pytest.mark.heavy
 def test_a_hung_disk_holds_up_neither_the_loop_nor_the_exit(run, folder):
     # The writer hangs as it opens its summary, which is a FIFO with no other end.
     folder.mkdir()

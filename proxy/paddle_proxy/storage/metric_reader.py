@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import stat
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -32,6 +33,7 @@ _BUCKETS = 200
 _REST_FACTOR = 20
 _MAX_CACHED_JOBS = 500
 _MAX_CACHED_POINTS = 2_000_000
+_FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW | os.O_CLOEXEC
 
 
 @dataclass(frozen=True)
@@ -56,11 +58,21 @@ class JobCurves:
 
 
 def read_last_values(area: Area, jobs: Sequence[TrainingJob]) -> LastValues:
+    try:
+        with _open_logs(area) as logs:
+            return _read_table(area, logs, jobs)
+    except Refusal as refusal:
+        if refusal.code >= 500:
+            raise
+        return LastValues({}, [] if refusal.code == 404 else [f"the metrics are left out: {refusal.message}"])
+
+
+def _read_table(area: Area, logs: int, jobs: Sequence[TrainingJob]) -> LastValues:
     values, warnings, remaining = dict[str, dict[str, float]](), [], MAX_TABLE_BYTES
     for job in jobs:
         last: dict[str, float] = {}
         try:
-            with _open_folder(area, job) as (folder, entries):
+            with _open_folder(area, logs, job) as (folder, entries):
                 remaining -= _ENTRY_BYTES * len(entries)
                 for file in metric_files.select_files(metric_files.find_files(entries))[-MAX_ATTEMPTS:]:
                     if remaining > 0:
@@ -86,10 +98,12 @@ def _add_last_values(last: dict[str, float], folder: int, file: MetricFile) -> i
     # The summary is read first, so that it never covers more than the size that is seen below.
     with contextlib.suppress(OSError), open_plain_file(folder, file.summary_name) as descriptor:
         summary = os.read(descriptor, min(os.fstat(descriptor).st_size, metric_files.MAX_SUMMARY_BYTES))
-    with open_plain_file(folder, file.name) as descriptor:
-        size = os.fstat(descriptor).st_size
-        start = max(metric_files.add_summary(last, summary, size), size - _MAX_TAIL_BYTES)
-        if start < size:
+    status = os.stat(file.name, dir_fd=folder, follow_symlinks=False)
+    size = status.st_size
+    start = max(metric_files.add_summary(last, summary, size), size - _MAX_TAIL_BYTES)
+    # A finished job's file need not be opened. Opening is also what refuses anything but a plain file.
+    if start < size or not stat.S_ISREG(status.st_mode):
+        with open_plain_file(folder, file.name) as descriptor:
             metric_files.add_last_values(last, os.pread(descriptor, size - start, start))
     # Opening a file costs about as much as parsing this many bytes.
     return 1024 + len(summary) + size - start
@@ -115,7 +129,7 @@ class CurveReader:
     def read(self, area: Area, job: TrainingJob, max_bytes: int) -> JobCurves:
         """Read at most the last `max_bytes` of what the job's first process has logged."""
         try:
-            with _open_folder(area, job) as (folder, entries):
+            with _open_logs(area) as logs, _open_folder(area, logs, job) as (folder, entries):
                 return self._read_folder((area.id, job.uid, max_bytes), folder, entries, max_bytes)
         except Refusal as refusal:
             if refusal.code >= 500:
@@ -159,17 +173,30 @@ class CurveReader:
 
 
 @contextlib.contextmanager
-def _open_folder(area: Area, job: TrainingJob) -> Iterator[tuple[int, list[str]]]:
+def _open_logs(area: Area) -> Iterator[int]:
+    with area.translate_errors((log_layout.ROOT,)), area.folder((log_layout.ROOT,)) as logs:
+        yield logs
+
+
+@contextlib.contextmanager
+def _open_folder(area: Area, logs: int, job: TrainingJob) -> Iterator[tuple[int, list[str]]]:
     """Yield the descriptor and the entries of a job's metrics folder. A fault inside becomes a refusal."""
     heartbeat()
     steps: Steps = tuple(log_layout.metrics_folder(job.name, job.uid).split("/"))
-    with area.translate_errors(steps), area.folder(steps) as folder:
-        with os.scandir(folder) as found:
-            entries = [entry.name for entry in itertools.islice(found, metric_files.MAX_FOLDER_ENTRIES)]
+    with area.translate_errors(steps):
+        parent = os.open(steps[1], _FOLDER_FLAGS, dir_fd=logs)
         try:
+            folder = os.open(steps[2], _FOLDER_FLAGS, dir_fd=parent)
+        finally:
+            os.close(parent)
+        try:
+            with os.scandir(folder) as found:
+                entries = [entry.name for entry in itertools.islice(found, metric_files.MAX_FOLDER_ENTRIES)]
             yield folder, entries
         except metric_files.LaterFormatError as error:
             raise Refusal(409, str(error)) from None
+        finally:
+            os.close(folder)
 
 
 def _read_chunks(folder: int, name: str, start: int, end: int) -> Iterator[bytes]:

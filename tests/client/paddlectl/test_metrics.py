@@ -9,7 +9,7 @@ import pytest
 
 import paddlecloud
 from paddle_core import names
-from tests.support import console_clients
+from tests.support import console_clients, policies
 from tests.support.jobs import job
 from tests.support.metrics import metrics_folder, write_points
 from tests.support.storage import home
@@ -104,6 +104,14 @@ def test_another_user_reads_none_of_them(user, bob, client_of):
         client_of(bob, namespace=user.namespace).job("lr-1").metrics()
 
 
+def test_someone_who_may_not_read_files_gets_the_table_without_metrics(user, admin):
+    with policies.added(admin, f"p, {user.name}, {user.namespace}, files, get, deny"):
+        result = user.paddlectl("get", "sweep", "lr", "-o", "json")
+    assert [trial["metrics"] for trial in strict_json(result.stdout)] == [{}] * 4
+    assert "may not get files" in result.stderr
+
+
+@pytest.mark.heavy
 def test_the_sweeps_page_sorts_and_survives_a_trial_with_a_fifo(user, admin):
     folder = create(user, "odd-1", sweep={"name": "odd", "parameters": {"a": "<i>"}})
     folder.mkdir(parents=True)
