@@ -11,7 +11,7 @@ from pathlib import Path
 from paddle_core import sweep_parameters, yaml_reader
 from paddle_core.problems import InputError, quote
 from paddlecloud import text_files
-from paddlecloud.errors import Invalid
+from paddlecloud.errors import Invalid, Problem
 from paddlecloud.jobs.drafts import JOB_FILE_SUFFIXES, NOTHING_SUBMITTED
 from paddlecloud.jobs.trials import MAX_TRIALS, Trial
 from paddlecloud.text_files import TextFile
@@ -49,8 +49,8 @@ def _fault(file: TextFile, line: int, message: str) -> Invalid:
     return Invalid(NOTHING_SUBMITTED, [file.problem(message, line=line, column=min(line, 1))])
 
 
-def _trial(file: TextFile, line: int, parameters: dict[str, str]) -> Trial:
-    return Trial(parameters, TextFile(file.name, "").problem("", line=line))
+def _place(file: TextFile, line: int) -> Problem:
+    return Problem("", file=file.name, line=line)
 
 
 def _read_list(file: TextFile) -> Iterator[Trial]:
@@ -72,7 +72,7 @@ def _read_list(file: TextFile) -> Iterator[Trial]:
                     if value is not None:
                         fault = "holds several values; put them in quotes to pass them as one word"
                     raise _fault(file, positions[index, name][0], f"{quote(name)} {fault}")
-            yield _trial(file, line, item)
+            yield Trial(item, _place(file, line))
 
 
 def _header_offset(file: TextFile) -> int:
@@ -96,10 +96,14 @@ def _read_table(file: TextFile) -> Iterator[Trial]:
     for line, cells in rows:
         if [cell.text for cell in cells] == names:
             raise _fault(file, line, "this row repeats the header; remove it")
-        yield _trial(file, line, dict(_pair_cells(file, line, names, cells)))
+        named = dict(_pair_cells(file, line, names, cells))
+        blanks = frozenset(name for name, cell in named.items() if not (cell.text or cell.is_quoted))
+        yield Trial({name: cell.text for name, cell in named.items()}, _place(file, line), blanks)
 
 
-def _pair_cells(file: TextFile, line: int, names: list[str], cells: list[_Cell]) -> Iterator[tuple[str, str]]:
+def _pair_cells(
+    file: TextFile, line: int, names: list[str], cells: list[_Cell]
+) -> Iterator[tuple[str, _Cell]]:
     for column, (name, cell) in enumerate(itertools.zip_longest(names, cells), 1):
         if not name:
             if cell and cell.text:
@@ -111,7 +115,7 @@ def _pair_cells(file: TextFile, line: int, names: list[str], cells: list[_Cell])
             advice = f"write {cell.text.replace(',', '.')}, or put it in quotes to keep the comma"
             raise _fault(file, line, f"{quote(cell.text)} may be a number with a decimal comma; {advice}")
         else:
-            yield name, cell.text
+            yield name, cell
 
 
 def _read_rows(file: TextFile, separator: str) -> Iterator[tuple[int, list[_Cell]]]:

@@ -36,8 +36,8 @@ def expand(
     name, prefix = template.get("metadata", "name"), template.get("metadata", "generateName")
     if not name and isinstance(prefix, str):
         name = prefix + submission.random_suffix()
-    if not isinstance(name, str) or not names.is_dns_label(name):
-        message = "a sweep needs a name of lower-case letters, digits and '-'"
+    if not isinstance(name, str) or not (names.is_dns_label(name) and name[0].isalpha()):
+        message = "a sweep needs a name of lower-case letters, digits and '-', starting with a letter"
         raise Invalid(NOTHING_SUBMITTED, [template.problem("metadata.name", message)])
     if prepared.package:
         template = submission.drop_workspace(template, reporter)

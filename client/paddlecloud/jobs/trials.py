@@ -25,6 +25,8 @@ class Trial:
     parameters: Mapping[str, str]
     # Where the user wrote it. Its message is empty.
     place: Problem
+    # The parameters whose cell in a table was left empty, which may be a slip.
+    blanks: frozenset[str] = frozenset()
 
     def fault(self, message: str) -> Problem:
         return replace(self.place, message=message)
@@ -140,9 +142,9 @@ def _check_placeholders(template: Draft, trials: Sequence[Trial], reporter: Repo
     written -= set(defaults) if isinstance(defaults, dict) else set()
     known = {name for trial in trials for name in trial.parameters}
     faults = [
-        trial.fault(f"the command has {{{name}}}, and this trial gives it no value")
+        trial.fault(f'the command has {{{name}}}, and this trial gives it no value; "" is an empty one')
         for trial in trials
-        for name in sorted((written & known) - trial.parameters.keys())
+        for name in sorted((written & known) - (trial.parameters.keys() - trial.blanks))
     ]
     unused = {sweep_parameters.variable_name(name): name for name in sorted(known - written)}
     for name in sorted(written - known):
