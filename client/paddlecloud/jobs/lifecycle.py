@@ -17,6 +17,7 @@ from paddlecloud.progress import Progress, Reporter
 _STOP_MARGIN_SECONDS = 150
 _DEFAULT_GRACE_SECONDS = 30
 _MOST_NAMES = 10
+_MOST_WATCHES = 2
 
 
 def patch(
@@ -114,6 +115,24 @@ def wait_until_suspended(connection: Connection, job: TrainingJob) -> TrainingJo
 
 def wait_until_deleted(connection: Connection, job: TrainingJob) -> TrainingJob:
     return _wait_for_stop(connection, job, lambda _: False)
+
+
+def wait_for_each(
+    connection: Connection,
+    jobs: Sequence[TrainingJob],
+    until: Callable[[Connection, TrainingJob], TrainingJob],
+) -> Iterator[TrainingJob]:
+    """Apply one of the `wait_until` functions to jobs that were stopped in this order, and yield the results.
+
+    A watch for each of many jobs is slow. Once the last has stopped, one list shows that most others have.
+    """
+    if len(jobs) <= _MOST_WATCHES:
+        yield from (until(connection, job) for job in jobs)
+        return
+    until(connection, jobs[-1])
+    namespaces = {job.namespace for job in jobs}
+    present = {job.uid: job for namespace in namespaces for job in lookup.list_jobs(connection, namespace)}
+    yield from (until(connection, present[job.uid]) if job.uid in present else job for job in jobs)
 
 
 def _wait_for_stop(connection: Connection, job: TrainingJob, is_done: Callable[[Phase], bool]) -> TrainingJob:

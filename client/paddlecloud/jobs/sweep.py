@@ -122,7 +122,7 @@ class Sweep:
         self._remember(change(self._connection, trial) for trial in trials)
 
     def _wait_for_each(self, until: Callable[[Connection, TrainingJob], TrainingJob]) -> Self:
-        self._change(until, self._trials)
+        self._remember(lifecycle.wait_for_each(self._connection, self._trials, until))
         return self
 
     def _remember(self, states: Iterable[TrainingJob]) -> None:

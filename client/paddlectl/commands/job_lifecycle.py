@@ -1,7 +1,7 @@
 """`paddlectl kill`, `suspend`, `resume`, `scale`, `wait` and `delete`."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import click
@@ -48,8 +48,10 @@ def kill(
     wanted = [job for job in found if job.name in jobs or not job.status.is_finished]
     if ended := len(found) - len(wanted):
         terminal.note(f"{formatting.format_count(ended, 'job')} had already ended.")
-    for before, job in [(job, lifecycle.kill(connection, job)) for job in wanted]:
-        phase = (job if no_wait else _wait(lifecycle.wait_until_killed, connection, job)).status.phase
+    killed = [lifecycle.kill(connection, job) for job in wanted]
+    states = killed if no_wait else _wait(lifecycle.wait_until_killed, connection, killed)
+    for before, job in zip(wanted, states, strict=True):
+        phase = job.status.phase
         if before.status.is_finished or phase in (Phase.SUCCEEDED, Phase.FAILED):
             click.echo(f"job {job.name} had already ended: {phase}")
         else:
@@ -67,11 +69,12 @@ def suspend(jobs: tuple[str, ...], no_wait: bool, namespace: str | None) -> None
     """
     connection = options.connect()
     found = lifecycle.waiting_first(_get_unfinished(connection, jobs, namespace))
-    for job in [lifecycle.suspend(connection, job) for job in found]:
+    found = [lifecycle.suspend(connection, job) for job in found]
+    for job in found if no_wait else _wait(lifecycle.wait_until_suspended, connection, found):
         if no_wait:
             click.echo(f"job {job.name} is being suspended")
             continue
-        phase = _wait(lifecycle.wait_until_suspended, connection, job).status.phase
+        phase = job.status.phase
         click.echo(f"job {job.name} {'suspended' if phase == Phase.SUSPENDED else f'ended first: {phase}'}")
 
 
@@ -225,21 +228,19 @@ def _get_unfinished(
 
 
 def _wait(
-    until: Callable[[Connection, TrainingJob], TrainingJob], connection: Connection, job: TrainingJob
-) -> TrainingJob:
+    until: Callable[[Connection, TrainingJob], TrainingJob], connection: Connection, jobs: list[TrainingJob]
+) -> Iterator[TrainingJob]:
     try:
-        return until(connection, job)
+        yield from lifecycle.wait_for_each(connection, jobs, until)
     except KeyboardInterrupt:
-        terminal.note(f"Stopped waiting; {job.name} will still stop.")
+        terminal.note(f"Stopped waiting; {'the jobs' if jobs[1:] else jobs[0].name} will still stop.")
         raise
 
 
 def _delete(connection: Connection, jobs: list[TrainingJob], *, wait: bool, with_logs: bool = False) -> None:
     for job in lifecycle.waiting_first(jobs):
         lifecycle.delete(connection, job)
-    for job in jobs:
-        if wait:
-            _wait(lifecycle.wait_until_deleted, connection, job)
+    for job in _wait(lifecycle.wait_until_deleted, connection, jobs) if wait else jobs:
         if with_logs:
             lifecycle.remove_logs(connection, job)
         click.echo(

@@ -73,7 +73,7 @@ def test_an_unclear_file_is_refused_with_its_cause(tmp_path, name, text, words):
 def test_an_empty_cell_that_the_command_uses_must_be_quoted(tmp_path):
     planned = read(tmp_path, "a.csv", 'lr,note\n"",a\n1,\n')
     assert build("train {lr}", planned)[0]["spec"]["sweep"]["parameters"] == {"lr": "", "note": "a"}
-    with pytest.raises(Error, match=":3: the command has {note}, and this trial gives it no value"):
+    with pytest.raises(Error, match=r":3: the command has {note}, and this trial gives it no value"):
         build("train {note}", planned)
 
 
