@@ -152,4 +152,5 @@ def _read_exit_code(message: bytes) -> int:
     for cause in (status.get("details") or {}).get("causes") or ():
         if cause.get("reason") == "ExitCode":
             return int(cause["message"])
-    raise Error(f"the pod's node could not run the command: {status.get('message', 'it gave no reason')}")
+    reason = status.get("message") or "it gave no reason; if this is a sandbox, its nodes run no commands"
+    raise Error(f"the pod's node could not run the command: {reason}")

@@ -27,7 +27,7 @@ from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.console import job_form, metric_plot, size_plot
 from paddle_proxy.console.page_request import PageRequest
 from paddle_proxy.console.page_table import PageTable
-from paddle_proxy.console.pages import log_viewer
+from paddle_proxy.console.pages import connect_card, log_viewer
 from paddle_proxy.console.renderer import url
 from paddle_proxy.services import files, job_metrics, jobs
 from paddle_proxy.services.operations import signed_in
@@ -77,6 +77,7 @@ async def _job_page(page: PageRequest) -> web.StreamResponse:
         workers=[(pod, *job_summary.pod_state(pod)) for pod in pods],
         events=[event | {"time": job_summary.event_time(event)} for event in events[:_SHOWN_EVENTS]],
         shards=shards,
+        ways=connect_card.list_ways(page, job),
         metrics=metrics,
         metric_plots=metrics and metric_plot.plot({job.name: metrics.curves}, page.query.get("metric", "")),
         log=log,
