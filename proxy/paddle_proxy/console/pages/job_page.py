@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from aiohttp import web
 
 from paddle_core import (
+    durations,
     formatting,
     job_dependencies,
     job_folders,
@@ -17,6 +18,7 @@ from paddle_core import (
     names,
     shard_progress,
     snapshots,
+    worker_use,
     yaml_writer,
 )
 from paddle_core.kube.api import Object
@@ -29,7 +31,7 @@ from paddle_proxy.console.page_request import PageRequest
 from paddle_proxy.console.page_table import PageTable
 from paddle_proxy.console.pages import connect_card, log_viewer
 from paddle_proxy.console.renderer import url
-from paddle_proxy.services import files, job_metrics, jobs
+from paddle_proxy.services import files, job_metrics, job_samples, jobs
 from paddle_proxy.services.operations import signed_in
 
 _SHOWN_EVENTS = 30
@@ -53,6 +55,10 @@ async def _job_page(page: PageRequest) -> web.StreamResponse:
     with _section(errors, "metrics"):
         if job.status.attempt and page.can("get", FILES, namespace) and page.can("list", FILES, namespace):
             (metrics,) = await job_metrics.get_curves(page.context, namespace, [job])
+    uses: list[worker_use.WorkerUse] = []
+    with _section(errors, "top"):
+        if page.can("get", FILES, namespace) and page.can("list", FILES, namespace):
+            uses = worker_use.combine(job, await job_samples.read_samples(page.context, namespace, job), pods)
     with _section(errors, "log"):
         log = await log_viewer.choose_log(page, job, pods)
     sees_every_log = job.spec and "workers" not in errors and page.can("list", FILES, namespace)
@@ -77,6 +83,9 @@ async def _job_page(page: PageRequest) -> web.StreamResponse:
         workers=[(pod, *job_summary.pod_state(pod)) for pod in pods],
         events=[event | {"time": job_summary.event_time(event)} for event in events[:_SHOWN_EVENTS]],
         shards=shards,
+        use_table=worker_use.tabulate(uses),
+        stale_use=worker_use.describe_staleness(uses, time.time()),
+        stall=job.spec and job.spec.stall_seconds and durations.exact(job.spec.stall_seconds),
         ways=connect_card.list_ways(page, job),
         metrics=metrics,
         metric_plots=metrics and metric_plot.plot({job.name: metrics.curves}, page.query.get("metric", "")),
