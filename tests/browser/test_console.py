@@ -50,7 +50,7 @@ def test_from_signing_in_to_a_finished_jobs_log(page, user, sign_in):
     with page.expect_file_chooser() as chooser:
         press(page, "Upload files")
     chooser.value.set_files({"name": "train.py", "mimeType": "text/x-python", "buffer": TRAIN.encode()})
-    expect(page.get_by_role("link", name="train.py")).to_be_visible()
+    expect(page.get_by_role("link", name="train.py", exact=True)).to_be_visible()
 
     page.get_by_role("link", name="Submit").click()
     page.get_by_label("Name", exact=True).fill("first")
@@ -174,7 +174,7 @@ def test_uploads_show_progress_survive_a_lost_piece_and_name_what_failed(page, f
     )
     assert storage.contents(storage.home(user)) == files and offsets == [0, 8, 8, 16]
     assert [os.access(storage.home(user) / name, os.X_OK) for name in files] == [False, False, True]
-    expect(page.get_by_role("link", name="data")).to_be_visible()
+    expect(page.get_by_role("link", name="data", exact=True)).to_be_visible()
     asked = []
     page.once("dialog", lambda dialog: (asked.append(dialog.message), dialog.dismiss()))
     page.locator("#folders").set_input_files(tmp_path / "data")
