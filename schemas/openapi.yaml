@@ -1453,10 +1453,10 @@ paths:
                   id: {type: string}
                   missing: {type: array, items: {type: string}}
         default: {$ref: '#/components/responses/Status'}
-  /paddle/v1/namespaces/{namespace}/snapshots/{id}:
+  /paddle/v1/namespaces/{namespace}/snapshots/{name}:
     parameters:
     - {$ref: '#/components/parameters/namespace'}
-    - {$ref: '#/components/parameters/id'}
+    - {$ref: '#/components/parameters/name'}
     get:
       summary: Read a snapshot's manifest
       responses:
@@ -1482,10 +1482,10 @@ paths:
                         executable: {type: boolean}
                         link: {type: string}
         default: {$ref: '#/components/responses/Status'}
-  /paddle/v1/namespaces/{namespace}/snapshots/{id}/batch:
+  /paddle/v1/namespaces/{namespace}/snapshots/{name}/batch:
     parameters:
     - {$ref: '#/components/parameters/namespace'}
-    - {$ref: '#/components/parameters/id'}
+    - {$ref: '#/components/parameters/name'}
     post:
       summary: Upload small contents of a snapshot
       description: The body is as for files/batch. Each item is a file whose path is its SHA-256.
@@ -1493,10 +1493,10 @@ paths:
       responses:
         '200': {$ref: '#/components/responses/postFilesBatch'}
         default: {$ref: '#/components/responses/Status'}
-  /paddle/v1/namespaces/{namespace}/snapshots/{id}/upload:
+  /paddle/v1/namespaces/{namespace}/snapshots/{name}/upload:
     parameters:
     - {$ref: '#/components/parameters/namespace'}
-    - {$ref: '#/components/parameters/id'}
+    - {$ref: '#/components/parameters/name'}
     post:
       summary: Start or resume the upload of a large content, whose path is its SHA-256
       parameters:
@@ -1518,10 +1518,10 @@ paths:
       responses:
         '200': {$ref: '#/components/responses/putFilesUpload'}
         default: {$ref: '#/components/responses/Status'}
-  /paddle/v1/namespaces/{namespace}/snapshots/{id}/copy:
+  /paddle/v1/namespaces/{namespace}/snapshots/{name}/copy:
     parameters:
     - {$ref: '#/components/parameters/namespace'}
-    - {$ref: '#/components/parameters/id'}
+    - {$ref: '#/components/parameters/name'}
     post:
       summary: Copy a snapshot to a new folder in the home, whole or not at all
       parameters:

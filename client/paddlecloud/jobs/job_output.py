@@ -122,7 +122,7 @@ def _drop_code(home: RemoteSide, items: Sequence[CopyItem], snapshot: Snapshot) 
 
 def _read_checksums(home: RemoteSide, files: Sequence[CopyItem]) -> dict[CopyItem, str]:
     """A file that is changing, or cannot be read, has none."""
-    found = {}
+    found: dict[CopyItem, str] = {}
     for batch in copier.batches(files, with_contents=False):
         checksums = home.checksums([(item.source, item.entry.size) for item in batch])
         found |= {item: checksum.sha256 for item, checksum in zip(batch, checksums, strict=True) if checksum}

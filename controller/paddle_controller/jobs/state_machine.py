@@ -204,7 +204,7 @@ def _step_starting(observed: ObservedJob, spec: JobSpec) -> Step:
     if ending := termination.check_working_folder(observed):
         return _end_attempt(observed, ending)
     if observed.folder_hold:
-        message = "Starting: its code is being copied to its working folder."
+        message = "Starting: its working folder is being prepared."
         return Step(replace(observed.status, reason=Reason.STARTING, message=message))
     # A job that resizes live does not wait for its extras, since they can join later.
     optional = set(resize.list_extras(observed, spec) if spec.resizes_live else ())

@@ -27,24 +27,24 @@ async def _add(request: Request) -> web.StreamResponse:
     return json_response({"id": snapshot_id, "missing": missing})
 
 
-@table.add("GET", "/{id}", snapshots.get_manifest)
+@table.add("GET", "/{name}", snapshots.get_manifest)
 async def _get(request: Request) -> web.StreamResponse:
-    manifest = await snapshots.get_manifest(request.context, request.call.namespace, request.parts["id"])
+    manifest = await snapshots.get_manifest(request.context, request.call.namespace, request.call.name)
     return web.Response(body=manifest, content_type=JSON)
 
 
-@table.add("POST", "/{id}/batch", snapshots.write_contents)
+@table.add("POST", "/{name}/batch", snapshots.write_contents)
 async def _write_batch(request: Request) -> web.StreamResponse:
     body = RequestBody(request, file_paths.MAX_BATCH_BYTES)
 
     async def receive() -> list[BatchItem]:
         return await asyncio.to_thread(parse_batch, await body.read(body.length))
 
-    await snapshots.write_contents(request.context, request.call.namespace, request.parts["id"], receive)
+    await snapshots.write_contents(request.context, request.call.namespace, request.call.name, receive)
     return json_response({})
 
 
-@table.add("POST", "/{id}/upload", snapshots.begin_content, "path", "size")
+@table.add("POST", "/{name}/upload", snapshots.begin_content, "path", "size")
 async def _begin_upload(request: Request) -> web.StreamResponse:
     async with snapshots.begin_content(request.context, *_content(request)) as answer:
         return await streaming.send_download(request, answer)
@@ -52,7 +52,7 @@ async def _begin_upload(request: Request) -> web.StreamResponse:
 
 # A manifest says which files are executable, so that parameter has no effect here.
 @table.add(
-    "PUT", "/{id}/upload", snapshots.write_content_chunk, "path", "size", "offset", "version", "executable"
+    "PUT", "/{name}/upload", snapshots.write_content_chunk, "path", "size", "offset", "version", "executable"
 )
 async def _write_chunk(request: Request) -> web.StreamResponse:
     version = await snapshots.write_content_chunk(
@@ -65,14 +65,14 @@ async def _write_chunk(request: Request) -> web.StreamResponse:
     return json_response({"version": version})
 
 
-@table.add("POST", "/{id}/copy", snapshots.make_working_folder, "path")
+@table.add("POST", "/{name}/copy", snapshots.make_working_folder, "path")
 async def _copy(request: Request) -> web.StreamResponse:
     await snapshots.make_working_folder(
-        request.context, request.call.namespace, request.parts["id"], path_of(request)
+        request.context, request.call.namespace, request.call.name, path_of(request)
     )
     return json_response({})
 
 
 def _content(request: Request) -> tuple[str, str, str, int]:
     """Return the namespace, the snapshot's ID, and the content's checksum and size."""
-    return request.call.namespace, request.parts["id"], path_of(request), read_size(request, "size")
+    return request.call.namespace, request.call.name, path_of(request), read_size(request, "size")

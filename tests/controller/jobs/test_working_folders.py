@@ -1,9 +1,13 @@
-"""Jobs that name a snapshot, on a cluster in which pods run."""
+"""How a job that names a snapshot gets its working folder."""
 
 import pytest
 
 import paddlecloud
+from paddle_controller.jobs import state_machine
+from paddle_controller.jobs.observed import FolderHold
 from paddle_core import names, snapshots
+from paddle_core.job_status import Phase, Reason
+from tests.controller.jobs.observed_jobs import NOW, admitted, make_spec
 from tests.support import storage
 from tests.support.jobs import job
 from tests.support.waiting import eventually
@@ -38,6 +42,19 @@ def create(user, name, snapshot_id, entrypoint="true", folder=None, **spec):
         name, metadata={"annotations": {snapshots.ANNOTATION: snapshot_id}}, trainer=trainer, **spec
     )
     assert user.request("POST", names.jobs_path(user.name), manifest).status == 201
+
+
+def test_a_job_gets_no_pods_until_its_folder_is_ready():
+    assert state_machine.next_step(admitted(make_spec())).create
+    step = state_machine.next_step(admitted(make_spec(), folder_hold=FolderHold()))
+    assert step.status.current and not step.create
+
+
+def test_a_full_disk_sends_the_job_back_to_waiting_and_costs_no_retry():
+    hold = FolderHold(Reason.NO_WORKING_FOLDER, "No space left on device", is_temporary=True)
+    status = state_machine.next_step(admitted(make_spec(), folder_hold=hold)).status
+    assert (status.phase, status.current, status.retries) == (Phase.PENDING, None, 0)
+    assert status.not_before > NOW and "No space left" in status.message
 
 
 def test_a_job_made_by_kubectl_gets_the_submitted_code_when_it_starts_and_keeps_its_files_in_a_retry(

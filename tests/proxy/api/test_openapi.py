@@ -130,17 +130,23 @@ def walk_snapshots(call, person, top):
         for name, digest in (("a", small), ("b", large))
     ]
     manifest = {"format": 1, "entries": entries}
-    parts = {"id": call(person, "POST", top, json.dumps(manifest).encode())["id"]}
+    parts = {"name": call(person, "POST", top, json.dumps(manifest).encode())["id"]}
     listing = json.dumps([entries[0] | {"path": small.hexdigest()}])
-    call(person, "POST", f"{top}/{{id}}/batch", f"{listing}\ntext".encode(), parts=parts)
+    call(person, "POST", f"{top}/{{name}}/batch", f"{listing}\ntext".encode(), parts=parts)
     content = {"parts": parts, "path": large.hexdigest(), "size": 4}
-    version = json.loads(call(person, "POST", f"{top}/{{id}}/upload", **content))["version"]
+    version = json.loads(call(person, "POST", f"{top}/{{name}}/upload", **content))["version"]
     call(
-        person, "PUT", f"{top}/{{id}}/upload", b"more" + large.digest(), **content, offset=0, version=version
+        person,
+        "PUT",
+        f"{top}/{{name}}/upload",
+        b"more" + large.digest(),
+        **content,
+        offset=0,
+        version=version,
     )
     assert call(person, "POST", top, json.dumps(manifest).encode())["missing"] == []
-    assert call(person, "GET", f"{top}/{{id}}", parts=parts) == manifest
-    call(person, "POST", f"{top}/{{id}}/copy", parts=parts, path="jobs/described")
+    assert call(person, "GET", f"{top}/{{name}}", parts=parts) == manifest
+    call(person, "POST", f"{top}/{{name}}/copy", parts=parts, path="jobs/described")
 
 
 def walk_tenant(call, user):

@@ -52,6 +52,7 @@ def test_a_submit_takes_the_snapshot_that_paddlectl_would(user, surfer):
     user.paddlectl("submit", folder, "--name", "by-hand", "-t", "train.py")
     ours, theirs = (snapshots.snapshot_of(stored(user, name)) for name in ("snapped", "by-hand"))
     assert ours == theirs != ""
+    assert f"Snapshot {ours[:12]}" in page.text and "checkpoints/snapped-" in page.text
 
 
 def test_the_form_sets_requirements_order_and_the_stall_limit(user, surfer):
