@@ -12,7 +12,7 @@ from paddlecloud.admin_records import Usage
 from paddlecloud.connection import connect
 from paddlecloud.errors import Error
 from paddlecloud.job_secrets import Secrets
-from paddlecloud.jobs import cleanup, lookup, selection, servers, submission, sweep_submission
+from paddlecloud.jobs import cleanup, lookup, overrides, selection, servers, submission, sweep_submission
 from paddlecloud.jobs.cleanup import OldJob
 from paddlecloud.jobs.drafts import Draft
 from paddlecloud.jobs.job import Job
@@ -133,7 +133,7 @@ class Client:
         An attempt that prints and logs nothing for `stall` seconds counts as crashed.
         `after` names the jobs or sweeps that must succeed first.
         """
-        arguments = _build_overrides(
+        arguments = overrides.from_arguments(
             name=name,
             entry=entry,
             trainers=trainers,
@@ -189,7 +189,7 @@ class Client:
         """
         argument_types.check_arguments(Client.submit, arguments)
         planned, connection = sweep_submission.plan(trials, grid or {}), self._connection
-        prepared = self._prepare(package, manifest, _build_overrides(**arguments), gitignore)
+        prepared = self._prepare(package, manifest, overrides.from_arguments(**arguments), gitignore)
         expanded = sweep_submission.expand(prepared, planned, max_parallel, connection.reporter)
         jobs = sweep_submission.submit(connection, expanded, require_folder=package is not None)
         submission.warn_of_missing_secrets(connection, jobs)
@@ -292,16 +292,6 @@ class Client:
     def queue(self, *, all_namespaces: bool = False) -> Queue:
         """List the waiting jobs in the order of their turns, with the namespace's share and its use."""
         return get_queue(self._connection, "" if all_namespaces else self.namespace)
-
-
-def _build_overrides(**arguments: Any) -> Overrides:
-    """A caller may give one name in place of a list, and a path in place of text."""
-    for name, value in arguments.items():
-        if isinstance(value, os.PathLike):
-            arguments[name] = os.fspath(value)
-        elif isinstance(value, str) and name in ("after", "mounts"):
-            arguments[name] = [value]
-    return Overrides(**arguments)
 
 
 def _job_files(manifest: str | os.PathLike[str] | Mapping[str, Any] | None) -> list[Path] | Draft:

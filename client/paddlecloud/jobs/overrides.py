@@ -1,5 +1,6 @@
 """Writes the arguments of `submit` into a job, as its user could have written them in a file."""
 
+import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -59,6 +60,16 @@ class Overrides:
     stall: int | None = None
     # The jobs and sweeps that must succeed first.
     after: Sequence[str] | None = None
+
+
+def from_arguments(**arguments: Any) -> Overrides:
+    """The SDK's caller may give one name in place of a list, and a path in place of text."""
+    for name, value in arguments.items():
+        if isinstance(value, os.PathLike):
+            arguments[name] = os.fspath(value)
+        elif isinstance(value, str) and name in ("after", "mounts"):
+            arguments[name] = [value]
+    return Overrides(**arguments)
 
 
 def name_prefix(folder_name: str) -> str:

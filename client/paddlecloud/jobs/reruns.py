@@ -18,14 +18,10 @@ from paddlecloud.jobs.drafts import Draft
 from paddlecloud.jobs.overrides import Overrides
 from paddlecloud.storage.remote_side import RemoteSide
 
-# Each of these arguments takes one name as well as a list of them.
-_LISTS = ("after", "mounts")
-
 
 def read_arguments(fields: Mapping[str, Any]) -> Overrides:
     """Check the types of the SDK's keyword arguments, as `Client.submit` does."""
-    lists = {name: [value] for name, value in fields.items() if name in _LISTS and isinstance(value, str)}
-    return argument_types.check_calls(Overrides)(**{**fields, **lists})
+    return argument_types.check_calls(Overrides)(**vars(overrides.from_arguments(**fields)))
 
 
 def plan_job(connection: Connection, job: TrainingJob, arguments: Overrides, *, resume: bool) -> list[Rerun]:

@@ -3,7 +3,6 @@
 import contextlib
 import posixpath
 import re
-import secrets
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -40,8 +39,6 @@ _ENTRYPOINT = ("spec", "trainer", "entrypoint")
 # This matches a script only at the start of the line, and only by a plain relative path. Nothing before it
 # can then have made the script or changed the working folder.
 _SCRIPT = re.compile(r"\s*(?P<python>python3? +(?:-u +)?)?(?P<script>(?:\./)?\w[\w./-]*\.py)(?:\s|$)")
-# Kubernetes generates names from the same letters. With no vowels, they spell no words.
-_NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
 
 
 class NothingToRun(Error):
@@ -363,16 +360,12 @@ def _set_code_annotations(draft: Draft, annotations: Mapping[str, str]) -> Draft
     return draft
 
 
-def random_suffix() -> str:
-    return "".join(secrets.choice(_NAME_LETTERS) for _ in range(5))
-
-
 def _assign_workspace(connection: Connection, draft: Draft, namespace: str) -> tuple[Draft, str]:
     """Name the job if the user did not, and give it a new folder under jobs/.
 
     Also return that folder's name.
     """
-    suffix = random_suffix()
+    suffix = names.random_suffix()
     name, prefix = draft.get("metadata", "name"), draft.get("metadata", "generateName")
     if not name and isinstance(prefix, str):
         draft, folder = draft.set(("metadata", "name"), prefix + suffix), prefix + suffix

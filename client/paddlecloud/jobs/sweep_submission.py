@@ -35,7 +35,7 @@ def expand(
         raise Error(f"a sweep is made from one job, and these are {len(prepared.drafts)}")
     name, prefix = template.get("metadata", "name"), template.get("metadata", "generateName")
     if not name and isinstance(prefix, str):
-        name = prefix + submission.random_suffix()
+        name = prefix + names.random_suffix()
     if not isinstance(name, str) or not (names.is_dns_label(name) and name[0].isalpha()):
         message = "a sweep needs a name of lower-case letters, digits and '-', starting with a letter"
         raise Invalid(NOTHING_SUBMITTED, [template.problem("metadata.name", message)])

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from paddle_core import compute_resources, durations, env_files, names
+from paddle_core import compute_resources, durations, env_files, job_attribution, names
 from paddle_core.kube.api import Object
 from paddle_core.limits import JobLimits
 from paddle_core.problems import RULE_REASON, InputError, Problem, quote
@@ -127,9 +127,8 @@ def to_manifest(form: Mapping[str, str], workspace: str = "") -> Object:
 def as_written(job: TrainingJob) -> Object:
     """Return a stored job's manifest without what the cluster and kubectl added to it."""
     stored = job.manifest
-    annotations = {
-        key: text for key, text in stored["metadata"].get("annotations", {}).items() if key != _LAST_APPLIED
-    }
+    annotations = job_attribution.users_annotations(stored["metadata"].get("annotations", {}))
+    annotations.pop(_LAST_APPLIED, None)
     metadata = {"name": job.name, "labels": dict(job.labels), "annotations": annotations}
     return {
         "apiVersion": stored["apiVersion"],

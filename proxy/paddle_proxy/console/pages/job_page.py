@@ -10,6 +10,7 @@ from aiohttp import web
 from paddle_core import (
     durations,
     formatting,
+    job_attribution,
     job_dependencies,
     job_folders,
     job_images,
@@ -26,12 +27,12 @@ from paddle_core.problems import RULE_REASON
 from paddle_core.training_job import TrainingJob
 from paddle_proxy.base.calls import FILES
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.console import job_form, metric_plot, size_plot
+from paddle_proxy.console import job_form, job_rerun, metric_plot, size_plot
 from paddle_proxy.console.page_request import PageRequest
 from paddle_proxy.console.page_table import PageTable
 from paddle_proxy.console.pages import connect_card, log_viewer
 from paddle_proxy.console.renderer import url
-from paddle_proxy.services import files, job_metrics, job_samples, jobs
+from paddle_proxy.services import files, job_metrics, job_samples, jobs, submission
 from paddle_proxy.services.operations import signed_in
 
 _SHOWN_EVENTS = 30
@@ -78,6 +79,9 @@ async def _job_page(page: PageRequest) -> web.StreamResponse:
         and (job_summary.describe_trainers(job.spec), job_summary.describe_pservers(job.spec)),
         priority=job.spec and job_summary.describe_priority(job.spec),
         after=job_dependencies.describe(job),
+        submitter=job_attribution.submitter(job),
+        actions={"changed": job_attribution.last_change(job), "killed": job_attribution.kill(job)},
+        rerun=await job_rerun.plan(page.context, job, resume=False),
         preemptions=job_summary.describe_preemptions(job.status),
         run_seconds=job.status.total_run_seconds(time.time()),
         workers=[(pod, *job_summary.pod_state(pod)) for pod in pods],
@@ -129,6 +133,17 @@ async def _scale(page: PageRequest) -> web.StreamResponse:
         cause = refusal.causes[0]
         fault = job_form.describe(cause) if cause["reason"] == RULE_REASON else cause["message"]
         raise Refusal(refusal.code, f"the number of trainers: {fault}") from None
+
+
+@table.form(_job_page, "/rerun", submission.submit)
+async def _rerun(page: PageRequest) -> web.StreamResponse:
+    job = await jobs.get_job(page.context, page.parts["namespace"], page.parts["name"])
+    if job.uid != _shown_uid(page):
+        raise Refusal(409, "this is a later job of the same name, so nothing was submitted")
+    rerun = await job_rerun.plan(page.context, job, resume=bool(page.field("resume")))
+    created = await job_rerun.submit(page.context, rerun)
+    note = f"The rerun of {job.name} is submitted.{job_form.as_notes(created.warnings)}"
+    return page.redirect(url("jobs", job.namespace, rerun.name), note)
 
 
 @table.form(_job_page, "/delete", jobs.delete_job)

@@ -16,7 +16,7 @@ from paddle_core.manifests import Item
 from paddle_core.problems import InputError, Problem
 from paddle_proxy.base import refusals
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.console import editor, job_form
+from paddle_proxy.console import editor, job_form, job_rerun
 from paddle_proxy.console.page_request import PageRequest
 from paddle_proxy.console.page_table import PageTable
 from paddle_proxy.console.renderer import url
@@ -28,7 +28,6 @@ from paddle_proxy.web.request import parse
 
 # A form spells a byte with up to three characters, and a line's end with six.
 _MAX_FORM = 4 * MAX_MANIFEST_BYTES
-_MAX_NAME_PREFIX = 44
 
 table = PageTable()
 
@@ -127,18 +126,18 @@ async def _read_job_file(page: PageRequest, folder: str) -> str | None:
 
 
 async def _prepare_rerun(page: PageRequest, name: str) -> tuple[str, dict[str, str]]:
-    """Return the manifest for a job's rerun, and the fields that run it in a new copy of its folder."""
+    """Return the manifest for a job's rerun, and the fields that give one with no snapshot a folder."""
     if not names.is_dns_label(name):
         raise Refusal(400, "that is not the name of a job")
     job = await jobs.get_job(page.context, page.chosen or _namespace(page), name)
-    copy = job_form.as_written(job)
-    prefix = job.manifest["metadata"].get("generateName") or f"{name[:_MAX_NAME_PREFIX]}-"
-    del copy["metadata"]["name"]
-    spec = {key: value for key, value in copy["spec"].items() if key not in ("kill", "suspend")}
-    copy |= {"metadata": {"generateName": prefix} | copy["metadata"], "spec": spec}
-    if folder := _relative_to_home(page, job.namespace, spec.get("trainer", {}).get("workspace", "")):
-        spec["trainer"] = {key: value for key, value in spec["trainer"].items() if key != "workspace"}
-    fields = {"folder": folder, "copy": "yes"} if folder else {"shared": "yes"}
+    rerun, fields = await job_rerun.plan(page.context, job, resume=False), {}
+    copy = rerun.manifest
+    del copy["metadata"]["name"], copy["metadata"]["namespace"]
+    if rerun.copies:
+        del copy["spec"]["trainer"]["workspace"]
+        fields = {"folder": rerun.copies[0].source, "copy": "yes"}
+    elif rerun.code_warning:
+        fields = {"shared": "yes"}
     return await asyncio.to_thread(yaml_writer.dump, copy), fields
 
 

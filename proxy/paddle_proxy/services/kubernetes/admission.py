@@ -134,7 +134,7 @@ def _check_reserved_fields(new: dict[str, Any], old: dict[str, Any]) -> Iterator
         for key in sorted((was.keys() | now.keys()) - code_keys):
             # The API server stores a null here as "", so a key with no value is a key that is set.
             changed = (key in was, was.get(key)) != (key in now, now.get(key))
-            if changed and f".{key}".partition("/")[0].endswith(f".{names.GROUP}"):
+            if changed and names.is_reserved(key):
                 yield Problem(("metadata", part, key), f"keys under {names.GROUP}/ are reserved")
     yield from snapshots.check_annotations(new, old)
     if _at(old, ("spec", "kill")) is True and _at(new, ("spec", "kill")) is not True:
