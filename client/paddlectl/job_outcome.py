@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -98,8 +97,9 @@ def _exit_code(job: TrainingJob) -> int:
 def _advise(connection: Connection, job: TrainingJob, *, logs_shown: bool = False) -> None:
     """Say what to do next about a job's last state."""
     if job.status.phase == Phase.SUCCEEDED:
-        if folder := lookup.workspace(job):
-            terminal.note(f"To copy its working folder here: paddlectl cp -r {shlex.quote(folder)} .")
+        if lookup.workspace(job):
+            name = lifecycle.command_line_name(connection, job)
+            terminal.note(f"`paddlectl download {name}` fetches what it wrote.")
     elif job.status.phase == Phase.FAILED:
         if job.status.attempt and not logs_shown:
             terminal.note(

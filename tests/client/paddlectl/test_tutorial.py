@@ -48,7 +48,7 @@ def test_only_what_the_page_leaves_out_may_differ(shown, printed, same):
 def test_the_tutorials_commands_print_what_it_shows(farm, tmp_path):
     user = farm.new_user("reader")
     found = steps((ROOT / "docs/tutorial.md").read_text())
-    assert 'paddlectl submit ./my_job -p 4 -e "python train.py" --follow' in dict(found)
+    assert "paddlectl rerun lr-3 --name best -p 4 --follow" in dict(found)
     env = {**environment(), "HOME": str(tmp_path), "KUBECONFIG": str(user.kubeconfig)}
     program, code = f'paddlectl() {{ {shlex.join(python_command("paddlectl"))} "$@"; }}', 0
     for command, shown in found:
