@@ -156,8 +156,8 @@ def _check_limits(spec: Fields, limits: JobLimits) -> Iterator[Problem]:
     def not_allowed(patterns: tuple[str, ...]) -> str:
         return f"is not allowed in this namespace; the admin allows {', '.join(patterns) or 'none'}"
 
-    def over_limit(path: FieldPath, value: object, most: object) -> Problem:
-        return Problem(path, f"{quote(value)} is over this namespace's limit of {most}")
+    def over_limit(path: FieldPath, value: object, most: object, unit: str = "") -> Problem:
+        return Problem(path, f"{quote(value)}{unit} is over this namespace's limit of {most}{unit}")
 
     image = spec.get("image") or job_images.default(limits)
     if not matches(image, limits.images):
@@ -175,9 +175,11 @@ def _check_limits(spec: Fields, limits: JobLimits) -> Iterator[Problem]:
         resources = spec[role].get("resources", {})
         yield from resource_rules.check_limits(("spec", role, "resources"), resources, limits.pod)
     if 0 < limits.run_seconds < spec.get("activeDeadlineSeconds", 0):
-        yield over_limit(("spec", "activeDeadlineSeconds"), spec["activeDeadlineSeconds"], limits.run_seconds)
+        yield over_limit(
+            ("spec", "activeDeadlineSeconds"), spec["activeDeadlineSeconds"], limits.run_seconds, " s"
+        )
     if (grace := spec.get("terminationGracePeriodSeconds", 0)) > limits.grace_seconds:
-        yield over_limit(("spec", "terminationGracePeriodSeconds"), grace, limits.grace_seconds)
+        yield over_limit(("spec", "terminationGracePeriodSeconds"), grace, limits.grace_seconds, " s")
     priority = spec.get("priority", job_spec.schema_defaults()["priority"])
     if Priority.parse(priority) > limits.max_priority:
         subject = quote(priority) if "priority" in spec else f"is missing, and the default {quote(priority)}"

@@ -42,7 +42,9 @@ def test_eight_visible_job_pages_all_load_and_stay_live(page, user, sign_in, scr
         expect(one.get_by_role("log")).to_have_text("begun more")
     if not script:
         assert sum("/log?" in address for address in sockets) == len(pages)
+    expect(page.get_by_role("heading", name="Connect from your machine")).to_be_visible()
     (home / "end").touch()
+    expect(page.get_by_role("heading", name="Connect from your machine")).to_be_hidden()
     for one in pages:
         expect(one.get_by_role("heading", level=1)).to_have_text("watched Succeeded")
         expect(one.get_by_role("log")).to_have_text("begun more end")

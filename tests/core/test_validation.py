@@ -201,7 +201,7 @@ def test_a_flood_of_faults_gives_a_bounded_reply():
         ({"memory": "2G"}, asking(requests={"memory": "2G"}), asking(requests={"memory": "2Gi"}), "2G a pod"),
         ({"gpus": 0}, asking(limits={GPU: 0}), asking(limits={GPU: 1}), "limit of 0 a pod"),
         ({"gpus": 1}, asking(limits={OLD_GPU: 1}), asking(limits={OLD_GPU: 2}), "limit of 1 a pod"),
-        ({"runSeconds": 60}, {"activeDeadlineSeconds": 60}, {"activeDeadlineSeconds": 61}, "limit of 60"),
+        ({"runSeconds": 60}, {"activeDeadlineSeconds": 60}, {"activeDeadlineSeconds": 61}, "limit of 60 s"),
         ({"nodeSelectors": ["a=*"]}, {"nodeSelector": {"a": "b"}}, {"nodeSelector": {"ab": "b"}}, "a=*"),
         ({}, {}, {"nodeSelector": {"a": "b"}}, "the admin allows none"),
         (

@@ -19,13 +19,14 @@ from paddle_core import (
     names,
     shard_progress,
     snapshots,
+    sweeps,
     worker_use,
     yaml_writer,
 )
 from paddle_core.kube.api import Object
 from paddle_core.problems import RULE_REASON
 from paddle_core.training_job import TrainingJob
-from paddle_proxy.base.calls import FILES
+from paddle_proxy.base.calls import FILES, JOBS
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.console import job_form, job_rerun, metric_plot, size_plot
 from paddle_proxy.console.page_request import PageRequest
@@ -43,7 +44,13 @@ table = PageTable()
 @table.page("/jobs/{namespace}/{name}", signed_in(), "worker", "attempt", "metric")
 async def _job_page(page: PageRequest) -> web.StreamResponse:
     namespace, errors = page.parts["namespace"], dict[str, str]()
-    job = await jobs.get_job(page.context, namespace, page.parts["name"])
+    try:
+        job = await jobs.get_job(page.context, namespace, page.parts["name"])
+    except Refusal as refusal:
+        # A name in `spec.after` links here, and may be a sweep's.
+        if refusal.code == 404 and not page.is_refresh and await _names_sweep(page):
+            return page.redirect(url("sweeps", namespace, page.parts["name"]))
+        raise
     pods: list[Object] = []
     events: list[Object] = []
     shards = log = metrics = None
@@ -78,7 +85,7 @@ async def _job_page(page: PageRequest) -> web.StreamResponse:
         shapes=job.spec
         and (job_summary.describe_trainers(job.spec), job_summary.describe_pservers(job.spec)),
         priority=job.spec and job_summary.describe_priority(job.spec),
-        after=job_dependencies.describe(job),
+        after=job_dependencies.named(job),
         submitter=job_attribution.submitter(job),
         actions={"changed": job_attribution.last_change(job), "killed": job_attribution.kill(job)},
         rerun=await job_rerun.plan(page.context, job, resume=False),
@@ -157,6 +164,13 @@ async def _change(page: PageRequest, spec: Object, note: str) -> web.StreamRespo
     namespace, name = page.parts["namespace"], page.parts["name"]
     warnings = await jobs.change_job(page.context, namespace, name, _shown_uid(page), spec)
     return page.redirect(url("jobs", namespace, name), note + job_form.as_notes(warnings))
+
+
+async def _names_sweep(page: PageRequest) -> bool:
+    if not page.can("list", JOBS, namespace := page.parts["namespace"]):
+        return False
+    listed = await jobs.list_jobs(page.context, namespace)
+    return bool(sweeps.trials_of(listed.jobs, page.parts["name"]))
 
 
 def _shown_uid(page: PageRequest) -> str:
