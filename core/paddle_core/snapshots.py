@@ -150,7 +150,10 @@ def check_annotations(new: Any, old: Any) -> Iterator[Problem]:
     before, after, valid = _annotations(old), _annotations(new), code_annotations(new)
     for key, (_, expected) in _ANNOTATION_RULES.items():
         path = ("metadata", "annotations", key)
-        if old and (key in before, before.get(key)) != (key in after, after.get(key)):
+        if key in before and key not in after:
+            advice = "start from the job as `kubectl get -o yaml` prints it, or use `kubectl edit`"
+            yield Problem(path, f"cannot change or be left out, since it records the code; {advice}")
+        elif old and (key in before, before.get(key)) != (key in after, after.get(key)):
             yield Problem(path, "cannot change, because it records the code that was submitted")
         elif not old and key in after and key not in valid:
             yield Problem(path, f"must be {expected}")
