@@ -23,6 +23,7 @@ _PREAMBLE = re.compile(rf'(?:[ "{_SEPARATORS}]*\n|\s*#.*\n|"?sep=.*\n)*+')
 # This leaves room for the empty columns that a spreadsheet may add.
 _MAX_COLUMNS = 1024
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+(?:[eE][-+]?[0-9]+)?")
+_TOTAL = re.compile(r"(?:grand |sub-?)?totals?:?", re.IGNORECASE)
 _LIST_EXAMPLE = "write a list with one item for each trial, as in `- {lr: 0.1, seed: 1}`"
 
 
@@ -96,6 +97,10 @@ def _read_table(file: TextFile) -> Iterator[Trial]:
     for line, cells in rows:
         if [cell.text for cell in cells] == names:
             raise _fault(file, line, "this row repeats the header; remove it")
+        label = next(cell for cell in cells if cell.text.strip())
+        if not label.is_quoted and _TOTAL.fullmatch(label.text):
+            advice = f"remove it, or put {label.text} in quotes if it is a value"
+            raise _fault(file, line, f"this row looks like a total and not a trial; {advice}")
         named = dict(_pair_cells(file, line, names, cells))
         blanks = frozenset(name for name, cell in named.items() if not (cell.text or cell.is_quoted))
         yield Trial({name: cell.text for name, cell in named.items()}, _place(file, line), blanks)

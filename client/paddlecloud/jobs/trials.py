@@ -137,7 +137,8 @@ def _find_faults(trials: Sequence[Trial]) -> Iterator[Problem]:
 def _check_placeholders(template: Draft, trials: Sequence[Trial], reporter: Reporter) -> None:
     """Catch braces that were meant for a parameter, and would reach the program as they are."""
     lines = (str(template.get("spec", role, "entrypoint")) for role in ("trainer", "pserver"))
-    written = set(sweep_parameters.PLACEHOLDER.findall(" ".join(lines)))
+    command = " ".join(lines)
+    written = set(sweep_parameters.PLACEHOLDER.findall(command))
     defaults = template.get(*_SWEEP, "parameters")
     written -= set(defaults) if isinstance(defaults, dict) else set()
     known = {name for trial in trials for name in trial.parameters}
@@ -147,11 +148,17 @@ def _check_placeholders(template: Draft, trials: Sequence[Trial], reporter: Repo
         for name in sorted((written & known) - (trial.parameters.keys() - trial.blanks))
     ]
     unused = {sweep_parameters.variable_name(name): name for name in sorted(known - written)}
+    seems_used = "PADDLE_CLOUD_PARAM_" in command or any(
+        name in known or suggest(name, known) for name in written
+    )
     for name in sorted(written - known):
         if meant := unused.get(sweep_parameters.variable_name(name)):
             message = f"has {{{name}}}, but the parameter is spelled {quote(meant)}; make them the same"
             faults.append(template.problem("spec.trainer.entrypoint", message))
         elif advice := suggest(name, unused.values()):
             reporter.warn(f"{{{name}}} names no parameter, so it is left as it is{advice}")
+        elif unused and not seems_used:
+            choices = ", ".join(f"{{{each}}}" for each in unused.values())
+            reporter.warn(f"{{{name}}} names no parameter, so it is left as it is; the sweep has {choices}")
     if faults:
         raise _invalid(faults)

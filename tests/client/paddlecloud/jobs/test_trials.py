@@ -54,6 +54,8 @@ def test_a_file_gives_the_same_trials_however_it_was_saved(tmp_path, encoding, n
         ("a.csv", "lr;seed\n0,1;1\n", "decimal comma; write 0.1"),
         ("a.csv", 'lr\n"1\n2\n', ":2:1: this row is not valid CSV"),
         ("a.csv", "lr\n1\nlr\n2\n", ":3:1: this row repeats the header"),
+        ("a.csv", "lr,size\n1,32\n2,64\nTotal,96\n", ":4:1: this row looks like a total"),
+        ("a.csv", ";lr;size\n;1;32\n;GRAND TOTAL:;32\n", ":3:1: this row looks like a total"),
         ("a.csv", "lr\n1\n2\n1\n", ":4: this trial repeats the one on line 2"),
         pytest.param("a.csv", "lr\n" + "1" * 4097, ":2: .*longer than 4,096", id="long"),
         pytest.param("a.csv", "lr\n" + "1\n" * 2001, "at most 2,000 trials", id="many"),
@@ -75,6 +77,20 @@ def test_an_empty_cell_that_the_command_uses_must_be_quoted(tmp_path):
     assert build("train {lr}", planned)[0]["spec"]["sweep"]["parameters"] == {"lr": "", "note": "a"}
     with pytest.raises(Error, match=r":3: the command has {note}, and this trial gives it no value"):
         build("train {note}", planned)
+
+
+def test_total_is_a_value_in_quotes_or_after_another_value(tmp_path):
+    planned = read(tmp_path, "a.csv", 'norm,loss\n"total",mean\nbatch,total\n')
+    assert [list(trial.parameters.values()) for trial in planned] == [["total", "mean"], ["batch", "total"]]
+
+
+def test_a_command_whose_braces_name_no_parameter_at_all_brings_a_warning():
+    reports, planned = [], trials.combine(None, {"lr": [1]})
+    for command in ("train {rate}", "train {lr} | awk {print}", "awk {print} $PADDLE_CLOUD_PARAM_LR"):
+        build(command, planned, reports=reports)
+    assert [report.message for report in reports] == [
+        "{rate} names no parameter, so it is left as it is; the sweep has {lr}"
+    ]
 
 
 def test_a_grid_repeats_each_listed_trial():
