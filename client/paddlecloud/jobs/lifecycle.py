@@ -1,9 +1,11 @@
 """Changes a job, deletes it, and waits for it."""
 
 import contextlib
+import itertools
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from paddle_core import log_layout, names
 from paddle_core.job_status import Phase
@@ -18,6 +20,9 @@ _STOP_MARGIN_SECONDS = 150
 _DEFAULT_GRACE_SECONDS = 30
 _MOST_NAMES = 10
 _MOST_WATCHES = 2
+_PARALLEL_REQUESTS = 8
+
+_Result = TypeVar("_Result")
 
 
 def patch(
@@ -60,7 +65,33 @@ def scale(connection: Connection, job: TrainingJob, minimum: int | None, maximum
 
 def waiting_first(jobs: Iterable[TrainingJob]) -> list[TrainingJob]:
     """Order jobs for stopping them, so that none starts in the room that another leaves."""
-    return sorted(jobs, key=lambda job: job.status.current is not None)
+    return sorted(jobs, key=_has_started)
+
+
+def _has_started(job: TrainingJob) -> bool:
+    return job.status.current is not None
+
+
+def stop_all(
+    connection: Connection,
+    jobs: Iterable[TrainingJob],
+    stop: Callable[[Connection, TrainingJob], _Result],
+) -> list[_Result]:
+    """Apply `kill`, `suspend` or `delete` to several jobs at once. The results are in `waiting_first` order.
+
+    No running job is stopped before all the waiting ones are. An error or an interrupt drops the requests
+    that are not yet sent.
+    """
+    from concurrent.futures import ThreadPoolExecutor
+
+    results: list[_Result] = []
+    pool = ThreadPoolExecutor(_PARALLEL_REQUESTS)
+    try:
+        for _, group in itertools.groupby(waiting_first(jobs), _has_started):
+            results += pool.map(lambda job: stop(connection, job), group)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return results
 
 
 def kill(connection: Connection, job: TrainingJob) -> TrainingJob:
@@ -70,7 +101,7 @@ def kill(connection: Connection, job: TrainingJob) -> TrainingJob:
 
 def require_unfinished(job: TrainingJob) -> None:
     if job.status.is_finished:
-        raise Error(f"{job.name} has ended ({job.status.phase}); submit it again to rerun it")
+        raise Error(f"{job.name} has ended ({job.status.phase}); `paddlectl rerun` runs it again")
 
 
 def is_suspended(job: TrainingJob) -> bool:

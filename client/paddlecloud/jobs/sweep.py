@@ -68,17 +68,17 @@ class Sweep:
 
     def suspend(self, *, wait: bool = True) -> Self:
         """Stop the unfinished trials until `resume`, and free what they hold."""
-        self._change(lifecycle.suspend, lifecycle.waiting_first(self._require_unfinished()))
+        self._remember(lifecycle.stop_all(self._connection, self._require_unfinished(), lifecycle.suspend))
         return self._wait_for_each(lifecycle.wait_until_suspended) if wait else self
 
     def resume(self) -> Self:
         """Let the suspended trials go on."""
-        self._change(lifecycle.resume, self._require_unfinished())
+        self._remember([lifecycle.resume(self._connection, trial) for trial in self._require_unfinished()])
         return self
 
     def kill(self, *, wait: bool = True) -> Self:
         """Stop the unfinished trials for good. Their records and their logs stay."""
-        self._change(lifecycle.kill, lifecycle.waiting_first(self.refresh()._trials))
+        self._remember(lifecycle.stop_all(self._connection, self.refresh()._trials, lifecycle.kill))
         return self._wait_for_each(lifecycle.wait_until_killed) if wait else self
 
     def delete(self, *, wait: bool = True) -> None:
@@ -87,8 +87,7 @@ class Sweep:
             self.refresh()
         except NotFound:
             return
-        for trial in lifecycle.waiting_first(self._trials):
-            lifecycle.delete(self._connection, trial)
+        lifecycle.stop_all(self._connection, self._trials, lifecycle.delete)
         if wait:
             self._wait_for_each(lifecycle.wait_until_deleted)
 
@@ -115,11 +114,6 @@ class Sweep:
         if unfinished := [trial for trial in self.refresh()._trials if not trial.status.is_finished]:
             return unfinished
         raise Error(f"every trial of {self.name} has ended")
-
-    def _change(
-        self, change: Callable[[Connection, TrainingJob], TrainingJob], trials: Iterable[TrainingJob]
-    ) -> None:
-        self._remember(change(self._connection, trial) for trial in trials)
 
     def _wait_for_each(self, until: Callable[[Connection, TrainingJob], TrainingJob]) -> Self:
         self._remember(lifecycle.wait_for_each(self._connection, self._trials, until))

@@ -48,7 +48,7 @@ def kill(
     wanted = [job for job in found if job.name in jobs or not job.status.is_finished]
     if ended := len(found) - len(wanted):
         terminal.note(f"{formatting.format_count(ended, 'job')} had already ended.")
-    killed = [lifecycle.kill(connection, job) for job in wanted]
+    killed = lifecycle.stop_all(connection, wanted, lifecycle.kill)
     states = killed if no_wait else _wait(lifecycle.wait_until_killed, connection, killed)
     for before, job in zip(wanted, states, strict=True):
         phase = job.status.phase
@@ -68,8 +68,7 @@ def suspend(jobs: tuple[str, ...], no_wait: bool, namespace: str | None) -> None
     Its code gets SIGTERM, and its grace period (30 s by default) to save a checkpoint.
     """
     connection = options.connect()
-    found = lifecycle.waiting_first(_get_unfinished(connection, jobs, namespace))
-    found = [lifecycle.suspend(connection, job) for job in found]
+    found = lifecycle.stop_all(connection, _get_unfinished(connection, jobs, namespace), lifecycle.suspend)
     for job in found if no_wait else _wait(lifecycle.wait_until_suspended, connection, found):
         if no_wait:
             click.echo(f"job {job.name} is being suspended")
@@ -238,8 +237,7 @@ def _wait(
 
 
 def _delete(connection: Connection, jobs: list[TrainingJob], *, wait: bool, with_logs: bool = False) -> None:
-    for job in lifecycle.waiting_first(jobs):
-        lifecycle.delete(connection, job)
+    lifecycle.stop_all(connection, jobs, lifecycle.delete)
     for job in _wait(lifecycle.wait_until_deleted, connection, jobs) if wait else jobs:
         if with_logs:
             lifecycle.remove_logs(connection, job)
