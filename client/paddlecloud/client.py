@@ -226,7 +226,8 @@ class Client:
         It stops after `idle` seconds without use, by default an hour. `options` are the arguments of `submit`
         that suit a job of one pod, such as `gpus` and `image`.
         """
-        request = servers.request_notebook(self.namespace, idle, servers.read_options(name, options))
+        arguments = servers.read_options(name, options)
+        request = servers.request_notebook(self.namespace, idle, arguments)
         return servers.open_server(self._connection, request, local_port, timeout)
 
     def tensorboard(

@@ -278,7 +278,7 @@ class Job:
         `fields` are the arguments of `Client.submit` that set fields, such as `name` and `trainers`.
         With `resume`, the new job goes on from a copy of this one's checkpoint folder.
         """
-        connection, arguments = self._connection, reruns.read_arguments(fields)
+        arguments, connection = reruns.read_arguments(fields), self._connection
         planned = reruns.plan_job(connection, self.refresh()._state, arguments, resume=resume)
         (job,) = reruns.submit(connection, planned, arguments)
         submission.warn_of_missing_secrets(connection, [job])

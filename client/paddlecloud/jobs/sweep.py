@@ -96,7 +96,7 @@ class Sweep:
 
         With `failed`, repeat only the failed trials, in this sweep. The rest is as in `Job.rerun`.
         """
-        connection, arguments = self._connection, reruns.read_arguments(fields)
+        arguments, connection = reruns.read_arguments(fields), self._connection
         planned = reruns.plan_sweep(
             connection, self.refresh()._trials, arguments, resume=resume, failed=failed
         )

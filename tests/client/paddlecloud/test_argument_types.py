@@ -6,7 +6,9 @@ import pytest
 
 import paddlecloud
 
-CLASSES = [getattr(paddlecloud, name) for name in ("Client", "Job", "Files", "Secrets", "Tokens", "Admin")]
+CLASSES = [
+    getattr(paddlecloud, name) for name in ("Client", "Job", "Sweep", "Files", "Secrets", "Tokens", "Admin")
+]
 
 
 def test_every_argument_of_every_public_method_is_checked():
@@ -17,8 +19,10 @@ def test_every_argument_of_every_public_method_is_checked():
                 [] if name[0] == "_" else list(inspect.signature(method).parameters.values())[1:]
             ):
                 if parameter.annotation not in (bool, bool | None):
-                    with pytest.raises(paddlecloud.Error, match=f"^{parameter.name} must be .*, not object$"):
-                        method(None, **{parameter.name: object()})
+                    # A method with ** takes the arguments of `submit`.
+                    keyword = "gpus" if parameter.kind is parameter.VAR_KEYWORD else parameter.name
+                    with pytest.raises(paddlecloud.Error, match=f"^{keyword} must be .*, not object$"):
+                        method(None, **{keyword: object()})
                     checked += 1
     assert checked > 80
 

@@ -32,7 +32,9 @@ def test_a_package_is_uploaded_listed_read_counted_and_removed(user, client_of, 
     listed = [(entry.name, entry.kind, entry.size) for entry in files.list(folder)]
     assert listed == [("data", "folder", 0), ("train.py", "file", 7)]
     assert files.read(f"{folder}/data/large") == large
-    assert files.usage() == StorageUsage(len(large) + 7, 2**40)
+    snapshot = user.sandbox.folder.storage / "snapshots" / user.namespace
+    snapshot_bytes = sum(path.stat().st_size for path in snapshot.rglob("*") if path.is_file())
+    assert files.usage() == StorageUsage(len(large) + 7 + snapshot_bytes, 2**40)
     files.remove(folder, recursive=True, force=True)
     for call in (files.list, files.remove, files.read):
         with pytest.raises(NotFound) as caught:
