@@ -12,8 +12,12 @@ from tests.support import audits
 from tests.support.node_sandboxes import NodeSandbox, user_maker
 from tests.support.people import Person
 
-PYTORCH = frameworks.Framework("pytorch", ("torch==2.13.0", "lightning==2.6.6", "numpy"))
-TENSORFLOW = frameworks.Framework("tensorflow", ("tensorflow-cpu==2.22.1",))
+_DATA = "scikit-learn==1.9.1"
+_HUGGING_FACE = ("transformers==5.27.1", "accelerate==1.16.0")
+PYTORCH = frameworks.Framework(
+    "pytorch", ("torch==2.13.0", "lightning==2.6.6", "numpy", _DATA, *_HUGGING_FACE)
+)
+TENSORFLOW = frameworks.Framework("tensorflow", ("tensorflow-cpu==2.22.1", _DATA))
 
 
 def _sandbox_with(framework: frameworks.Framework, folder: Path) -> Iterator[NodeSandbox]:
