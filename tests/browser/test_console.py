@@ -92,7 +92,7 @@ def test_the_list_updates_by_itself_and_a_job_is_steered_by_keyboard(page, user,
         tab_to(page, name)
         page.keyboard.press("Enter" if name == "Scale" else "2")
     page.keyboard.press("Enter")
-    expect(page.get_by_role("row", name="trainer-1")).to_contain_text("Running")
+    expect(page.locator("#life").get_by_role("row", name="trainer-1")).to_contain_text("Running")
     for steps, phase in (
         (["Suspend", "Suspend the job"], "Suspended"),
         (["Resume"], "Running"),

@@ -48,6 +48,9 @@ def test_eight_visible_job_pages_all_load_and_stay_live(page, user, sign_in, scr
     for one in pages:
         expect(one.get_by_role("heading", level=1)).to_have_text("watched Succeeded")
         expect(one.get_by_role("log")).to_have_text("begun more end")
+    # Each would reload when the job is deleted, and closing their context meanwhile has hung.
+    for one in pages:
+        one.close()
 
 
 def test_a_429_is_waited_out_without_fetching_the_page_again(page, user, sign_in):

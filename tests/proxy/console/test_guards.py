@@ -201,7 +201,8 @@ def test_a_page_is_one_request_and_each_of_its_reads_is_audited(sandbox, user, s
     reads = [
         (line["verb"], line["resource"]) for line in proxy_audit.events() if line.get("via") == page["id"]
     ]
-    assert reads == [("get", JOBS), ("list", "pods"), ("list", "events"), ("get", "files")]
+    # The files are the progress of its shards, and what its workers use.
+    assert reads == [("get", JOBS), ("list", "pods"), ("list", "events"), ("get", "files"), ("get", "files")]
     # This rate allows a burst of five requests.
     with storage.replica(sandbox, "--rate=1") as port:
         pages = [surfer.at(port).get(path) for _ in range(5)]

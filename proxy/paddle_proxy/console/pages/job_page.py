@@ -65,7 +65,7 @@ async def _job_page(page: PageRequest) -> web.StreamResponse:
             (metrics,) = await job_metrics.get_curves(page.context, namespace, [job])
     uses: list[worker_use.WorkerUse] = []
     with _section(errors, "top"):
-        if job.status.attempt and page.can("get", FILES, namespace) and page.can("list", FILES, namespace):
+        if page.can("get", FILES, namespace) and page.can("list", FILES, namespace):
             uses = worker_use.combine(job, await job_samples.read_samples(page.context, namespace, job), pods)
     with _section(errors, "log"):
         log = await log_viewer.choose_log(page, job, pods)
