@@ -1,8 +1,8 @@
 """Hands out shards of data to any number of trainers. See docs/elastic.md in PaddleCloud.
 
-This file runs in users' images, so it must stay a single file that needs only Python 3.8's standard library.
+This package runs in users' images, so it must need only Python 3.8's standard library.
 The queue is one JSON document on the shared storage. Its size depends on the number of trainers, and not on
-the number of shards.
+the number of shards. All-reduce jobs use sampler.py instead.
 """
 
 from __future__ import annotations
@@ -25,7 +25,9 @@ from pathlib import Path
 from secrets import randbelow, token_hex
 from typing import Any, Callable, Dict, Iterable, Iterator, Mapping, NamedTuple
 
-__all__ = ["Queue", "Shard", "last_checkpoint"]
+from paddle_shards.sampler import ElasticSampler, MicroBatch, accumulate, check_integer, find_process_group
+
+__all__ = ["ElasticSampler", "MicroBatch", "Queue", "Shard", "accumulate", "last_checkpoint"]
 
 _FORMAT = 1
 _MAX_SHARDS, _MAX_FAILURES = 1_000_000, 3
@@ -38,6 +40,10 @@ _HEARTBEAT = (
 )
 # The controller does not retry a job if a pod's last line starts with this prefix.
 _GIVING_UP_PREFIX = "[paddlecloud] giving up: "
+_ALL_REDUCE_WARNING = (
+    "[paddlecloud] a Queue gives ranks different numbers of shards, so a job that all-reduces its gradients "
+    "will hang; for such a job, use paddle_shards.ElasticSampler"
+)
 _TRAINER_DIED = "its trainer's death"
 _SIGTERM_EXIT_CODE = 128 + signal.SIGTERM
 # The queue's JSON document. `next` is the first shard of this pass that has not been handed out, and
@@ -84,9 +90,9 @@ class Queue:
         if isinstance(data, (str, bytes)) or isinstance(data, Mapping) != (records is not None):
             raise TypeError("give a list of paths, or a mapping of paths to record counts with records=N")
         self._paths = [os.fsdecode(path) for path in data]
-        self._records = 0 if records is None else _check_integer("records", records, 1)
+        self._records = 0 if records is None else check_integer("records", records, 1)
         counts = data.values() if isinstance(data, Mapping) else [1] * len(self._paths)
-        self._counts = [_check_integer("a record count", count, 0) for count in counts]
+        self._counts = [check_integer("a record count", count, 0) for count in counts]
         self._first_shards = [
             0,
             *itertools.accumulate(-(-count // (self._records or 1)) for count in self._counts),
@@ -99,10 +105,12 @@ class Queue:
         self._plan = {
             "data": digest,
             "shards": self._first_shards[-1],
-            "passes": _check_integer("passes", passes, 1),
+            "passes": check_integer("passes", passes, 1),
         }
-        self._timeout, self._pid, self._stopping = _check_integer("timeout", timeout, 1), 0, False
+        self._timeout, self._pid, self._stopping = check_integer("timeout", timeout, 1), 0, False
         self._lease: list[int] | None = None
+        if (group := find_process_group()) and group[0] > 1:
+            print(_ALL_REDUCE_WARNING, file=sys.stderr)
 
     def __enter__(self) -> Queue:
         self._store, self._trainer_id = _Store(_shards_folder(), _current_run()), token_hex(6)
@@ -246,7 +254,7 @@ class Queue:
             self._timeout,
             _LEASE_SECONDS,
         ]
-        library = Path(__file__).parents[1 if __package__ else 0]
+        library = Path(__file__).parents[1]
         command = [
             sys.executable,
             "-S",
@@ -432,12 +440,6 @@ def _current_run() -> list[Any]:
     """Returns the job's ID and attempt. Outside a job, each run of the script is a new job of one trainer."""
     attempt = os.environ.get("PADDLE_CLOUD_ATTEMPT")
     return [os.environ.get("PADDLE_CLOUD_JOB_ID", ""), int(attempt)] if attempt else [token_hex(6), 1]
-
-
-def _check_integer(what: str, value: Any, minimum: int) -> int:
-    if not hasattr(value, "__index__") or value < minimum:
-        raise ValueError(f"{what} must be a whole number, at least {minimum}, not {value!r}")
-    return int(value)
 
 
 def _version(name: str) -> int:

@@ -134,7 +134,8 @@ def test_a_rename_that_was_made_but_reported_as_failed_skips_and_repeats_nothing
 
 
 def test_the_module_needs_only_the_standard_library_and_the_grammar_of_python_3_8():
-    nodes = list(ast.walk(ast.parse(Path(paddle_shards.__file__).read_text(), feature_version=(3, 8))))
+    sources = [path.read_text() for path in Path(paddle_shards.__file__).parent.glob("*.py")]
+    nodes = [node for source in sources for node in ast.walk(ast.parse(source, feature_version=(3, 8)))]
     imported = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
-    assert "json" in imported and imported <= sys.stdlib_module_names
+    assert "json" in imported and imported - {"paddle_shards.sampler"} <= sys.stdlib_module_names
