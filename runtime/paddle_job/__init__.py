@@ -4,5 +4,6 @@ It runs in users' images, so it needs only the standard library of Python 3.8.
 """
 
 from paddle_job.metrics import log
+from paddle_job.mode import Mode
 
-__all__ = ["log"]
+__all__ = ["Mode", "log"]

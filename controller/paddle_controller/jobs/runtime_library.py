@@ -7,7 +7,7 @@ from importlib import resources
 from importlib.resources.abc import Traversable
 
 FILE_NAME = "runtime.zip"
-PACKAGES = ("paddle_job", "paddle_requirements", "paddle_servers", "paddle_shards")
+PACKAGES = ("paddle_job", "paddle_requirements", "paddle_servers", "paddle_shards", "paddle_zoo")
 
 
 def build_zip() -> bytes:
