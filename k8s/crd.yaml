@@ -126,11 +126,12 @@ spec:
                 description: 'Whether the job starts again after its code fails. Default: true when trainer.max-instance is above min-instance or backoffLimit is set, else false. A job also starts again after the cluster has taken a pod away, unless this is written as false.'
                 type: boolean
               resizePolicy:
-                description: 'Live: trainers above rank 0 leave, join and are replaced while the others keep running, as asynchronous training allows. Restart: any change restarts the whole job, as synchronous training needs. Default: Live for a paddle job with parameter servers, else Restart.'
+                description: 'Live: trainers above rank 0 leave, join and are replaced while the others keep running, as asynchronous training allows. Restart: any change restarts the whole job, as synchronous training needs. Elastic: for a pytorch job that runs torchrun; the other pods stay, and their processes start again from the checkpoint at the new size. Default: Live for a paddle job with parameter servers, else Restart.'
                 type: string
                 enum:
                 - Live
                 - Restart
+                - Elastic
               trainer:
                 description: The processes that train.
                 type: object

@@ -25,6 +25,9 @@ def check(spec: dict[str, Any]) -> Iterator[Problem]:
     framework, pservers = spec.get("framework"), job_spec.count_pservers(spec)
     if framework in BUILT_ON_PYTORCH and pservers:
         yield Problem(("spec", "pserver"), "a PyTorch job has no parameter servers; remove this field")
+    if spec.get("resizePolicy") == job_spec.ResizePolicy.ELASTIC and framework != PYTORCH:
+        message = f"Elastic needs torchrun and the framework {PYTORCH}; set that framework, or use Restart"
+        yield Problem(("spec", "resizePolicy"), message)
     if framework != TENSORFLOW_PS:
         return
     if not pservers:

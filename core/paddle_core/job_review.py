@@ -154,7 +154,7 @@ def _as_it_runs(written: Fields, limits: JobLimits) -> Fields:
         "ports_num_for_sparse": job.sparse_ports,
         "passes": job.passes,
         "fault_tolerant": job.fault_tolerant,
-        "resizePolicy": "Live" if job.resizes_live else "Restart",
+        "resizePolicy": str(job.resize_policy),
         "backoffLimit": job.backoff_limit,
         "startDeadlineSeconds": job.start_deadline_seconds,
         "priority": str(job.priority),

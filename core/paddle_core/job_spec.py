@@ -3,6 +3,7 @@
 A default that is a constant lives in schemas/trainingjob.json. One that depends on other fields lives here.
 """
 
+import enum
 import functools
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,12 @@ from paddle_core.compute_resources import Amounts
 from paddle_core.priorities import Priority
 
 DEFAULT_BACKOFF_LIMIT = 3
+
+
+class ResizePolicy(enum.StrEnum):
+    LIVE = "Live"
+    RESTART = "Restart"
+    ELASTIC = "Elastic"
 
 
 @dataclass(frozen=True)
@@ -98,8 +105,7 @@ class JobSpec:
     # 0 for no limit.
     active_deadline_seconds: int
     ttl_seconds: int | None
-    # Whether trainers above rank 0 can leave and join while the rest keep running.
-    resizes_live: bool
+    resize_policy: ResizePolicy
     priority: Priority
     # Whether the job may be stopped for another, and queued again.
     preemptible: bool
@@ -114,6 +120,19 @@ class JobSpec:
     # The jobs and sweeps that must succeed first.
     after: tuple[str, ...]
     sweep: Sweep | None
+
+    @property
+    def regroups(self) -> bool:
+        """Whether torchrun starts the trainers' processes again when a trainer leaves or joins."""
+        return self.resize_policy == ResizePolicy.ELASTIC
+
+    @property
+    def resizes_live(self) -> bool:
+        """Whether trainers above rank 0 can leave and join while the other pods stay."""
+        if self.regroups:
+            # Regrouping runs the script again, which `fault_tolerant: false` forbids.
+            return self.fault_tolerant or not self.fault_tolerant_is_explicit
+        return self.resize_policy == ResizePolicy.LIVE
 
     @property
     def resizable(self) -> bool:
@@ -158,7 +177,7 @@ def read(manifest: dict[str, Any]) -> JobSpec:
         start_deadline_seconds=int(spec["startDeadlineSeconds"]),
         active_deadline_seconds=int(spec.get("activeDeadlineSeconds", 0)),
         ttl_seconds=spec.get("ttlSecondsAfterFinished"),
-        resizes_live=spec.get("resizePolicy", default_policy) == "Live",
+        resize_policy=ResizePolicy(spec.get("resizePolicy", default_policy)),
         priority=Priority.parse(spec["priority"]),
         preemptible=is_preemptible(spec),
         grace_seconds=int(spec["terminationGracePeriodSeconds"]),

@@ -39,6 +39,7 @@ class Overrides:
     pserver_cpu: float | str | None = None
     pserver_memory: str | None = None
     fault_tolerant: bool | None = None
+    resize_policy: str | None = None
     passes: int | None = None
     image: str | None = None
     registry: str | None = None
@@ -105,6 +106,7 @@ def apply(overrides: Overrides, draft: Draft) -> Draft:
         ("registry", ("spec", "imagePullSecrets"), overrides.registry and [{"name": overrides.registry}]),
         ("framework", ("spec", "framework"), overrides.framework),
         ("fault_tolerant", ("spec", "fault_tolerant"), overrides.fault_tolerant),
+        ("resize_policy", ("spec", "resizePolicy"), overrides.resize_policy),
         ("passes", ("spec", "passes"), overrides.passes),
         ("deadline", ("spec", "activeDeadlineSeconds"), overrides.deadline),
         ("priority", ("spec", "priority"), overrides.priority),

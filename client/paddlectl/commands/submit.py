@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from paddle_core import durations, frameworks, job_spec, job_summary, sweeps
+from paddle_core.job_spec import ResizePolicy
 from paddle_core.priorities import Priority
 from paddle_core.problems import quote
 from paddle_core.training_job import TrainingJob
@@ -118,6 +119,13 @@ def _parse_secrets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]
 )
 @option(
     "--fault-tolerant", old=("--faulttolerant",), is_flag=True, default=None, help="Retry after a failure."
+)
+@option(
+    "--resize-policy",
+    type=click.Choice([str(policy) for policy in ResizePolicy], case_sensitive=False),
+    metavar="[Live|Restart|Elastic]",
+    help="How the job changes size. Elastic keeps a torchrun job's pods. Default: Restart, or Live for"
+    " PaddlePaddle with pservers.",
 )
 @option("--passes", type=_POSITIVE, metavar="N", help="Given to your code as $PADDLE_INIT_NUM_PASSES.")
 @option(
