@@ -1095,6 +1095,23 @@ paths:
                     type: array
                     items: {type: string}
         default: {$ref: '#/components/responses/Status'}
+  /paddle/v1/namespaces/{namespace}/job-defaults:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    get:
+      summary: What the admin gives the namespace's jobs by default
+      description: Needs `create` on trainingjobs in the namespace.
+      responses:
+        '200':
+          description: The defaults.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [image]
+                properties:
+                  image: {type: string, description: It is empty if the admin has set no job.defaultImage.}
+        default: {$ref: '#/components/responses/Status'}
   /paddle/v1/namespaces/{namespace}/nodes:
     parameters:
     - {$ref: '#/components/parameters/namespace'}

@@ -6,6 +6,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from paddle_core import zoo_commands
 from paddlecloud import argument_types
 from paddlecloud.admin import Admin
 from paddlecloud.admin_records import Usage
@@ -25,6 +26,8 @@ from paddlecloud.queue import Queue, get_queue
 from paddlecloud.storage.files import Files
 from paddlecloud.tokens import Tokens
 from paddlecloud.usage import get_usage
+from paddlecloud.zoo import arguments as zoo_arguments
+from paddlecloud.zoo import model_jobs
 
 
 @argument_types.checked
@@ -213,6 +216,67 @@ class Client:
             reporter=self._connection.reporter,
             connect=lambda: self._connection,
         )
+
+    def train(
+        self,
+        model_zoo: str | os.PathLike[str],
+        model_def: str,
+        *,
+        training_data: str | os.PathLike[str],
+        **arguments: Any,
+    ) -> Job:
+        """Train a model definition in a copy of the folder `model_zoo`, as `paddlectl train` does.
+
+        The other arguments are that command's flags, such as `num_epochs` and `output`, and the arguments of
+        `submit` that do not say what to run, such as `max_trainers` and `gpus`.
+        """
+        given = {"training_data": training_data}
+        return self._submit_model(
+            zoo_commands.TRAIN, model_zoo=model_zoo, model_def=model_def, **given, **arguments
+        )
+
+    def evaluate(
+        self,
+        model_zoo: str | os.PathLike[str],
+        model_def: str,
+        *,
+        validation_data: str | os.PathLike[str],
+        checkpoint_dir_for_init: str | os.PathLike[str],
+        **arguments: Any,
+    ) -> Job:
+        """Do as `paddlectl evaluate` does. `checkpoint_dir_for_init` is a train job's name, or a folder."""
+        given = {"validation_data": validation_data, "checkpoint_dir_for_init": checkpoint_dir_for_init}
+        return self._submit_model(
+            zoo_commands.EVALUATE, model_zoo=model_zoo, model_def=model_def, **given, **arguments
+        )
+
+    def predict(
+        self,
+        model_zoo: str | os.PathLike[str],
+        model_def: str,
+        *,
+        prediction_data: str | os.PathLike[str],
+        checkpoint_dir_for_init: str | os.PathLike[str],
+        **arguments: Any,
+    ) -> Job:
+        """Do as `paddlectl predict` does. `checkpoint_dir_for_init` is a train job's name, or a folder."""
+        given = {"prediction_data": prediction_data, "checkpoint_dir_for_init": checkpoint_dir_for_init}
+        return self._submit_model(
+            zoo_commands.PREDICT, model_zoo=model_zoo, model_def=model_def, **given, **arguments
+        )
+
+    def _submit_model(self, mode: str, /, **arguments: Any) -> Job:
+        connection, gitignore = self._connection, bool(arguments.pop("gitignore", False))
+        prepared = model_jobs.prepare(
+            zoo_arguments.read(mode, arguments),
+            namespace=self._namespace,
+            gitignore=gitignore,
+            reporter=connection.reporter,
+            connect=lambda: connection,
+        )
+        (job,) = submission.submit(connection, prepared)
+        submission.warn_of_missing_secrets(connection, [job])
+        return Job(connection, job)
 
     def notebook(
         self,

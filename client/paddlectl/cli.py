@@ -27,6 +27,7 @@ _COMMANDS = {
     "describe": "describe:describe",
     "download": "download:download",
     "du": "files:du",
+    "evaluate": "zoo:evaluate",
     "exec": "exec:run_command",
     "get": "get:get",
     "help": "help:show_help",
@@ -43,6 +44,7 @@ _COMMANDS = {
     "notebook": "servers:notebook",
     "passwd": "login:passwd",
     "port-forward": "exec:port_forward",
+    "predict": "zoo:predict",
     "publish": "files:publish",
     "queue": "queue:show_queue",
     "registry": "secret:registry",
@@ -57,9 +59,11 @@ _COMMANDS = {
     "tensorboard": "servers:tensorboard",
     "token": "tokens:own_token",
     "top": "top:top",
+    "train": "zoo:train",
     "validate": "apply:validate",
     "wait": "job_lifecycle:wait",
     "whoami": "login:whoami",
+    "zoo": "zoo:zoo",
 }
 # Help leaves out these other spellings.
 _ALIASES: dict[str, str] = {
@@ -71,6 +75,7 @@ _ALIASES: dict[str, str] = {
 # These are help's headings. A command that is under none is listed last.
 _SECTIONS = {
     "Start a job": ("init", "submit", "rerun", "validate"),
+    "Train from a model definition": ("zoo", "train", "evaluate", "predict"),
     "Watch it": ("get", "queue", "logs", "metrics", "describe", "top", "wait"),
     "Work inside the cluster": ("exec", "shell", "port-forward", "notebook", "tensorboard"),
     "Stop it": ("kill", "suspend", "resume", "delete", "clean"),
@@ -94,7 +99,7 @@ _MEANT = {
     **dict.fromkeys(("list", "ps", "status"), "get jobs"),
     **dict.fromkeys(("cancel", "stop"), "kill"),
     "upload": "cp",
-    **dict.fromkeys(("run", "train"), "submit"),
+    "run": "submit",
 }
 _INTERRUPTED = 130
 

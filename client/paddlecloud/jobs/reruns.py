@@ -13,7 +13,7 @@ from paddle_core.training_job import TrainingJob
 from paddlecloud import argument_types
 from paddlecloud.connection import Connection
 from paddlecloud.errors import Error, NotFound
-from paddlecloud.jobs import drafts, lookup, overrides
+from paddlecloud.jobs import drafts, lookup, overrides, zoo_reruns
 from paddlecloud.jobs.drafts import Draft
 from paddlecloud.jobs.overrides import Overrides
 from paddlecloud.storage.remote_side import RemoteSide
@@ -54,8 +54,9 @@ def plan_sweep(
 
 def check(connection: Connection, reruns: Sequence[Rerun], arguments: Overrides) -> list[Draft]:
     """Apply the arguments, and check the jobs with the server. Nothing is copied or created."""
-    jobs = [_to_draft(rerun, arguments) for rerun in reruns]
-    drafts.create(connection, jobs, reruns[0].original.namespace, dry_run=True)
+    namespace = reruns[0].original.namespace
+    jobs = [zoo_reruns.adapt(connection, namespace, _to_draft(rerun, arguments)) for rerun in reruns]
+    drafts.create(connection, jobs, namespace, dry_run=True)
     for warning in dict.fromkeys(warning for rerun in reruns for warning in rerun.warnings):
         connection.reporter.warn(warning)
     return jobs

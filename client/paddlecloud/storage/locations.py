@@ -107,6 +107,12 @@ class Resolver:
             raise _missing(text)
         return found
 
+    def is_occupied(self, text: str) -> bool:
+        """Whether there is anything but an empty folder at a path in storage."""
+        remote, steps = self.parse(text)
+        found = remote.resolve(steps)
+        return found is not None and (not found[1].is_dir or bool(remote.children(found[0])))
+
     def emptied_folders(self, texts: Iterable[str]) -> list[StoredEntry]:
         """Find the folders in storage of which a pattern such as FOLDER/* takes everything."""
         folders = (text.removesuffix("*") for text in texts if text.endswith("/*"))

@@ -18,6 +18,7 @@ from paddle_core import (
     snapshots,
     sweep_parameters,
     sweeps,
+    zoo_commands,
 )
 from paddle_core.job_attribution import Action
 from paddle_core.training_job import TrainingJob
@@ -74,6 +75,7 @@ def _facts(job: TrainingJob, datacenter: str) -> Iterator[tuple[str, object]]:
     yield "Commit", snapshots.describe_commit(job.manifest)
     yield "Folder", lookup.workspace(job) or "the home"
     yield "Checkpoint", job_folders.checkpoint_folder(job, names.home_path(datacenter, job.namespace))
+    yield "Output", zoo_commands.output_of(job)
     yield "Image", job_images.describe(job)
     yield "Packages", written.get("requirements")
     yield "Mounts", ", ".join(f"{owner} (read-only)" for owner in written.get("mounts", ()))

@@ -1,6 +1,5 @@
 """`paddlectl rerun`."""
 
-import copy
 import dataclasses
 import re
 from typing import Any
@@ -15,14 +14,12 @@ from paddlectl import job_arguments, options, terminal
 from paddlectl.commands import submit
 
 
-def _borrow_field_options() -> list[click.Parameter]:
+def _borrow_field_options() -> list[click.Option]:
     """Return the options of `submit` that set fields. Their help loses its defaults, which do not apply."""
     fields = {field.name for field in dataclasses.fields(Overrides)} - {"name"}
-    borrowed: list[click.Parameter] = []
-    for option in map(copy.copy, submit.submit.params):
-        if isinstance(option, click.Option) and option.name in fields:
-            option.help = re.sub(r" ?Default: .*", "", option.help or "")
-            borrowed.append(option)
+    borrowed = submit.copy_options(fields)
+    for option in borrowed:
+        option.help = re.sub(r" ?Default: .*", "", option.help or "")
     return borrowed
 
 

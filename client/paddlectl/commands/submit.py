@@ -1,10 +1,12 @@
 """`paddlectl submit`."""
 
+import copy
 import functools
 import os
 import re
 import shlex
 import sys
+from collections.abc import Set
 from pathlib import Path
 from typing import Any
 
@@ -263,6 +265,13 @@ def submit(
         conclude_sweep(connection, sweep_submission.submit(connection, prepared), wait=wait, follow=follow)
     else:
         conclude(connection, submission.submit(connection, prepared), wait=wait, follow=follow)
+
+
+def copy_options(names: Set[str]) -> list[click.Option]:
+    """Copy these options of `submit`, for another command that makes jobs."""
+    return [
+        copy.copy(each) for each in submit.params if isinstance(each, click.Option) and each.name in names
+    ]
 
 
 def print_drafts(jobs: list[drafts.Draft]) -> None:

@@ -4,7 +4,7 @@ from aiohttp import web
 
 from paddle_core import manifests, sweep_results
 from paddle_core.kube.api import JSON
-from paddle_proxy.services import job_metrics, nodes, queue, submission, tenant_secrets
+from paddle_proxy.services import job_metrics, jobs, nodes, queue, submission, tenant_secrets
 from paddle_proxy.web.request import YAML, Request, json_response, parse
 from paddle_proxy.web.routes import RouteTable
 
@@ -22,6 +22,11 @@ async def _submit(request: Request) -> web.StreamResponse:
         request.context, items, query.get("namespace", ""), "dryRun" in query, query.get("workspaces")
     )
     return json_response({"items": [job.manifest for job in result.jobs], "warnings": result.warnings}, 201)
+
+
+@table.add("GET", "/namespaces/{namespace}/job-defaults", jobs.get_default_image)
+async def _get_job_defaults(request: Request) -> web.StreamResponse:
+    return json_response({"image": await jobs.get_default_image(request.context, request.call.namespace)})
 
 
 @table.add("GET", "/namespaces/{namespace}/sweeps/{name}", job_metrics.get_sweep)

@@ -132,6 +132,13 @@ async def get_job_limits(context: Context, namespace: str) -> JobLimits | None:
     return context.state.policy.current.limits.of(namespace).job
 
 
+@operation(rule("create", JOBS))
+async def get_default_image(context: Context, namespace: str) -> str:
+    """Return the admin's image for jobs that name none. It is empty if the admin has set none."""
+    authorization.require_tenant(context, namespace)
+    return context.state.policy.current.limits.of(namespace).job.default_image
+
+
 @operation(rule("patch", JOBS, ("get", JOBS)))
 async def change_job(context: Context, namespace: str, name: str, uid: str, spec: Object) -> list[Cause]:
     """Merge `spec` into the spec of an unfinished job, and return the warnings of the admin's rules.

@@ -154,6 +154,7 @@ def walk_tenant(call, user):
     call(user, "POST", "/jobs", job("described", suspend=True, master={}), dryRun="All")
     call(user, "POST", "/jobs", job("described", typo=1), expect=422)
     eventually(lambda: call(user, "GET", f"{own}/nodes"))
+    call(user, "GET", f"{own}/job-defaults")
     call(
         user, "POST", "/jobs", job("swept-1", suspend=True, sweep={"name": "swept", "parameters": {"a": "1"}})
     )

@@ -22,6 +22,7 @@ from paddle_core import (
     sweeps,
     worker_use,
     yaml_writer,
+    zoo_commands,
 )
 from paddle_core.kube.api import Object
 from paddle_core.problems import RULE_REASON
@@ -79,6 +80,7 @@ async def _job_page(page: PageRequest) -> web.StreamResponse:
         image=job_images.describe(job),
         snapshot=snapshots.snapshot_of(job.manifest),
         commit=snapshots.describe_commit(job.manifest),
+        output=zoo_commands.output_of(job),
         checkpoints=job_folders.checkpoint_folder(
             job, names.home_path(page.context.settings.datacenter, namespace)
         ),

@@ -1,0 +1,1 @@
+"""Makes jobs from the model definitions of a model zoo."""
