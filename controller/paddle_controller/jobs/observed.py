@@ -173,6 +173,8 @@ class Step:
     # The pods that get `peers` as their annotation, which lets their start script run the user's command.
     release: tuple[PodState, ...] = ()
     peers: str = ""
+    # What those pods are told beside their peers, if the job is Elastic.
+    job_state: str = field(default="", kw_only=True)
     # Whether to delete the job because its time to live is over.
     expire: bool = False
     # When to reconcile the job again even if nothing changes; 0 for never.

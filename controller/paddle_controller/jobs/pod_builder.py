@@ -18,6 +18,7 @@ from paddle_controller.jobs import (
     resize,
     runtime_library,
     start_script,
+    torchrun,
 )
 from paddle_controller.jobs.observed import Membership
 from paddle_controller.jobs.pod_state import JOINED_ANNOTATION, PEERS_ANNOTATION, PSERVER, Member
@@ -29,6 +30,7 @@ Object = dict[str, Any]
 EXTRA_PRIORITY_CLASS = "paddle-extra"
 
 _LIBRARY_FILES = {runtime_library.FILE_NAME: base64.b64encode(runtime_library.build_zip()).decode()}
+_PLUGIN_FILES = {torchrun.PLUGIN_FILE_NAME: base64.b64encode(torchrun.build_plugin_zip()).decode()}
 
 
 def build_pod(
@@ -146,7 +148,7 @@ def build_library(spec: JobSpec, settings: Settings) -> Object:
         "kind": "ConfigMap",
         "metadata": _build_metadata(spec, _library_name(spec)),
         "immutable": True,
-        "binaryData": _LIBRARY_FILES,
+        "binaryData": _LIBRARY_FILES | (_PLUGIN_FILES if spec.regroups else {}),
         "data": requirements.build_library_files(spec, settings),
     }
 

@@ -4,7 +4,7 @@ import json
 import math
 import re
 
-from paddle_controller.jobs import requirements
+from paddle_controller.jobs import requirements, torchrun
 from paddle_controller.jobs.observed import Membership
 from paddle_controller.jobs.pod_state import PSERVER, TRAINER, Member
 from paddle_core import frameworks, job_folders, launchers, log_layout, names
@@ -198,24 +198,8 @@ def _pytorch_variables(spec: JobSpec, membership: Membership, member: Member) ->
     if spec.regroups:
         # The rendezvous gives out the ranks, and torchrun warns of one that it is told.
         del variables["PET_NODE_RANK"]
-        variables |= _rendezvous_variables(spec, membership, member)
+        variables |= torchrun.build_variables(spec, member)
     return variables
-
-
-def _rendezvous_variables(spec: JobSpec, membership: Membership, member: Member) -> Environment:
-    # A job of one pod may grow, so even it uses names that other pods can resolve.
-    host, own = (f"{each.pod_name(spec.name)}.{spec.name}" for each in (Member(TRAINER, 0), member))
-    return {
-        "PET_NNODES": "1:1000",
-        "PET_RDZV_BACKEND": "c10d",
-        "PET_RDZV_ENDPOINT": f"{host}:{spec.port}",
-        "PET_RDZV_ID": spec.uid,
-        "PET_RDZV_CONF": f"is_host={member.rank == 0},last_call_timeout=3,keep_alive_interval=2",
-        "PET_LOCAL_ADDR": own,
-        "PET_MAX_RESTARTS": 3,
-        # A store that outlives a group would give the next one the addresses of processes that have gone.
-        "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": 1,
-    }
 
 
 def _lightning_variables(spec: JobSpec, membership: Membership, member: Member) -> Environment:

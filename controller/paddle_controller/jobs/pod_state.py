@@ -16,6 +16,7 @@ PSERVER = "pserver"
 
 # start.sh waits for this annotation before it runs the user's command. Setting it *releases* the pod.
 # Its first line lists the peers, and its second says for how many seconds the pod may look them up.
+# In an Elastic job, a third line holds the state that the torchrun plugin reads.
 PEERS_ANNOTATION = f"{names.GROUP}/peers"
 # This annotation marks a pod that was created after its attempt had started.
 JOINED_ANNOTATION = f"{names.GROUP}/joined"
@@ -97,6 +98,8 @@ class PodState:
     listening: bool = False
     # The peers in the peers annotation; empty until the pod is released.
     peers: str = ""
+    # The third line of that annotation.
+    job_state: str = ""
     # When the grace period ends, if the pod is being deleted.
     deletion_time: int = 0
     grace_seconds: int = 0
@@ -187,6 +190,7 @@ def read(pod: Object) -> PodState:
         start_time=parse_time((state.get("running") or state.get("terminated", {})).get("startedAt")),
         listening=bool(container.get("started")),
         peers=annotations.get(PEERS_ANNOTATION, "").partition("\n")[0],
+        job_state="".join(annotations.get(PEERS_ANNOTATION, "").split("\n")[2:]),
         deletion_time=parse_time(metadata.get("deletionTimestamp")),
         grace_seconds=pod["spec"].get("terminationGracePeriodSeconds", 0),
         ended=status.get("phase") in ("Succeeded", "Failed"),
@@ -204,9 +208,9 @@ def read(pod: Object) -> PodState:
     )
 
 
-def format_release(peers: str, lookup_seconds: int) -> str:
+def format_release(peers: str, lookup_seconds: int, job_state: str = "") -> str:
     """Build the value of the peers annotation."""
-    return f"{peers}\n{lookup_seconds}"
+    return f"{peers}\n{lookup_seconds}" + (f"\n{job_state}" if job_state else "")
 
 
 def _read_secret_references(pod: Object) -> frozenset[tuple[str, str]]:

@@ -258,7 +258,7 @@ class JobReconciler:
             await self._delete_service(job)
         elif observed.spec and not step.status.current.ending:
             await self._create_pods(replace(observed, status=step.status), observed.spec, step)
-        await asyncio.gather(*(self._release_pod(observed, pod, step.peers) for pod in step.release))
+        await asyncio.gather(*(self._release_pod(observed, pod, step) for pod in step.release))
 
     async def _create_pods(self, observed: ObservedJob, spec: JobSpec, step: Step) -> None:
         key, membership = (spec.namespace, spec.name), observed.membership
@@ -319,10 +319,10 @@ class JobReconciler:
                 await self._delete_pod(spec.namespace, pod)
         return True
 
-    async def _release_pod(self, observed: ObservedJob, pod: PodState, peers: str) -> None:
+    async def _release_pod(self, observed: ObservedJob, pod: PodState, step: Step) -> None:
         assert observed.spec
-        seconds = termination.lookup_seconds(observed, observed.spec, pod, peers)
-        annotations = {PEERS_ANNOTATION: pod_state.format_release(peers, seconds)}
+        seconds = termination.lookup_seconds(observed, observed.spec, pod, step.peers)
+        annotations = {PEERS_ANNOTATION: pod_state.format_release(step.peers, seconds, step.job_state)}
         patch = {"metadata": {"uid": pod.uid, "annotations": annotations}}
         path = _path(observed.spec.namespace, "pods", pod.name)
         if written := await self._api.unless(404, "PATCH", path, patch, content_type=MERGE_PATCH):

@@ -155,6 +155,7 @@ if ! cd "$1" 2>/dev/null; then
 fi
 # A job that an earlier release started has plain files in its library, and no zip.
 export PYTHONPATH="$1${PYTHONPATH:+:$PYTHONPATH}:/run/paddle-library/runtime.zip:/run/paddle-library"
+[ ! -f /run/paddle-library/torchrun.zip ] || PYTHONPATH=$PYTHONPATH:/run/paddle-library/torchrun.zip
 install_requirements || exit 125
 if [ -n "$PADDLE_CLOUD_CHECKPOINT_DIR" ] && ! mkdir -p -- "$PADDLE_CLOUD_CHECKPOINT_DIR"; then
   log "the checkpoint folder $PADDLE_CLOUD_CHECKPOINT_DIR cannot be made"

@@ -11,7 +11,7 @@ Stored times are rounded down, so each deadline has one second added to keep it 
 from collections.abc import Iterable
 from dataclasses import replace
 
-from paddle_controller.jobs import holds, mount_access, resize, termination
+from paddle_controller.jobs import holds, mount_access, resize, termination, torchrun
 from paddle_controller.jobs.observed import JobEvent, ObservedJob, Step
 from paddle_controller.jobs.pod_state import PSERVER, TRAINER, Member, PodState
 from paddle_core import durations, frameworks
@@ -169,6 +169,8 @@ def _handle_crash(observed: ObservedJob, spec: JobSpec, crashed: list[PodState])
         return Step(status, wake_at=settled_at)
     if loss := termination.check_unreported_stop(observed, spec):
         return _end_attempt(observed, loss)
+    if loss := termination.check_left_unfinished(observed, spec, crashed):
+        return _end_attempt(observed, loss)
     ending, status = termination.retry_or_fail(observed, spec, crashed[0])
     observed = replace(observed, status=status)
     if ending.phase != Phase.RESTARTING or not resize.can_replace(observed, spec, crashed):
@@ -302,7 +304,8 @@ def _step_running(observed: ObservedJob, spec: JobSpec) -> Step:
     observed = observed.with_attempt(replace(observed.attempt, joining=resize.remaining_joiners(observed)))
     status, attempt = observed.status, observed.attempt
     pods = [pod for _, pod in sorted(observed.member_pods.items())]
-    release = [pod for pod in pods if pod.running and not pod.peers]
+    job_state = torchrun.format_job_state(observed, spec)
+    release = [pod for pod in pods if pod.running and (not pod.peers or pod.job_state != job_state)]
     peers = _format_peers(observed, spec, pods) if release else ""
     # The name of a pod that has ended stops resolving, so a slower trainer must be told not to wait for it.
     may_be_looking_up = (
@@ -310,7 +313,8 @@ def _step_running(observed: ObservedJob, spec: JobSpec) -> Step:
     )
     if may_be_looking_up and (attempt.succeeded or any(pod.exit for pod in pods)):
         peers = _format_peers(observed, spec, pods) if spec.resizes_live else _NO_PEERS
-        release = [pod for pod in pods if pod.running and pod.member.role == TRAINER and pod.peers != peers]
+        trainers = (pod for pod in pods if pod.running and pod.member.role == TRAINER)
+        release = [pod for pod in trainers if (pod.peers, pod.job_state) != (peers, job_state)]
     wake_times = resize.joiner_wake_times(observed, spec)
     if limit := termination.run_limit_seconds(status, spec):
         wake_times.append(attempt.start_time + limit - status.run_seconds + 1)
@@ -326,6 +330,7 @@ def _step_running(observed: ObservedJob, spec: JobSpec) -> Step:
         create=resize.joiners_to_create(observed),
         release=tuple(release),
         peers=peers,
+        job_state=job_state,
         wake_at=_earliest_after(observed.now, wake_times),
     )
 

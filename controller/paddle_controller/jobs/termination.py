@@ -7,7 +7,7 @@ import re
 import signal
 from dataclasses import replace
 
-from paddle_controller.jobs import requirements, resize
+from paddle_controller.jobs import requirements, resize, torchrun
 from paddle_controller.jobs.observed import ObservedJob
 from paddle_controller.jobs.pod_state import EVICTED, OOM_KILLED, PSERVER, TRAINER, Exit, PodState
 from paddle_core import durations, frameworks
@@ -122,11 +122,16 @@ def check_lost_pods(observed: ObservedJob, spec: JobSpec) -> Termination | None:
             # No code has run yet, so a pod that was only deleted is created again.
             if pod and pod.loss and not pod.deletion_time:
                 return requeue(observed, Reason.POD_LOST, f"{member} {pod.loss}")
-        elif resize.is_replaceable(spec, member) and (spec.fault_tolerant or member.rank in joining):
+        elif resize.is_replaceable(spec, member) and (_survives_loss(spec) or member.rank in joining):
             continue
         elif loss := pod.loss if pod else "was deleted":
             return _restart_after_loss(observed, spec, f"{member} {loss}")
     return None
+
+
+def _survives_loss(spec: JobSpec) -> bool:
+    """An Elastic job resumes from its checkpoint, so it replaces a lost trainer even if it has no retries."""
+    return spec.fault_tolerant or spec.regroups
 
 
 def _restart_after_loss(observed: ObservedJob, spec: JobSpec, cause: str) -> Termination:
@@ -152,7 +157,7 @@ def check_late_loss(observed: ObservedJob) -> tuple[Termination, Status] | None:
     gone = [observed.last_disrupted] if observed.last_disrupted else []
     for pod in replace(observed, pods=(*gone, *observed.pods)).member_pods.values():
         # A trainer that the job can do without is no cause for its peers to crash.
-        is_needed = not (observed.spec.fault_tolerant and resize.is_replaceable(observed.spec, pod.member))
+        is_needed = not (_survives_loss(observed.spec) and resize.is_replaceable(observed.spec, pod.member))
         if pod.disruption and pod.peers and is_needed:
             retries = status.retries - (ending.phase == Phase.RESTARTING)
             revised = _restart_after_loss(observed, observed.spec, f"{pod.member} {pod.disruption}")
@@ -200,7 +205,8 @@ def find_crashed_pods(observed: ObservedJob, spec: JobSpec) -> list[PodState]:
         # Within one second, an OOM kill comes first: that pod could not record its exact time, and its
         # failure was not caused by a peer's.
         second = pod.exit.time[: len("2017-01-01T00:00:00")]
-        return not names_a_shard, second, pod.exit.reason != OOM_KILLED, pod.exit.time, pod.member
+        is_effect = torchrun.is_left_unfinished(pod)
+        return is_effect, not names_a_shard, second, pod.exit.reason != OOM_KILLED, pod.exit.time, pod.member
 
     has_started = bool(observed.attempt.start_time)
     exited = (
@@ -232,6 +238,15 @@ def check_unreported_stop(observed: ObservedJob, spec: JobSpec) -> Termination |
     return None
 
 
+def check_left_unfinished(
+    observed: ObservedJob, spec: JobSpec, crashed: list[PodState]
+) -> Termination | None:
+    """Restart an Elastic job at no cost if its group changed when only some of its trainers had finished."""
+    if not (spec.regroups and all(map(torchrun.is_left_unfinished, crashed))):
+        return None
+    return _restart_after_loss(observed, spec, f"The trainers changed just as {crashed[0].member} finished")
+
+
 def retry_or_fail(observed: ObservedJob, spec: JobSpec, pod: PodState) -> tuple[Termination, Status]:
     """Decide whether the job is retried after this pod's crash. The returned status records the failure."""
     assert pod.exit
@@ -250,7 +265,9 @@ def retry_or_fail(observed: ObservedJob, spec: JobSpec, pod: PodState) -> tuple[
     reason = Reason.OUT_OF_MEMORY if exit_.reason == OOM_KILLED else Reason.POD_FAILED
     cause = f"{pod.member} {_describe_exit(spec, pod, exit_)}"
     if exit_.last_lines and exit_.reason != OOM_KILLED:
-        cause += ": " + exit_.last_lines.rpartition("\n")[2].strip()[:_MAX_QUOTED_LINE]
+        lines = exit_.last_lines
+        line = torchrun.find_error_line(lines) if spec.regroups else lines.rpartition("\n")[2]
+        cause += ": " + line.strip()[:_MAX_QUOTED_LINE]
     return _spend_retry(status, spec, reason, cause)
 
 
