@@ -19,6 +19,15 @@ def describe_trainers(spec: "JobSpec") -> str:
     return prefix + _describe_role(spec.trainer, spec.max_trainers, "trainer")
 
 
+def describe_resizing(spec: "JobSpec") -> str:
+    """What a new size does to an Elastic job; empty for any other job."""
+    if not spec.regroups:
+        return ""
+    if not spec.resizable:
+        return "none, because the job is not fault_tolerant"
+    return "Elastic: its pods stay, and their processes go on from the checkpoint"
+
+
 def describe_pservers(spec: "JobSpec") -> str:
     """Such as `1 parameter server (1 CPU, 1Gi)`; empty if the job has none."""
     return _describe_role(spec.pserver, spec.pservers, "parameter server") if spec.pservers else ""

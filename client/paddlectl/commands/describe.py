@@ -85,6 +85,7 @@ def _facts(job: TrainingJob, datacenter: str) -> Iterator[tuple[str, object]]:
     # A job that did not come through the proxy may be invalid. Its message then says why.
     if job.spec:
         yield "Trainers", job_summary.describe_trainers(job.spec)
+        yield "Resizing", job_summary.describe_resizing(job.spec)
         yield "Pservers", job_summary.describe_pservers(job.spec)
         yield "Priority", job_summary.describe_priority(job.spec)
         yield "Grace", "terminationGracePeriodSeconds" in written and durations.exact(job.spec.grace_seconds)

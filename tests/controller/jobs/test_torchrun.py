@@ -10,7 +10,7 @@ from paddle_controller.jobs import pod_builder, pod_environment, torchrun
 from paddle_controller.jobs.observed import Membership
 from paddle_controller.jobs.pod_state import Exit, Member
 from paddle_controller.jobs.state_machine import next_step
-from paddle_core import validation
+from paddle_core import job_summary, validation
 from paddle_job import rendezvous
 from paddle_job.rendezvous_protocol import UNFINISHED_CODE, UNFINISHED_RECORD, JobState
 from tests.controller.jobs.observed_jobs import make_spec
@@ -51,6 +51,8 @@ def test_only_a_crash_costs_a_retry_and_only_needed_pods_go(observed, ending, de
 
 def test_a_job_that_must_not_run_twice_is_not_resized():
     assert [spec.resizable for spec in (RING, FIXED, BRITTLE)] == [True, True, False]
+    assert "pods stay" in job_summary.describe_resizing(RING)
+    assert "not fault_tolerant" in job_summary.describe_resizing(BRITTLE)
 
 
 def test_a_trainer_that_was_left_unfinished_is_not_blamed():

@@ -9,11 +9,16 @@ from transformers.trainer_utils import get_last_checkpoint
 
 
 class Notes(transformers.TrainerCallback):
+    steps = 0
+
     def on_step_end(self, args, state, control, **_):
         if state.is_world_process_zero:
             with Path("steps").open("a") as file:
                 file.write(f"{state.global_step - 1} {args.world_size} {os.getpid()}\n")
-        time.sleep(Path("slow").exists())
+        # Trainer writes a checkpoint in place, so the test resizes the job between two saves.
+        self.steps += 1
+        while self.steps == 3 and Path("slow").exists():
+            time.sleep(0.1)
 
 
 folder = os.environ["PADDLE_CLOUD_CHECKPOINT_DIR"]
