@@ -39,7 +39,7 @@ def main(arguments: Sequence[str]) -> int:
             return torchrun.launch(arguments)
         _run(settings)
     except Exception as error:
-        report = format_failure(error, model_zoo)
+        report = format_failure(error, model_zoo, every_frame=_log.level == logging.DEBUG)
         sys.stdout.flush()
         if isinstance(error, ZooError) and torchrun.is_worker():
             torchrun.stop_launcher(report)
@@ -63,12 +63,21 @@ def _run(settings: Settings) -> None:
     if settings.command == "train":
         training = open_data(settings, definition, "training_data")
         validation = open_data(settings, definition, "validation_data") if settings.validation_data else None
+        if validation:
+            _check_columns(training, validation)
         Checkpoints(settings, training).latest()
         data = [training, validation]
     else:
         flag = "validation_data" if settings.command == "evaluate" else "prediction_data"
         data = [open_data(settings, definition, flag)]
     getattr(engine or _load_engine(settings), settings.command)(settings, definition, *data)
+
+
+def _check_columns(training: Dataset, validation: Dataset) -> None:
+    """A `feed` that takes fields by position would measure nonsense if the columns had been moved."""
+    first, second = ([str(name).lower() for name in data.column_names] for data in (training, validation))
+    if first != second and sorted(first) == sorted(second):
+        raise ZooError("--validation_data has the columns of --training_data in another order")
 
 
 def _detect_framework() -> str:
@@ -108,9 +117,9 @@ def open_data(settings: Settings, definition: ModelDefinition, flag: str) -> Dat
             raise ZooError(f"--{flag}: {summarize(error)}") from error
         raise
     if not len(data):
-        header = " below its header" if data.metadata.column_names else ""
+        header = " below its header" if data.column_names else ""
         raise ZooError(f"--{flag}: {origin} has no records{header}")
-    columns = getattr(data.metadata, "column_names", None)
+    columns = data.column_names
     _log.info(
         "--%s has %d records%s", flag, len(data), f", below the header {columns!r:.200}" if columns else ""
     )

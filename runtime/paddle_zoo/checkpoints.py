@@ -5,11 +5,10 @@ from __future__ import annotations
 import contextlib
 import json
 import re
-import shutil
 from pathlib import Path
 from typing import Any, Iterator, NamedTuple
 
-from paddle_zoo.atomic_files import DRAFT_PREFIX, remove_atomically, write_atomically
+from paddle_zoo.atomic_files import remove_atomically, remove_drafts, write_atomically
 from paddle_zoo.dataset import Dataset
 from paddle_zoo.errors import ZooError
 from paddle_zoo.settings import Settings
@@ -55,8 +54,7 @@ class Checkpoints:
         path = self._folder / f"version-{step}"
         if path.exists() and not (path / _MANIFEST).is_file():
             raise ZooError(f"{path} is in the way of a checkpoint; move it, or use another --checkpoint_dir")
-        for abandoned in self._folder.glob(f"{DRAFT_PREFIX}*"):
-            shutil.rmtree(abandoned, ignore_errors=True)
+        remove_drafts(self._folder, "version-*")
         with write_atomically(path) as draft:
             draft.mkdir()
             yield draft

@@ -48,6 +48,10 @@ class Dataset(abc.ABC):
     def take(self, indices: Iterable[int]) -> list[Record]:
         """Returns the records with these numbers, which count from 0, in the order given."""
 
+    @property
+    def column_names(self) -> list[str]:
+        return list(getattr(self.metadata, "column_names", None) or ())
+
     def read(self, start: int, stop: int) -> list[Record]:
         """Returns the records from `start` up to `stop` or the end."""
         return self.take(range(start, min(stop, len(self))))

@@ -4,16 +4,25 @@ from __future__ import annotations
 
 import difflib
 import functools
-import importlib
+import importlib.util
+import inspect
 import sys
 from dataclasses import dataclass
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Callable, Iterable
+from typing import Any, Callable, Iterable, Mapping, Sequence
 
 from paddle_zoo.errors import ZooError, summarize
 from paddle_zoo.settings import Settings
 
+# ElasticDL's files import each other by this name, whatever the zoo's folder is called in a job.
+_ZOO_PACKAGE = "model_zoo"
+_ARGUMENTS = {
+    "loss": ("labels", "predictions"),
+    "feed": ("records", "mode", "metadata"),
+    "eval_metrics_fn": (),
+}
 _REQUIRED_FUNCTIONS = {
     "train": ("loss", "optimizer", "feed"),
     "evaluate": ("loss", "feed"),
@@ -43,6 +52,7 @@ def find_model_file(settings: Settings) -> Path:
 def load_definition(settings: Settings) -> ModelDefinition:
     module = _import_module(settings.model_zoo, "model_def", settings.model_def)
     model = _get_function(module, "model_def", settings.model_def)
+    _check_call(model, settings.model_def, (), settings.model_params)
     functions: dict[str, Any] = {}
     for flag in ("loss", "optimizer", "feed", "eval_metrics_fn", "callbacks", "custom_data_reader"):
         name = getattr(settings, flag)
@@ -50,6 +60,8 @@ def load_definition(settings: Settings) -> ModelDefinition:
         is_required = flag in _REQUIRED_FUNCTIONS[settings.command] or name != flag
         is_defined = getattr(source, name, None) is not None
         functions[flag] = _get_function(source, flag, name) if is_required or is_defined else None
+        if functions[flag] is not None and flag in _ARGUMENTS:
+            _check_call(functions[flag], name, _ARGUMENTS[flag], {})
     return ModelDefinition(module, functools.partial(model, **settings.model_params), **functions)
 
 
@@ -77,11 +89,15 @@ def _import_module(model_zoo: Path, flag: str, dotted_name: str) -> ModuleType:
     path, name = _find_file(model_zoo, flag, dotted_name), dotted_name.rpartition(".")[0]
     if str(model_zoo) not in sys.path:
         sys.path.insert(0, str(model_zoo))
-    # ElasticDL's files import each other as `model_zoo.folder.file`, and a script imports its neighbours.
-    sys.path.extend(str(folder) for folder in (path.parent, model_zoo.parent) if str(folder) not in sys.path)
     top_name = name.partition(".")[0]
+    if not any((model_zoo / entry).exists() for entry in (_ZOO_PACKAGE, f"{_ZOO_PACKAGE}.py")):
+        spec = ModuleSpec(_ZOO_PACKAGE, None)
+        spec.submodule_search_locations = [str(model_zoo)]
+        sys.modules.setdefault(_ZOO_PACKAGE, importlib.util.module_from_spec(spec))
     try:
         top = importlib.import_module(top_name)
+        # A file may import its neighbours, as a script does. Any earlier, mnist/mnist.py would hide mnist/.
+        sys.path.append(str(path.parent))
         places = getattr(top, "__path__", None) or [getattr(top, "__file__", None) or ""]
         is_shadowed = not any(model_zoo in Path(place).parents for place in places)
         module = top if is_shadowed else importlib.import_module(name)
@@ -105,6 +121,16 @@ def _get_function(module: ModuleType, flag: str, dotted_name: str) -> Callable[.
     if not callable(function):
         raise ZooError(f"{name} in {file} must be a function or a class, not {type(function).__name__}")
     return function
+
+
+def _check_call(function: Any, name: str, arguments: Sequence[str], keywords: Mapping[str, Any]) -> None:
+    """Python would report a wrong signature at the runner's line, and only once training had begun."""
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*arguments, **keywords)
+    except TypeError as error:
+        raise ZooError(f"cannot call {name}({', '.join([*arguments, *keywords])}): {error}") from None
+    except ValueError:
+        pass  # A built-in function may have no signature.
 
 
 def _suggest(name: str, known: Iterable[str]) -> str:

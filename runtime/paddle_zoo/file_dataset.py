@@ -88,12 +88,14 @@ def _check_params(given: Mapping[str, Any]) -> dict[str, Any]:
             "format": value in (CSV, TEXT, TFRECORD),
             "header": isinstance(value, bool),
             "sep": isinstance(value, str) and len(value) == 1 and value not in '" \r\n',
+            "decimal": value in (".", ","),
+            "skip_rows": type(value) is int and value >= 0,
             "encoding": name == "encoding" and _is_encoding(value),
         }
         if not is_valid.get(name):
             raise ZooError(
                 f"--data_reader_params cannot have {name}={value}; it takes format=csv, text or tfrecord, "
-                "header=true or false, sep=CHARACTER and encoding=NAME"
+                "header=true or false, sep=CHARACTER, decimal=MARK, skip_rows=N and encoding=NAME"
             )
     if "encoding" in params:
         # These two write a byte order mark with every line. A file's own mark is found without them.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import csv
 import io
 import itertools
@@ -21,7 +22,8 @@ _SAMPLE_ROWS = 20
 _BOMS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _ARCHIVES = {b"\x1f\x8b\x08": "gzip", b"PK\x03\x04": "zip or Excel", b"PAR1\x15": "Parquet"}
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
-_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+_DECIMAL_COMMA = re.compile(r"[-+]?(\d+|\d{1,3}([. \xa0\u202f]\d{3})+),\d+([eE][-+]?\d+)?")
+_TO_DECIMAL_POINT = str.maketrans(",", ".", ". \xa0\u202f")
 # A TFRecord is a length and its checksum, the bytes, and their checksum.
 _FRAME, _CHECKSUM_SIZE = struct.Struct("<QI"), 4
 
@@ -35,6 +37,7 @@ class Layout:
     offset: int = 0
     number: int = 1
     separator: str = ","
+    decimal: str = "."
     width: int = 0
     columns: list[str] | None = None
 
@@ -45,6 +48,9 @@ class Entry(NamedTuple):
     value: Any
 
 
+_Entries = Generator[Entry, None, None]
+
+
 def detect_layout(path: Path, params: Mapping[str, Any]) -> Layout:
     """Works out a file's layout from its name and its start, wherever `params` does not state it."""
     with path.open("rb") as file:
@@ -52,7 +58,7 @@ def detect_layout(path: Path, params: Mapping[str, Any]) -> Layout:
         name = path.name.lower()
         by_name = CSV if name.endswith((".csv", ".tsv")) else TFRECORD if ".tfrec" in name else TEXT
         is_framed = _frame_length(start) is not None
-        by_params = CSV if "sep" in params or "header" in params else by_name
+        by_params = CSV if set(params) - {"encoding", "format"} else by_name
         layout = Layout(params.get("format", TFRECORD if is_framed else by_params))
         for magic, kind in _ARCHIVES.items():
             if start.startswith(magic) and not is_framed:
@@ -64,7 +70,7 @@ def detect_layout(path: Path, params: Mapping[str, Any]) -> Layout:
         return _detect_table(file, layout, params) if layout.format == CSV else layout
 
 
-def read_entries(file: BinaryIO, layout: Layout, offset: int, number: int) -> Generator[Entry, None, None]:
+def read_entries(file: BinaryIO, layout: Layout, offset: int, number: int) -> _Entries:
     """Yields the records from `offset` on. Close the generator before using `file` again."""
     if layout.format == TFRECORD:
         yield from _read_frames(file, offset, number)
@@ -82,7 +88,7 @@ def read_entries(file: BinaryIO, layout: Layout, offset: int, number: int) -> Ge
             yield row._replace(value=row.value[: layout.width])
 
 
-def _read_lines(file: BinaryIO, layout: Layout, offset: int, number: int) -> Iterator[Entry]:
+def _read_lines(file: BinaryIO, layout: Layout, offset: int, number: int) -> _Entries:
     file.seek(offset)
     # Bytes that cannot be decoded fail below, where their line is known.
     text = io.TextIOWrapper(file, layout.encoding, "surrogateescape", newline="")
@@ -91,7 +97,7 @@ def _read_lines(file: BinaryIO, layout: Layout, offset: int, number: int) -> Ite
             if len(line) > MAX_RECORD_CHARACTERS:
                 raise ZooError(f"{file.name}, line {number}: over {MAX_RECORD_CHARACTERS:,} characters")
             if "\0" in line:
-                raise UnicodeError
+                raise ZooError(f"{file.name}, line {number}: this has a NUL byte, so it is not UTF-8 text")
             size = len(line.encode(layout.encoding))
             yield Entry(offset, number, line)
             offset, number = offset + size, number + 1
@@ -105,7 +111,7 @@ def _read_lines(file: BinaryIO, layout: Layout, offset: int, number: int) -> Ite
             text.detach()
 
 
-def _read_rows(file: BinaryIO, layout: Layout, offset: int, number: int) -> Iterator[Entry]:
+def _read_rows(file: BinaryIO, layout: Layout, offset: int, number: int) -> _Entries:
     """Yields the rows that are not blank, without the spaces around each field."""
     row_lines: list[Entry] = []
 
@@ -114,66 +120,90 @@ def _read_rows(file: BinaryIO, layout: Layout, offset: int, number: int) -> Iter
         return str(line.value)
 
     csv.field_size_limit(MAX_RECORD_CHARACTERS)
-    lines = map(note_line, _read_lines(file, layout, offset, number))
+    source = _read_lines(file, layout, offset, number)
+    lines = map(note_line, source)
     try:
         for row in csv.reader(lines, delimiter=layout.separator, skipinitialspace=True, strict=True):
             cells = [cell.strip().replace("\r\n", "\n") for cell in row]
-            if layout.separator == ";":  # Spreadsheets use semicolons where the comma is the decimal mark.
-                cells = [cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell for cell in cells]
+            if layout.decimal == ",":
+                cells = list(map(_use_decimal_point, cells))
             if any(cells):
                 yield row_lines[0]._replace(value=cells)
             row_lines.clear()
     except csv.Error as error:
         raise ZooError(f"{file.name}, line {row_lines[0].number}: check this row's quotes: {error}") from None
+    finally:
+        source.close()
+
+
+def _use_decimal_point(cell: str) -> str:
+    return cell.translate(_TO_DECIMAL_POINT) if _DECIMAL_COMMA.fullmatch(cell) else cell
 
 
 def _detect_table(file: BinaryIO, layout: Layout, params: Mapping[str, Any]) -> Layout:
-    lines = (line for line in _read_lines(file, layout, layout.offset, 1) if line.value.strip())
-    sample = list(itertools.islice(lines, _SAMPLE_ROWS))
-    del lines  # This releases the file.
+    with contextlib.closing(_read_lines(file, layout, layout.offset, 1)) as lines:
+        wanted = (line for line in lines if line.number > params.get("skip_rows", 0) and line.value.strip())
+        sample = list(itertools.islice(wanted, _SAMPLE_ROWS))
     hint = re.fullmatch(r"sep=(.)\s*", sample[0].value) if sample else None  # Excel's first line.
-    if len(sample) <= bool(hint):
-        return replace(layout, offset=file.seek(0, os.SEEK_END))
+    sample = sample[1:] if hint else sample
+    at_end = replace(layout, offset=file.seek(0, os.SEEK_END))
+    if not sample:
+        return at_end
     separator = params.get("sep") or (hint[1] if hint else _detect_separator(sample))
-    first = sample[bool(hint)]
-    layout = replace(layout, separator=separator, offset=first.offset, number=first.number)
-    rows = list(itertools.islice(_read_rows(file, layout, first.offset, first.number), _SAMPLE_ROWS))
-    if not rows:
-        return layout
-    names = rows[0].value
-    if not (params["header"] if "header" in params else _has_header(file.name, rows)):
-        return replace(layout, width=len(names))
-    while not names[-1] and not any(any(row.value[len(names) - 1 :]) for row in rows):
-        names = names[:-1]  # Spreadsheets save the empty columns that were once used.
-    offset, number = rows[1][:2] if len(rows) > 1 else (file.seek(0, os.SEEK_END), 0)
-    return replace(layout, offset=offset, number=number, width=len(names), columns=names)
+    # Spreadsheets use semicolons where the comma is the decimal mark.
+    decimal = params.get("decimal", "," if separator == ";" else ".")
+    offset, number, _ = sample[0]
+    layout = replace(layout, separator=separator, decimal=decimal, offset=offset, number=number)
+    with contextlib.closing(_read_rows(file, layout, offset, number)) as every_row:
+        rows = list(itertools.islice(every_row, _SAMPLE_ROWS))
+        if not rows:
+            return at_end
+        first, width = rows[0].value, len(rows[0].value)
+        if not first[-1]:  # Spreadsheets save the empty columns that were once used.
+            width = min(width, max(_count_used(row.value) for row in itertools.chain(rows, every_row)))
+    has_header = params["header"] if "header" in params else _has_header(file.name, rows)
+    if not has_header:
+        return replace(layout, width=width)
+    offset, number = rows[1][:2] if len(rows) > 1 else (at_end.offset, 0)
+    return replace(layout, offset=offset, number=number, width=width, columns=first[:width])
+
+
+def _count_used(cells: list[str]) -> int:
+    return next(count for count in range(len(cells), 0, -1) if cells[count - 1])
 
 
 def _detect_separator(sample: list[Entry]) -> str:
-    """Prefers a separator that every row has equally often. The comma is last, as it is also in numbers."""
+    """Prefers a separator that every row has equally often. A comma may also be in a number."""
     rows = re.sub(r'"[^"]*("|$)', "", "".join(line.value for line in sample)).splitlines()
     rows = list(filter(str.strip, rows)) or [""]
-    found = [separator for separator in "\t;|," if separator in rows[0]]
+    found = [separator for separator in "\t;,|" if separator in rows[0]]
     even = (separator for separator in found if len({row.count(separator) for row in rows}) == 1)
     return next(even, max(found, key=rows[0].count, default=","))
 
 
 def _has_header(name: str, rows: list[Entry]) -> bool:
-    first = rows[0].value
-    if not any(map(_NUMBER.fullmatch, first)):
-        return True
-    # pandas numbers the columns that have no name.
-    is_numbered = len(first) > 2 and first == [str(column) for column in range(len(first))]
-    columns = zip(*(row.value for row in rows))
-    if is_numbered or any(
-        top and below and not _NUMBER.fullmatch(top) and all(map(_NUMBER.fullmatch, below))
-        for top, *below in columns
-    ):
+    """Takes a row without numbers for a header, and one like the next rows for a record. Refuses to guess."""
+    first, place = rows[0].value, f"{name}, line {rows[0].number}"
+    has_numbers = any(map(_NUMBER.fullmatch, first))
+    if not has_numbers and _count_used(first) == 1 and any(_count_used(row.value) > 1 for row in rows):
         raise ZooError(
-            f"{name}, line {rows[0].number}: this may be a header or a record; "
+            f"{place}: this has one field, and later rows have more; if it is a title, "
+            "leave it out with --data_reader_params skip_rows=N"
+        )
+    columns = [(top, below) for top, *below in zip(*(row.value for row in rows)) if top and below]
+    if has_numbers:
+        # pandas numbers the columns that have no name.
+        is_unclear = (len(first) > 1 and first == [str(column) for column in range(len(first))]) or any(
+            not _NUMBER.fullmatch(top) and all(map(_NUMBER.fullmatch, below)) for top, below in columns
+        )
+    else:
+        is_unclear = any(top in below for top, below in columns)
+    if is_unclear:
+        raise ZooError(
+            f"{place}: this may be a header or a record; "
             "say which with --data_reader_params header=true or header=false"
         )
-    return False
+    return not has_numbers
 
 
 def _read_frames(file: BinaryIO, offset: int, number: int) -> Iterator[Entry]:

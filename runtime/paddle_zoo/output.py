@@ -7,12 +7,13 @@ matches a receipt. So a job that is restarted or resumed can replace its own, an
 from __future__ import annotations
 
 import contextlib
+import glob
 import hashlib
 import os
 from pathlib import Path
 from typing import Iterator
 
-from paddle_zoo.atomic_files import write_atomically
+from paddle_zoo.atomic_files import remove_drafts, write_atomically
 from paddle_zoo.errors import ZooError
 from paddle_zoo.settings import Settings
 
@@ -32,7 +33,7 @@ def check_output(settings: Settings) -> None:
     if not (parent.is_dir() and os.access(parent, os.W_OK)):
         raise ZooError(f"--output {output}: {parent} is not a folder that this job can write to")
     is_free = not output.exists() or (output.is_dir() and not any(output.iterdir()))
-    if not (is_free or settings.overwrite or _receipt(settings, output).exists()):
+    if not (is_free or settings.overwrite or _is_ours(settings, output)):
         raise ZooError(f"--output {output} already exists; name another, or add --overwrite")
 
 
@@ -40,11 +41,16 @@ def check_output(settings: Settings) -> None:
 def write_output(settings: Settings) -> Iterator[Path]:
     """Yields a path at which to make a file or folder, which then becomes --output."""
     assert settings.output
+    remove_drafts(settings.output.parent, glob.escape(settings.output.name))
     with write_atomically(settings.output) as draft:
         yield draft
         check_output(settings)
         settings.state_dir.mkdir(parents=True, exist_ok=True)
         _receipt(settings, draft).touch()
+
+
+def _is_ours(settings: Settings, output: Path) -> bool:
+    return any(settings.state_dir.glob("output-*")) and _receipt(settings, output).exists()
 
 
 def _receipt(settings: Settings, content: Path) -> Path:

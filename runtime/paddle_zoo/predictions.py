@@ -71,7 +71,8 @@ def write_predictions(settings: Settings, data: Dataset, predict: _Predict) -> N
             except Exception as error:
                 failure = error  # The queue would report it with the runner's frames.
                 break
-    if failure:
+    # A trainer that was taken for dead may wake to find that the others have finished and cleared up.
+    if failure and not finished.exists():
         raise failure
     shutil.rmtree(parts, ignore_errors=True)
 
