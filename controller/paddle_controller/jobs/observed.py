@@ -21,6 +21,8 @@ class Membership:
     vacant: tuple[int, ...] = ()
     # How many trainers the attempt may grow to, if the job resizes live.
     max_trainers: int = 0
+    # The job is Elastic, so even a lone pod needs a name that later pods can resolve.
+    regroups: bool = False
 
     @property
     def world_size(self) -> int:
@@ -29,7 +31,7 @@ class Membership:
 
     @property
     def is_single_pod(self) -> bool:
-        return self.world_size + self.pservers == 1
+        return self.world_size + self.pservers == 1 and not self.regroups
 
     def with_role(self, role: str) -> list[Member]:
         if role == PSERVER:
@@ -129,7 +131,8 @@ class ObservedJob:
     def membership(self) -> Membership:
         spec, attempt = self.spec, self.attempt
         name, max_trainers = spec.name if spec else "", spec.max_trainers if spec and spec.resizes_live else 0
-        return Membership(name, attempt.trainers, attempt.pservers, attempt.vacant, max_trainers)
+        regroups = bool(spec and spec.regroups)
+        return Membership(name, attempt.trainers, attempt.pservers, attempt.vacant, max_trainers, regroups)
 
     @cached_property
     def attempt_pods(self) -> list[PodState]:

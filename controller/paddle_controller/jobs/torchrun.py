@@ -18,7 +18,6 @@ _OWN_LINE = re.compile(r"(\[rank\d+\]:)?\[?[IWE]\d{4} \d\d:\d\d:\d\d\.|\[paddlec
 
 
 def build_variables(spec: JobSpec, member: Member) -> dict[str, object]:
-    # A job of one pod may grow, so even it uses names that other pods can resolve.
     host, own = (f"{each.pod_name(spec.name)}.{spec.name}" for each in (Member(TRAINER, 0), member))
     return {
         "PET_NNODES": f"{spec.min_trainers}:{spec.max_trainers}",

@@ -7,7 +7,6 @@ from importlib import metadata
 import pytest
 
 from paddle_controller.jobs import pod_builder, pod_environment, torchrun
-from paddle_controller.jobs.observed import Membership
 from paddle_controller.jobs.pod_state import Exit, Member
 from paddle_controller.jobs.state_machine import next_step
 from paddle_core import job_summary, validation
@@ -78,7 +77,9 @@ def test_running_pods_are_told_of_each_change_once(observed, state):
 
 
 def test_a_job_of_one_pod_uses_names_that_later_pods_can_resolve():
-    built = pod_environment.build(make_spec(1, **ELASTIC), Membership("j", 1, 0), Member("trainer", 0), 1, "")
+    alone = four(make_spec(1, **ELASTIC), attempt={"trainers": 1})
+    assert not alone.membership.is_single_pod
+    built = pod_environment.build(alone.spec, alone.membership, Member("trainer", 0), 1, "")
     variables = {variable.name: variable.value for variable in built}
     assert variables["PET_LOCAL_ADDR"] == variables["PET_RDZV_ENDPOINT"].split(":")[0] == "j-trainer-0.j"
 
