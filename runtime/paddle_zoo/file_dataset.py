@@ -146,7 +146,8 @@ def _write_index(index: BinaryIO, paths: list[Path], params: Mapping[str, Any]) 
         with path.open("rb") as file:
             for offset, number, value in read_entries(file, layout, layout.offset, layout.number):
                 index.write(_ENTRY.pack(offset, number))
-                content = value if isinstance(value, bytes) else json.dumps(value).encode()
+                joined = "\0".join(value) if layout.format == CSV else value
+                content = joined if layout.format == TFRECORD else joined.encode()
                 digest.update(_FOOTER.pack(len(content)) + content)
                 count += 1
         if count:

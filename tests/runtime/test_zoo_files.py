@@ -7,12 +7,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from paddle_sandbox import packages
 from paddle_zoo.checkpoints import Checkpoints, initial_model
 from paddle_zoo.errors import ZooError
 from paddle_zoo.file_dataset import FileDataset
 from paddle_zoo.output import check_output, write_output
 from paddle_zoo.predictions import write_predictions
 from paddle_zoo.settings import Settings
+from tests.runtime.test_faults import PYTHON_3_8
 from tests.runtime.trainers import ends, kill
 
 DATA = SimpleNamespace(fingerprint="first")
@@ -20,7 +22,7 @@ RECORDS = 50
 # A trainer whose variable HOLD names a record or "join" stops there, until the file "go" exists.
 PREDICT = """
 from pathlib import Path
-from paddle_zoo import output, predictions
+from paddle_zoo import __main__, output, predictions
 from paddle_zoo.file_dataset import FileDataset
 from paddle_zoo.settings import parse_settings
 
@@ -188,7 +190,7 @@ def test_predictions_are_whole_when_trainers_are_killed_stopped_and_added(settin
 def test_a_trainer_that_lags_does_not_hold_up_or_spoil_the_output(settings, trainers):
     slow = trainers.start(PREDICT, HOLD="3")
     trainers.noted("3", "3")
-    quick = trainers.start(PREDICT)
+    quick = trainers.start(PREDICT, python=packages.fetch(PYTHON_3_8, print) / "python")
     trainers.noted("join", None)
     (trainers.folder / "go").touch()
     ends(slow)

@@ -163,7 +163,7 @@ def test_a_later_fault_shows_only_the_users_lines_and_may_be_retried(train):
 @pytest.mark.heavy
 def test_torchrun_neither_retries_nor_buries_the_cause(write, tmp_path):
     write("zoo/nets/small.py", MODEL.replace("def feed", "def fed") + "print('imported', flush=True)\n")
-    (tmp_path / "runtime.zip").write_bytes(runtime_library.build_zip())
+    (tmp_path / "runtime.zip").write_bytes(runtime_library.build_zip(with_zoo=True))
     env = {"PYTHONPATH": str(tmp_path / "runtime.zip"), "PADDLE_CLOUD_ATTEMPT": "1", "PET_MAX_RESTARTS": "3"}
     python = frameworks.fetch(PYTORCH, print)
     command = [python, "-m", "paddle_zoo", "train", "--torchrun", *FLAGS]

@@ -29,7 +29,10 @@ Object = dict[str, Any]
 
 EXTRA_PRIORITY_CLASS = "paddle-extra"
 
-_LIBRARY_FILES = {runtime_library.FILE_NAME: base64.b64encode(runtime_library.build_zip()).decode()}
+_LIBRARY_FILES, _ZOO_LIBRARY_FILES = (
+    {runtime_library.FILE_NAME: base64.b64encode(runtime_library.build_zip(with_zoo=with_zoo)).decode()}
+    for with_zoo in (False, True)
+)
 _PLUGIN_FILES = {torchrun.PLUGIN_FILE_NAME: base64.b64encode(torchrun.build_plugin_zip()).decode()}
 
 
@@ -143,12 +146,13 @@ def build_library(spec: JobSpec, settings: Settings) -> Object:
 
     It is created once, so that all of a job's pods run the same code even if the controller is upgraded.
     """
+    library = _ZOO_LIBRARY_FILES if runtime_library.ZOO_PACKAGE in spec.trainer.entrypoint else _LIBRARY_FILES
     return {
         "apiVersion": "v1",
         "kind": "ConfigMap",
         "metadata": _build_metadata(spec, _library_name(spec)),
         "immutable": True,
-        "binaryData": _LIBRARY_FILES | (_PLUGIN_FILES if spec.regroups else {}),
+        "binaryData": library | (_PLUGIN_FILES if spec.regroups else {}),
         "data": requirements.build_library_files(spec, settings),
     }
 

@@ -7,12 +7,15 @@ from importlib import resources
 from importlib.resources.abc import Traversable
 
 FILE_NAME = "runtime.zip"
-PACKAGES = ("paddle_job", "paddle_requirements", "paddle_servers", "paddle_shards", "paddle_zoo")
+PACKAGES = ("paddle_job", "paddle_requirements", "paddle_servers", "paddle_shards")
+# This is as large as the others together, so only a job whose command names it gets it.
+ZOO_PACKAGE = "paddle_zoo"
 
 
-def build_zip() -> bytes:
+def build_zip(*, with_zoo: bool = False) -> bytes:
     """The same sources give the same bytes. Nothing is compressed, since an image's Python may lack zlib."""
-    sources = dict(source for name in PACKAGES for source in _read_sources(resources.files(name), name))
+    packages = (*PACKAGES, ZOO_PACKAGE) if with_zoo else PACKAGES
+    sources = dict(source for name in packages for source in _read_sources(resources.files(name), name))
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for path in sorted(sources):
