@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import logging
 import random
 import sys
@@ -117,9 +118,10 @@ class Model:
                 }
 
             map_tensors(free_sizes, features)
-            program = torch.export.export(
-                self.module.cpu().eval(), *_to_arguments(features), dynamic_shapes=shapes
-            )
+            with contextlib.redirect_stderr(io.StringIO()):  # A failure prints the whole graph.
+                program = torch.export.export(
+                    self.module.cpu().eval(), *_to_arguments(features), dynamic_shapes=shapes
+                )
         except Exception as error:
             _log.warning(
                 "The output has no %s, since torch.export failed: %.300s", PROGRAM_FILE, summarize(error)

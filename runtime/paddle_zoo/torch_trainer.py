@@ -114,6 +114,8 @@ class Trainer:
                     raise SystemExit(128 + (self._signal or signal.SIGTERM)) from None
                 raise
         self._call_back("on_train_end")
+        # If the wrapper outlived the process group, freeing it could deadlock with gloo's threads.
+        self._parallel = None
 
     def _run_epochs(self) -> None:
         batches = accumulate(self._sampler, self._settings.minibatch_size, self._schedule.global_batch_size)
