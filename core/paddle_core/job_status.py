@@ -74,6 +74,7 @@ class Reason(_OpenEnum):
     NO_PROGRESS = "NoProgress"
     SHARD_FAILED = "ShardFailed"
     INSTALL_FAILED = "InstallFailed"
+    MODEL_FAILED = "ModelFailed"
     POD_LOST = "PodLost"
     NOT_BOUND = "NotBound"
     START_DEADLINE_EXCEEDED = "StartDeadlineExceeded"

@@ -12,7 +12,7 @@ from paddle_core.training_job import TrainingJob
 
 TRAIN, EVALUATE, PREDICT = MODES = ("train", "evaluate", "predict")
 # These are in the working folder, which is new for each job.
-DEFAULT_OUTPUTS = {TRAIN: "output", PREDICT: "predictions"}
+DEFAULT_OUTPUTS = {TRAIN: "output", EVALUATE: "evaluation.json", PREDICT: "predictions.jsonl"}
 _RUNNER = "python -m paddle_zoo"
 
 
@@ -52,7 +52,7 @@ def command_of(job: TrainingJob) -> ZooCommand | None:
 
 
 def output_of(job: TrainingJob) -> str:
-    """Where the job writes its model or its predictions, as its pods see it. Empty for any other job."""
+    """Where the job writes its result, as its pods see it. Empty for any other job."""
     output = command.flags.get("output") if (command := command_of(job)) else None
     return posixpath.join(_trainer_field(job, "workspace"), output) if output else ""
 

@@ -21,9 +21,9 @@ def adapt(connection: Connection, namespace: str, draft: Draft) -> Draft:
     if (
         output.startswith("/pfs/")
         and "overwrite" not in command.flags
-        and (default := zoo_commands.DEFAULT_OUTPUTS.get(command.mode))
         and Resolver(connection, namespace).is_occupied(output)
     ):
+        default = zoo_commands.DEFAULT_OUTPUTS[command.mode]
         command = command.with_flag("output", default)
         connection.reporter.warn(f"{output} already exists, so the rerun writes {default} in its own folder")
     return draft.set(_ENTRYPOINT, str(command))

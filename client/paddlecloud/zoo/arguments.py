@@ -32,7 +32,6 @@ _MODES_OF = {
     "log_loss_steps": (TRAIN,),
     "validation_data": (TRAIN, EVALUATE),
     "prediction_data": (PREDICT,),
-    **dict.fromkeys(("output", "overwrite"), (TRAIN, PREDICT)),
 }
 _MINIMUMS = {
     **dict.fromkeys(("num_epochs", "minibatch_size", "num_minibatches_per_task"), 1),

@@ -4,7 +4,7 @@ import dataclasses
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from paddle_core import frameworks, job_spec
 from paddle_core.job_folders import CHECKPOINT_VARIABLE
@@ -82,10 +82,11 @@ def _build_flags(request: ZooRequest, paths: JobPaths, *, has_reader: bool) -> d
     if model.checkpoint_dir_for_init:
         name = "checkpoint_dir_for_init"
         flags[name] = paths.find_model(name, model.checkpoint_dir_for_init)
-    if default := DEFAULT_OUTPUTS.get(request.mode):
-        flags["output"] = paths.place_output(
-            "output", model.output or default, overwrite=bool(model.overwrite)
-        )
+    output = model.output or DEFAULT_OUTPUTS[request.mode]
+    flags["output"] = output = paths.place_output("output", output, overwrite=bool(model.overwrite))
+    for name in (*arguments.REQUIRED_DATA.values(), "checkpoint_dir_for_init"):
+        if (path := flags.get(name)) and PurePosixPath(path).is_relative_to(output):
+            raise refuse("output", f"would replace the job's own {name}; choose another path")
     return flags | ({"overwrite": None} if model.overwrite else {})
 
 

@@ -90,7 +90,7 @@ def _list_options(mode: str) -> Iterator[click.Parameter]:
         yield options.Option(
             [f"--{name}"],
             old=(f"--{name.replace('_', '-')}",),
-            help=text.format(output=DEFAULT_OUTPUTS.get(mode)),
+            help=text.format(output=DEFAULT_OUTPUTS[mode]),
             hidden=not arguments.applies(name, mode),
             **attributes,
         )

@@ -44,6 +44,7 @@ _WARNING_REASONS = frozenset(
         Reason.INSTALL_FAILED,
         Reason.INVALID,
         Reason.LOGS_NOT_KEPT,
+        Reason.MODEL_FAILED,
         Reason.NEVER_FITS,
         Reason.NO_PROGRESS,
         Reason.NO_WORKING_FOLDER,

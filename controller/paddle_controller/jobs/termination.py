@@ -37,6 +37,8 @@ _SECONDARY_REASONS = (Reason.POD_FAILED, Reason.DNS_FAILED)
 # paddle_shards prints this record when a shard keeps failing, which no retry would mend. The pod's log is
 # the only channel that it has to the controller.
 _SHARD_FAILURE_RECORD = re.compile(r"\[paddlecloud\] giving up: (shard .{1,500})")
+# paddle_zoo prints this one for a fault in a model definition, its flags or its data.
+_MODEL_FAILURE_RECORD = re.compile(r"\[paddlecloud\] giving up: model zoo: (.{1,500})")
 
 
 def check_requested(observed: ObservedJob) -> Termination | None:
@@ -200,13 +202,14 @@ def find_crashed_pods(observed: ObservedJob, spec: JobSpec) -> list[PodState]:
 
     def blame_order(pod: PodState) -> tuple[object, ...]:
         assert pod.exit
-        # A trainer that a bad shard has killed cannot name the shard, so a peer that names it comes first.
-        names_a_shard = bool(_SHARD_FAILURE_RECORD.search(pod.exit.last_lines))
+        # A trainer that such a fault has killed may not be able to name it, so a peer that does comes first.
+        records = (_SHARD_FAILURE_RECORD, _MODEL_FAILURE_RECORD)
+        gave_up = any(record.search(pod.exit.last_lines) for record in records)
         # Within one second, an OOM kill comes first: that pod could not record its exact time, and its
         # failure was not caused by a peer's.
         second = pod.exit.time[: len("2017-01-01T00:00:00")]
         is_effect = torchrun.is_left_unfinished(pod)
-        return is_effect, not names_a_shard, second, pod.exit.reason != OOM_KILLED, pod.exit.time, pod.member
+        return is_effect, not gave_up, second, pod.exit.reason != OOM_KILLED, pod.exit.time, pod.member
 
     has_started = bool(observed.attempt.start_time)
     exited = (
@@ -256,6 +259,8 @@ def retry_or_fail(observed: ObservedJob, spec: JobSpec, pod: PodState) -> tuple[
     )
     if shard_failure := _SHARD_FAILURE_RECORD.search(exit_.last_lines):
         return Termination(Phase.FAILED, Reason.SHARD_FAILED, f"The {shard_failure[1]}"), status
+    if model_failure := _MODEL_FAILURE_RECORD.search(exit_.last_lines):
+        return Termination(Phase.FAILED, Reason.MODEL_FAILED, f"{pod.member}: {model_failure[1]}"), status
     if install_failure := requirements.check_install(spec, pod.member, exit_):
         return install_failure, status
     if exit_.dns_failure:

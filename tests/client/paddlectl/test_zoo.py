@@ -109,3 +109,9 @@ def test_a_rerun_keeps_the_global_batch_if_it_can_and_spares_the_first_output(us
     assert flags_of(job.rerun(trainers=3).manifest) == flags_of(job.manifest) | changed
     warnings = " ".join(report.message for report in reports if report.kind == "warning")
     assert "global batch grows" in warnings and "models/new already exists" in warnings
+
+
+def test_a_fault_that_only_a_pod_can_find_fails_the_job_without_a_retry(user, client_of):
+    job = client_of(user).train(*MODEL, training_data="data", cpu=0.1).wait()
+    assert (job.phase, job.reason, job.attempt) == ("Failed", "ModelFailed", 1)
+    assert "has no" in job.message and "Traceback" not in "".join(job.logs())

@@ -68,7 +68,7 @@ def test_elasticdls_arguments_set_the_jobs_fields(prepare):
 
 def test_an_argument_of_another_command_is_dropped_with_a_warning(prepare, reports):
     job = prepare(mode="predict", prediction_data="data", checkpoint_dir_for_init="nets")
-    assert "training_data" not in command(job).flags and command(job).flags["output"] == "predictions"
+    assert "training_data" not in command(job).flags and command(job).flags["output"] == "predictions.jsonl"
     assert [report.message for report in reports] == ["predict makes no use of training_data"]
 
 
@@ -129,6 +129,7 @@ def test_a_reader_of_ones_own_may_take_any_text(prepare):
         ({"mode": "evaluate", "validation_data": "data"}, "name the job that trained the model"),
         ({"evaluation_steps": 5}, "no validation data"),
         ({"output": "data"}, "already exists"),
+        ({"output": "data", "overwrite": True}, "would replace the job's own training_data"),
         ({"output": "../x"}, "inside the job's folder"),
         ({"output": "/tmp/x"}, "inside the job's folder"),
         ({"minibatch_size": 0}, "at least 1"),
