@@ -29,7 +29,7 @@ _MODES_OF = {
         ("training_data", "num_epochs", "evaluation_steps", "checkpoint_steps", "keep_checkpoint_max"),
         (TRAIN,),
     ),
-    "log_loss_steps": (TRAIN,),
+    **dict.fromkeys(("checkpoint_dir", "log_loss_steps"), (TRAIN,)),
     "validation_data": (TRAIN, EVALUATE),
     "prediction_data": (PREDICT,),
 }

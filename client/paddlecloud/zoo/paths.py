@@ -3,6 +3,7 @@
 import fnmatch
 import os
 import posixpath
+import re
 import shlex
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -51,7 +52,7 @@ class JobPaths:
         if not must_exist or (text.startswith("/") and not os.path.lexists(text)):
             return text
         is_in_home = not text.startswith("/") and ".." not in text.split("/")
-        if is_in_home and self._resolver.expand(text, required=False, follow=True):
+        if is_in_home and self._resolver.expand(_cut_at_recursion(text), required=False, follow=True):
             return self.find_input(argument, f"pfs:{text}")
         if local := next(filter(os.path.lexists, (self._zoo.folder / text, Path(text))), None):
             is_ignored = local.resolve().is_relative_to(self._zoo.folder.resolve())
@@ -68,6 +69,8 @@ class JobPaths:
         is_name = "/" not in text and ":" not in text and not self._match_in_zoo(text)
         job = is_name and lookup.find_job(self._resolver.connection, self._resolver.namespace, text)
         if not job:
+            if is_name and not self.after and not self._resolver.expand(text, required=False):
+                raise refuse(argument, f"{quote(text)} is neither a job nor a folder in the zoo or your home")
             return self.find_input(argument, text)
         command = zoo_commands.command_of(job)
         if not (command and command.mode == zoo_commands.TRAIN and (output := zoo_commands.output_of(job))):
@@ -131,7 +134,7 @@ class JobPaths:
         return remote.mount_path(steps)
 
     def _list_stored(self, text: str) -> Iterable[Entry]:
-        for remote, steps, entry in self._resolver.expand(text, follow=True):
+        for remote, steps, entry in self._resolver.expand(_cut_at_recursion(text), follow=True):
             yield from remote.walk(steps) if entry.is_dir else [entry]
 
     def _list_readings(self, text: str) -> Iterable[str]:
@@ -144,7 +147,7 @@ class JobPaths:
 
     def _match_in_zoo(self, path: str) -> list[Entry]:
         """List what the upload holds at or under a path, which may be a pattern."""
-        patterns = PurePosixPath(path).parts
+        patterns = PurePosixPath(_cut_at_recursion(path)).parts
         return [
             item.entry
             for item in self._zoo.items
@@ -154,6 +157,11 @@ class JobPaths:
                 for step, pattern in zip(item.target, patterns, strict=False)
             )
         ]
+
+
+def _cut_at_recursion(pattern: str) -> str:
+    """Return the folders above `**`. Only the runner looks for matches at any depth."""
+    return re.split(r"(?:^|(?<=[/:]))\*\*(?:/|$)", pattern)[0]
 
 
 def _has_content(entries: Iterable[Entry]) -> bool:

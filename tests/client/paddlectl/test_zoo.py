@@ -66,9 +66,13 @@ def held(client, **arguments):
 
 def test_paths_in_storage_are_checked_and_spelled_as_pods_see_them(user, client_of):
     client, top = client_of(user), f"/pfs/main/home/{user.name}"
-    paths = {"training_data": "pfs:sets/*.csv", "validation_data": "sets/a b.csv", "output": "pfs:models/new"}
+    paths = {
+        "training_data": "pfs:sets/**/*.csv",
+        "validation_data": "sets/a b.csv",
+        "output": "pfs:models/new",
+    }
     job = held(client, **paths, checkpoint_dir="saved", name="first")
-    expected = [f"{top}/sets/*.csv", f"{top}/sets/a b.csv", f"{top}/models/new"]
+    expected = [f"{top}/sets/**/*.csv", f"{top}/sets/a b.csv", f"{top}/models/new"]
     assert [flags_of(job.manifest)[name] for name in paths] == expected and job.snapshot
     assert job.manifest["spec"]["env"] == [{"name": CHECKPOINT_VARIABLE, "value": f"{top}/saved"}]
     assert f"Output:     {top}/models/new" in user.paddlectl("describe", "first").stdout
@@ -77,6 +81,7 @@ def test_paths_in_storage_are_checked_and_spelled_as_pods_see_them(user, client_
         ("training_data", "later", "neither in zoo nor in your home"),
         ("training_data", "pfs:sets/none", "holds no data"),
         ("training_data", "/pfs/main/home/other/x", "does not mount"),
+        ("checkpoint_dir_for_init", "frist", "neither a job nor a folder"),
         ("output", "pfs:models/old", "already exists"),
         ("output", "/pfs/main/public/x", "inside the home"),
         ("worker_resource_request", "memory=lots", "lots"),

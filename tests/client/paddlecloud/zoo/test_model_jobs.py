@@ -95,6 +95,7 @@ def test_a_definition_may_get_its_names_and_its_framework_in_any_way(prepare, so
     ("written", "passed"),
     [
         ("./data/", "data"),
+        ("data/**/*.csv", "data/**/*.csv"),
         ("zoo/data/a.csv", "data/a.csv"),
         ("zoo/d*/*.csv", "d*/*.csv"),
         ("/img/x", "/img/x"),
