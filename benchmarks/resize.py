@@ -121,7 +121,9 @@ def main(pod_start: int) -> None:
     ):
         if reason := sandbox.no_nodes_reason:
             raise click.ClickException(f"this sandbox has no nodes: {reason}")
-        elastic, restart = (measure(sandbox, policy, [0, pod_start]) for policy in ("Elastic", "Restart"))
+        elastic, restart = (
+            measure(sandbox.cluster, policy, [0, pod_start]) for policy in ("Elastic", "Restart")
+        )
     click.echo(f"| Added to a pod's start | Resize | Elastic | Restart | Ratio | At most {TARGET} |")
     click.echo("|---|---|---|---|---|---|")
     for (delay, label), seconds in elastic.items():

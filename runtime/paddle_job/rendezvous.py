@@ -88,8 +88,10 @@ class _Group:
 
     def wait_to_start(self, *, is_host: bool) -> bool:
         """Return True once trainer 0 finds the group large enough, or False if the group ends first."""
+        self.count("ready", 1)
         while not self.is_decided("start") and not self.has_ended():
-            if is_host and self.info.world_size >= _read_job_state().minimum:
+            # torchrun fails if a member does not ask for its ranks, so each must have shown that it is alive.
+            if is_host and self.count("ready") == self.info.world_size >= _read_job_state().minimum:
                 return self.decide("start", "yes") == "yes"
             time.sleep(_POLL_SECONDS)
         return self.decide("start", "no") == "yes"
@@ -162,8 +164,7 @@ class Rendezvous:
             if self._group:
                 self._handle_crash(self._group)
             self._group = None
-            while not (group := _Group(self._c10d)).wait_to_start(is_host=self._is_host):
-                pass
+            group = self._join()
         except self._store_errors:
             self._wait_for_controller()
             raise
@@ -190,6 +191,16 @@ class Rendezvous:
         with contextlib.suppress(*self._store_errors):
             self._c10d._op_executor.run(dynamic_rendezvous._RendezvousExitOp(), time.monotonic() + 5)
         return True
+
+    def _join(self) -> _Group:
+        from torch.distributed import DistStoreError
+
+        while True:
+            # c10d times out if a round's first member dies just as the round is complete.
+            with contextlib.suppress(DistStoreError):
+                group = _Group(self._c10d)
+                if group.wait_to_start(is_host=self._is_host):
+                    return group
 
     def _handle_crash(self, group: _Group) -> None:
         rank = group.find_crashed_rank()
