@@ -43,6 +43,7 @@ _FLAGS = {
     "pserver_cpu": "--pscpu",
     "pserver_memory": "--psmemory",
     "fault_tolerant": "--fault-tolerant",
+    "resize_policy": "--resize-policy",
     "secrets": "--secret",
     "labels": "--label",
     "mounts": "--mount",
