@@ -147,7 +147,7 @@ def _write_index(index: BinaryIO, paths: list[Path], params: Mapping[str, Any]) 
             for offset, number, value in read_entries(file, layout, layout.offset, layout.number):
                 index.write(_ENTRY.pack(offset, number))
                 joined = "\0".join(value) if layout.format == CSV else value
-                content = joined if layout.format == TFRECORD else joined.encode()
+                content = joined if isinstance(joined, bytes) else joined.encode()
                 digest.update(_FOOTER.pack(len(content)) + content)
                 count += 1
         if count:
