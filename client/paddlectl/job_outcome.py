@@ -2,13 +2,14 @@
 
 import contextlib
 import functools
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import click
 
-from paddle_core import sweep_parameters, sweeps
+from paddle_core import sweep_parameters, sweeps, zoo_commands
 from paddle_core.job_status import Phase
 from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Connection
@@ -97,7 +98,9 @@ def _exit_code(job: TrainingJob) -> int:
 def _advise(connection: Connection, job: TrainingJob, *, logs_shown: bool = False) -> None:
     """Say what to do next about a job's last state."""
     if job.status.phase == Phase.SUCCEEDED:
-        if lookup.workspace(job):
+        if (output := zoo_commands.output_of(job)) and not output.startswith(f"{lookup.workspace(job)}/"):
+            terminal.note(f"`paddlectl cp -r {shlex.quote(output)} .` fetches its output.")
+        elif lookup.workspace(job):
             name = lifecycle.command_line_name(connection, job)
             terminal.note(f"`paddlectl download {name}` fetches what it wrote.")
     elif job.status.phase == Phase.FAILED:

@@ -1,6 +1,7 @@
 """Adapts the command of a model definition's job to its rerun."""
 
 from paddle_core import job_spec, zoo_commands
+from paddle_core.job_folders import CHECKPOINT_VARIABLE
 from paddlecloud.connection import Connection
 from paddlecloud.jobs.drafts import Draft
 from paddlecloud.storage.locations import Resolver
@@ -14,10 +15,12 @@ def adapt(connection: Connection, namespace: str, draft: Draft) -> Draft:
         return draft
     _, most = job_spec.instance_range(draft.get("spec", "trainer"))
     before, output = command.flags.get("max_workers") or "", command.flags.get("output") or ""
-    if before.isdecimal() and most > int(before):
+    # A checkpoint counts its steps in the first run's global batch, which more trainers then share.
+    may_resume = any(variable["name"] == CHECKPOINT_VARIABLE for variable in draft.get("spec", "env") or ())
+    if before.isdecimal() and most > int(before) and not may_resume:
         command = command.with_flag("max_workers", str(most))
         if command.mode == zoo_commands.TRAIN:
-            connection.reporter.warn(f"the global batch grows from {before} trainers' minibatches to {most}")
+            connection.reporter.warn(f"the global batch grows with the trainers, from {before} to {most}")
     if (
         output.startswith("/pfs/")
         and "overwrite" not in command.flags

@@ -116,6 +116,12 @@ def test_a_rerun_keeps_the_global_batch_if_it_can_and_spares_the_first_output(us
     assert "global batch grows" in warnings and "models/new already exists" in warnings
 
 
+def test_a_resumed_job_keeps_the_global_batch_of_its_checkpoint(user, client_of):
+    job = held(client_of(user), checkpoint_dir="models/old")
+    job.kill()
+    assert flags_of(job.wait().rerun(trainers=3, resume=True).manifest) == flags_of(job.manifest)
+
+
 def test_a_fault_that_only_a_pod_can_find_fails_the_job_without_a_retry(user, client_of):
     job = client_of(user).train(*MODEL, training_data="data", cpu=0.1).wait()
     assert (job.phase, job.reason, job.attempt) == ("Failed", "ModelFailed", 1)
