@@ -1,21 +1,23 @@
-"""Runs ElasticDL's case of two 13-CPU jobs on 24 CPUs in a sandbox, with gang and then elastic scheduling.
+"""Runs two jobs that do not fit side by side in a sandbox, with gang and then elastic scheduling.
 
-The trainers only sleep, and the CPUs are only advertised by the nodes. docs/benchmarks.md has the method.
+The first case is ElasticDL's, two 13-CPU jobs on 24 CPUs, with trainers that only sleep. The second is small
+enough for 2 cores, and really trains. docs/benchmarks.md has the method.
 """
 
-import json
-import tempfile
-import time
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import click
 
-from paddle_core import homes, names
-from paddle_core.job_status import Phase
-from paddle_sandbox.clusters import Cluster, output
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+from two_jobs import digits
+from two_jobs.runs import run_jobs, start_cluster
+
+from paddle_core import homes
+from paddle_sandbox.clusters import Cluster
 from paddle_sandbox.nodes.settings import NodeSettings
-from paddle_sandbox.sandboxes import Sandbox
 
 # As published: a job alone takes 395 s, and the second is submitted 30 s after the first.
 JOB_SECONDS, GAP_SECONDS = 395, 30
@@ -51,48 +53,28 @@ class Outcome:
     spans: list[list[tuple[float, float]]]
 
 
-def manifest(name: str, min_trainers: int, shards: int) -> dict[str, object]:
+def build_spec(min_trainers: int, shards: int) -> dict[str, object]:
     pod = {"resources": {"requests": {"cpu": 1, "memory": "256Mi"}}}
     variables = {"TRAINER": TRAINER, "PSERVER": PSERVER, "SHARDS": str(shards)}
     bounds = {"min-instance": min_trainers, "max-instance": TRAINERS}
-    spec = {
+    return {
         "env": [{"name": key, "value": value} for key, value in variables.items()],
         "pserver": {"entrypoint": 'python -c "$PSERVER"', "min-instance": 1, **pod},
         "trainer": {"entrypoint": 'python -c "$TRAINER"', **bounds, **pod},
     }
-    return {"apiVersion": names.API_VERSION, "kind": names.KIND, "metadata": {"name": name}, "spec": spec}
 
 
 def run_both_jobs(cluster: Cluster, label: str, min_trainers: int, shards: int, gap: float) -> Outcome:
     jobs, home = [f"{label}-1", f"{label}-2"], cluster.folder.storage / homes.HOMES / "alice"
-    began = time.time()
-    for number, name in enumerate(jobs):
-        time.sleep(max(0, began + number * gap - time.time()))
-        (path := cluster.folder.root / f"{name}.json").write_text(
-            json.dumps(manifest(name, min_trainers, shards))
-        )
-        output(cluster.kubectl("alice", "create", "-f", str(path)))
-    for name in jobs:
-        while (status := _status(cluster, name)).get("phase") != "Succeeded":
-            if (
-                Phase(status.get("phase", "")).is_finished
-                or time.time() > began + 120 + shards * SHARD_SECONDS
-            ):
-                raise click.ClickException(f"{name} did not succeed: {status.get('message')}")
-            time.sleep(0.25)
-    seconds, spans = time.time() - began, []
+    specs = {name: build_spec(min_trainers, shards) for name in jobs}
+    began, seconds = run_jobs(cluster, specs, gap, timeout=120 + shards * SHARD_SECONDS)
+    spans = []
     for name in jobs:
         rows = [line.split() for line in (home / f"{name}.done").read_text().splitlines()]
         if {int(row[0]) for row in rows} != set(range(shards)):
             raise click.ClickException(f"{name} succeeded without doing every shard")
         spans.append([(float(row[1]) - began, float(row[2]) - began) for row in rows])
     return Outcome(label, seconds, spans)
-
-
-def _status(cluster: Cluster, name: str) -> dict[str, str]:
-    reply = cluster.call("kube-apiserver", names.jobs_path("alice", name))
-    status: dict[str, str] = json.loads(reply.expect(200)).get("status", {})
-    return status
 
 
 def best_ratio() -> float:
@@ -136,20 +118,12 @@ def plot(outcomes: list[Outcome]) -> str:
     return "\n".join([f"<svg {head}>", *elements, "</svg>\n"])
 
 
-@click.command(help=__doc__)
-@click.option("--speed", type=click.IntRange(1, 30), default=5, help="How many times shorter than published.")
-@click.option("--svg", type=click.Path(dir_okay=False, path_type=Path), help="Where to write the plot.")
-def main(speed: int, svg: Path | None) -> None:
+def compare_sleeping(speed: int, svg: Path | None) -> None:
     shards, outcomes = round(TRAINERS * JOB_SECONDS / speed / SHARD_SECONDS), []
-    with (
-        tempfile.TemporaryDirectory(prefix="paddle-bench-") as folder,
-        Sandbox(Path(folder, "sandbox"), nodes=NODES) as sandbox,
-    ):
-        if reason := sandbox.no_nodes_reason:
-            raise click.ClickException(f"this sandbox has no nodes: {reason}")
+    with start_cluster(NODES) as cluster:
         for label, min_trainers in (("gang", TRAINERS), ("elastic", 1)):
             outcomes.append(
-                outcome := run_both_jobs(sandbox.cluster, label, min_trainers, shards, GAP_SECONDS / speed)
+                outcome := run_both_jobs(cluster, label, min_trainers, shards, GAP_SECONDS / speed)
             )
             wait = min(outcome.spans[1])[0] - GAP_SECONDS / speed
             first, repeated = max(outcome.spans[0])[1], sum(map(len, outcome.spans)) - 2 * shards
@@ -162,6 +136,17 @@ def main(speed: int, svg: Path | None) -> None:
     click.echo(f"against gang scheduling that lost no time at all: {elastic * speed / 2 / JOB_SECONDS:.3f}")
     if svg:
         svg.write_text(plot(outcomes))
+
+
+@click.command(help=__doc__)
+@click.option("--speed", type=click.IntRange(1, 30), default=5, help="Divides the sleeping case's times.")
+@click.option("--svg", type=click.Path(dir_okay=False, path_type=Path), help="Where to write the plot.")
+@click.option("--only", type=click.Choice(["sleeping", "training"]), help="Run one case.")
+def main(only: str | None, speed: int, svg: Path | None) -> None:
+    if only != "training":
+        compare_sleeping(speed, svg)
+    if only != "sleeping":
+        digits.compare_training()
 
 
 if __name__ == "__main__":
