@@ -266,9 +266,10 @@ class Client:
         )
 
     def _submit_model(self, mode: str, /, **arguments: Any) -> Job:
-        connection, gitignore = self._connection, bool(arguments.pop("gitignore", False))
+        gitignore = bool(arguments.pop("gitignore", False))
+        request, connection = zoo_arguments.read(mode, arguments), self._connection
         prepared = model_jobs.prepare(
-            zoo_arguments.read(mode, arguments),
+            request,
             namespace=self._namespace,
             gitignore=gitignore,
             reporter=connection.reporter,

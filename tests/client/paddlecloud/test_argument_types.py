@@ -15,15 +15,18 @@ def test_every_argument_of_every_public_method_is_checked():
     checked = 0
     for cls in CLASSES:
         for name, method in inspect.getmembers(cls, inspect.isfunction):
-            for parameter in (
-                [] if name[0] == "_" else list(inspect.signature(method).parameters.values())[1:]
-            ):
-                if parameter.annotation not in (bool, bool | None):
-                    # A method with ** takes the arguments of `submit`.
-                    keyword = "gpus" if parameter.kind is parameter.VAR_KEYWORD else parameter.name
-                    with pytest.raises(paddlecloud.Error, match=f"^{keyword} must be .*, not object$"):
-                        method(None, **{keyword: object()})
-                    checked += 1
+            parameters = [] if name[0] == "_" else list(inspect.signature(method).parameters.values())[1:]
+            for parameter in parameters:
+                if parameter.annotation in (bool, bool | None):
+                    continue
+                keyword, required = parameter.name, {}
+                if parameter.kind is parameter.VAR_KEYWORD:
+                    # These are the arguments of `submit`, which the method's body checks.
+                    keyword = "gpus"
+                    required = {one.name: "x" for one in parameters[:-1] if one.default is one.empty}
+                with pytest.raises(paddlecloud.Error, match=f"^{keyword} must be .*, not object$"):
+                    method(object.__new__(cls), **required, **{keyword: object()})
+                checked += 1
     assert checked > 80
 
 
