@@ -18,7 +18,7 @@ from tests.support import audits, jobs, oidc_provider, policies, storage, waitin
 from tests.support.node_sandboxes import NodeSandbox, user_maker
 from tests.support.people import Person
 
-pytest_plugins = ["tests.support.frameworks", "tests.support.torch_runs"]
+pytest_plugins = ["tests.support.frameworks", "tests.support.keras_runs", "tests.support.torch_runs"]
 
 # This kubectl is five minor versions behind the server, although Kubernetes supports only one.
 OLD_KUBECTL = packages.PackageSet("old-kubectl", ("kubernetes-client ==1.29.4",))

@@ -122,7 +122,7 @@ class LabelledFeed(_Feed):
             self._has_warned = True
             _log.warning(
                 "feed made %d examples of %d records. It sees one minibatch at a time, so filter is safe, "
-                "but skip and take drop records from each. This is said once.",
+                "but skip and take drop records from each.",
                 size,
                 len(records),
             )
