@@ -13,6 +13,7 @@ import pytest
 
 from paddle_sandbox import frameworks
 from tests.support.frameworks import TENSORFLOW
+from tests.support.process_runs import Run
 
 CHECKOUT = Path(__file__).parents[2]
 ZOO = CHECKOUT / "examples" / "model_zoo"
@@ -75,16 +76,6 @@ saved = tf.saved_model.load(f"{output}/saved_model")
 numpy.testing.assert_allclose(saved.serve(features), chances, atol=1e-5)
 result = {"accuracy": float(numpy.mean(decide(chances) == labels)), "chances": chances.tolist()}
 """
-
-
-@dataclass(frozen=True)
-class Run:
-    codes: list[int]
-    logs: list[str]
-
-    def check(self):
-        assert not any(self.codes), "\n".join(self.logs)
-        return self
 
 
 class Launcher:

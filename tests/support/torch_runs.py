@@ -4,13 +4,13 @@ import json
 import os
 import subprocess
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 from paddle_sandbox import frameworks
 from tests.support.frameworks import PYTORCH
+from tests.support.process_runs import Run
 
 CHECKOUT = Path(__file__).parents[2]
 ZOO = CHECKOUT / "examples" / "model_zoo"
@@ -54,16 +54,6 @@ logits = model(images)
 assert torch.allclose(model(images[:1]), logits[:1], atol=1e-4)
 result = {"accuracy": (logits.argmax(1) == table[:, 64]).double().mean().item(), "logits": logits.tolist()}
 """
-
-
-@dataclass(frozen=True)
-class Run:
-    codes: list[int]
-    logs: list[str]
-
-    def check(self):
-        assert not any(self.codes), "\n".join(self.logs)
-        return self
 
 
 class Launcher:
