@@ -64,7 +64,7 @@ def test_from_signing_in_to_a_finished_jobs_log(page, user, sign_in):
     log = page.get_by_role("log")
     expect(log).to_contain_text("100%")
     assert log.text_content() == "begun <img src=x onerror=alert(1)>\n100%\n"
-    expect(page.get_by_role("row", name="trainer-0")).to_contain_text("Running")
+    expect(page.locator("#life").get_by_role("row", name="trainer-0")).to_contain_text("Running")
     (storage.home(user) / "go").touch()
     expect(page.get_by_role("heading", level=1)).to_have_text("first Succeeded")
     expect(log).to_contain_text("trained on 3 shards")
