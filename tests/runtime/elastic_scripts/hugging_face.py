@@ -7,6 +7,9 @@ from pathlib import Path
 import transformers
 from transformers.trainer_utils import get_last_checkpoint
 
+# A new pod can give this process the ID that an earlier one had.
+PROCESS = time.time_ns()
+
 
 class Notes(transformers.TrainerCallback):
     steps = 0
@@ -14,7 +17,7 @@ class Notes(transformers.TrainerCallback):
     def on_step_end(self, args, state, control, **_):
         if state.is_world_process_zero:
             with Path("steps").open("a") as file:
-                file.write(f"{state.global_step - 1} {args.world_size} {os.getpid()}\n")
+                file.write(f"{state.global_step - 1} {args.world_size} {PROCESS}\n")
         # Trainer writes a checkpoint in place, so the test resizes the job between two saves.
         self.steps += 1
         while self.steps == 3 and Path("slow").exists():

@@ -12,6 +12,8 @@ import torch.distributed as dist
 
 STEPS, POD = 300, os.environ["PADDLE_CLOUD_RANK"]
 CHECKPOINT = Path(os.environ["PADDLE_CLOUD_CHECKPOINT_DIR"], "model.pt")
+# A new pod can give this process the ID that an earlier one had.
+PROCESS = time.time_ns()
 
 
 def obey(name):
@@ -44,7 +46,7 @@ for step in range(start, STEPS):
         torch.save((model.state_dict(), step + 1), CHECKPOINT.with_suffix(".new"))
         CHECKPOINT.with_suffix(".new").replace(CHECKPOINT)
         with Path("steps").open("a") as file:
-            file.write(f"{step} {size} {os.getpid()}\n")
+            file.write(f"{step} {size} {PROCESS}\n")
     time.sleep(Path("slow").exists())
 dist.destroy_process_group()
 if rank == 0:
