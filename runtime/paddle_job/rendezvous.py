@@ -1,5 +1,5 @@
 """The torchrun plugin of a job with `resizePolicy: Elastic`. It applies the job's rules to PyTorch's c10d
-rendezvous, which finds the members, keeps their heartbeats and gives out the ranks.
+rendezvous, which finds the members and gives out the ranks.
 
 Left alone, torchrun fixes the job's bounds at its start, spends one count of restarts on crashes and lost
 peers alike, misses a peer that falls silent, and exits with 0 even if a peer never finishes. With the plugin:
@@ -7,6 +7,9 @@ peers alike, misses a peer that falls silent, and exits with 0 even if a peer ne
 - A group starts only with trainer 0, which hosts the store, and with at least the job's present minimum.
 - A failure while a member was leaving or joining costs nothing. Any other ends the pod that failed first.
 - torchrun exits with 0 only once every member of one group has finished.
+
+The only public way out of a c10d rendezvous is to close it for all. So each group meets at a rendezvous of
+its own, in the one store, and closing it sends the members and those who wait on to the next.
 
 This runs in torchrun's own process, which loads it while it is still importing PyTorch.
 """
@@ -22,6 +25,7 @@ import time
 from pathlib import Path
 from typing import Any, Callable, NoReturn
 
+from paddle_job.heartbeats import Heartbeats
 from paddle_job.rendezvous_protocol import BACKEND, UNFINISHED_CODE, UNFINISHED_RECORD, JobState
 
 _RELEASE_FILE = Path("/run/paddle/peers")
@@ -33,7 +37,7 @@ _MAX_NODES = 100_000
 _SETTINGS = {
     # Members poll once a second, so a shorter last call would often leave one out.
     "last_call_timeout": 2,
-    # A member is taken for dead after 10 s without a heartbeat.
+    # c10d forgets a waiting trainer after 10 s without a heartbeat. An older PyTorch always takes 15 s.
     "keep_alive_interval": 2,
     "keep_alive_max_attempt": 5,
     # A member may wait long for another to install its packages or save a checkpoint.
@@ -49,14 +53,14 @@ def register() -> Callable[[Any], Rendezvous]:
 
 
 class _Group:
-    """One round of the rendezvous. Its members agree on its fate through the round's own store."""
+    """The members that met at one rendezvous. They agree on the group's fate through its own store."""
 
     def __init__(self, c10d: Any) -> None:
         self._c10d = c10d
         self.info = c10d.next_rendezvous()
-        self._round = c10d._state_holder.state.round
         self._store = self.info.store
         self.retries = _read_job_state().retries
+        self.heartbeats = Heartbeats(self._store, self.info.rank, self.info.world_size)
 
     def decide(self, question: str, answer: str) -> str:
         """Propose an answer, and return the first that any member has proposed."""
@@ -69,10 +73,8 @@ class _Group:
         return int(self._store.add(f"paddle/{name}", increment))
 
     def has_lost_member(self) -> bool:
-        # This refreshes the list of members, for which PyTorch has no public call.
-        self._c10d.num_nodes_waiting()
-        state = self._c10d._state_holder.state
-        return bool(state.round != self._round or len(state.participants) != self.info.world_size)
+        # Only a member that the others have left behind can find the rendezvous closed.
+        return self.heartbeats.has_lost_member() or bool(self._c10d.is_closed())
 
     def has_ended(self) -> bool:
         """End the group if it has lost a member or can grow. Return whether any member has ended it."""
@@ -110,6 +112,13 @@ class _Group:
         is_whole = self.count("stopped") == self.info.world_size
         return int(cause) if self.decide("crash", "yes" if is_whole else "no") == "yes" else None
 
+    def disband(self) -> None:
+        """Wait until no member is still stopping its processes, so that all reach the next group together."""
+        self.heartbeats.step_out()
+        while not self.heartbeats.are_all_out():
+            time.sleep(_POLL_SECONDS)
+        self.heartbeats.stop()
+
 
 class _AgentStore:
     """The store that torchrun gets. torchrun calls `wait` only in its exit barrier, which this replaces."""
@@ -130,20 +139,26 @@ class Rendezvous:
     def __init__(self, parameters: Any) -> None:
         from torch.distributed import DistError
         from torch.distributed.elastic import rendezvous
-        from torch.distributed.elastic.rendezvous import registry
+        from torch.distributed.elastic.rendezvous import c10d_rendezvous_backend
 
+        if "TORCH_CPP_LOG_LEVEL" not in os.environ:
+            # torchrun_hook.py has set this, and the processes of `torchrun --run-path` would inherit it.
+            os.unsetenv("TORCH_CPP_LOG_LEVEL")
         self._store_errors = (DistError, rendezvous.RendezvousConnectionError)
         self._is_host = os.environ["PADDLE_CLOUD_RANK"] == "0"
         self._group: _Group | None = None
+        self._c10d: Any = None
+        self._rendezvous_number = 0
         if not self._is_host:
             _wait_for_host(parameters.endpoint)
         # The job's bounds can change while it runs, so c10d gets none.
         settings = {**_SETTINGS, **parameters.config, "is_host": self._is_host}
-        c10d = rendezvous.RendezvousParameters(
+        self._parameters = rendezvous.RendezvousParameters(
             "c10d", parameters.endpoint, parameters.run_id, 1, _MAX_NODES, parameters.local_addr, **settings
         )
         try:
-            self._c10d = registry.get_rendezvous_handler(c10d)
+            _, self._store = c10d_rendezvous_backend.create_backend(self._parameters)
+            self._find_open_rendezvous()
         except self._store_errors:
             self._wait_for_controller()
             raise
@@ -158,17 +173,15 @@ class Rendezvous:
 
     def next_rendezvous(self) -> Any:
         """torchrun calls this at its start, and each time that it has stopped its processes."""
+        from torch.distributed.elastic.multiprocessing import SignalException
         from torch.distributed.elastic.rendezvous import RendezvousInfo
 
         try:
-            if self._group:
-                self._handle_crash(self._group)
-            self._group = None
-            group = self._join()
-        except self._store_errors:
-            self._wait_for_controller()
-            raise
-        self._group, info = group, group.info
+            group = self._regroup()
+        except SignalException as stop:
+            # No process is running, and torchrun's traceback would bury the reason why this pod is stopped.
+            sys.exit(128 + int(stop.sigval))
+        info = group.info
         _log(f"starting as trainer {info.rank} in a group of {info.world_size}")
         store = _AgentStore(info.store, lambda: self._wait_for_all(group))
         return RendezvousInfo(store, info.rank, info.world_size, info.bootstrap_store_info)
@@ -182,25 +195,55 @@ class Rendezvous:
             return 1
 
     def shutdown(self) -> bool:
-        """Leave at once. c10d would close the rendezvous for all, or wait for the heartbeats to run out."""
-        from torch.distributed.elastic.rendezvous import dynamic_rendezvous
-
+        """Leave the group. c10d's own `shutdown` would close the rendezvous while the others still use it."""
         atexit.unregister(self.shutdown)
-        # PyTorch has no public call for leaving either.
-        self._c10d._stop_heartbeats()
-        with contextlib.suppress(*self._store_errors):
-            self._c10d._op_executor.run(dynamic_rendezvous._RendezvousExitOp(), time.monotonic() + 5)
+        if self._group:
+            with contextlib.suppress(*self._store_errors):
+                self._group.heartbeats.leave()
         return True
+
+    def _regroup(self) -> _Group:
+        try:
+            if self._group:
+                self._handle_crash(self._group)
+                self._move_on()
+            return self._join()
+        except self._store_errors:
+            self._wait_for_controller()
+            raise
+
+    def _find_open_rendezvous(self) -> None:
+        from torch.distributed import PrefixStore
+        from torch.distributed.elastic.rendezvous.c10d_rendezvous_backend import C10dRendezvousBackend
+        from torch.distributed.elastic.rendezvous.dynamic_rendezvous import create_handler
+
+        while True:
+            store = PrefixStore(f"paddle/{self._rendezvous_number}", self._store)
+            backend = C10dRendezvousBackend(store, self._parameters.run_id)
+            self._c10d = create_handler(store, backend, self._parameters)
+            if not self._c10d.is_closed():
+                return
+            self._rendezvous_number += 1
+
+    def _move_on(self) -> None:
+        """Close the present rendezvous, once its group has disbanded, and go to the next."""
+        if self._group:
+            self._group.disband()
+            self._group = None
+        self._c10d.shutdown()
+        self._find_open_rendezvous()
 
     def _join(self) -> _Group:
         from torch.distributed import DistStoreError
+        from torch.distributed.elastic.rendezvous import RendezvousClosedError
 
         while True:
-            # c10d times out if a round's first member dies just as the round is complete.
-            with contextlib.suppress(DistStoreError):
-                group = _Group(self._c10d)
-                if group.wait_to_start(is_host=self._is_host):
-                    return group
+            # c10d times out if a group's first member dies just as the group is complete.
+            with contextlib.suppress(DistStoreError, RendezvousClosedError):
+                self._group = _Group(self._c10d)
+                if self._group.wait_to_start(is_host=self._is_host):
+                    return self._group
+            self._move_on()
 
     def _handle_crash(self, group: _Group) -> None:
         rank = group.find_crashed_rank()
@@ -244,6 +287,11 @@ class Rendezvous:
         """Trainer 0 is out of reach. Either the training is over, or the controller will stop this pod."""
         if self._is_host:
             return
+        if self._group:
+            self._group.heartbeats.stop()
+        if self._c10d:
+            # c10d would otherwise warn of each heartbeat that it cannot send.
+            self._c10d.shutdown()
         _log("waiting, because trainer 0 is out of reach")
         deadline = time.monotonic() + _LOST_HOST_SECONDS
         while time.monotonic() < deadline:

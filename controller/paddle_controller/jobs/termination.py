@@ -261,6 +261,9 @@ def retry_or_fail(observed: ObservedJob, spec: JobSpec, pod: PodState) -> tuple[
         return Termination(Phase.FAILED, Reason.SHARD_FAILED, f"The {shard_failure[1]}"), status
     if model_failure := _MODEL_FAILURE_RECORD.search(exit_.last_lines):
         return Termination(Phase.FAILED, Reason.MODEL_FAILED, f"{pod.member}: {model_failure[1]}"), status
+    if spec.regroups and torchrun.lacks_plugin(exit_.last_lines):
+        message = f"{pod.member}: {torchrun.NO_PLUGIN_ADVICE}"
+        return Termination(Phase.FAILED, Reason.POD_FAILED, message), status
     if install_failure := requirements.check_install(spec, pod.member, exit_):
         return install_failure, status
     if exit_.dns_failure:

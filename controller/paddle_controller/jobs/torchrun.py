@@ -3,6 +3,7 @@
 import io
 import re
 import zipfile
+from importlib import resources
 
 from paddle_controller.jobs.observed import ObservedJob
 from paddle_controller.jobs.pod_state import TRAINER, Member, PodState
@@ -13,6 +14,12 @@ from paddle_job import rendezvous_protocol as protocol
 PLUGIN_FILE_NAME = "torchrun.zip"
 # The plugin ends a pod whose script has crashed, so torchrun's own count must never run out.
 _MAX_RESTARTS = 10**9
+# torchrun ends with this error if it has not found the plugin.
+_NO_PLUGIN_ERROR = f"The rendezvous backend '{protocol.BACKEND}' is not registered"
+NO_PLUGIN_ADVICE = (
+    "torchrun did not find the plugin for resizePolicy Elastic. It needs PyTorch 2.6 or later, and a command"
+    " that adds to PYTHONPATH and does not replace it. With an older PyTorch, use resizePolicy Restart."
+)
 # A line that PyTorch or the plugin logs, as in "E1231 20:16:42.123000 7 api.py:986] failed (exitcode: 1)".
 _OWN_LINE = re.compile(r"(\[rank\d+\]:)?\[?[IWE]\d{4} \d\d:\d\d:\d\d\.|\[paddlecloud\] starting as trainer")
 
@@ -33,7 +40,7 @@ def build_variables(spec: JobSpec, member: Member) -> dict[str, object]:
 
 
 def build_plugin_zip() -> bytes:
-    """Pack the metadata by which torchrun finds the plugin."""
+    """Pack the metadata by which torchrun finds the plugin, and the hook that keeps torchrun's log short."""
     files = {
         "METADATA": "Metadata-Version: 2.1\nName: paddle-rendezvous\nVersion: 1\n",
         "entry_points.txt": f"[torchrun.handlers]\n{protocol.BACKEND} = paddle_job.rendezvous:register\n",
@@ -42,6 +49,8 @@ def build_plugin_zip() -> bytes:
     with zipfile.ZipFile(content, "w") as archive:
         for name, text in files.items():
             archive.writestr(zipfile.ZipInfo(f"paddle_rendezvous-1.dist-info/{name}"), text)
+        hook = resources.files("paddle_job").joinpath("torchrun_hook.py")
+        archive.writestr(zipfile.ZipInfo("sitecustomize.py"), hook.read_bytes())
     return content.getvalue()
 
 
@@ -61,6 +70,11 @@ def is_left_unfinished(pod: PodState) -> bool:
     return bool(
         exit_ and exit_.code == protocol.UNFINISHED_CODE and protocol.UNFINISHED_RECORD in exit_.last_lines
     )
+
+
+def lacks_plugin(last_lines: str) -> bool:
+    """Whether torchrun could not find the plugin, which no retry would mend."""
+    return _NO_PLUGIN_ERROR in last_lines
 
 
 def find_error_line(last_lines: str) -> str:

@@ -1,6 +1,8 @@
 """What the controller does for `resizePolicy: Elastic`, and what it refuses."""
 
 import base64
+import subprocess
+import sys
 from dataclasses import replace
 from importlib import metadata
 
@@ -91,6 +93,41 @@ def test_only_an_elastic_jobs_library_offers_the_plugin(tmp_path):
     (found,) = metadata.distributions(path=[str(tmp_path / "plugin.zip")])
     (entry,) = found.entry_points.select(group="torchrun.handlers")
     assert entry.load()() is rendezvous.Rendezvous
+
+
+def test_a_pytorch_that_has_no_plugins_fails_the_job_without_a_retry():
+    error = "ValueError: The rendezvous backend 'paddle_c10d' is not registered. Did you forget to call"
+    step = next_step(four(RING, t1=ended(1) | {"exit": Exit(1, "Error", "", error)}, **SETTLED))
+    ending = step.status.current.ending
+    assert (ending.phase, step.status.retries) == ("Failed", 0)
+    assert "needs PyTorch 2.6 or later" in ending.message
+
+
+@pytest.mark.parametrize(
+    ("words", "variables", "levels"),
+    [
+        (["./torchrun", "train.py"], {}, "ERROR None"),
+        (["-m", "paddle_zoo", "train", "--torchrun"], {}, "ERROR None"),
+        (["-m", "paddle_zoo", "train", "--torchrun"], {"TORCHELASTIC_RUN_ID": "1"}, "None"),
+        (["./torchrun", "train.py"], {"TORCH_CPP_LOG_LEVEL": "INFO"}, "INFO INFO"),
+        (["train.py"], {}, "None"),
+    ],
+)
+def test_only_torchruns_own_process_loses_its_cpp_warnings(tmp_path, words, variables, levels):
+    """The levels are the one that C++ sees, and the one in os.environ, which torchrun hands on."""
+    program = (
+        "import os, sys, sitecustomize\n"
+        "os.system('echo $TORCH_CPP_LOG_LEVEL')\n"
+        "print(os.getenv('TORCH_CPP_LOG_LEVEL'), sitecustomize.OWNER, *sys.path[1:3])"
+    )
+    for name in ("torchrun", "train.py", "paddle_zoo.py"):
+        (tmp_path / name).write_text(program)
+    (tmp_path / "sitecustomize.py").write_text("OWNER = 'image'")
+    (tmp_path / "plugin.zip").write_bytes(torchrun.build_plugin_zip())
+    path = [str(tmp_path / "plugin.zip"), str(tmp_path)]
+    environment = {"PYTHONPATH": ":".join(path), **variables}
+    printed = subprocess.check_output([sys.executable, *words], cwd=tmp_path, env=environment, text=True)
+    assert printed.split() == [*levels.split(), "image", *path]
 
 
 @pytest.mark.parametrize(
