@@ -165,7 +165,9 @@ def test_the_package_needs_only_the_standard_library_and_the_grammar_of_python_3
         nodes = list(ast.walk(ast.parse(path.read_text(), feature_version=(3, 8))))
         imported = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
         imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
-        assert {name.partition(".")[0] for name in imported} <= sys.stdlib_module_names | {"paddle_job"}
+        # Only torchrun loads its plugin, so that one module may use PyTorch.
+        allowed = {"paddle_job", "torch"} if path.stem == "rendezvous" else {"paddle_job"}
+        assert {name.partition(".")[0] for name in imported} <= sys.stdlib_module_names | allowed
 
 
 def test_a_pod_that_crashes_and_resumes_shows_one_curve(farm):
