@@ -40,7 +40,7 @@ def test_a_first_visit_a_first_job_a_changed_group_and_a_leaver(page, farm, real
     with page.expect_file_chooser() as chooser:
         page.get_by_role("button", name="Upload files", exact=True).click()
     chooser.value.set_files({"name": "train.py", "mimeType": "text/x-python", "buffer": b"print(6 * 7)"})
-    expect(page.get_by_role("link", name="train.py")).to_be_visible()
+    expect(page.get_by_role("link", name="train.py", exact=True)).to_be_visible()
     page.get_by_role("link", name="Submit").click()
     page.get_by_label("Name", exact=True).fill("first")
     page.get_by_label("Memory each").fill("256Mi")
