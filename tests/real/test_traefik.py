@@ -263,7 +263,7 @@ def test_the_console_signs_in_uploads_and_follows_a_log(site, user):
         with page.expect_file_chooser() as chooser:
             page.get_by_role("button", name="Upload files").click()
         chooser.value.set_files({"name": "notes.txt", "mimeType": "text/plain", "buffer": b"hello"})
-        expect(page.get_by_role("link", name="notes.txt")).to_be_visible()
+        expect(page.get_by_role("link", name="notes.txt", exact=True)).to_be_visible()
 
         run = cluster_jobs.submit(user, "seen", cluster_jobs.GATED)
         page.goto(f"{site.url}/console/jobs/{user.name}/seen")
