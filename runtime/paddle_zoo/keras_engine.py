@@ -18,7 +18,7 @@ from paddle_zoo.errors import ZooError
 from paddle_zoo.keras_evaluation import Evaluation
 from paddle_zoo.keras_feed import PredictionFeed
 from paddle_zoo.keras_model import blame, build_model, compile_inference, create_model, load_weights
-from paddle_zoo.keras_training import Training
+from paddle_zoo.keras_trainer import Training
 from paddle_zoo.keras_workers import Workers
 from paddle_zoo.output import write_output
 from paddle_zoo.predictions import write_predictions

@@ -118,12 +118,19 @@ async def _admit(context: Context, item: Item, call: Call) -> Review:
     return _locate(item, await admission.review(item.value, None, limits, namespace))
 
 
+def _group_by_namespace(planned: list[_Planned]) -> dict[str, dict[int, Item]]:
+    """Each namespace's jobs, by their place in the manifest."""
+    groups: defaultdict[str, dict[int, Item]] = defaultdict(dict)
+    for index, (item, call) in enumerate(planned):
+        groups[call.namespace][index] = item
+    return groups
+
+
 async def _check_sweep_names(context: Context, planned: list[_Planned]) -> list[Problem]:
     problems: list[Problem] = []
-    for namespace in {call.namespace for _, call in planned}:
-        items = [item for item, call in planned if call.namespace == namespace]
-        results = await sweep_names.check(context, namespace, [item.value for item in items])
-        for item, clashes in zip(items, results, strict=True):
+    for namespace, items in _group_by_namespace(planned).items():
+        results = await sweep_names.check(context, namespace, [item.value for item in items.values()])
+        for item, clashes in zip(items.values(), results, strict=True):
             problems += map(item.locate, clashes)
     return problems
 
@@ -131,8 +138,7 @@ async def _check_sweep_names(context: Context, planned: list[_Planned]) -> list[
 async def _check_dependencies(context: Context, planned: list[_Planned]) -> list[dependencies.Checked]:
     """Check the `after` of valid jobs, which may name each other. The results are in the jobs' order."""
     results = {}
-    for namespace in {call.namespace for _, call in planned}:
-        items = {index: item for index, (item, call) in enumerate(planned) if call.namespace == namespace}
+    for namespace, items in _group_by_namespace(planned).items():
         checked = await dependencies.check(context, namespace, [item.value for item in items.values()])
         for (index, item), result in zip(items.items(), checked, strict=True):
             results[index] = dataclasses.replace(result, review=_locate(item, result.review))

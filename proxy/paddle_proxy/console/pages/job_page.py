@@ -61,12 +61,13 @@ async def _job_page(page: PageRequest) -> web.StreamResponse:
         events = await jobs.list_events(page.context, namespace, job)
     with _section(errors, "shards"):
         shards = await _read_shard_progress(page, job)
+    may_read_files = page.can("get", FILES, namespace) and page.can("list", FILES, namespace)
     with _section(errors, "metrics"):
-        if job.status.attempt and page.can("get", FILES, namespace) and page.can("list", FILES, namespace):
+        if job.status.attempt and may_read_files:
             (metrics,) = await job_metrics.get_curves(page.context, namespace, [job])
     uses: list[worker_use.WorkerUse] = []
     with _section(errors, "top"):
-        if page.can("get", FILES, namespace) and page.can("list", FILES, namespace):
+        if may_read_files:
             uses = worker_use.combine(job, await job_samples.read_samples(page.context, namespace, job), pods)
     with _section(errors, "log"):
         log = await log_viewer.choose_log(page, job, pods)
