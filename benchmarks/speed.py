@@ -8,7 +8,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import click
-from timing import benches, chart, command_rows, controller_row, figures, request_rows, scale_rows, wrk_load
+from timing import (
+    benches,
+    chart,
+    command_rows,
+    controller_row,
+    figures,
+    follow_row,
+    request_rows,
+    scale_rows,
+    wrk_load,
+)
 
 from paddle_sandbox.errors import SandboxError
 
@@ -23,7 +33,11 @@ SHARED_SANDBOX_ROWS = {
     "watches": scale_rows.watches,
     "create": request_rows.create,
 }
-OWN_SANDBOX_ROWS = {"accounts": scale_rows.accounts, "controller": controller_row.controller}
+OWN_SANDBOX_ROWS = {
+    "accounts": scale_rows.accounts,
+    "controller": controller_row.controller,
+    "follow": follow_row.follow,
+}
 TOOLS = dict.fromkeys(("get", "throughput", "polling", "create", "accounts"), ("wrk",)) | {
     "cp": ("nginx", "curl")
 }

@@ -165,11 +165,11 @@ class Bench:
 
 
 @contextlib.contextmanager
-def start_bench() -> Iterator[Bench]:
+def start_bench(nodes: int = 0) -> Iterator[Bench]:
     arguments = {"proxy": RAISED_LIMITS, "kube-scheduler": _SCHEDULER}
     with (
         tempfile.TemporaryDirectory() as root,
-        Sandbox(Path(root), nodes=NodeSettings(count=0), arguments=arguments) as sandbox,
+        Sandbox(Path(root), nodes=NodeSettings(count=nodes), arguments=arguments) as sandbox,
     ):
         bench = Bench(sandbox)
         bench.raise_quotas()

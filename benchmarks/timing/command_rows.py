@@ -39,7 +39,7 @@ http {{
 """
 
 
-def _time_interleaved(
+def time_interleaved(
     bench: Bench, commands: Sequence[Command], rounds: int, warm_ups: int = 1
 ) -> list[float]:
     """Return the median seconds of each command."""
@@ -57,7 +57,7 @@ def _time_interleaved(
     return [statistics.median(samples[warm_ups:]) for samples in times.values()]
 
 
-def _paddlectl(bench: Bench, *arguments: str | Path) -> list[str | Path]:
+def paddlectl_command(bench: Bench, *arguments: str | Path) -> list[str | Path]:
     program = Path(sys.executable).with_name("paddlectl")
     return [program, "--kubeconfig", bench.folder.kubeconfig("alice"), *arguments]
 
@@ -83,21 +83,19 @@ def kubectl(bench: Bench, effort: Effort) -> Iterator[Figure]:
         ("`kubectl get tj`, cold cache", (get_command("alice"), get_command("cluster"))),
         ("`kubectl apply`, cold cache", (apply_command("bob"), apply_command("cluster"))),
     ):
-        ours, direct = _time_interleaved(bench, commands, effort.rounds * 5)
+        ours, direct = time_interleaved(bench, commands, effort.rounds * 5)
         yield Figure(work, "ms", ours * 1000, direct * 1000, "API server", 1)
 
 
 def paddlectl(bench: Bench, effort: Effort) -> Iterator[Figure]:
     commands: list[Command] = [
-        lambda _: _paddlectl(bench, "get", "jobs"),
+        lambda _: paddlectl_command(bench, "get", "jobs"),
         lambda _: bench.cluster.kubectl("alice", "get", "tj"),
         lambda _: [sys.executable, "-c", "import click, http.client, json, ssl, yaml"],
     ]
-    ours, theirs, floor = (
-        seconds * 1000 for seconds in _time_interleaved(bench, commands, effort.rounds * 5)
-    )
+    ours, theirs, floor = (seconds * 1000 for seconds in time_interleaved(bench, commands, effort.rounds * 5))
     note = f"Python importing click, PyYAML and HTTPS alone, {floor:.0f} ms"
-    yield Figure("`paddlectl get jobs`", "ms", ours, theirs, "`kubectl get tj`", 2, note=note)
+    yield Figure("`paddlectl get jobs`", "ms", ours, theirs, "`kubectl get tj`", 1.5, note=note)
 
 
 def cp(bench: Bench, effort: Effort) -> Iterator[Figure]:
@@ -129,20 +127,20 @@ def cp(bench: Bench, effort: Effort) -> Iterator[Figure]:
 
     ways = {
         "up": (
-            writing_to(stored, _paddlectl(bench, "cp", source, "pfs:large")),
+            writing_to(stored, paddlectl_command(bench, "cp", source, "pfs:large")),
             writing_to(served, [*curl, "--upload-file", source]),
         ),
         "down": (
-            writing_to(back, _paddlectl(bench, "cp", "pfs:large", back)),
+            writing_to(back, paddlectl_command(bench, "cp", "pfs:large", back)),
             writing_to(root / "fetched", [*curl, "--output", root / "fetched"]),
         ),
     }
-    _time_interleaved(bench, [lambda _: _paddlectl(bench, "cp", "--help")], 1)
+    time_interleaved(bench, [lambda _: paddlectl_command(bench, "cp", "--help")], 1)
     with bench.run_server("nginx", [find_tool("nginx"), "-e", "stderr", "-c", str(config)], port):
         for way, commands in ways.items():
             ours, theirs = (
                 _MEGABYTES / seconds
-                for seconds in _time_interleaved(bench, commands, min(effort.rounds, 3), warm_ups=0)
+                for seconds in time_interleaved(bench, commands, min(effort.rounds, 3), warm_ups=0)
             )
             yield Figure(f"`paddlectl cp` of 1 GB, {way}", "MB/s", ours, theirs, "curl and nginx", 0.5, True)
     if not filecmp.cmp(source, back, shallow=False):
