@@ -17,6 +17,7 @@ from timing import (
     follow_row,
     request_rows,
     scale_rows,
+    submit_rows,
     wrk_load,
 )
 
@@ -30,6 +31,8 @@ SHARED_SANDBOX_ROWS = {
     "kubectl": command_rows.kubectl,
     "paddlectl": command_rows.paddlectl,
     "cp": command_rows.cp,
+    "resubmit": submit_rows.resubmit,
+    "submit-many": submit_rows.submit_many,
     "watches": scale_rows.watches,
     "create": request_rows.create,
 }
