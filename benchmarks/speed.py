@@ -41,6 +41,8 @@ OWN_SANDBOX_ROWS = {
     "controller": controller_row.controller,
     "follow": follow_row.follow,
 }
+# These rows take minutes, and are measured in the first run only.
+SLOW_ROWS = ("cp", "watches", "accounts", "controller")
 TOOLS = dict.fromkeys(("get", "throughput", "polling", "create", "accounts"), ("wrk",)) | {
     "cp": ("nginx", "curl")
 }
@@ -57,35 +59,44 @@ def measure(rows: tuple[str, ...], effort: wrk_load.Effort) -> Iterator[figures.
             yield from row(effort)
 
 
+def repeat(rows: tuple[str, ...], effort: wrk_load.Effort, runs: int) -> Iterator[figures.Figure]:
+    """Measure the rows several times, each time on new sandboxes."""
+    for run in range(runs):
+        yield from measure(tuple(row for row in rows if run == 0 or row not in SLOW_ROWS), effort)
+
+
 @click.command()
 @click.argument("rows", nargs=-1, type=click.Choice([*SHARED_SANDBOX_ROWS, *OWN_SANDBOX_ROWS]))
+@click.option("--runs", type=click.IntRange(1, 25), default=5, show_default=True, help="Runs of each row.")
 @click.option(
-    "--rounds", type=click.IntRange(1, 25), default=9, show_default=True, help="Turns for each server."
+    "--rounds", type=click.IntRange(1, 25), default=3, show_default=True, help="A server's turns in a run."
 )
 @click.option(
     "--seconds", type=click.IntRange(1, 5), default=1, show_default=True, help="The length of a turn."
 )
 @click.option("--svg", type=click.Path(dir_okay=False, path_type=Path), help="Where to write the plot.")
-def main(rows: tuple[str, ...], rounds: int, seconds: int, svg: Path | None) -> None:
-    """Run the named rows, or all of them."""
+def main(rows: tuple[str, ...], runs: int, rounds: int, seconds: int, svg: Path | None) -> None:
+    """Run the named rows, or all of them. Each figure is printed as it comes, and then the table."""
     rows = rows or (*SHARED_SANDBOX_ROWS, *OWN_SANDBOX_ROWS)
     for row in rows:
         for name in TOOLS.get(row, ()):
             wrk_load.find_tool(name)
     click.echo(f"TLS, authentication, policy and audit are on. Raised: {' '.join(benches.RAISED_LIMITS)}\n")
-    click.echo(figures.HEAD)
     results = []
     try:
-        with contextlib.closing(measure(rows, wrk_load.Effort(rounds, seconds))) as measured:
+        with contextlib.closing(repeat(rows, wrk_load.Effort(rounds, seconds), runs)) as measured:
             for figure in measured:
-                click.echo(figure.line())
+                click.echo(figures.Series([figure]).line(), err=True)
                 results.append(figure)
     except SandboxError as error:
         raise click.ClickException(str(error)) from None
     finally:
-        click.echo("".join(f"\n- {figure.work}: {figure.note}" for figure in results if figure.note))
+        table = figures.group_by_work(results)
+        medians = [series.median for series in table]
+        click.echo("\n".join(["", figures.HEAD, *(series.line() for series in table)]))
+        click.echo("".join(f"\n- {figure.work}: {figure.note}" for figure in medians if figure.note))
     if svg:
-        chart.plot(svg, results)
+        chart.plot(svg, medians)
 
 
 if __name__ == "__main__":
