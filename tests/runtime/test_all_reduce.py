@@ -97,12 +97,7 @@ class Training:
         return [tuple(group) for group in found.values()]
 
     def until(self, condition):
-        def check():
-            if (status := self.run.status).get("phase") == "Failed":
-                pytest.fail(f"{status}\n{self.run.log()}")
-            return condition()
-
-        eventually(check, SECONDS)
+        self.run.until(condition, SECONDS)
 
     def reaches(self, size, first, step):
         self.until(lambda: self.groups()[-1:] == [(size, first, step)])

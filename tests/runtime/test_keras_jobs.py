@@ -8,7 +8,6 @@ import pytest
 
 from tests.controller.jobs.cluster_jobs import ClusterJob, home
 from tests.support.keras_runs import DIGITS, GLOBAL_BATCH, WIDE_AND_DEEP, ZOO
-from tests.support.waiting import eventually
 
 # The time is for the framework's first download.
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(1200)]
@@ -53,12 +52,7 @@ def test_a_job_that_is_resized_trains_as_well_and_its_model_predicts(
         return ClusterJob(user, command)
 
     def wait(job, condition):
-        def check():
-            if (status := job.status).get("phase") == "Failed":
-                pytest.fail(f"{status}\n{job.log()}")
-            return condition()
-
-        eventually(check, 400)
+        job.until(condition, 400)
 
     flags = ["--training_data=pfs:table/train.csv", "--validation_data=pfs:table/test.csv"]
     flags += [f"--num_epochs={WIDE_AND_DEEP.epochs}", "--evaluation_steps=50", "--output=pfs:model"]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.controller.jobs.cluster_jobs import ClusterJob, home
+from tests.controller.jobs.cluster_jobs import ClusterJob, home, read_number_rows
 from tests.support.jobs import job
 from tests.support.waiting import eventually
 
@@ -35,17 +35,10 @@ class Training:
 
     def steps(self):
         """Each step's number, its world size and the process of rank 0."""
-        path = self.folder / "steps"
-        lines = path.read_text().split("\n")[:-1] if path.exists() else []
-        return [tuple(map(int, line.split())) for line in lines]
+        return read_number_rows(self.folder / "steps")
 
     def until(self, condition):
-        def check():
-            if (status := self.run.status).get("phase") == "Failed":
-                pytest.fail(str(status))
-            return condition()
-
-        eventually(check, SECONDS)
+        self.run.until(condition, SECONDS)
 
     def change(self, action, size, count=1):
         """Act, and wait until new processes have taken `count` steps with this world size."""

@@ -8,7 +8,6 @@ import pytest
 
 from tests.controller.jobs.cluster_jobs import ClusterJob, home
 from tests.support.torch_runs import EPOCHS, GLOBAL_BATCH, ZOO
-from tests.support.waiting import eventually
 
 # The time is for the framework's first download.
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(1200)]
@@ -42,12 +41,7 @@ class WatchedJob:
         user.paddlectl(command, "--name", command, *model, "--cpu", "1", *flags)
 
     def until(self, condition):
-        def check():
-            if (status := self.job.status).get("phase") == "Failed":
-                pytest.fail(f"{status}\n{self.job.log()}")
-            return condition()
-
-        eventually(check, 300)
+        self.job.until(condition, 300)
 
     def runs(self, batches, note):
         """Lets the job make this many more batches at full speed, once one has this note."""

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from paddle_sandbox import demos
-from tests.controller.jobs.cluster_jobs import ClusterJob, home
+from tests.controller.jobs.cluster_jobs import ClusterJob, home, read_number_rows
 from tests.support.waiting import eventually
 
 # The time is for the framework's first download.
@@ -48,17 +48,10 @@ class Training:
 
     def notes(self):
         """Attempt, rank, pass and first record."""
-        path = self.folder / "notes"
-        lines = path.read_text().split("\n")[:-1] if path.exists() else []
-        return [tuple(map(int, line.split())) for line in lines]
+        return read_number_rows(self.folder / "notes")
 
     def until(self, condition):
-        def check():
-            if (status := self.run.status).get("phase") == "Failed":
-                pytest.fail(str(status))
-            return condition()
-
-        eventually(check, SECONDS)
+        self.run.until(condition, SECONDS)
 
     def works(self, *ranks, attempt=1):
         since = len(self.notes())

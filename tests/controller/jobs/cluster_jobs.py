@@ -2,10 +2,12 @@
 
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import pytest
 
 from paddle_core import names
 from tests.support.apis import MERGE
@@ -49,6 +51,12 @@ def home(user: Person) -> Path:
     return user.sandbox.folder.storage / "home" / user.namespace
 
 
+def read_number_rows(path: Path) -> list[tuple[int, ...]]:
+    """The finished lines of a file to which trainers append whole numbers."""
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    return [tuple(map(int, line.split())) for line in lines]
+
+
 @dataclass(frozen=True)
 class ClusterJob:
     user: Person
@@ -81,6 +89,16 @@ class ClusterJob:
         status = eventually(check, PATIENCE)
         assert status["phase"] == phase, status
         return status
+
+    def until(self, condition: Callable[[], object], seconds: float) -> None:
+        """Waits for the condition, and gives up at once if the job fails."""
+
+        def check() -> object:
+            if (status := self.status).get("phase") == "Failed":
+                pytest.fail(f"{status}\n{self.log()}")
+            return condition()
+
+        eventually(check, seconds)
 
     def begins(self, member: str = "trainer-0", attempt: int = 1) -> None:
         self.shows(phase="Running", attempt=attempt)
