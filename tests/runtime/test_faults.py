@@ -195,7 +195,7 @@ def test_trainers_that_disagree_about_the_data_are_told(trainers):
 # The model is the list of shards that were trained on, which a restart loads from the checkpoint.
 CHAOS = """
     import shutil
-    paddle_shards._MAX_FAILURES = 100
+    paddle_shards.queue_store.MAX_FAILURES = 100
     with Queue(map(str, range(60)), passes=3) as queue:
         for shard in queue:
             time.sleep(0.015)

@@ -34,7 +34,7 @@ def test_a_shard_that_keeps_failing_fails_the_job_by_name_with_retries_to_spare(
 # Trainer 0 takes no shard, so each crash replaces one trainer and leaves the rest running.
 DEADLY = """
 import os, time, paddle_shards
-paddle_shards._LEASE_SECONDS = 2
+paddle_shards.queue_store.LEASE_SECONDS = 2
 with paddle_shards.Queue({"data.rec": 30}, records=10) as queue:
     while os.environ["PADDLE_CLOUD_RANK"] == "0":
         time.sleep(1)

@@ -105,7 +105,7 @@ def test_format_1_is_still_read(laptop):
     [('{"format": 2}', "format 2, of a later release"), ("", "damaged"), ("[]", "damaged")],
 )
 def test_a_queue_that_cannot_be_read_is_left_alone(laptop, monkeypatch, text, message):
-    monkeypatch.setattr(paddle_shards, "_LEASE_SECONDS", 0.05)
+    monkeypatch.setattr(paddle_shards.queue_store, "LEASE_SECONDS", 0.05)
     store(laptop, text)
     with pytest.raises(RuntimeError, match=message):
         drain(["a"])
@@ -138,4 +138,5 @@ def test_the_module_needs_only_the_standard_library_and_the_grammar_of_python_3_
     nodes = [node for source in sources for node in ast.walk(ast.parse(source, feature_version=(3, 8)))]
     imported = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
-    assert "json" in imported and imported - {"paddle_shards.sampler"} <= sys.stdlib_module_names
+    packages = {name.partition(".")[0] for name in imported}
+    assert "json" in packages and packages - {"paddle_shards"} <= sys.stdlib_module_names

@@ -16,7 +16,7 @@ PRELUDE = """
 import json, os, signal, sys, time
 import paddle_shards
 from paddle_shards import Queue, last_checkpoint
-paddle_shards._LEASE_SECONDS = float(os.environ["LEASE"])
+paddle_shards.queue_store.LEASE_SECONDS = float(os.environ["LEASE"])
 def note(*what):
     with open("notes", "a") as file:
         file.write(json.dumps(what) + "\\n")
