@@ -9,16 +9,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from paddle_core import homes
+from paddle_core.stored_formats import NewerFormatError
 
 FOLDER = ("cluster", "successes")
 # Past this many names, those that succeeded first are forgotten.
 MAX_NAMES = 10_000
 
 _FORMAT = 1
-
-
-class NewerFormatError(OSError):
-    """A later release wrote the file, so this one leaves it alone."""
 
 
 def load(storage: Path, account_id: str) -> dict[str, int]:

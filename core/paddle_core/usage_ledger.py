@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from paddle_core import compute_resources, names
+from paddle_core.stored_formats import NewerFormatError
 
 FORMAT = 1
 FOLDER = "usage"
@@ -24,10 +25,6 @@ DAMAGED = ".damaged"
 DAY = 86_400
 # Bytes are charged by the GiB, since a day's byte-seconds could outgrow 64 bits.
 _GIB = 2**30
-
-
-class NewerFormatError(ValueError):
-    """A later release wrote the file."""
 
 
 class Usage(NamedTuple):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from paddle_controller.base import disk_calls
 from paddle_core import success_records
+from paddle_core.stored_formats import NewerFormatError
 
 logger = logging.getLogger(__name__)
 
@@ -63,8 +64,8 @@ class SuccessRecorder:
             try:
                 await self._read(account, namespace)
                 await self._write(account)
-            except OSError as error:
-                error_text = error.strerror or str(error)
+            except (OSError, NewerFormatError) as error:
+                error_text = getattr(error, "strerror", None) or str(error)
                 self._schedule(account, namespace)
         return error_text
 

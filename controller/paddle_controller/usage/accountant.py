@@ -20,6 +20,7 @@ from paddle_controller.jobs.job_informer import JobInformer
 from paddle_controller.jobs.pod_state import PodState
 from paddle_core import homes, usage_ledger
 from paddle_core.kube.informer import Key
+from paddle_core.stored_formats import NewerFormatError
 from paddle_core.usage_ledger import DayRecord, PodInterval
 
 logger = logging.getLogger(__name__)
@@ -124,7 +125,7 @@ class Accountant:
                 try:
                     await self._write_ledger()
                     last_error = ""
-                except (OSError, usage_ledger.NewerFormatError) as error:
+                except (OSError, NewerFormatError) as error:
                     if last_error != (last_error := str(error)):
                         logger.error("cannot keep the usage ledger: %s", last_error)
                 await asyncio.sleep(_PAUSE_SECONDS)
@@ -132,7 +133,7 @@ class Accountant:
                     async with asyncio.timeout(_WRITE_SECONDS - _PAUSE_SECONDS):
                         await self._wakeup.wait()
         finally:
-            with contextlib.suppress(OSError, usage_ledger.NewerFormatError):
+            with contextlib.suppress(OSError, NewerFormatError):
                 async with asyncio.timeout(_LAST_WRITE_SECONDS):
                     await self._write_ledger()
 
@@ -163,8 +164,6 @@ def load(storage_dir: Path) -> DayRecord | None:
         file = usage_ledger.file_of(storage_dir, day)
         try:
             return usage_ledger.decode(day, file.read_bytes())
-        except usage_ledger.NewerFormatError:
-            raise
         except ValueError as error:
             logger.error("setting %s aside: %s", file, error)
             file.rename(file.with_suffix(usage_ledger.DAMAGED))

@@ -18,6 +18,7 @@ from paddle_controller.jobs.job_informer import JobInformer
 from paddle_controller.scheduler import recent_use
 from paddle_controller.scheduler.model import Resources
 from paddle_core import homes
+from paddle_core.stored_formats import NewerFormatError
 
 logger = logging.getLogger(__name__)
 
@@ -33,10 +34,6 @@ _WRITE_SECONDS = 10
 _FIRST_READ_SECONDS = 2
 # The scheduler plans again when a namespace's recent use has moved by this part of the cluster.
 _NOTABLE_CHANGE = 0.005
-
-
-class NewerFormatError(Exception):
-    """A later release wrote the file, so this one leaves it alone."""
 
 
 @dataclass(frozen=True)

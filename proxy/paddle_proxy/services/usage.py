@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from paddle_core import usage_ledger
 from paddle_core.problems import quote
+from paddle_core.stored_formats import NewerFormatError
 from paddle_core.usage_ledger import DayRecord, PodInterval, Usage
 from paddle_proxy.base.calls import RESOURCE_QUOTAS, USAGE
 from paddle_proxy.base.refusals import Refusal
@@ -199,6 +200,6 @@ def _read_day(storage: Path, day: date, warnings: list[str]) -> DayRecord | None
     disk_threads.heartbeat()
     try:
         return usage_ledger.decode(day, usage_ledger.file_of(storage, day).read_bytes())
-    except ValueError as error:
+    except (ValueError, NewerFormatError) as error:
         warnings.append(f"the ledger of {day} is left out: {error}")
         return None

@@ -17,6 +17,7 @@ from paddle_controller.scheduler.model import Resources
 from paddle_controller.usage import accountant
 from paddle_controller.usage.accountant import Meter
 from paddle_core import job_status, names, usage_ledger
+from paddle_core.stored_formats import NewerFormatError
 from paddle_core.usage_ledger import DayRecord, Usage
 from paddle_proxy.services import usage as reports
 from paddlectl.csv_output import as_csv
@@ -121,7 +122,7 @@ def test_format_1_is_read_and_a_newer_one_is_left_alone(tmp_path):
     file.write_text(json.dumps(page))
     assert accountant.load(tmp_path) == DayRecord(DAY, NOON, {"alice": Usage(2, 1)})
     file.write_text('{"format": 2}')
-    with pytest.raises(usage_ledger.NewerFormatError):
+    with pytest.raises(NewerFormatError):
         accountant.load(tmp_path)
     assert file.read_text() == '{"format": 2}'
 

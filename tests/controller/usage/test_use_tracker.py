@@ -8,6 +8,7 @@ import pytest
 
 from paddle_controller.scheduler.model import Node, Resources
 from paddle_controller.usage import use_tracker
+from paddle_core.stored_formats import NewerFormatError
 
 HALF_LIFE = 1000
 
@@ -89,7 +90,7 @@ async def test_a_later_release_s_file_is_left_alone(tmp_path, file):
     file.write_text('{"format": 2}')
     await (leader := tracker(tmp_path, pod(8))).start()
     leader.measure(time.time() + HALF_LIFE)
-    with pytest.raises(use_tracker.NewerFormatError):
+    with pytest.raises(NewerFormatError):
         await leader.save()
     assert file.read_text() == '{"format": 2}'
 

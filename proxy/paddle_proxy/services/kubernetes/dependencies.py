@@ -7,6 +7,7 @@ from paddle_core import job_dependencies, job_status, success_records, sweeps
 from paddle_core.job_review import Review
 from paddle_core.kube.api import Object
 from paddle_core.problems import Problem
+from paddle_core.stored_formats import NewerFormatError
 from paddle_core.training_job import TrainingJob
 from paddle_proxy.base.calls import JOBS, Call
 from paddle_proxy.base.refusals import Refusal
@@ -102,6 +103,6 @@ async def _read_successes(context: Context, namespace: str) -> dict[str, int]:
     except ValueError:
         # The controller logs the damage, and starts the record anew.
         return {}
-    except OSError as error:
-        cause = error.strerror or error
+    except (OSError, NewerFormatError) as error:
+        cause = getattr(error, "strerror", None) or error
         raise Refusal(503, f"the record of the jobs that succeeded cannot be read: {cause}") from None
