@@ -62,6 +62,20 @@ class NamespaceLimits:
     quota: Quota
     share: Share = Share()
 
+    @property
+    def capped_guarantee(self) -> Amounts:
+        """The quota stays the hard cap, so the part of a guarantee that is above it does not count."""
+        written, caps = self.share.guaranteed, self.quota.amounts
+        others = {
+            name: min(amount, self.quota.resources.get(name, amount)) for name, amount in written.others
+        }
+        return Amounts(
+            min(written.millicores, caps.millicores),
+            min(written.memory, caps.memory),
+            min(written.gpus, caps.gpus),
+            compute_resources.sort_others(others),
+        )
+
 
 @dataclass(frozen=True)
 class Limits:

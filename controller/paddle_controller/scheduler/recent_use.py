@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from paddle_controller.scheduler.model import PODS, Resources
+from paddle_controller.scheduler.model import Resources
+from paddle_controller.scheduler.tally import Tally
 
 # Yesterday's use counts half, and last week's hardly at all.
 HALF_LIFE_SECONDS = 24 * 3600
@@ -12,11 +13,8 @@ _NEGLIGIBLE = 1e-6
 
 def dominant_share(held: Resources, total: Resources) -> float:
     """The largest part, from 0 to 1, that `held` is of any one resource of the cluster."""
-    parts = (
-        amount / whole for name, amount in held.items() if name != PODS and (whole := total.amount(name)) > 0
-    )
     # Pods may still hold resources on a node that has left the total.
-    return min(1.0, max(parts, default=0.0))
+    return min(1.0, Tally(total).dominant_share(held))
 
 
 def advance(

@@ -32,21 +32,9 @@ class Shares:
                 self.guarantees[namespace] = guarantee
                 self._guaranteed.update(guarantee)
         # The dominant share of some resources.
-        self.size_of = cache(self._dominant_share)
+        self.size_of = cache(self._total.dominant_share)
         for job in cluster.admitted_jobs:
             self.add(job.key[0], job.total, preemptible=job.preemptible)
-
-    def _dominant_share(self, amounts: Resources | Tally) -> float:
-        total = self._total
-        largest = max(
-            amounts.millicores / total.millicores if total.millicores > 0 else 0,
-            amounts.memory / total.memory if total.memory > 0 else 0,
-            amounts.gpus / total.gpus if total.gpus > 0 else 0,
-        )
-        for name, whole in total.others.items():
-            if whole > 0:
-                largest = max(largest, amounts.amount(name) / whole)
-        return largest
 
     def add(self, namespace: str, minimum: Resources, count: int = 1, *, preemptible: bool = True) -> None:
         """Count a job's minimum as held, or with a `count` of -1 as given back."""
@@ -65,7 +53,7 @@ class Shares:
         if change:
             held = held.copy()
             held.add(change, count)
-        return (self._dominant_share(held) + share.recent_use) / share.weight
+        return (self._total.dominant_share(held) + share.recent_use) / share.weight
 
     def unused_guarantee(self, namespace: str) -> dict[str, int]:
         """What is left of each guaranteed resource. It is negative where the namespace borrows."""

@@ -69,6 +69,18 @@ class Tally:
             count = min(count, self.amount(resource) // amount)
         return count
 
+    def dominant_share(self, held: "Resources | Tally") -> float:
+        """The largest part that `held` is of any one resource of this total, pods aside."""
+        largest = max(
+            held.millicores / self.millicores if self.millicores > 0 else 0.0,
+            held.memory / self.memory if self.memory > 0 else 0.0,
+            held.gpus / self.gpus if self.gpus > 0 else 0.0,
+        )
+        for resource, whole in self.others.items():
+            if whole > 0:
+                largest = max(largest, held.amount(resource) / whole)
+        return largest
+
     def overdrawn(self) -> list[str]:
         """List the resources of which more is taken than there is."""
         return [resource for resource in (*FIELDS, *self.others) if self.amount(resource) < 0]

@@ -4,7 +4,7 @@ import asyncio
 import functools
 import logging
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +21,6 @@ from paddle_core import homes, queue_summary
 from paddle_core.compute_resources import Amounts
 from paddle_core.job_spec import JobSpec
 from paddle_core.job_status import Phase, Reason
-from paddle_core.limits import NamespaceLimits
 from paddle_core.node_summary import MILLICORES
 from paddle_core.queue_summary import Job, Summary, Tenant
 from paddle_core.training_job import TrainingJob
@@ -80,7 +79,7 @@ class QueuePublisher:
                 share=weight / (active_weight + (0 if namespace in active else weight)),
                 use=recent_use.dominant_share(held, use.total),
                 recent=round(recent[namespace], 6),
-                guaranteed=_list_guaranteed(limits[namespace]),
+                guaranteed=_list_amounts(Resources.of(limits[namespace].capped_guarantee)),
                 held=_list_amounts(held),
                 waiting=len(jobs),
                 oldest=min((job.since for job in jobs if job.reason not in holds.REASONS), default=0),
@@ -184,17 +183,6 @@ def _has_changed(before: Mapping[str, Tenant], after: Mapping[str, Tenant]) -> b
 @functools.lru_cache(maxsize=1024)
 def _list_needs(trainer: Amounts, trainers: int, pserver: Amounts, pservers: int) -> Mapping[str, int]:
     return _list_amounts(Resources.of(trainer * trainers + pserver * pservers))
-
-
-def _list_guaranteed(limits: NamespaceLimits) -> dict[str, int]:
-    """The quota stays the hard cap, so the part of a guarantee that is above it does not count."""
-    guaranteed = _list_amounts(Resources.of(limits.share.guaranteed))
-    caps = Counter(_list_amounts(Resources.of(limits.quota.amounts)))
-    unlimited = dict(limits.share.guaranteed.others).keys() - limits.quota.resources.keys()
-    capped = {
-        name: amount if name in unlimited else min(amount, caps[name]) for name, amount in guaranteed.items()
-    }
-    return {name: amount for name, amount in capped.items() if amount}
 
 
 def _list_amounts(resources: Resources) -> dict[str, int]:

@@ -65,8 +65,8 @@ def compare_with_quotas(limits: Limits) -> Iterator[str]:
 
 
 def _find_above_quota(limits: NamespaceLimits) -> Iterator[str]:
-    caps = limits.quota.amounts.by_key() | dict(limits.quota.resources)
+    capped = limits.capped_guarantee.by_key()
     for key, amount in limits.share.guaranteed.by_key().items():
-        if amount > caps.get(key, amount):
-            guaranteed, cap = (compute_resources.format_amount(key, each) for each in (amount, caps[key]))
+        if amount > (allowed := capped.get(key, 0)):
+            guaranteed, cap = (compute_resources.format_amount(key, each) for each in (amount, allowed))
             yield f"the guarantee of {key} is {guaranteed}, but the quota allows only {cap}"
