@@ -29,10 +29,10 @@ def without_link(text: str, subject: str, role: str, namespace: str) -> str:
     )
 
 
-def own_quota(text: str, namespace: str, part: str = "quota") -> dict[str, Any]:
-    """Return the values that replace the default quota, or another part, as they are written."""
+def own_limits(text: str, namespace: str) -> dict[str, dict[str, Any]]:
+    """Return the namespace's own "quota" and "share", which replace the defaults, as they are written."""
     entry = (_read_value(text).get("namespaces") or {}).get(namespace) or {}
-    return dict(schemas.without_nulls(entry.get(part) or {}))
+    return {part: dict(schemas.without_nulls(entry.get(part) or {})) for part in ("quota", "share")}
 
 
 def with_quota(text: str, namespace: str, quota: Mapping[str, Any], part: str = "quota") -> str:

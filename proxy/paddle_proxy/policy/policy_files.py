@@ -48,6 +48,13 @@ class CompiledPolicy:
         return frozenset((*in_rules, *self.limits.namespaces))
 
 
+def check_draft(draft: Mapping[str, object], *, may_be_empty: bool = True) -> None:
+    """Refuse a request's `files` unless each is the text of one of the policy's files."""
+    is_valid = all(name in revisions.FILES and isinstance(text, str) for name, text in draft.items())
+    if not is_valid or not (draft or may_be_empty):
+        raise refusals.Refusal(400, f"files must hold the text of {' or '.join(revisions.FILES)}")
+
+
 def compile_files(files: Mapping[str, str]) -> CompiledPolicy:
     """Parse the files, or raise a Refusal with the file and line of every fault."""
     if isinstance(outcome := _compile(*_texts(files)), CompiledPolicy):

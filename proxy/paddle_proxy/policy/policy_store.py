@@ -21,7 +21,6 @@ from paddle_proxy.policy.policy_files import CompiledPolicy, compile_ahead, comp
 
 logger = logging.getLogger(__name__)
 
-KEPT_REVISIONS = revisions.KEPT
 SHIPPED = revisions.SHIPPED
 BOOTSTRAP = "(bootstrap)"
 IN_CLUSTER = "(edited in the cluster)"

@@ -101,8 +101,7 @@ async def update_policy(context: Context, update: PolicyUpdate, dry_run: bool = 
     context.audit.dry_run = dry_run
     users.check_note(update.note)
     sent, store = update.files, context.state.policy
-    if not sent or not all(name in revisions.FILES and isinstance(text, str) for name, text in sent.items()):
-        raise Refusal(400, f"files must hold the text of {' or '.join(revisions.FILES)}")
+    policy_files.check_draft(sent, may_be_empty=False)
     await store.refresh()
     guard = UpdateGuard(store, update, context.user)
     await policy_files.compile_ahead(files := guard.merge())

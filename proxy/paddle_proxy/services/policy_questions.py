@@ -108,8 +108,7 @@ async def complete_draft(context: Context, draft: Mapping[str, str]) -> Mapping[
 
 
 def _complete(live: CompiledPolicy, draft: Mapping[str, str]) -> Mapping[str, str]:
-    if not all(name in revisions.FILES and isinstance(text, str) for name, text in draft.items()):
-        raise Refusal(400, f"files may hold only the texts of {', '.join(revisions.FILES)}")
+    policy_files.check_draft(draft)
     return {**live.files, **draft}
 
 

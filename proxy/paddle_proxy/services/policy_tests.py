@@ -5,9 +5,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from paddle_core import revisions
 from paddle_proxy.base.calls import POLICY
-from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.policy import policy_files
 from paddle_proxy.services import case_runner, case_warnings
 from paddle_proxy.services.context import Context
@@ -39,8 +37,7 @@ class TestReport:
 async def run_tests(context: Context, draft: Mapping[str, str] | None = None) -> TestReport:
     """Run every case. A file that the draft leaves out is the one in force."""
     state, draft = context.state, draft or {}
-    if not all(name in revisions.FILES and isinstance(text, str) for name, text in draft.items()):
-        raise Refusal(400, f"files must hold the text of {' or '.join(revisions.FILES)}")
+    policy_files.check_draft(draft)
     await state.policy.refresh()
     in_force = state.policy.current.files
     await policy_files.compile_ahead(files := {**in_force, **draft})

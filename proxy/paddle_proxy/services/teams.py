@@ -194,11 +194,12 @@ async def set_quota(
         raise Refusal(422, f"an amount has at most {_MAX_AMOUNT_LENGTH} characters")
 
     def edit(text: str) -> str:
+        written = amendments.own_limits(text, name)
         if share:
-            own = share_fields.flatten(amendments.own_quota(text, name, SHARE))
+            own = share_fields.flatten(written[SHARE])
             own = _change_amounts(share_fields.without_cleared_groups(own, share), share, shown or {})
             text = amendments.with_quota(text, name, share_fields.nest(own), SHARE)
-        quota = _change_amounts(amendments.own_quota(text, name), amounts, shown or {})
+        quota = _change_amounts(written["quota"], amounts, shown or {})
         if resources:
             quota[RESOURCES] = _change_amounts(quota.get(RESOURCES, {}), resources, shown or {})
             if not quota[RESOURCES]:
@@ -241,9 +242,8 @@ def _change_amounts(
 async def _read_quota(context: Context, name: str) -> Quota:
     current = context.state.policy.current
     text = current.files[revisions.LIMITS]
-    own = await asyncio.to_thread(amendments.own_quota, text, name)
-    if share := await asyncio.to_thread(amendments.own_quota, text, name, SHARE):
-        own[SHARE] = share
+    written = await asyncio.to_thread(amendments.own_limits, text, name)
+    own = written["quota"] | ({SHARE: written[SHARE]} if written[SHARE] else {})
     default = current.limits.default.quota
     amounts = default.amounts.write()
     resources = {

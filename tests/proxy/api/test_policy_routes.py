@@ -5,10 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from paddle_core import names, revisions
-from paddle_core.revisions import LIMITS, POLICY
+from paddle_core.revisions import KEPT, LIMITS, POLICY
 from paddle_proxy.accounts import tokens
 from paddle_proxy.base.calls import PUBLIC_FILES, READS, Needs
-from paddle_proxy.policy.policy_store import KEPT_REVISIONS
 from paddle_proxy.server import router
 from tests.support import policies
 from tests.support.policies import PATH
@@ -165,9 +164,9 @@ def test_the_last_admin_cannot_be_disabled_removed_or_left_with_no_way_in(admin,
 
 
 def test_only_the_latest_revisions_are_kept(admin, before):
-    for number in range(KEPT_REVISIONS + 1):
+    for number in range(KEPT + 1):
         policies.put(admin, {POLICY: f"{before[POLICY]}# {number}\n"})
-    eventually(lambda: len(admin.request("GET", f"{PATH}/revisions").json["items"]) == KEPT_REVISIONS)
+    eventually(lambda: len(admin.request("GET", f"{PATH}/revisions").json["items"]) == KEPT)
     response = admin.request("POST", f"{PATH}/rollback", {"revision": 1})
     assert (response.status, "is not kept" in response.json["message"]) == (404, True)
 

@@ -101,7 +101,7 @@ def test_written_yaml_reads_back_as_it_was(texts):
 def test_a_quota_is_set_and_cleared_and_all_else_stays(text):
     before, changed = limits.parse(text), amendments.with_quota(text, "1e3", {"gpus": 3, "memory": "1Gi"})
     after, cleared = limits.parse(changed), limits.parse(amendments.with_quota(changed, "1e3", {}))
-    assert amendments.own_quota(changed, "1e3") == {"gpus": 3, "memory": "1Gi"}
+    assert amendments.own_limits(changed, "1e3")["quota"] == {"gpus": 3, "memory": "1Gi"}
     assert (after.of("1e3").quota.amounts.gpus, cleared.of("1e3").quota) == (3, before.default.quota)
     for one in (after, cleared):
         assert (one.default, one.of("other"), one.of("1e3").job) == (

@@ -114,5 +114,8 @@ def test_every_layout_keeps_its_meaning_and_its_comment_lines(layout, name):
 def test_an_entry_that_shares_an_anchor_is_edited_alone_and_other_comments_stay():
     text = "format: 1  # one\nnamespaces:\n  eve: &big  # large\n    quota: {gpus: 9}  # nine\n  bob: *big\n"
     edited = amendments.with_quota(text, "bob", {"gpus": 1})
-    assert [amendments.own_quota(edited, name) for name in ("bob", "eve")] == [{"gpus": 1}, {"gpus": 9}]
+    assert [amendments.own_limits(edited, name)["quota"] for name in ("bob", "eve")] == [
+        {"gpus": 1},
+        {"gpus": 9},
+    ]
     assert all(comment in edited for comment in ("# one", "# large", "# nine"))
