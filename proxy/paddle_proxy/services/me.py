@@ -10,7 +10,7 @@ from paddle_proxy.accounts import tokens
 from paddle_proxy.base import identities
 from paddle_proxy.base.calls import IDENTITY_REVIEWS, JOBS, OWN_PASSWORD, OWN_TOKENS
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.services import authorization, users
+from paddle_proxy.services import authorization, tenants, users
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.operations import operation, signed_in
 from paddle_proxy.services.users import IssuedToken, RoleBinding, TokenInfo
@@ -82,7 +82,7 @@ async def revoke_token(context: Context, name: str) -> None:
             raise Refusal(404, "you have no token with that id; it may be gone already")
         return dataclasses.replace(account, tokens=kept)
 
-    await users.update_keeping_an_admin(context, context.user, edit)
+    await tenants.update_keeping_an_admin(context, context.user, edit)
 
 
 @operation(signed_in("logout"))

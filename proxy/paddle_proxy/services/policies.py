@@ -19,7 +19,14 @@ from paddle_proxy.base.identities import ExternalUser, Subject
 from paddle_proxy.base.refusals import Cause, Refusal
 from paddle_proxy.base.stores import ConflictError, retry_on_conflict
 from paddle_proxy.policy import case_gate, policy_files, rules
-from paddle_proxy.services import authorization, case_warnings, guarantee_warnings, mount_warnings, users
+from paddle_proxy.services import (
+    authorization,
+    case_warnings,
+    guarantee_warnings,
+    mount_warnings,
+    tenants,
+    users,
+)
 from paddle_proxy.services.authorization import DecidedBy, Verdict
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.operations import operation, rule
@@ -232,7 +239,7 @@ async def _write(
         compiled = policy_files.compile_files(files)
         # The author is nearly always still an admin, so asking about them first spares asking about everyone.
         author = filter(None, [state.accounts.all.get(context.user)])
-        users.require_an_admin(compiled.policy, itertools.chain(author, state.accounts.all.values()))
+        tenants.require_an_admin(compiled.policy, itertools.chain(author, state.accounts.all.values()))
         for name in compiled.named - store.current.named:
             if (account := state.accounts.all.get(name)) and account.state == "removing":
                 raise Refusal(

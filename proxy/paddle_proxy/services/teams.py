@@ -12,7 +12,7 @@ from paddle_core.problems import quote, suggest
 from paddle_proxy.base.calls import POLICY, USERS
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.policy import amendments
-from paddle_proxy.services import case_warnings, policies, share_fields, users
+from paddle_proxy.services import case_warnings, policies, share_fields, tenants
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.operations import operation, rule
 from paddle_proxy.services.share_fields import SHARE
@@ -48,7 +48,7 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Team(users.Tenant):
+class Team(tenants.Tenant):
     members: list[Member]
 
 
@@ -77,14 +77,17 @@ class Quota:
 
 @operation(rule("list", USERS))
 async def list_teams(context: Context) -> list[Team]:
-    return [_describe(context, account) for account in users.accounts_of_kind(context, "team")]
+    return [_describe(context, account) for account in tenants.accounts_of_kind(context, "team")]
 
 
 @operation(rule("list", USERS))
 async def get_team(context: Context, name: str) -> TeamDetails:
     # Another replica may have changed the members a moment ago.
     await context.state.policy.refresh()
-    team, accounts = _describe(context, users.find_listed(context, name, "team")), context.state.accounts.all
+    team, accounts = (
+        _describe(context, tenants.find_listed(context, name, "team")),
+        context.state.accounts.all,
+    )
     ids = {member.name: accounts[member.name].id for member in team.members if member.name in accounts}
     return TeamDetails(team, ids)
 
@@ -93,13 +96,13 @@ async def get_team(context: Context, name: str) -> TeamDetails:
 async def create_team(context: Context, name: str) -> list[str]:
     """Create the team, and return warnings."""
     await context.state.accounts.create(name, "team")
-    return users.inheritance_warnings(context, name)
+    return tenants.inheritance_warnings(context, name)
 
 
 @operation(rule("delete", USERS))
 async def remove_team(context: Context, name: str, account_id: str = "") -> tuple[Team, list[str]]:
     """Return the team that is being removed, and warnings."""
-    account = await users.remove_account(context, name, "team", account_id)
+    account = await tenants.remove_account(context, name, "team", account_id)
     return _describe(context, account), await case_warnings.about_removed(context, account)
 
 
@@ -118,7 +121,7 @@ async def add_member(context: Context, name: str, member: str, role: str, accoun
     if role not in (roles := _defined_roles(context)):
         raise Refusal(422, f"{quote(role)} is not a role of the policy{suggest(role, roles)}")
     if ":" not in member:
-        users.require_kind(await context.state.accounts.get(member), "user")
+        tenants.require_kind(await context.state.accounts.get(member), "user")
     holder = context.state.accounts.holder_of(member)
     if holder and holder.sso and holder.sso.name != member:
         raise Refusal(
@@ -140,7 +143,7 @@ async def remove_member(
     """Take one role from a member, or with no `role` all of their roles in the team."""
     await _check_membership(context, name, member, role or _SHIPPED_ROLES[0], account_id)
     if account := context.state.accounts.all.get(member):
-        users.require_same(account, member_id)
+        tenants.require_same(account, member_id)
     await context.state.policy.refresh()
     bindings = context.state.policy.current.policy.links_in(name)
     roles = [role] if role else sorted({binding.role for binding in bindings if binding.subject == member})
@@ -180,7 +183,7 @@ async def set_quota(
     `resources` is changed name by name, and `shown` has its entries under their names.
     `share` is changed field by field, and `shown` has those under the names that `share_fields` gives.
     """
-    await users.require_changeable(context, name, account_id)
+    await tenants.require_changeable(context, name, account_id)
     for key in changes:
         if key not in (keys := (*QUOTA_KEYS, RESOURCES, SHARE)):
             raise Refusal(422, f"a quota has no key {quote(key)}; the keys are {', '.join(keys)}")
@@ -269,7 +272,7 @@ async def _read_quota(context: Context, name: str) -> Quota:
 
 async def _check_membership(context: Context, name: str, member: str, role: str, account_id: str) -> None:
     context.audit.name = f"{name}/{member}"
-    users.require_kind(await users.require_changeable(context, name, account_id), "team")
+    tenants.require_kind(await tenants.require_changeable(context, name, account_id), "team")
     if not (_POLICY_FIELD.fullmatch(member) and _POLICY_FIELD.fullmatch(role)):
         raise Refusal(422, "name one user, or a group such as group:oidc:vision, with no spaces or commas")
 
@@ -277,7 +280,7 @@ async def _check_membership(context: Context, name: str, member: str, role: str,
 def _describe(context: Context, account: Account) -> Team:
     bindings = context.state.policy.current.policy.links_in(account.name)
     members = [Member(binding.subject, binding.role) for binding in bindings]
-    state = users.namespace_state(context, account.name)
+    state = tenants.namespace_state(context, account.name)
     return Team(account.name, account.id, account.state, state, account.created, members)
 
 

@@ -19,7 +19,7 @@ from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.policy import rules
 from paddle_proxy.policy.enforcer import Policy
 from paddle_proxy.server import account_options
-from paddle_proxy.services import authorization, sign_up, users
+from paddle_proxy.services import authorization, sign_up, tenants
 
 ISSUER = "https://id.example.com"
 ACCESS = SsoAccess(ISSUER, frozenset(["group:oidc:ml"]), frozenset(["example.com"]))
@@ -118,9 +118,9 @@ def test_rules_for_everyone_reach_a_person_whose_only_name_was_anothers():
 
 def test_an_sso_admin_does_not_stand_in_for_the_last_local_one():
     policy = Policy(rules.parse("p, ada, _cluster, policy, *, allow"))
-    users.require_an_admin(policy, [replace(account(), sso=None)])
+    tenants.require_an_admin(policy, [replace(account(), sso=None)])
     with pytest.raises(Refusal, match="lock out every admin"):
-        users.require_an_admin(policy, [account()])
+        tenants.require_an_admin(policy, [account()])
 
 
 def test_the_address_of_an_sso_account_cannot_sign_up_with_a_password():
