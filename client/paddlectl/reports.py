@@ -1,7 +1,8 @@
 """Shows the SDK's errors and progress reports, with advice that names paddlectl's own flags."""
 
+import contextlib
 import sys
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -10,7 +11,7 @@ from paddlecloud.progress import Hint, Progress
 from paddlectl import terminal
 
 if TYPE_CHECKING:
-    import rich.progress
+    from tqdm import tqdm
 
 # The exit codes are documented, and scripts rely on them. Any other error gives 1.
 _EXIT_CODES = {Unreachable: 3, NotSignedIn: 4, TimedOut: 7}
@@ -106,9 +107,24 @@ class ProgressPrinter:
 
     def __init__(self, *, verbose: bool = False) -> None:
         self._verbose = verbose
-        self._bar: rich.progress.Progress | None = None
+        self._bar: tqdm[NoReturn] | None = None
 
     def __call__(self, progress: Progress) -> None:
+        if progress.kind == "transfer":
+            if self._bar is not None:
+                self._bar.update(progress.done - self._bar.n)
+            elif sys.stderr.isatty():
+                self._bar = _start_bar(progress)
+        elif progress.kind == "transfer-end":
+            if self._bar is not None:
+                self._bar.close()
+                self._bar = None
+        elif progress.kind != "file" or self._verbose:
+            # The bar is wiped, and drawn again under the new line.
+            with contextlib.nullcontext() if self._bar is None else self._bar.external_write_mode():
+                self._show(progress)
+
+    def _show(self, progress: Progress) -> None:
         message = progress.message + _ADVICE.get(progress.reason, "")
         match progress.kind:
             case "warning" if progress.problem:
@@ -123,32 +139,21 @@ class ProgressPrinter:
                     f"{click.style(name, bold=True)}  {terminal.colour_phase(phase)}  {message}",
                     err=True,
                 )
-            case "file" if self._verbose:
-                # The stream is named, since the bar replaces sys.stdout to print above itself.
-                click.echo(terminal.plain(message), sys.stdout)
-            case "transfer" if self._bar or sys.stderr.isatty():
-                self._bar = self._bar or _start_bar(progress)
-                self._bar.update(self._bar.task_ids[0], completed=progress.done)
-            case "transfer-end" if self._bar:
-                self._bar.stop()
-                self._bar = None
+            case "file":
+                click.echo(terminal.plain(message))
 
 
-def _start_bar(transfer: Progress) -> "rich.progress.Progress":
-    from rich import progress
-    from rich.console import Console
+def _start_bar(transfer: Progress) -> "tqdm[NoReturn]":
+    from tqdm import tqdm
 
-    bar = progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.DownloadColumn(binary_units=True),
-        progress.TransferSpeedColumn(),
-        progress.TimeRemainingColumn(),
-        console=Console(stderr=True),
-        transient=True,
-        refresh_per_second=5,
-        redirect_stdout=sys.stdout.isatty(),
+    return tqdm(
+        desc=terminal.plain(transfer.message)[-40:],
+        total=transfer.total,
+        initial=transfer.done,
+        unit="B",
+        unit_scale=True,
+        unit_divisor=1024,
+        miniters=1,
+        dynamic_ncols=True,
+        leave=False,
     )
-    bar.add_task(terminal.plain(transfer.message)[-40:], total=transfer.total)
-    bar.start()
-    return bar

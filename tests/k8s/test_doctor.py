@@ -10,7 +10,7 @@ import yaml
 
 from paddle_core import accounts, manifests, names, revisions
 from paddle_sandbox import pki
-from paddlectl.cluster import rbac_check, server_checks, service_checks
+from paddlectl.cluster import certificate_check, rbac_check, server_checks, service_checks
 from tests.support.people import run_paddlectl
 from tests.support.storage import home
 
@@ -183,7 +183,9 @@ def test_a_stored_certificate(days_left, key, status, words):
     pair = pki.new_authority("test")
     files = {"tls.crt": pair.certificate, "tls.key": key or pair.key}
     secret = {"data": {name: base64.b64encode(text.encode()) for name, text in files.items()}}
-    found = service_checks.stored_certificate(secret, time.time() + (pki.LIFETIME.days - days_left) * 86_400)
+    found = certificate_check.stored_certificate(
+        secret, time.time() + (pki.LIFETIME.days - days_left) * 86_400
+    )
     assert found.status == status and words in found.message
 
 

@@ -1,81 +1,31 @@
 """The checks of what users depend on: the certificate, their namespaces and the policy."""
 
-import base64
-import contextlib
-import ssl
 import time
 from collections.abc import Iterator
-from urllib.parse import urlsplit
+from importlib.util import find_spec
 
-from cryptography import x509
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
-
-from paddle_core import accounts, names, revisions
-from paddlecloud import transport
-from paddlecloud.connection import UNTRUSTED, Object, route, translate_network_errors
-from paddlecloud.errors import Error, NotSignedIn, Refused, Unreachable
-from paddlectl import terminal
+from paddle_core import accounts, revisions
+from paddlecloud.connection import Object, route
+from paddlecloud.errors import Error, NotSignedIn, Refused
 from paddlectl.cluster import temporary_teams
 from paddlectl.cluster.findings import Finding, fail, join_first, not_checked, ok, warn
 from paddlectl.cluster.kubectl import KUBECTL_FAILED
 from paddlectl.cluster.storage_checks import CHOWN
-from paddlectl.cluster.survey import NO_SETTINGS, PROXY, Survey
+from paddlectl.cluster.survey import NO_SETTINGS, Survey
 
-_TLS_SECRET = "paddle-proxy-tls"
-# This is under the 30 days that cert-manager leaves on a certificate of 90.
-_NOTICE_SECONDS = 14 * 86_400
-_RENEW = f"put a new certificate and its key in the Secret {_TLS_SECRET} in {names.SYSTEM_NAMESPACE}"
+_TOKEN_NOTICE_SECONDS = 14 * 86_400
 _BOOTSTRAP = "run `paddle-proxy bootstrap-admin NAME --server URL` with cluster credentials"
 _SIGN_IN = "give an admin's kubeconfig with --kubeconfig"
 
 
 def certificate(survey: Survey) -> Iterator[Finding]:
-    if secret := next((item for item in survey.secrets if item["metadata"]["name"] == _TLS_SECRET), None):
-        yield stored_certificate(secret, time.time())
-    elif survey.parts(PROXY, "Deployment"):
-        yield fail(
-            f"the Secret {_TLS_SECRET} is missing, so no proxy can start",
-            f"`kubectl create secret tls {_TLS_SECRET} -n {names.SYSTEM_NAMESPACE} --cert FILE --key FILE`;"
-            f" with cert-manager, see `kubectl describe certificate -n {names.SYSTEM_NAMESPACE}`",
-        )
-    # The certificate that users are shown may be an Ingress's.
-    settings = survey.proxy.settings
-    url = urlsplit(settings.server)
-    try:
-        with translate_network_errors(settings.server):
-            connection = transport.dial(
-                str(url.hostname), url.port or 443, transport.tls_context(settings), settings
-            )
-    except Unreachable as error:
-        fix_address = "check the name's address, and the ingress or nodeport component"
-        fix_trust = f"{_RENEW}; it must name {url.hostname}, and come from the CA in users' kubeconfigs"
-        yield fail(error.message, fix_trust if error.reason == UNTRUSTED else fix_address)
+    # paddlecloud-client leaves this library out, since it is as large as all the rest.
+    if find_spec("cryptography") is None:
+        yield not_checked("this needs the Python package cryptography", "`pip install cryptography`")
         return
-    with contextlib.closing(connection):
-        assert isinstance(connection.sock, ssl.SSLSocket)
-        shown = x509.load_der_x509_certificate(connection.sock.getpeercert(binary_form=True) or b"")
-    yield _expiry(f"the one at {settings.server}", [shown], time.time())
+    from paddlectl.cluster import certificate_check
 
-
-def stored_certificate(secret: Object, now: float) -> Finding:
-    what = f"the one in {_TLS_SECRET}"
-    try:
-        chain = x509.load_pem_x509_certificates(base64.b64decode(secret["data"]["tls.crt"]))
-        key = serialization.load_pem_private_key(base64.b64decode(secret["data"]["tls.key"]), None)
-    except (KeyError, TypeError, ValueError, UnsupportedAlgorithm):
-        return fail(f"{_TLS_SECRET} holds no PEM certificate and unencrypted key", _RENEW)
-    if key.public_key() != chain[0].public_key():
-        return fail(f"{what} does not match the key beside it", _RENEW)
-    return _expiry(what, chain, now)
-
-
-def _expiry(what: str, chain: list[x509.Certificate], now: float) -> Finding:
-    end = min(member.not_valid_after_utc for member in chain).timestamp()
-    if end < now:
-        return fail(f"{what} expired on {terminal.format_time(end)}", _RENEW)
-    message = f"{what} expires on {terminal.format_time(end)}"
-    return warn(message, _RENEW) if end < now + _NOTICE_SECONDS else ok(message)
+    yield from certificate_check.certificate(survey)
 
 
 def tenants(survey: Survey) -> Iterator[Finding]:
@@ -162,7 +112,7 @@ def admin(survey: Survey) -> Iterator[Finding]:
         yield warn(f"none could be confirmed: {why}", f"{_SIGN_IN}; if nobody has one, {_BOOTSTRAP}")
         return
     own = can_sign_in.get(name)
-    if own and not own.password and max(token.expires for token in own.tokens) < now + _NOTICE_SECONDS:
+    if own and not own.password and max(token.expires for token in own.tokens) < now + _TOKEN_NOTICE_SECONDS:
         yield warn(f"{name} has no password, and their last token expires soon", "`paddlectl passwd`")
     else:
         yield ok(f"{name} can manage accounts and the policy")

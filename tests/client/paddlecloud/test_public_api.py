@@ -50,7 +50,7 @@ def test_the_sdk_loads_no_command_line_and_no_server_library():
     script = "import sys; from paddlecloud import *; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "paddlecloud.client" in loaded
-    assert not loaded & {"click", "rich", "aiohttp", "kubernetes", "paddle_core.kube", "paddlectl"}
+    assert not loaded & {"click", "tqdm", "aiohttp", "kubernetes", "paddle_core.kube", "paddlectl"}
 
 
 def test_the_sdk_never_prints_prompts_or_exits():

@@ -189,4 +189,4 @@ def test_listing_jobs_and_help_import_nothing_slow(user):
     for args in (["get", "jobs"], ["help"]):
         imported = user.paddlectl(*args, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
         assert re.search(r"\| +click\n", imported)
-        assert not re.search(r"\| +(jsonschema|rich|pathspec|aiohttp|kubernetes|casbin)\n", imported)
+        assert not re.search(r"\| +(jsonschema|tqdm|pathspec|aiohttp|kubernetes|casbin)\n", imported)
