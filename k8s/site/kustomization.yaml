@@ -6,7 +6,7 @@ kind: Component
 images:
   - name: paddlecloud
     newName: registry.example.com/paddlecloud
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 # Each component takes its values from settings.env.
 components:

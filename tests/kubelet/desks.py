@@ -12,6 +12,7 @@ from typing import Any
 
 import pytest
 
+from paddle_core import __version__
 from paddle_sandbox.processes import environment
 from tests.kubelet.clusters import RealCluster
 from tests.kubelet.linux_namespaces import REPOSITORY
@@ -20,7 +21,7 @@ from tests.support.people import Person
 from tests.support.waiting import eventually
 
 # The page names these three.
-IMAGE = "registry.example.com/paddlecloud:0.1.0"
+IMAGE = f"registry.example.com/paddlecloud:{__version__}"
 HOST = "paddle.example.com"
 NODE_PORT = 30443
 

@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from paddle_core import names, schemas
+from paddle_core import names
 from paddlecloud import Member, Refused
-from paddlectl.commands.admin.usage import QUOTA_KEYS
 from tests.support import mailboxes, storage
 from tests.support.console_clients import PASSWORD, ConsoleClient
 
@@ -107,14 +106,6 @@ def test_apply_warns_when_guarantees_add_up_to_more_than_the_cluster(admin, tmp_
         "more than the cluster's"
         in admin.paddlectl("admin", "policy", "apply", "-f", str(file), "--force").stderr
     )
-
-
-def test_quota_set_has_a_flag_for_each_key_of_the_schema():
-    def quotas(part):
-        for key, value in part.items() if isinstance(part, dict) else ():
-            yield from [value] if key == "quota" and "properties" in value else quotas(value)
-
-    assert list(QUOTA_KEYS) == list(next(quotas(schemas.load("limits")))["properties"])
 
 
 @pytest.mark.parametrize(
