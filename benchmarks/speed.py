@@ -12,9 +12,11 @@ from timing import (
     benches,
     chart,
     command_rows,
+    console_rows,
     controller_row,
     figures,
     follow_row,
+    growth_rows,
     request_rows,
     scale_rows,
     submit_rows,
@@ -40,6 +42,8 @@ OWN_SANDBOX_ROWS = {
     "accounts": scale_rows.accounts,
     "controller": controller_row.controller,
     "follow": follow_row.follow,
+    "console": console_rows.console,
+    "growth": growth_rows.growth,
 }
 # These rows take minutes, and are measured in the first run only.
 SLOW_ROWS = ("cp", "watches", "accounts", "controller")
