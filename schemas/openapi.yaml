@@ -122,6 +122,7 @@ paths:
                 properties:
                   name: {type: string}
                   datacenter: {type: string}
+                  simulatedNodes: {type: boolean, description: True on a sandbox whose nodes open no tunnels.}
                   local: {type: boolean, description: False for an SSO account and an oidc or cert identity.}
                   sso: {type: string, description: The oidc name of an SSO account; otherwise empty.}
                   notice: {type: string, description: Whom to ask for a namespace; empty for a user who has one.}

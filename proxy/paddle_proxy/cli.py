@@ -89,6 +89,8 @@ def main() -> None:
     default=Settings.drain_seconds,
     help="After SIGTERM, serve this long while not ready. Requests under way then get as long again.",
 )
+# Only paddle-sandbox gives this.
+@click.option("--simulated-nodes", is_flag=True, hidden=True)
 @server_process.metrics_port_option
 @server_process.metrics_host_option
 @server_process.log_format_option
@@ -112,6 +114,7 @@ def serve(
     trusted_proxy: tuple[Network, ...],
     stale_seconds: int,
     drain_seconds: int,
+    simulated_nodes: bool,
     metrics_port: int | None,
     metrics_host: str,
     log_format: str,
@@ -133,6 +136,7 @@ def serve(
         trusted_proxies=trusted_proxy,
         stale_seconds=stale_seconds,
         drain_seconds=drain_seconds,
+        simulated_nodes=simulated_nodes,
         oidc=oidc,
         broker=Broker(oidc) if oidc else None,
         console=console,

@@ -165,6 +165,7 @@ def _proxy(cluster: Cluster) -> list[str]:
         f"--tls-key={secret('paddle-proxy.key')}",
         f"--public-ca-file={secret('ca.crt')}",
         f"--audit-log={cluster.folder.audit_log}",
+        *(["--simulated-nodes"] if cluster.state.nodes.count else []),
     ]
 
 

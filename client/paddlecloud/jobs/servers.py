@@ -124,7 +124,13 @@ def open_server(
 ) -> Server:
     listener = listen(request, local_port)
     try:
-        return connect(connection, find_or_start(connection, request), listener, timeout)
+        job = find_or_start(connection, request)
+        try:
+            return connect(connection, job, listener, timeout)
+        except Error as error:
+            if not isinstance(error, TimedOut) and may_be_running(connection, job):
+                error.add_note(f"The job {job.name} in {job.namespace} was not stopped.")
+            raise
     except BaseException:
         listener.close()
         raise
@@ -139,6 +145,11 @@ def listen(request: ServerRequest, local_port: int | None) -> socket.socket:
 
 def find_or_start(connection: Connection, request: ServerRequest) -> TrainingJob:
     """Return the caller's unfinished server, or submit one. A refused tunnel starts no job."""
+    if connection.me.get("simulatedNodes"):
+        raise Error(
+            f"this is a sandbox, whose nodes open no tunnels, so no {request.kind} could be reached."
+            " No job was started; this needs a cluster with real nodes"
+        )
     tunnels.require_access(connection, request.namespace, *_TUNNELS[request.kind])
     local_requirements, request = _place_requirements(request)
     if job := _find(connection, request):
@@ -187,6 +198,15 @@ def connect(
         time.sleep(backoff.next_pause(longest=2))
     token = _read_token(connection, job) if kind == NOTEBOOK else ""
     return Server(Job(connection, job), PortForward(connection, job, None, _PORTS[kind], listener), token)
+
+
+def may_be_running(connection: Connection, job: TrainingJob) -> bool:
+    """Whether the job is not known to have ended."""
+    try:
+        state = lookup.find_job(connection, job.namespace, job.name)
+    except Error:
+        return True
+    return state is not None and not state.status.is_finished
 
 
 def _notebook_entry(idle_seconds: int) -> str:

@@ -1,6 +1,5 @@
 """`paddlectl notebook` and `tensorboard`."""
 
-import contextlib
 import copy
 import re
 import sys
@@ -11,7 +10,7 @@ import click
 from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Connection
 from paddlecloud.errors import Error
-from paddlecloud.jobs import lifecycle, lookup, servers, tunnels
+from paddlecloud.jobs import lifecycle, servers, tunnels
 from paddlecloud.jobs.overrides import Overrides
 from paddlecloud.jobs.servers import ServerRequest
 from paddlectl import job_arguments, job_outcome, options, terminal
@@ -100,10 +99,8 @@ def _serve(connection: Connection, request: ServerRequest, port: int | None) -> 
 
 
 def _say_if_still_running(connection: Connection, job: TrainingJob, kind: str) -> None:
-    with contextlib.suppress(Error):
-        state = lookup.find_job(connection, job.namespace, job.name)
-        if state is None or state.status.is_finished:
-            return
+    if not servers.may_be_running(connection, job):
+        return
     name = lifecycle.command_line_name(connection, job)
     click.echo(err=True)
     terminal.note(f"{job.name} was not stopped.")

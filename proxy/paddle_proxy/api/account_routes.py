@@ -32,6 +32,7 @@ async def _get_profile(request: Request) -> web.StreamResponse:
         {
             "name": profile.name,
             "datacenter": request.context.settings.datacenter,
+            "simulatedNodes": request.context.settings.simulated_nodes,
             "local": bool(profile.account_id) and not profile.sso_name,
             "sso": profile.sso_name,
             "notice": profile.notice,

@@ -54,6 +54,8 @@ class Settings:
     trusted_proxies: tuple[Network, ...] = ()
     stale_seconds: int = 30
     drain_seconds: int = 0
+    # The nodes are a sandbox's, which open no tunnels. Clients are told, so that they start no notebook.
+    simulated_nodes: bool = False
     oidc: Provider | None = None
     broker: Broker | None = None
     console: ConsoleSettings = field(default_factory=ConsoleSettings)

@@ -86,3 +86,21 @@ def test_tensorboard_takes_a_jobs_name_for_its_folder_and_never_takes_over_that_
     assert server.manifest["spec"]["trainer"]["entrypoint"].endswith(f"tensorboard {job.workspace}")
     with pytest.raises(paddlecloud.Error, match="mnist is no tensorboard"):
         client.tensorboard("mnist", name="mnist", local_port=0)
+
+
+def test_a_sandbox_with_nodes_says_that_it_opens_no_tunnels_and_starts_no_job(farm, client_of):
+    user = farm.new_user()
+    for arguments in (["notebook"], ["tensorboard", "."]):
+        result = user.paddlectl(*arguments, "--port", "0", check=False)
+        assert result.returncode == 1 and "this is a sandbox, whose nodes open no tunnels" in result.stderr
+    assert client_of(user).jobs() == []
+
+
+def test_a_failed_connection_names_the_job_that_it_leaves(new_user, client_of, allowed, monkeypatch):
+    def refuse(*_):
+        raise paddlecloud.Unreachable("no WebSocket")
+
+    monkeypatch.setattr("paddlecloud.jobs.servers.connect", refuse)
+    client = client_of(new_user())
+    with pytest.raises(paddlecloud.Unreachable, match=r"The job left in \S+ was not stopped"):
+        client.notebook(name="left", local_port=0)
