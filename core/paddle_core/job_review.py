@@ -44,7 +44,9 @@ class Review:
 
 def review(job: Any, limits: JobLimits, namespace: str = "") -> Review:
     """Judge `job`, which may be any JSON value, as a new job. `namespace` replaces the job's own."""
-    problems = validation.check(job, limits) + check_rules("deny", job, None, limits, namespace)
+    problems = validation.check(job, limits, namespace=namespace) + check_rules(
+        "deny", job, None, limits, namespace
+    )
     return Review(problems[: schemas.MAX_PROBLEMS], check_rules("warn", job, None, limits, namespace))
 
 

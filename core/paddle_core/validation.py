@@ -25,8 +25,13 @@ Fields = dict[str, Any]
 _ROLES = ("trainer", "pserver", "master")
 
 
-def check(job: Any, limits: JobLimits | None = None, most: int = schemas.MAX_PROBLEMS) -> list[Problem]:
-    """List every problem of `job`, which may be any JSON value. Its status is not checked."""
+def check(
+    job: Any, limits: JobLimits | None = None, most: int = schemas.MAX_PROBLEMS, namespace: str = ""
+) -> list[Problem]:
+    """List every problem of `job`, which may be any JSON value. Its status is not checked.
+
+    `namespace` replaces the job's own.
+    """
     if isinstance(job, dict):
         job = schemas.without_nulls({key: value for key, value in job.items() if key != "status"})
     problems = schemas.check("trainingjob", job, most)
@@ -45,7 +50,7 @@ def check(job: Any, limits: JobLimits | None = None, most: int = schemas.MAX_PRO
     for role in _ROLES:
         others += resource_rules.check(("spec", role, "resources"), spec.get(role, {}).get("resources", {}))
     if limits:
-        others += _check_limits(spec, limits)
+        others += _check_limits(spec, limits, namespace or valid.get("metadata", {}).get("namespace", ""))
     metadata = job.get("metadata")
     if isinstance(metadata, dict) and not metadata.keys() & {"name", "generateName"}:
         others.append(Problem(("metadata", "name"), "is required: the job's name"))
@@ -152,7 +157,7 @@ def _check_environment(spec: Fields) -> Iterator[Problem]:
         seen.add(name)
 
 
-def _check_limits(spec: Fields, limits: JobLimits) -> Iterator[Problem]:
+def _check_limits(spec: Fields, limits: JobLimits, namespace: str) -> Iterator[Problem]:
     def not_allowed(patterns: tuple[str, ...]) -> str:
         return f"is not allowed in this namespace; the admin allows {', '.join(patterns) or 'none'}"
 
@@ -186,10 +191,14 @@ def _check_limits(spec: Fields, limits: JobLimits) -> Iterator[Problem]:
         most_urgent = quote(str(limits.max_priority))
         yield Problem(("spec", "priority"), f"{subject} is over this namespace's limit of {most_urgent}")
     for index, owner in enumerate(spec.get("mounts", [])):
-        if owner not in limits.mounts:
+        if owner in limits.mounts:
+            continue
+        if owner == namespace:
+            fault = "is the job's own home, which it always has; leave it out"
+        else:
             advice = "Ask your admin to add it to this namespace's job.mounts in limits.yaml"
-            message = f"{quote(owner)} {not_allowed(limits.mounts)}. {advice}; a job always has its own home"
-            yield Problem(("spec", "mounts", index), message)
+            fault = f"{not_allowed(limits.mounts)}. {advice}"
+        yield Problem(("spec", "mounts", index), f"{quote(owner)} {fault}")
     for key, value in spec.get("nodeSelector", {}).items():
         if not matches(f"{key}={value}", limits.node_selectors):
             yield Problem(

@@ -33,3 +33,11 @@ def test_only_what_can_name_a_tenant_may_be_listed(name):
     with pytest.raises(InputError) as refusal:
         limits.parse(f'format: 1\ndefault: {{job: {{mounts: ["{name}"]}}}}')
     assert [problem.field for problem in refusal.value.problems] == ["default.job.mounts[0]"]
+
+
+@pytest.mark.parametrize(("written", "requested"), [({"namespace": "bo"}, ""), ({}, "bo")])
+def test_mounting_ones_own_home_needs_no_admin(written, requested):
+    manifest = job("j", mounts=["bo"])
+    manifest["metadata"] |= written
+    (fault,) = validation.check(manifest, LIMITS.default.job, namespace=requested)
+    assert fault.message == '"bo" is the job\'s own home, which it always has; leave it out'

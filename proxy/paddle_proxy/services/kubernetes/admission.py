@@ -57,11 +57,11 @@ def violations(
     Otherwise a tightened limit or a new rule would make an old job impossible to stop. The rules see
     `namespace` in place of the job's own. `borrowable` names the resources that others are guaranteed.
     """
-    problems = validation.check(new, limits)
+    problems = validation.check(new, limits, namespace=namespace)
     if old and problems:
-        known = set(validation.check(old, limits, most=sys.maxsize))
+        known = set(validation.check(old, limits, sys.maxsize, namespace))
         # Old faults must not crowd a new one out of the list.
-        problems = validation.check(new, limits, most=len(known) + MAX_PROBLEMS)
+        problems = validation.check(new, limits, len(known) + MAX_PROBLEMS, namespace)
         problems = [
             fault for fault in problems if fault not in known or _at(new, fault.path) != _at(old, fault.path)
         ]
