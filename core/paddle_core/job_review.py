@@ -20,7 +20,7 @@ from paddle_core import (
 from paddle_core.compute_resources import GPU, Amounts
 from paddle_core.job_rules import Action, JobRule
 from paddle_core.limits import JobLimits
-from paddle_core.problems import FieldPath, Problem
+from paddle_core.problems import FieldPath, Problem, value_at
 from paddle_core.rule_validator import Budget, Failure, OutOfStepsError
 
 Fields = dict[str, Any]
@@ -101,22 +101,15 @@ def _drop_known(
         known = set(rule_validator.find_failures(rule.compiled, old, budget))
     except OutOfStepsError:
         known = set()
-    missing = {failure.path for failure in known if _at(old, failure.path) is None}
-    is_unchanged = {path: _at(new, path) == _at(old, path) for path in {failure.path for failure in failures}}
+    missing = {failure.path for failure in known if value_at(old, failure.path) is None}
+    is_unchanged = {
+        path: value_at(new, path) == value_at(old, path) for path in {failure.path for failure in failures}
+    }
     for failure in failures:
         # A job that had no labels at all lacked the required label too.
         was_missing = any(failure.path[:length] in missing for length in range(len(failure.path)))
         if not (is_unchanged[failure.path] and (failure in known or was_missing)):
             yield failure
-
-
-def _at(value: Any, path: FieldPath) -> Any:
-    for step in path:
-        try:
-            value = value[step]
-        except (KeyError, IndexError, TypeError):
-            return None
-    return value
 
 
 def _as_written(job: Any, namespace: str) -> Fields:

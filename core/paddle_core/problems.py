@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 FieldPath = tuple[str | int, ...]
 
@@ -48,6 +49,16 @@ class InputError(Exception):
     def __init__(self, *problems: Problem) -> None:
         super().__init__("; ".join(problem.describe() for problem in problems))
         self.problems = problems
+
+
+def value_at(value: Any, path: FieldPath) -> Any:
+    """Return the field of any JSON value, or None if it is not there."""
+    for step in path:
+        try:
+            value = value[step]
+        except (KeyError, IndexError, TypeError):
+            return None
+    return value
 
 
 def quote(value: object) -> str:

@@ -12,7 +12,7 @@ from paddle_core.job_review import Review
 from paddle_core.job_spec import JobSpec
 from paddle_core.job_status import Phase, Status
 from paddle_core.limits import JobLimits
-from paddle_core.problems import FieldPath, Problem
+from paddle_core.problems import FieldPath, Problem, value_at
 from paddle_core.schemas import MAX_PROBLEMS
 from paddle_proxy.services.kubernetes import attribution
 
@@ -63,7 +63,9 @@ def violations(
         # Old faults must not crowd a new one out of the list.
         problems = validation.check(new, limits, len(known) + MAX_PROBLEMS, namespace)
         problems = [
-            fault for fault in problems if fault not in known or _at(new, fault.path) != _at(old, fault.path)
+            fault
+            for fault in problems
+            if fault not in known or value_at(new, fault.path) != value_at(old, fault.path)
         ]
     if isinstance(new, dict):
         problems += _check_reserved_fields(new, old or {})
@@ -83,20 +85,11 @@ def new_warnings(new: dict[str, Any], old: dict[str, Any] | None) -> list[Proble
         return []
     # A file that was saved from a killed job has this field.
     killed = [Problem(("spec", "kill"), "is true, so the job ends at once; remove it to run the job")]
-    return validation.warnings(new) + (killed if not old and _at(new, ("spec", "kill")) is True else [])
-
-
-def _at(value: Any, path: FieldPath) -> Any:
-    for step in path:
-        try:
-            value = value[step]
-        except (KeyError, IndexError, TypeError):
-            return None
-    return value
+    return validation.warnings(new) + (killed if not old and value_at(new, ("spec", "kill")) is True else [])
 
 
 def _mapping(value: Any, *path: str) -> dict[str, Any]:
-    found = _at(value, path)
+    found = value_at(value, path)
     return found if isinstance(found, dict) else {}
 
 
@@ -125,7 +118,7 @@ def _check_reserved_fields(new: dict[str, Any], old: dict[str, Any]) -> Iterator
     for key in ("ownerReferences", "finalizers"):
         # A new job may be a copy of a stored one, as `kubectl get -o yaml` gives it.
         harmless = [None, [], *([[names.FINALIZER]] if key == "finalizers" else [])]
-        before, after = _at(old, ("metadata", key)), _at(new, ("metadata", key))
+        before, after = value_at(old, ("metadata", key)), value_at(new, ("metadata", key))
         if after != before and (before or after not in harmless):
             yield Problem(("metadata", key), "is managed by the cluster, and cannot be set or changed")
     for part in ("labels", "annotations"):
@@ -137,7 +130,7 @@ def _check_reserved_fields(new: dict[str, Any], old: dict[str, Any]) -> Iterator
             if changed and names.is_reserved(key):
                 yield Problem(("metadata", part, key), f"keys under {names.GROUP}/ are reserved")
     yield from snapshots.check_annotations(new, old)
-    if _at(old, ("spec", "kill")) is True and _at(new, ("spec", "kill")) is not True:
+    if value_at(old, ("spec", "kill")) is True and value_at(new, ("spec", "kill")) is not True:
         yield Problem(("spec", "kill"), "a killed job cannot be revived; delete it and submit it again")
 
 
@@ -169,7 +162,9 @@ def _check_resize(new: dict[str, Any], old: dict[str, Any]) -> Iterator[Problem]
     """Find new bounds on the trainer count that a running job would not follow."""
     status, spec = job_status.read(old), _mapping(new, "spec")
     attempt = status.current
-    changed = [key for key in _BOUNDS if _at(spec, ("trainer", key)) != _at(old, ("spec", "trainer", key))]
+    changed = [
+        key for key in _BOUNDS if value_at(spec, ("trainer", key)) != value_at(old, ("spec", "trainer", key))
+    ]
     if not (changed and attempt) or attempt.ending or any(map(spec.get, _SWITCHES)) or validation.check(new):
         return
     job, present = job_spec.read(new), attempt.trainers
