@@ -11,7 +11,7 @@ from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Connection
 from paddlecloud.errors import Error
 from paddlecloud.jobs import lookup, selection
-from paddlectl import options
+from paddlectl import options, terminal
 
 KIND_WORDS = ("job", "jobs", "tj", "trainingjob", "trainingjobs", names.JOBS, f"trainingjob.{names.GROUP}")
 
@@ -104,6 +104,15 @@ def filters(command: _F) -> _F:
         help="Only jobs with these labels, such as team=vision.",
     )
     return selector(phases(command))
+
+
+def parse_names(_: click.Context, option: click.Parameter, given: Sequence[str]) -> list[str] | None:
+    """Read a repeatable flag that takes one name each time."""
+    for text in given:
+        if len(parts := text.replace(",", " ").split()) > 1:
+            example = " ".join(f"{option.opts[0]} {part}" for part in parts)
+            raise click.BadParameter(f"give one name, and repeat the flag: {terminal.plain(example)}")
+    return list(given) or None
 
 
 def parse_duration(_: click.Context, __: click.Parameter, text: str | None) -> int | None:

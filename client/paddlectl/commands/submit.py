@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from paddle_core import durations, frameworks, job_spec, job_summary, sweeps
+from paddle_core import durations, frameworks, job_spec, job_summary, sweep_parameters, sweeps
 from paddle_core.job_spec import ResizePolicy
 from paddle_core.priorities import Priority
 from paddle_core.problems import quote
@@ -141,7 +141,7 @@ def _parse_secrets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]
     "--mount",
     "mounts",
     multiple=True,
-    callback=lambda _, __, owners: list(owners) or None,
+    callback=job_arguments.parse_names,
     metavar="NAMESPACE",
     help="Read another home at its usual path, if the admin allows it. Repeatable.",
 )
@@ -189,7 +189,11 @@ def _parse_secrets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]
     help="End an attempt as a crash once it has printed and logged nothing for this long, such as 10m.",
 )
 @option(
-    "--after", multiple=True, metavar="NAME", help="Start once this job or sweep has succeeded. Repeatable."
+    "--after",
+    multiple=True,
+    callback=job_arguments.parse_names,
+    metavar="NAME",
+    help="Start once this job or sweep has succeeded. Repeatable.",
 )
 @option(
     "--grace",
@@ -318,6 +322,8 @@ def _arguments_for_file(package: str) -> str:
 def _announce(connection: Connection, jobs: list[TrainingJob]) -> None:
     for job in jobs:
         terminal.echo(f"job {job.name} submitted to {job.namespace}")
+        if parameters := sweeps.parameters_of(job):
+            terminal.note(f"  with {sweep_parameters.describe(parameters)}")
         terminal.note(f"  {_describe_work(job)}")
     submission.warn_of_missing_secrets(connection, jobs)
 

@@ -64,7 +64,8 @@ def test_rerunning_the_failures_heals_a_sweep(farm, client_of, tmp_path):
     user.paddlectl("submit", package, "--name", "lr", "--sweep", "x=good,bad", "-e", line, *SMALL)
     sweep = client_of(user).sweep("lr").wait()
     assert not sweep.succeeded
-    user.paddlectl("rerun", "lr", "--failed", "--env", "FIXED=1", "--wait")
+    told = user.paddlectl("rerun", "lr", "--failed", "--env", "FIXED=1", "--wait").stderr
+    assert re.findall(r"with x=\w+", told) == ["with x=bad"]
     assert sweep.refresh().succeeded
     assert [re.sub(r"-\w{5}$", "", trial.name) for trial in sweep.trials] == ["lr-1", "lr-2"]
     assert "No trial of lr has failed" in user.paddlectl("rerun", "lr", "--failed").stderr
