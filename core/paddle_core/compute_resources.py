@@ -220,6 +220,19 @@ def summarize_quotas(quotas: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
     return rows
 
 
+def list_uncapped(rows: Iterable[dict[str, Any]], held: Mapping[str, int]) -> list[dict[str, Any]]:
+    """Make a row like `summarize_quotas`' for each other resource that is held, and is in none of `rows`.
+
+    A ResourceQuota counts only what it caps, so `held` comes from the queue's summary.
+    """
+    capped = {row["resource"] for row in rows}
+    return [
+        {"resource": name, "used": amount, "allowed": None}
+        for name, amount in sorted(held.items())
+        if is_other(name) and not name_fault(name) and name not in capped
+    ]
+
+
 def _name_quota_row(key: str) -> str:
     name = key.removeprefix("requests.")
     return _QUOTA_TITLES.get(key, name if is_other(name) and not name_fault(name) else key)

@@ -9,7 +9,7 @@ import click
 from paddle_core import formatting, job_status, names, sweeps
 from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Connection, Object
-from paddlecloud.errors import Refused
+from paddlecloud.errors import Error, Refused
 from paddlecloud.jobs import lookup, selection, watches
 from paddlectl import job_arguments, options, tables, terminal
 from paddlectl.commands import nodes, secret, sweep_tables, usage
@@ -272,6 +272,7 @@ def events(job: str | None, **listing_options: Any) -> None:
 def quota(namespace: str | None, output: str | None) -> None:
     """Show how much you use, and how much you may."""
     from paddle_core import compute_resources
+    from paddlecloud import queue
     from paddlecloud.storage.files import Files
 
     connection = options.connect()
@@ -279,6 +280,14 @@ def quota(namespace: str | None, output: str | None) -> None:
     rows = compute_resources.summarize_quotas(
         list(connection.items(lookup.core_path(namespace, "resourcequotas")))
     )
+    try:
+        found = queue.get_queue(connection, namespace)
+        if found.stale:
+            raise Error("paddle-controller's figures are stale")
+        for share in found.shares:
+            rows += compute_resources.list_uncapped(rows, share.held)
+    except Error as error:
+        terminal.warn(f"resources that have no cap are left out: {error.message}")
     try:
         stored = Files(connection, namespace).usage()
         rows.append({"resource": "storage", "used": stored.used, "allowed": stored.allowed or None})

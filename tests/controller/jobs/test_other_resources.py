@@ -75,7 +75,11 @@ def test_listed_resources_reach_the_pod_the_quota_and_the_usage(farm, user, tmp_
         with paddlecloud.Client(kubeconfig=user.kubeconfig) as client:
             client.submit(manifest=manifest("second", FOREVER), resources={"amd.com/gpu": 2})
         assert "amd.com/gpu" in ClusterJob(user, "second").shows(reason="WaitingForQuota")["message"]
-        for row in (["amd.com/gpu", "2", "3"], ["ephemeral-storage", "2Gi", "1Ti"]):
+        for row in (
+            ["amd.com/gpu", "2", "3"],
+            ["ephemeral-storage", "2Gi", "1Ti"],
+            ["rdma/hca", "1", "no", "limit"],
+        ):
             eventually(lambda row=row: row in rows(user.paddlectl("get", "quota")), PATIENCE)
 
         def report(*command):
