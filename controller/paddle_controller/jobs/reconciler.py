@@ -99,6 +99,7 @@ class JobReconciler:
 
     async def _reconcile(self, key: JobKey) -> None:
         await self._check_storage(key)
+        await self._check_working_folder(key)
         if (cached := self._jobs.cache.get(key)) is None:
             # The job is gone, and Kubernetes deletes what it owned.
             self._create_errors.pop(key, None)
@@ -163,6 +164,12 @@ class JobReconciler:
             self._scheduler.notify(key)
         if hold:
             self._jobs.storage_holds[key] = hold
+
+    async def _check_working_folder(self, key: JobKey) -> None:
+        """Look for the working folder of a job that this step is about to admit."""
+        cached, decision = self._jobs.cache.get(key), self._scheduler.decision(key)
+        if cached and decision and decision.trainers and not cached.job.status.current:
+            await self._working_folders.look_before_admission(cached.job)
 
     # The job's own object.
 

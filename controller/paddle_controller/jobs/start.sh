@@ -11,6 +11,14 @@ is_ipv6() { [ "$1" != "${1#*:}" ]; }
 # Its second line says for how many seconds the names may be looked up.
 read_peers() { _peers= _seconds=; { read -r _peers; read -r _seconds; } </run/paddle/peers; }
 
+# A job of one pod is released within moments, so the file is read more often during the first second.
+wait_for_peers() {
+  _reads=0
+  until read_peers; [ -n "$_peers" ]; do
+    [ $((_reads += 1)) -le 50 ] && sleep 0.02 2>/dev/null || sleep_briefly
+  done
+}
+
 # Prints the addresses of the name $1. A name may have both families, and that of the address $2 must be shown.
 if has_command getent; then
   look_up() {
@@ -142,7 +150,7 @@ warn_of_crlf() {
 }
 
 trap 'exit 143' TERM
-until read_peers; [ -n "$_peers" ]; do sleep_briefly; done
+wait_for_peers
 if [ "$_peers" != - ]; then
   # A trap cannot interrupt a command in the foreground.
   if [ -n "$_no_resolver" ]; then sleep 5; else wait_for_names; fi &

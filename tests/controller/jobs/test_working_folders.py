@@ -1,12 +1,16 @@
 """How a job that names a snapshot gets its working folder."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import pytest
 
 import paddlecloud
-from paddle_controller.jobs import state_machine
+from paddle_controller.jobs import state_machine, working_folders
 from paddle_controller.jobs.observed import FolderHold
 from paddle_core import names, snapshots
-from paddle_core.job_status import Phase, Reason
+from paddle_core.job_status import Attempt, Phase, Reason, Status
+from paddle_core.training_job import TrainingJob
 from tests.controller.jobs.observed_jobs import NOW, admitted, make_spec
 from tests.support import storage
 from tests.support.jobs import job
@@ -48,6 +52,23 @@ def test_a_job_gets_no_pods_until_its_folder_is_ready():
     assert state_machine.next_step(admitted(make_spec())).create
     step = state_machine.next_step(admitted(make_spec(), folder_hold=FolderHold()))
     assert step.status.current and not step.create
+
+
+@pytest.mark.parametrize("exists", [True, False])
+async def test_a_folder_that_the_submit_has_made_holds_up_no_step(tmp_path, monkeypatch, exists):
+    monkeypatch.setattr(working_folders, "_LOOK_SECONDS", 30)
+    (tmp_path / "home/alice/jobs" / ("run" if exists else "other")).mkdir(parents=True)
+    metadata = {"namespace": "alice", "uid": "1", "annotations": {snapshots.ANNOTATION: "0" * 64}}
+    trainer = {"entrypoint": "true", "workspace": "/pfs/main/home/alice/jobs/run"}
+    waiting = TrainingJob.read(job("run", metadata=metadata, trainer=trainer))
+    starting = replace(waiting, status=Status(attempt=1, current=Attempt(1, 0, NOW)))
+    settings = SimpleNamespace(storage_dir=tmp_path, datacenter="main")
+    folders = working_folders.WorkingFolders(settings, lambda _: None)
+    await folders.look_before_admission(waiting)
+    assert folders.hold(waiting) == folders.hold(starting) == (None if exists else FolderHold())
+    # An edit may have changed the workspace, and the folder may be gone by a later attempt.
+    assert folders.hold(replace(waiting, generation=2)) == FolderHold()
+    assert folders.hold(replace(waiting, status=Status(attempt=1))) == FolderHold()
 
 
 def test_a_full_disk_sends_the_job_back_to_waiting_and_costs_no_retry():
