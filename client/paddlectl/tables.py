@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from paddle_core import durations, job_attribution, job_status, job_summary, names, sweeps
+from paddle_core import durations, job_status, job_summary, names, sweeps
 from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Object
 from paddlecloud.jobs import lookup
@@ -39,6 +39,8 @@ def _job_row(manifest: Object) -> Row:
 
 
 def _wide_job_row(manifest: Object) -> Row:
+    from paddle_core import job_attribution
+
     job, (*cells, message) = TrainingJob.read(manifest), _job_row(manifest)
     run_time = durations.short(job.status.total_run_seconds(time.time())) if job.status.start_time else None
     return *cells, job_attribution.submitter(job) or None, _count_gpus(job), run_time, message

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any
 
 from paddle_core import job_pods
-from paddle_core.compute_resources import format_amount
 from paddle_core.formatting import format_count, format_size
 from paddle_core.job_status import Status
 
@@ -46,6 +45,9 @@ def describe_preemptions(status: Status) -> str:
 
 
 def _describe_role(role: "Role", count: int, noun: str) -> str:
+    # This import loads the arithmetic of quantities, for which a list of jobs should not wait.
+    from paddle_core.compute_resources import format_amount
+
     requests = role.requests
     needs = [format_count(requests.millicores / 1000, "CPU"), format_size(requests.memory)]
     needs += [format_count(requests.gpus, "GPU")] if requests.gpus else []

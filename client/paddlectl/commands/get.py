@@ -10,9 +10,8 @@ from paddle_core import formatting, job_status, names, sweeps
 from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Connection, Object
 from paddlecloud.errors import Error, Refused
-from paddlecloud.jobs import lookup, selection, watches
+from paddlecloud.jobs import lookup, selection
 from paddlectl import job_arguments, options, tables, terminal
-from paddlectl.commands import nodes, secret, sweep_tables, usage
 
 
 class _Get(job_arguments.KindGroup):
@@ -29,17 +28,30 @@ class _Get(job_arguments.KindGroup):
         "sweep": "sweeps",
     }
 
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if not super().get_command(ctx, cmd_name):
+            self._add_other_kinds()
+        return super().get_command(ctx, cmd_name)
 
-@click.group(
-    cls=_Get,
-    commands=[
-        nodes.get_nodes,
-        secret.get_registry,
-        secret.get_secrets,
-        sweep_tables.get_sweeps,
-        usage.get_usage,
-    ],
-)
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        self._add_other_kinds()
+        return super().list_commands(ctx)
+
+    def _add_other_kinds(self) -> None:
+        """Add the kinds that other modules list. `get jobs` does not wait for their imports."""
+        from paddlectl.commands import nodes, secret, sweep_tables, usage
+
+        for command in (
+            nodes.get_nodes,
+            secret.get_registry,
+            secret.get_secrets,
+            sweep_tables.get_sweeps,
+            usage.get_usage,
+        ):
+            self.add_command(command)
+
+
+@click.group(cls=_Get)
 def get() -> None:
     """List jobs, workers, your quota and more."""
 
@@ -115,6 +127,7 @@ class _Listing:
         selectors: dict[str, str],
     ) -> None:
         """Print each change. A table gets a new row only when a cell other than a time differs."""
+        from paddlecloud.jobs import watches
 
         def without_age(row: tables.Row) -> list[object]:
             cells = zip(row, table.headings, strict=True)

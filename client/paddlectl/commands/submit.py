@@ -20,7 +20,6 @@ from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Connection
 from paddlecloud.errors import Error
 from paddlecloud.jobs import drafts, lifecycle, submission, sweep_submission
-from paddlecloud.jobs.job_log_reader import LogSelection
 from paddlecloud.jobs.overrides import Overrides
 from paddlecloud.storage import locations
 from paddlectl import job_arguments, job_outcome, options, resource_option, sweep_options, terminal
@@ -288,10 +287,8 @@ def print_drafts(jobs: list[drafts.Draft]) -> None:
 def conclude(connection: Connection, jobs: list[TrainingJob], *, wait: bool, follow: bool) -> None:
     """Announce the submitted jobs, and stay with them if the flags say so."""
     _announce(connection, jobs)
-    if follow and len(jobs) > 1:
-        sys.exit(job_outcome.follow_trials(connection, jobs, LogSelection()))
     if follow:
-        sys.exit(job_outcome.follow(connection, jobs[0], LogSelection()))
+        sys.exit(_follow(connection, jobs, as_trials=len(jobs) > 1))
     if wait:
         sys.exit(job_outcome.wait(connection, jobs))
     if len(jobs) == 1:
@@ -305,11 +302,20 @@ def conclude_sweep(connection: Connection, trials: list[TrainingJob], *, wait: b
     terminal.note(f"  {span} of {_describe_work(first)}")
     submission.warn_of_missing_secrets(connection, trials)
     if follow:
-        sys.exit(job_outcome.follow_trials(connection, trials, LogSelection()))
+        sys.exit(_follow(connection, trials, as_trials=True))
     if wait:
         sys.exit(job_outcome.wait(connection, trials))
     words = name + lifecycle.command_line_name(connection, first).removeprefix(first.name)
     terminal.note(f"`paddlectl get sweep {words}` lists them.")
+
+
+def _follow(connection: Connection, jobs: list[TrainingJob], *, as_trials: bool) -> int:
+    # The readers of logs are imported only now, while the controller is starting the job.
+    from paddlecloud.jobs.job_log_reader import LogSelection
+
+    if as_trials:
+        return job_outcome.follow_trials(connection, jobs, LogSelection())
+    return job_outcome.follow(connection, jobs[0], LogSelection())
 
 
 def _arguments_for_file(package: str) -> str:

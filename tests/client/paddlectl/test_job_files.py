@@ -190,3 +190,15 @@ def test_listing_jobs_and_help_import_nothing_slow(user):
         imported = user.paddlectl(*args, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
         assert re.search(r"\| +click\n", imported)
         assert not re.search(r"\| +(jsonschema|tqdm|pathspec|aiohttp|kubernetes|casbin)\n", imported)
+
+
+def test_listing_jobs_imports_nothing_that_only_other_commands_need(user):
+    user.paddlectl("submit", "-e", "true", "--name", "listed")
+    listed = user.paddlectl("get", "jobs", "-a", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = set(re.findall(r"^import time:.*\| +(\S+)$", listed.stderr, re.MULTILINE))
+    assert "listed" in listed.stdout and "paddlectl.tables" in imported
+    assert not imported & {
+        *("asyncio", "csv", "decimal", "hashlib", "logging", "subprocess", "tempfile", "re2", "ruamel"),
+        *("paddle_core.compute_resources", "paddle_core.job_spec", "paddle_core.schemas"),
+        *("paddlecloud.admin_records", "paddlecloud.jobs.watches", "paddlecloud.storage"),
+    }
