@@ -26,16 +26,16 @@ def split(path: str) -> Steps:
 def fault(steps: Steps) -> str | None:
     """Say why this path is not allowed in storage, or return None if it is."""
     try:
-        encoded = [step.encode() for step in steps]
+        encoded = "/".join(steps).encode()
     except UnicodeEncodeError:
         return "the name is not UTF-8; rename it, or put it in an archive"
     if ".." in steps:
         return 'a path in storage cannot hold ".."'
-    if any(step in (b"", b".") or b"\0" in step or b"/" in step for step in encoded):
+    if "" in steps or "." in steps or b"\0" in encoded or "/" in "".join(steps):
         return "that is not a name for a file"
-    if any(len(step) > MAX_NAME_BYTES for step in encoded):
+    if max(map(len, encoded.split(b"/"))) > MAX_NAME_BYTES:
         return f"a name has at most {MAX_NAME_BYTES} bytes"
-    if len(steps) > MAX_DEPTH or len(b"/".join(encoded)) > MAX_PATH_BYTES:
+    if len(steps) > MAX_DEPTH or len(encoded) > MAX_PATH_BYTES:
         return f"a path has at most {MAX_DEPTH} levels and {MAX_PATH_BYTES} bytes"
     return None
 

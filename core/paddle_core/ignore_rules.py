@@ -1,7 +1,6 @@
 """Decides what a submission leaves out of a package, on a laptop and in a home alike. No I/O."""
 
 import re
-from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Protocol
 
 from paddle_core.problems import Problem, quote
@@ -40,7 +39,8 @@ class IgnoreRules:
         self.uses_gitignore = gitignore or GITIGNORE_LINE in map(str.strip, lines)
         # These are the environments that were left out, apart from any that .paddleignore names.
         self.environments: set[str] = set()
-        self._gitignores: dict[PurePosixPath, GitIgnoreSpec | None] = {}
+        # The keys are folders, each with its final slash. The top folder is the empty text.
+        self._gitignores: dict[str, GitIgnoreSpec | None] = {}
 
     def __call__(self, path: str, is_folder: bool) -> bool:
         if (listed := _match(self._paddleignore, path, is_folder)) is not None:
@@ -55,14 +55,15 @@ class IgnoreRules:
 
     def git_ignores(self, path: str, is_folder: bool) -> bool:
         """Say whether the package's own .gitignore files list a path. The nearest one decides."""
-        relative = PurePosixPath(path)
-        for folder in relative.parents:
+        steps = path.split("/")
+        for depth in reversed(range(len(steps))):
+            folder = "/".join([*steps[:depth], ""])
             if folder not in self._gitignores:
-                lines = self._read_patterns(file := str(folder / ".gitignore"), strict=False)
+                lines = self._read_patterns(file := f"{folder}.gitignore", strict=False)
                 self._gitignores[folder] = self._compile(file, lines) if any(lines) else None
             if (spec := self._gitignores[folder]) is None:
                 continue
-            if (listed := _match(spec, str(relative.relative_to(folder)), is_folder)) is not None:
+            if (listed := _match(spec, path.removeprefix(folder), is_folder)) is not None:
                 return listed
         return False
 

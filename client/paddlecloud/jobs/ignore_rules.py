@@ -1,9 +1,10 @@
 """The ignore rules of a package on the user's machine, where git can say what it ignores."""
 
 import functools
+import itertools
 import os
 import subprocess
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from paddle_core.ignore_rules import IgnoreRules
 from paddle_core.problems import Problem
@@ -37,8 +38,8 @@ class LocalIgnoreRules(IgnoreRules):
         """In a repository git itself is asked, since it also knows the tracked files and the global rules."""
         if self._ignored_in_repository is None:
             return super().git_ignores(path, is_folder)
-        relative = PurePosixPath(path)
-        return any(str(ancestor) in self._ignored_in_repository for ancestor in (relative, *relative.parents))
+        ancestors = itertools.accumulate(path.split("/"), lambda folder, name: f"{folder}/{name}")
+        return not self._ignored_in_repository.isdisjoint(ancestors)
 
     @functools.cached_property
     def _ignored_in_repository(self) -> set[str] | None:

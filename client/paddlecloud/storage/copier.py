@@ -53,22 +53,25 @@ def plan(
 
     If `start` is itself a link, it may lead to one of the sources `beside` it.
     """
+
+    def show(item: CopyItem) -> str:
+        return file_paths.show(source.show(item.source))
+
     items = []
     for entry in (top, *(source.walk(start, ignore) if top.is_dir else ())):
         steps = () if entry is top else entry.steps
         item = CopyItem((*start, *steps), (*end, *steps), entry)
-        shown = file_paths.show(source.show(item.source))
         if fault := source.fault(item.source) or target.fault(item.target) or entry.list_error:
-            report.failed.append(f"{shown}: {fault}")
+            report.failed.append(f"{show(item)}: {fault}")
         elif entry.kind in ("file", "folder"):
             items.append(item)
         elif entry.kind != "link":
-            report.left_out.append(f"{shown} is not a plain file, and was left out")
+            report.left_out.append(f"{show(item)} is not a plain file, and was left out")
         elif link := _link_within(source, beside if entry is top else [start], item, ignore):
             items.append(dataclasses.replace(item, entry=dataclasses.replace(entry, link=link)))
         else:
             report.left_out.append(
-                f"{shown} is a symbolic link to {file_paths.show(entry.link)},"
+                f"{show(item)} is a symbolic link to {file_paths.show(entry.link)},"
                 " which is not part of this copy, and was left out"
             )
     return items
