@@ -78,7 +78,7 @@ _SECTIONS = {
     "Train from a model definition": ("zoo", "train", "evaluate", "predict"),
     "Watch it": ("get", "queue", "logs", "metrics", "describe", "top", "wait"),
     "Work inside the cluster": ("exec", "shell", "port-forward", "notebook", "tensorboard"),
-    "Stop it": ("kill", "suspend", "resume", "delete", "clean"),
+    "Resize or stop it": ("scale", "kill", "suspend", "resume", "delete", "clean"),
     "Cloud storage": ("ls", "cp", "download", "mv", "rm", "mkdir", "cat", "du", "publish"),
     "Your account": (
         "login",

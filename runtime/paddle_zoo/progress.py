@@ -13,7 +13,7 @@ _log = logging.getLogger(__name__)
 
 def report_start(schedule: Schedule, step: int, processes: int) -> None:
     _log.info(
-        "%s with %d %s: %d steps of %d records in all",
+        "%s with %d %s: %d steps of %d records each",
         f"Resuming after step {step}" if step else "Training",
         processes,
         "process" if processes == 1 else "processes",

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from paddle_core import file_paths, formatting, job_folders, names, snapshots
+from paddle_core import file_paths, formatting, job_folders, names, snapshots, zoo_commands
 from paddle_core.file_paths import Steps
 from paddle_core.snapshots import Snapshot
 from paddle_core.training_job import TrainingJob
@@ -22,6 +22,8 @@ from paddlecloud.storage.sides import CopyItem, Entry
 
 _CHECKPOINTS = "checkpoints"
 _NAMES_SHOWN = 5
+# The model zoo keeps its indexes of the data in this part of the checkpoint folder.
+_ZOO_STATE = ".paddle_zoo"
 
 
 class _Folder(NamedTuple):
@@ -37,11 +39,12 @@ def download(
         raise Error(f"{job.name} has not started, so it has written nothing")
     home, local, report = RemoteSide(connection, job.namespace), LocalSide(target), CopyReport()
     items = _plan_working_folder(home, job, local, report)
-    if checkpoints and (folder := _find_checkpoints(home, job)):
+    if checkpoints and _saves_checkpoints(job) and (folder := _find_checkpoints(home, job)):
         taken = {item.target[0].casefold() for item in items}
         choices = itertools.chain([_CHECKPOINTS], (f"{_CHECKPOINTS}-{n}" for n in itertools.count(2)))
         name = next(name for name in choices if name not in taken)
-        if len(planned := copier.plan(home, *folder, local, (name,), report)) > 1:
+        planned = copier.plan(home, *folder, local, (name,), report, lambda path, _: _is_zoo_state(path))
+        if len(planned) > 1:
             items += planned
     if not force:
         _refuse_to_replace(home, local, items)
@@ -53,6 +56,16 @@ def download(
     if not job.status.is_finished:
         connection.reporter.warn(f"{job.name} has not ended, so it may write more")
     return report
+
+
+def _saves_checkpoints(job: TrainingJob) -> bool:
+    """`evaluate` and `predict` keep only their progress there, with a second copy of the predictions."""
+    command = zoo_commands.command_of(job)
+    return command is None or command.mode == zoo_commands.TRAIN
+
+
+def _is_zoo_state(path: str) -> bool:
+    return _ZOO_STATE in path.split("/")
 
 
 def _find_folder(home: RemoteSide, path: str) -> _Folder | None:

@@ -13,7 +13,7 @@ from paddle_core.training_job import TrainingJob
 from paddlecloud import argument_types
 from paddlecloud.connection import Connection
 from paddlecloud.errors import Error, NotFound
-from paddlecloud.jobs import drafts, lookup, overrides, zoo_reruns
+from paddlecloud.jobs import command_warnings, drafts, lookup, overrides, zoo_reruns
 from paddlecloud.jobs.drafts import Draft
 from paddlecloud.jobs.overrides import Overrides
 from paddlecloud.storage.remote_side import RemoteSide
@@ -57,7 +57,10 @@ def check(connection: Connection, reruns: Sequence[Rerun], arguments: Overrides)
     namespace = reruns[0].original.namespace
     jobs = [zoo_reruns.adapt(connection, namespace, _to_draft(rerun, arguments)) for rerun in reruns]
     drafts.create(connection, jobs, namespace, dry_run=True)
-    for warning in dict.fromkeys(warning for rerun in reruns for warning in rerun.warnings):
+    warnings = [warning for rerun in reruns for warning in rerun.warnings]
+    if arguments.entry is not None:
+        warnings += command_warnings.check_paths(jobs[0])
+    for warning in dict.fromkeys(warnings):
         connection.reporter.warn(warning)
     return jobs
 

@@ -16,6 +16,7 @@ from paddlecloud import text_files
 from paddlecloud.connection import Connection, route
 from paddlecloud.errors import Error, Invalid, NotFound, NotSignedIn, Problem, Unreachable
 from paddlecloud.jobs import (
+    command_warnings,
     drafts,
     lookup,
     overrides,
@@ -100,6 +101,7 @@ def prepare(
         jobs = [_use_stored_package(draft, stored, namespace, connect) for draft in jobs]
     else:
         _warn_if_script_is_local(jobs[0], reporter)
+    _warn_of_commands(jobs, code, reporter)
     return Submission(jobs, code, namespace)
 
 
@@ -293,6 +295,19 @@ def _require_scripts(jobs: Sequence[Draft], package: Package, topology: str | No
             )
         if fault:
             raise Invalid(NOTHING_SUBMITTED, [draft.problem(".".join(_ENTRYPOINT), fault)])
+
+
+def _warn_of_commands(jobs: Sequence[Draft], package: Package | None, reporter: Reporter) -> None:
+    warnings: list[str] = []
+    for draft in jobs:
+        warnings += command_warnings.check_paths(draft)
+        if package and (match := _leading_script(draft)) and match["python"]:
+            # A script that cannot be read is reported by the upload.
+            with contextlib.suppress(OSError):
+                source = (package.folder / match["script"]).read_bytes()
+                warnings += command_warnings.check_process_group(draft, match["script"], source)
+    for warning in dict.fromkeys(warnings):
+        reporter.warn(warning)
 
 
 def _warn_if_script_is_local(draft: Draft, reporter: Reporter) -> None:

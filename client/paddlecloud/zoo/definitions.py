@@ -4,6 +4,7 @@ Whatever cannot be told from the text alone is left to the runner, which imports
 """
 
 import ast
+import re
 import symtable
 import warnings
 from collections.abc import Iterator
@@ -27,6 +28,8 @@ _FRAMEWORK_OF = {
 }
 # With one of these, a module may have names that its text does not show.
 _DYNAMIC_NAMES = {"globals", "locals", "vars", "exec", "setattr", "__getattr__"}
+_LABELS = re.compile(r"labels?|targets?|y|y_true")
+_PREDICTIONS = re.compile(r"predictions?|preds?|outputs?|out|logits|inputs?|y_pred|y_hat")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Definition:
     framework: str
     # Whether the file may define a reader, which gives the data's argument a meaning of its own.
     may_read_data: bool
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,11 @@ def inspect(zoo: Package, model_def: str, mode: str, framework: str | None) -> D
         raise Invalid(f"{NOTHING_SUBMITTED}; {advice}", [Problem(error.msg, "", *place)]) from None
     if not module.is_dynamic:
         _require_names(zoo, module, function, mode)
-    return Definition(framework or _find_framework(zoo, module), module.is_dynamic or _READER in module.names)
+    return Definition(
+        framework or _find_framework(zoo, module),
+        may_read_data=module.is_dynamic or _READER in module.names,
+        warnings=() if mode == PREDICT else tuple(_check_loss(zoo, module)),
+    )
 
 
 def _find_file(zoo: Package, model_def: str) -> tuple[PurePosixPath, str]:
@@ -121,6 +129,18 @@ def _require_names(zoo: Package, module: _Module, function: str, mode: str) -> N
             problems.append(Problem(fault, file=str(file)))
     if problems:
         raise Invalid(NOTHING_SUBMITTED, problems)
+
+
+def _check_loss(zoo: Package, module: _Module) -> Iterator[str]:
+    """Warn of a loss in PyTorch's own order, which may train a wrong model with no error."""
+    for node in module.tree.body:
+        match node:
+            case ast.FunctionDef("loss", ast.arguments(args=[ast.arg(first), ast.arg(second), *_])):
+                if _PREDICTIONS.fullmatch(first) and _LABELS.fullmatch(second):
+                    yield (
+                        f"{zoo.folder / module.path}:{node.lineno}: loss gets the labels first;"
+                        f" did you mean loss({second}, {first})?"
+                    )
 
 
 def _find_framework(zoo: Package, module: _Module) -> str:

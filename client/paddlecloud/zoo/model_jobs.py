@@ -42,6 +42,8 @@ def prepare(
     model, job = request.model, request.job
     zoo = _read_zoo(model.model_zoo, gitignore)
     definition = definitions.inspect(zoo, model.model_def, request.mode, job.framework)
+    for warning in definition.warnings:
+        reporter.warn(warning)
     paths = JobPaths(zoo, job, namespace, connect)
     flags = _build_flags(request, paths, has_reader=definition.may_read_data)
     if model.checkpoint_dir:

@@ -100,7 +100,10 @@ def resume(jobs: tuple[str, ...], namespace: str | None) -> None:
 def scale(
     job: str, count: int | None, minimum: int | None, maximum: int | None, namespace: str | None
 ) -> None:
-    """Change how many trainers a job has: a fixed COUNT, or its bounds."""
+    """Change how many trainers a job has.
+
+    Give a fixed COUNT, or one or both of its bounds.
+    """
     # The other commands of this module should not wait for the schema.
     from paddle_core import job_spec
 

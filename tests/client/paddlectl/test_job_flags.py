@@ -136,6 +136,7 @@ def test_a_flag_sets_its_field(run, line, field, expected):
         ("init code", 0, "kept code/train.py"),
         ("wait a --timeout soon", 2, "1h30m"),
         ("help", 0, "Start a job:"),
+        ("help", 0, "Resize or stop it:\n  scale "),
         ("help get jobs", 0, "Usage: paddlectl get jobs"),
         ("help sumbit", 2, 'did you mean "submit"'),
     ],

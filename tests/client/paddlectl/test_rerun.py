@@ -170,3 +170,11 @@ def test_someone_who_may_not_delete_the_job_loses_no_file(new_user, admin, clien
     with policies.added(admin, deny), pytest.raises(paddlecloud.Refused):
         client_of(user).clean(older_than=0)
     assert contents(home(user)) == files
+
+
+def test_the_paths_of_a_new_command_are_checked(new_user, tmp_path):
+    user = new_user()
+    ended_job(user, "first")
+    words = ("rerun", "first", "--dry-run", "--", "cat", "pfs:a.csv")
+    said = Laptop(tmp_path).run(*words, KUBECONFIG=user.kubeconfig).stderr
+    assert 'a job sees that path as "$HOME/a.csv"' in said

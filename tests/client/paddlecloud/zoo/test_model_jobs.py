@@ -105,6 +105,22 @@ def test_a_path_of_data_is_spelled_as_the_pods_see_it(prepare, written, passed):
     assert command(prepare(training_data=written)).flags["training_data"] == passed
 
 
+@pytest.mark.parametrize(
+    ("parameters", "warnings"),
+    [
+        (
+            "output, target",
+            ["zoo/nets/m.py:3: loss gets the labels first; did you mean loss(target, output)?"],
+        ),
+        ("labels, predictions", []),
+        ("a, b", []),
+    ],
+)
+def test_a_loss_that_takes_the_labels_second_brings_a_warning(prepare, reports, parameters, warnings):
+    prepare(TORCH.replace("loss()", f"loss({parameters})"))
+    assert [report.message for report in reports] == warnings
+
+
 def test_a_reader_of_ones_own_may_take_any_text(prepare):
     job = prepare(KERAS + "def custom_data_reader(): ...", training_data="select * from t")
     assert command(job).flags["training_data"] == "select * from t"

@@ -29,9 +29,9 @@ def client(user):
 def ended_job(client, user, cluster, tmp_path):
     """Makes a job that seems to have run. Returns it, with its working folder and its checkpoint folder."""
 
-    def make(package=None, **arguments):
+    def make(package=None, entry="true", **arguments):
         package = package or storage.plant(tmp_path / "package", CODE)
-        job = client.submit(package, entry="true", **arguments).kill()
+        job = client.submit(package, entry=entry, **arguments).kill()
         patch = {"status": {"attempt": 1, "startTime": job.manifest["metadata"]["creationTimestamp"]}}
         path, kind = names.jobs_path(user.name, job.name), {"Content-Type": "application/merge-patch+json"}
         assert cluster.request("PATCH", f"{path}/status", patch, kind).status == 200
@@ -74,6 +74,18 @@ def test_two_folders_named_checkpoints_are_kept_apart(ended_job, tmp_path):
     storage.plant(checkpoints, {"last": b"two"})
     job.download(tmp_path / "out")
     assert storage.contents(tmp_path / "out") == {"checkpoints/last": b"one", "checkpoints-2/last": b"two"}
+
+
+@pytest.mark.parametrize(
+    ("mode", "written", "fetched"),
+    [("train", "version-7/model.pt", {"checkpoints/version-7/model.pt": b"1"}), ("predict", "shards/a", {})],
+)
+def test_the_model_zoos_own_files_are_left_out(ended_job, tmp_path, mode, written, fetched):
+    job, folder, checkpoints = ended_job(entry=f"python -m paddle_zoo {mode}")
+    storage.plant(folder, {"result": b"0"})
+    storage.plant(checkpoints, {written: b"1", ".paddle_zoo/index-1": b"2"})
+    job.download(tmp_path / "out")
+    assert storage.contents(tmp_path / "out") == {"result": b"0"} | fetched
 
 
 def test_a_checkpoint_folder_that_is_the_whole_home_is_left_out(run, user, ended_job):
