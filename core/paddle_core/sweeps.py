@@ -20,9 +20,14 @@ def parameters_of(job: TrainingJob) -> dict[str, str]:
     return dict(sorted((_written_sweep(job).get("parameters") or {}).items()))
 
 
+def max_parallel(job: TrainingJob) -> int | None:
+    """Return how many trials of the job's sweep may run at once, if there is a limit."""
+    return _written_sweep(job).get("maxParallel")
+
+
 def describe_membership(job: TrainingJob) -> str:
     """Such as `lr, at most 4 at once`. It is empty for a job that is no trial."""
-    most = _written_sweep(job).get("maxParallel")
+    most = max_parallel(job)
     return sweep_name(job) + (f", at most {most} at once" if most else "")
 
 

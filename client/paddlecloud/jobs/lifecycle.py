@@ -4,10 +4,11 @@ import contextlib
 import itertools
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from paddle_core import log_layout, names
+from paddle_core import log_layout, names, sweeps
 from paddle_core.job_status import Phase
 from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Connection, Object
@@ -82,16 +83,42 @@ def stop_all(
     No running job is stopped before all the waiting ones are. An error or an interrupt drops the requests
     that are not yet sent.
     """
+    groups = itertools.groupby(waiting_first(jobs), _has_started)
+    return list(_change_groups(connection, (group for _, group in groups), stop))
+
+
+def resume_all(connection: Connection, jobs: Iterable[TrainingJob]) -> Iterator[TrainingJob]:
+    """Resume jobs, and yield the result for each, in the order given.
+
+    Free room goes to the job that is resumed first, so jobs take turns. The trials beyond a sweep's
+    `maxParallel` wait for a slot in the sweep's own order, so several of those are resumed at once.
+    """
+    groups: list[list[TrainingJob]] = []
+    seen, follows_held_trial = Counter[tuple[str, str]](), False
+    for job in jobs:
+        seen[sweep := (job.namespace, sweeps.sweep_name(job))] += 1
+        is_held = seen[sweep] > (sweeps.max_parallel(job) or math.inf)
+        if not (is_held and follows_held_trial):
+            groups.append([])
+        groups[-1].append(job)
+        follows_held_trial = is_held
+    return _change_groups(connection, groups, resume)
+
+
+def _change_groups(
+    connection: Connection,
+    groups: Iterable[Iterable[TrainingJob]],
+    change: Callable[[Connection, TrainingJob], _Result],
+) -> Iterator[_Result]:
+    """Change several jobs of a group at once, and finish each group before the next."""
     from concurrent.futures import ThreadPoolExecutor
 
-    results: list[_Result] = []
     pool = ThreadPoolExecutor(_PARALLEL_REQUESTS)
     try:
-        for _, group in itertools.groupby(waiting_first(jobs), _has_started):
-            results += pool.map(lambda job: stop(connection, job), group)
+        for group in groups:
+            yield from pool.map(lambda job: change(connection, job), group)
     finally:
         pool.shutdown(cancel_futures=True)
-    return results
 
 
 def kill(connection: Connection, job: TrainingJob) -> TrainingJob:

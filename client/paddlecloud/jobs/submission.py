@@ -58,8 +58,6 @@ class Submission:
     package: Package | None
     # This is the namespace that the user asked for, if any.
     namespace: str | None
-    # Whether the controller makes each working folder when its job starts, as it does for a sweep's trials.
-    lazy_folders: bool = False
 
 
 def prepare(
@@ -141,7 +139,7 @@ def submit(
         packages.report(package, connection.reporter)
         local = snapshot_upload.take(package, packages.convert_windows_scripts(package, connection.reporter))
         for draft in ready:
-            if not _is_lazy(submission, draft):
+            if not _is_trial(draft):
                 connection.reporter.note(f"Uploading {package.folder} to {draft.get(*WORKSPACE)}")
         annotations = _store_snapshot(connection, local, {draft.namespace(namespace) for draft in ready})
         ready = [_set_code_annotations(draft, annotations) for draft in ready]
@@ -149,7 +147,7 @@ def submit(
     try:
         for draft, (_, folder) in zip(ready, placed, strict=True):
             owner, snapshot_id = draft.namespace(namespace), snapshots.snapshot_of(draft.manifest)
-            if not folder or (snapshot_id and _is_lazy(submission, draft)):
+            if not folder or (snapshot_id and _is_trial(draft)):
                 continue
             started.append((draft, folder))
             if snapshot_id:
@@ -348,8 +346,9 @@ def _place(connection: Connection, submission: Submission, namespace: str) -> li
     return placed
 
 
-def _is_lazy(submission: Submission, draft: Draft) -> bool:
-    return submission.lazy_folders or bool(draft.get("spec", "sweep"))
+def _is_trial(draft: Draft) -> bool:
+    """The controller makes a trial's working folder, when the trial starts."""
+    return bool(draft.get("spec", "sweep"))
 
 
 def _store_snapshot(

@@ -73,7 +73,7 @@ class Sweep:
 
     def resume(self) -> Self:
         """Let the suspended trials go on."""
-        self._remember([lifecycle.resume(self._connection, trial) for trial in self._require_unfinished()])
+        self._remember(lifecycle.resume_all(self._connection, self._require_unfinished()))
         return self
 
     def kill(self, *, wait: bool = True) -> Self:

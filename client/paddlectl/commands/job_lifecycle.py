@@ -86,8 +86,8 @@ def resume(jobs: tuple[str, ...], namespace: str | None) -> None:
     Its command runs again from the start, so it should load its own checkpoint.
     """
     connection = options.connect()
-    for job in _get_unfinished(connection, jobs, namespace):
-        lifecycle.resume(connection, job)
+    found = _get_unfinished(connection, jobs, namespace)
+    for job, _ in zip(found, lifecycle.resume_all(connection, found), strict=True):
         click.echo(f"job {job.name} {'resumed' if lifecycle.is_suspended(job) else 'was not suspended'}")
 
 

@@ -1,5 +1,6 @@
 """Submits the jobs of a manifest as the user wrote it, so that each fault gets its line and column."""
 
+import asyncio
 import dataclasses
 from collections import defaultdict
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from paddle_proxy.services import authorization, job_paths
 from paddle_proxy.services import snapshots as snapshot_service
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.kubernetes import admission, dependencies, forwarder, sweep_names, writes
+from paddle_proxy.services.kubernetes.forwarder import Answer
 from paddle_proxy.services.operations import operation, rule_anywhere
 
 MAX_MANIFEST_BYTES = 2**20
@@ -25,6 +27,7 @@ NOTHING_SUBMITTED = "nothing was submitted"
 WORKSPACE_FIELD = ("spec", "trainer", "workspace")
 
 _JOB_COUNT = f"count/{names.JOBS}"
+_PARALLEL_DRY_RUNS = 8
 
 # A job in the manifest, and the call that would create it.
 _Planned = tuple[Item, Call]
@@ -73,7 +76,7 @@ async def submit(
     if workspaces or not dry_run:
         await _renew_snapshots(context, planned)
     if dry_run or len(items) > 1:
-        jobs = await _create_all(context, planned, dry_run=True)
+        jobs = await _try_all(context, planned)
         for namespace in namespaces:
             await _require_quota(
                 context, namespace, [item for item, call in planned if call.namespace == namespace]
@@ -82,7 +85,7 @@ async def submit(
         # The trials of a large sweep may take as long to try as a snapshot's lease lasts.
         await _renew_snapshots(context, planned if len(items) > 1 else [])
         order = sorted(range(len(planned)), key=lambda index: checked[index].depth)
-        created = await _create_all(context, [planned[index] for index in order], dry_run=False)
+        created = await _create_all(context, [planned[index] for index in order])
         jobs = [job for _, job in sorted(zip(order, created, strict=True))]
     warnings = [warning for review in reviews for warning in review.warnings]
     return Submitted(jobs, [refusals.cause(warning) for warning in (*warnings, *missing)])
@@ -192,28 +195,50 @@ async def _require_quota(context: Context, namespace: str, items: list[Item]) ->
             raise refusals.from_problems(403, NOTHING_SUBMITTED, [problem])
 
 
-async def _create_all(context: Context, planned: list[_Planned], *, dry_run: bool) -> list[TrainingJob]:
+async def _try_all(context: Context, planned: list[_Planned]) -> list[TrainingJob]:
+    """Send each job as a dry run. These change nothing, so several are under way at once."""
+    answers: list[Answer] = []
+    for start in range(0, len(planned), _PARALLEL_DRY_RUNS):
+        group = planned[start : start + _PARALLEL_DRY_RUNS]
+        tries = (_send(context, item, call, dry_run=True) for item, call in group)
+        for outcome in await asyncio.gather(*tries, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+            answers.append(outcome)
+    if refused := [
+        (item, answer) for (item, _), answer in zip(planned, answers, strict=True) if not answer.ok
+    ]:
+        raise _explain_refusals(NOTHING_SUBMITTED, refused)
+    return [TrainingJob.read(answer.json()) for answer in answers]
+
+
+async def _create_all(context: Context, planned: list[_Planned]) -> list[TrainingJob]:
+    """Create the jobs one at a time, because the queue and a sweep's table go by when each was created."""
     created: list[TrainingJob] = []
-    problems, code = [], 0
     for item, call in planned:
-        authorization.require(context, call)
-        query = {**call.query, **({"dryRun": "All"} if dry_run else {})}
-        # A manifest saved with `kubectl get -o yaml` names the version that it was read at.
-        metadata = {key: value for key, value in item.metadata.items() if key != "resourceVersion"}
-        manifest = item.value | {"metadata": metadata}
-        answer = await writes.send_job(context, dataclasses.replace(call, query=query), manifest)
-        if answer.ok:
-            created.append(TrainingJob.read(answer.json()))
-            continue
+        if not (answer := await _send(context, item, call, dry_run=False)).ok:
+            made = ", ".join(job.name for job in created)
+            raise _explain_refusals(f"submitted only {made}" if made else NOTHING_SUBMITTED, [(item, answer)])
+        created.append(TrainingJob.read(answer.json()))
+    return created
+
+
+async def _send(context: Context, item: Item, call: Call, *, dry_run: bool) -> Answer:
+    authorization.require(context, call)
+    query = {**call.query, **({"dryRun": "All"} if dry_run else {})}
+    # A manifest saved with `kubectl get -o yaml` names the version that it was read at.
+    metadata = {key: value for key, value in item.metadata.items() if key != "resourceVersion"}
+    manifest = item.value | {"metadata": metadata}
+    return await writes.send_job(context, dataclasses.replace(call, query=query), manifest)
+
+
+def _explain_refusals(summary: str, refused: list[tuple[Item, Answer]]) -> Refusal:
+    problems = []
+    for item, answer in refused:
         refusal = answer.refusal()
-        code, message = refusal.code, refusal.message
+        message = refusal.message
         if refusal.reason == "AlreadyExists":
             name = quote(item.metadata.get("name"))
             message = f"a job named {name} already exists; delete it or choose another name"
         problems.append(item.locate(Problem(("metadata", "name"), message)))
-        if not dry_run:
-            break
-    if problems:
-        made = "" if dry_run else ", ".join(job.name for job in created)
-        raise refusals.from_problems(code, f"submitted only {made}" if made else NOTHING_SUBMITTED, problems)
-    return created
+    return refusals.from_problems(refusal.code, summary, problems)

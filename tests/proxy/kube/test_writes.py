@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from paddle_core import names
-from paddle_core.kube.api import APPLY_PATCH
+from paddle_core.kube.api import APPLY_PATCH, MERGE_PATCH
 from paddle_proxy.services.kubernetes import patches
 from tests.support import policies
 from tests.support.apis import (
@@ -179,6 +179,40 @@ def test_the_controllers_finalizer_survives_a_write_and_cannot_be_removed(user, 
         200 if write is apply else 422
     )
     assert stored(user, name)["metadata"]["finalizers"] == held
+
+
+def test_a_switch_has_the_result_that_the_api_server_would_give(user, cluster, name):
+    create(user, name)
+
+    def compare():
+        old = stored(user, name)
+        patch = {"metadata": {"uid": old["metadata"]["uid"]}, "spec": {"kill": True, "suspend": False}}
+        theirs = cluster.request("PATCH", f"{jobs_path(user.namespace, name)}?dryRun=All", patch, MERGE).json
+        is_same_version = theirs["metadata"]["resourceVersion"] == old["metadata"]["resourceVersion"]
+        return is_same_version and (patches.apply_switches(MERGE_PATCH, patch, old), theirs)
+
+    ours, theirs = eventually(compare)
+    for result in (ours, theirs):
+        del result["metadata"]["generation"], result["metadata"]["managedFields"]
+    assert ours == theirs
+
+
+@pytest.mark.parametrize(
+    ("kind", "patch"),
+    [
+        (MERGE_PATCH, {"spec": {"kill": True, "image": "other"}}),
+        (MERGE_PATCH, {"spec": {"fault_tolerant": True}}),
+        (MERGE_PATCH, {"spec": {"kill": None}}),
+        (MERGE_PATCH, {"spec": {"kill": 1}}),
+        (MERGE_PATCH, {"spec": None}),
+        (MERGE_PATCH, {"spec": {"kill": True}, "status": {}}),
+        (MERGE_PATCH, {"spec": {"kill": True}, "metadata": {"uid": "another"}}),
+        (MERGE_PATCH, {"spec": {"kill": True}, "metadata": {"uid": "1", "labels": {"a": "b"}}}),
+        (APPLY_PATCH, {"spec": {"kill": True}}),
+    ],
+)
+def test_a_patch_that_does_more_than_set_a_switch_needs_a_dry_run(kind, patch):
+    assert patches.apply_switches(kind, patch, {"metadata": {"uid": "1"}, "spec": {}}) is None
 
 
 def test_the_field_manager_is_the_users_own(user, name):

@@ -5,6 +5,7 @@ from typing import Any
 import jsonpatch
 
 from paddle_core import job_attribution
+from paddle_core.job_attribution import SWITCHES
 from paddle_core.kube.api import APPLY_PATCH, MERGE_PATCH, Object
 from paddle_proxy.base.refusals import Refusal
 
@@ -60,6 +61,18 @@ def pinned(kind: str, patch: Any, old: Object | None) -> Any:
     # Without the UID, an apply that races a delete would create a job from the fields that it names.
     pin = {key: old["metadata"][key] for key in ("resourceVersion", "uid")} if old else _NO_OBJECT
     return patch | {"metadata": patch.get("metadata", {}) | pin}
+
+
+def apply_switches(kind: str, patch: Any, old: Object | None) -> Object | None:
+    """Return the result of a merge patch that only sets `kill` or `suspend`, and None for any other patch."""
+    if kind != MERGE_PATCH or not old or not isinstance(old.get("spec"), dict):
+        return None
+    switches, others = patch.get("spec"), {key: value for key, value in patch.items() if key != "spec"}
+    if not isinstance(switches, dict) or others not in ({}, {"metadata": {"uid": old["metadata"]["uid"]}}):
+        return None
+    if not all(key in SWITCHES and isinstance(value, bool) for key, value in switches.items()):
+        return None
+    return old | {"spec": old["spec"] | switches}
 
 
 def preview(kind: str, patch: Any, old: Object | None) -> Any:

@@ -132,7 +132,7 @@ async def _update_job(context: Context, call: Call, body: Write) -> Answer:
 
 
 async def patch_job(context: Context, call: Call, body: Write) -> Answer:
-    """Find the patch's result by a dry run, admit that, and send the patch pinned to the same version."""
+    """Find the patch's result, admit that, and send the patch pinned to the same version."""
     patches.check_shape(body.content_type, body.document.value)
     if answer := await _try_patch(context, call, body):
         return answer
@@ -156,17 +156,19 @@ async def _try_patch(context: Context, call: Call, body: Write) -> Answer | None
     elif not stored.ok:
         return stored
     old = stored.json() if stored.ok else None
-    # Without strict validation, the API server would drop a misspelt field before we saw it.
-    dry_run = dataclasses.replace(call, query={**call.query, "dryRun": "All", "fieldValidation": "Strict"})
-    trial = await forwarder.send(context, dry_run, patch, kind)
-    if not trial.ok:
-        # Our own message is better: the API server stops at the first kind of fault, and suggests nothing.
-        if trial.status in (400, 422, 500) and (guess := patches.preview(kind, patch, old)):
-            await _admit(context, call, guess, old, body.document)
-        return trial
-    result = trial.json()
-    if not _is_based_on(result, trial.status, old):
-        return None
+    # A kill or a suspension comes once for each trial of a sweep, and its result is plain without a dry run.
+    if (result := patches.apply_switches(kind, patch, old)) is None:
+        # Without strict validation, the API server would drop a misspelt field before we saw it.
+        query = {**call.query, "dryRun": "All", "fieldValidation": "Strict"}
+        trial = await forwarder.send(context, dataclasses.replace(call, query=query), patch, kind)
+        if not trial.ok:
+            # Our message is better: the API server stops at the first kind of fault, and suggests nothing.
+            if trial.status in (400, 422, 500) and (guess := patches.preview(kind, patch, old)):
+                await _admit(context, call, guess, old, body.document)
+            return trial
+        result = trial.json()
+        if not _is_based_on(result, trial.status, old):
+            return None
     warnings = await _admit(context, call, result, old, body.document)
     if old:
         warnings = warnings + attribution.warn_of_edits(result, old, is_whole=kind == APPLY_PATCH)
