@@ -6,10 +6,12 @@ from pathlib import Path
 import click
 import pytest
 
+from paddle_core import __version__
 from paddle_proxy import cli
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CHANGELOG = ROOT / "CHANGELOG.md"
 
 
 def test_the_readme_lists_every_page():
@@ -17,7 +19,11 @@ def test_the_readme_lists_every_page():
     assert {page.name for page in PAGES[1:]} <= set(listed)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_changelog_begins_with_this_version():
+    assert re.search(r"(?m)^## (.*)", CHANGELOG.read_text())[1] == __version__
+
+
+@pytest.mark.parametrize("page", [*PAGES, CHANGELOG], ids=lambda page: page.name)
 def test_every_link_leads_to_a_file_and_a_heading(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
