@@ -1,4 +1,4 @@
-"""The tutorial's own commands, run in a shell and held against the output that the page shows."""
+"""The commands of the README and the tutorial, run in a shell and held against the output that they show."""
 
 import re
 import shlex
@@ -22,10 +22,10 @@ def steps(page):
 
 
 def matches(shown, printed):
-    """`...` is any text, and `xxxxx` a random suffix. Columns may be wider or narrower."""
+    """`...` is any text, and `xxxxx` a random suffix. Columns and run times may differ."""
 
     def squeezed(text):
-        return re.sub(" +", " ", text.strip())
+        return re.sub(r"after \d+ s\.", "after N s.", re.sub(" +", " ", text.strip()))
 
     parts = (re.escape(part.strip("\n")) for part in squeezed(shown).split("..."))
     return bool(re.fullmatch(".*".join(parts).replace("xxxxx", r"\w{5}"), squeezed(printed), re.DOTALL))
@@ -36,6 +36,7 @@ def matches(shown, printed):
     [
         ("a-xxxxx  b\n...\nc\n", "a-12345 b\n1\n2\nc\n", True),
         ("a\n...\nc\n", "c\na\n", False),
+        ("after 1 s.\n", "after 12 s.\n", True),
         ("2.0\n", "2.01\n", False),
         ("", "Error\n", False),
     ],
@@ -45,10 +46,18 @@ def test_only_what_the_page_leaves_out_may_differ(shown, printed, same):
 
 
 @pytest.mark.heavy
-def test_the_tutorials_commands_print_what_it_shows(farm, tmp_path):
-    user = farm.new_user("reader")
-    found = steps((ROOT / "docs/tutorial.md").read_text())
-    assert "paddlectl rerun lr-3 --name best -p 4 --follow" in dict(found)
+@pytest.mark.parametrize(
+    ("page", "reader", "one_step"),
+    [
+        ("README.md", "visitor", "paddlectl download hello"),
+        ("docs/tutorial.md", "reader", "paddlectl rerun lr-3 --name best -p 4 --follow"),
+    ],
+    ids=["readme", "tutorial"],
+)
+def test_a_pages_commands_print_what_it_shows(farm, tmp_path, page, reader, one_step):
+    user = farm.new_user(reader)
+    found = steps((ROOT / page).read_text())
+    assert one_step in dict(found)
     env = {**environment(), "HOME": str(tmp_path), "KUBECONFIG": str(user.kubeconfig)}
     program, code = f'paddlectl() {{ {shlex.join(python_command("paddlectl"))} "$@"; }}', 0
     for command, shown in found:
