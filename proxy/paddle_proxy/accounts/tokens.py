@@ -56,7 +56,7 @@ def owner(text: str) -> str | None:
 
 def redact(text: str) -> str:
     """Hide the secret of each token in text that goes to a log or an error. A user may paste one anywhere."""
-    return _WHOLE_OR_TRUNCATED_TOKEN.sub(r"paddle.\1.(hidden)", text)
+    return _WHOLE_OR_TRUNCATED_TOKEN.sub(lambda match: f"paddle.{match[1]}.(hidden)", text)
 
 
 def mint(name: str, seconds: int, note: str, purpose: str = "") -> tuple[str, Token]:

@@ -4,6 +4,7 @@ import enum
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 from urllib.parse import quote
 
 from paddle_core import names
@@ -29,8 +30,9 @@ class Needs(enum.Enum):
     RULE_SOMEWHERE = enum.auto()
 
 
-@dataclass(frozen=True)
-class Resource:
+class Resource(NamedTuple):
+    """A tuple, because each request compares resources many times, and tuples compare quickly."""
+
     group: str
     plural: str
     subresource: str = ""

@@ -1,5 +1,6 @@
 """The handler for every request on a Kubernetes resource. It reads the body and calls the operation."""
 
+import functools
 import re
 
 from aiohttp import web
@@ -66,8 +67,13 @@ async def _read_delete_options(request: Request) -> Object:
 
 
 def _accept(request: Request) -> str:
+    return _keep_json_forms(request.http.headers.get("Accept", ""))
+
+
+@functools.lru_cache(32)
+def _keep_json_forms(accept: str) -> str:
     """Keep the JSON forms, such as tables, that the client asked for. Every client reads JSON."""
-    asked = request.http.headers.get("Accept", "").replace(" ", "").split(",")
+    asked = accept.replace(" ", "").split(",")
     return ",".join([*(form for form in asked if _JSON_FORM.fullmatch(form)), JSON])
 
 

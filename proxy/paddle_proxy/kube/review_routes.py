@@ -1,7 +1,6 @@
 """`kubectl auth can-i` and `whoami`, answered from our policy and not the cluster's."""
 
 import fnmatch
-from dataclasses import replace
 from typing import Any
 
 from aiohttp import web
@@ -72,7 +71,7 @@ async def _review_rules(request: Request) -> web.StreamResponse:
     if not namespace:
         raise Refusal(400, "spec.namespace is required")
     rules = [
-        {"apiGroups": [resource.group], "resources": [str(replace(resource, group=""))], "verbs": verbs}
+        {"apiGroups": [resource.group], "resources": [str(resource._replace(group=""))], "verbs": verbs}
         for resource, verbs in (await discovery.review_rules(request.context, namespace)).items()
     ]
     status = {
