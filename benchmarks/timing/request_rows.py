@@ -101,6 +101,9 @@ def throughput(bench: Bench, effort: Effort) -> Iterator[Figure]:
     with _start_servers(bench, "alice") as load:
         ours, kubectl = run_interleaved([load("ours", _one_job), load("kubectl", _one_job)], 32, effort)
     yield Figure("GET one job, 32 connections", "/s", ours.rate, kubectl.rate, _KUBECTL, 0.8, True)
+    # wrk drops its connections after each turn, in the middle of a request. The proxy then needs 64 TLS
+    # handshakes and `kubectl proxy` none, so short turns would measure connecting, not reading.
+    effort = Effort(min(effort.rounds, 2), effort.seconds + 3)
     ours, kubectl, bare, direct, tenant = results = _measure_all_servers(
         bench, "alice", _each_job, 32, effort
     )
