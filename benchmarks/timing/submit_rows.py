@@ -2,10 +2,12 @@
 
 import asyncio
 import filecmp
+import itertools
 import os
 import shutil
 import statistics
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,6 +15,7 @@ import click
 import yaml
 
 from paddle_core import homes, names
+from paddle_core.kube.api import Object
 from timing import benches, byte_counter
 from timing.benches import Bench
 from timing.command_rows import Command, time_interleaved
@@ -107,7 +110,31 @@ def submit_many(bench: Bench, effort: Effort) -> Iterator[Figure]:
     ]
     ours, theirs = (seconds * 1000 for seconds in time_interleaved(bench, commands, min(effort.rounds, 5)))
     _delete_jobs(bench, created)
-    yield Figure("`submit -f` of 100 jobs", "ms", ours, theirs, "`kubectl create -f`, API server", 1)
+    bare = []
+    for at_once in (1, 8):
+        seconds, overtakes = asyncio.run(_create_directly(bench, jobs, at_once))
+        _delete_jobs(bench, _JOBS)
+        bare.append(f"{at_once} at a time, {seconds * 1000:.0f} ms with {overtakes} out of order")
+    note = f"the creates alone, from a running program: {'; '.join(bare)}"
+    yield Figure(
+        "`submit -f` of 100 jobs", "ms", ours, theirs, "`kubectl create -f`, API server", 1, note=note
+    )
+
+
+async def _create_directly(bench: Bench, jobs: list[Object], at_once: int) -> tuple[float, int]:
+    """Return the seconds taken, and how many jobs were stored before the one above them in the file."""
+    slots = asyncio.Semaphore(at_once)
+    async with bench.api() as api:
+
+        async def create(job: Object) -> int:
+            async with slots:
+                stored = await api.call("POST", names.jobs_path(_USER), job)
+            return int(stored["metadata"]["resourceVersion"])
+
+        started = time.perf_counter()
+        versions = await asyncio.gather(*map(create, jobs))
+        seconds = time.perf_counter() - started
+    return seconds, sum(later < earlier for earlier, later in itertools.pairwise(versions))
 
 
 def _paddlectl(kubeconfig: Path, *arguments: str) -> list[str]:
