@@ -49,7 +49,9 @@ def sanitize(line: bytes) -> str:
 
     A progress bar redraws itself after a carriage return, so only its last state is kept.
     """
-    drawn = [_SEQUENCE.sub(_replace, part) for part in line.decode(errors="replace").split("\r")]
+    if (decoded := line.decode(errors="replace")).isprintable():
+        return decoded
+    drawn = [_SEQUENCE.sub(_replace, part) for part in decoded.split("\r")]
     text = next((part for part in reversed(drawn) if _SEQUENCE.sub("", part).strip()), drawn[0])
     return text + _RESET if "\x1b" in text else text
 

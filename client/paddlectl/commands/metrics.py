@@ -1,8 +1,10 @@
 """`paddlectl metrics`, which shows what a job has logged with paddle_job."""
 
+import itertools
+import json
 import math
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import click
 
@@ -16,6 +18,8 @@ from paddlecloud.jobs import metrics as job_metrics
 from paddlectl import csv_output, job_arguments, options, terminal, terminal_plot
 
 _MAX_PLOT_WIDTH = 120
+_BATCH_POINTS = 1000
+_JSON_POINT = '\n    {\n      "step": %r,\n      "value": %s\n    }'
 
 
 @click.command(cls=options.Command)
@@ -45,7 +49,8 @@ def metrics(
             raise Error(f"{job} has logged no metric {quote(name)}{suggest(name, found.curves)}")
     curves = {name: found.curves[name] for name in metric} or found.curves
     if output:
-        _print_points(curves, output)
+        for text in _as_json(curves) if output == "json" else _as_csv(curves):
+            click.echo(text, nl=False)
     elif plot:
         _print_plots(curves)
     elif curves:
@@ -73,24 +78,38 @@ def _find_log_folder(connection: Connection, namespace: str, name: str) -> str:
 
 
 def _summarize(curve: Curve) -> tuple[object, ...]:
-    numbers = [value for value in curve.values if not math.isnan(value)] or [math.nan]
-    values = map(metric_files.format_number, (curve.values[-1], min(numbers), max(numbers)))
+    low, high = (
+        pick(itertools.filterfalse(math.isnan, curve.values), default=math.nan) for pick in (min, max)
+    )
+    values = map(metric_files.format_number, (curve.values[-1], low, high))
     return *values, metric_curves.format_step(curve.steps[-1]), f"{len(curve.steps):,}"
 
 
-def _print_points(curves: Mapping[str, Curve], output: str) -> None:
-    write = metric_files.write_number
-    if output == "json":
-        points = {
-            name: [{"step": step, "value": write(value)} for step, value in curve.points()]
-            for name, curve in curves.items()
-        }
-        terminal.dump(points, output)
-    else:
-        rows = [
-            (name, step, write(value)) for name, curve in curves.items() for step, value in curve.points()
-        ]
-        click.echo(csv_output.as_csv([("metric", "step", "value"), *rows]), nl=False)
+def _as_csv(curves: Mapping[str, Curve]) -> Iterator[str]:
+    yield csv_output.as_csv([("metric", "step", "value")])
+    for name, curve in curves.items():
+        for batch in _batches(curve):
+            yield csv_output.as_csv((name, *point) for point in batch)
+
+
+def _as_json(curves: Mapping[str, Curve]) -> Iterator[str]:
+    """Yield what `terminal.dump` would print for each metric's list of points."""
+    yield "{"
+    for index, (name, curve) in enumerate(curves.items()):
+        yield "," * bool(index) + f"\n  {json.dumps(name)}: ["
+        for number, batch in enumerate(_batches(curve)):
+            yield "," * bool(number) + ",".join(
+                _JSON_POINT % (step, json.dumps(value)) for step, value in batch
+            )
+        yield "\n  ]"
+    yield "\n}\n" if curves else "}\n"
+
+
+def _batches(curve: Curve) -> Iterator[list[tuple[float, float | str]]]:
+    """A point takes far more memory as text than in its curve, so only a batch at a time becomes text."""
+    points = ((step, metric_files.write_number(value)) for step, value in curve.points())
+    while batch := list(itertools.islice(points, _BATCH_POINTS)):
+        yield batch
 
 
 def _print_plots(curves: Mapping[str, Curve]) -> None:

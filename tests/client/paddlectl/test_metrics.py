@@ -4,11 +4,14 @@ import csv
 import json
 import math
 import os
+from array import array
 
 import pytest
 
 import paddlecloud
 from paddle_core import names
+from paddle_core.metric_curves import Curve
+from paddlectl.commands import metrics
 from tests.support import console_clients, policies
 from tests.support.jobs import job
 from tests.support.metrics import metrics_folder, write_points
@@ -50,6 +53,17 @@ def test_a_jobs_metrics_are_summed_up_listed_and_plotted(user):
     assert points["loss"] == [{"step": 0, "value": 9}, {"step": 1, "value": "NaN"}]
     assert "!" in user.paddlectl("metrics", "lr-1", "loss", "--plot").stdout
     assert "has logged no metrics" in user.paddlectl("metrics", "lr-2").stderr
+
+
+@pytest.mark.parametrize("count", [0, 1, 2500])
+def test_points_that_are_printed_in_batches_come_out_whole(count):
+    points = [(step / 2 if step % 2 else step // 2, 1e-7 * step or "NaN") for step in range(count)]
+    curve = Curve(*(array("d", (float(point[column]) for point in points)) for column in (0, 1)))
+    curves = dict.fromkeys(("loss", 'a "b", é'), curve) if count else {}
+    whole = {name: [{"step": step, "value": value} for step, value in points] for name in curves}
+    assert "".join(metrics._as_json(curves)) == json.dumps(whole, indent=2) + "\n"
+    rows = [[name, str(step), str(value)] for name in curves for step, value in points]
+    assert list(csv.reader("".join(metrics._as_csv(curves)).splitlines()))[1:] == rows
 
 
 @pytest.mark.parametrize(
