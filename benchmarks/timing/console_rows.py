@@ -49,7 +49,7 @@ def measure(bench: Bench, rounds: int) -> Iterator[Figure]:
         page_reader.connect(bench, "proxy", _bearer(bench.token("alice"))) as client,
         page_reader.connect(bench, "proxy", page_reader.sign_in_to_console(bench, "alice")) as browser,
     ):
-        shown = {'id="trial-': ROWS, '<td class="number"></td>': 0, '<path class="curve-': 30}
+        shown = {'id="trial-': ROWS, 'data-label="loss">0.': ROWS, '<path class="curve-': 30}
         page = _Request(browser, "/console/sweeps/alice/lr?sort=metric.loss&page={page}", shown)
         table = _Request(client, "/paddle/v1/namespaces/alice/sweeps/lr", {'"loss":': _TRIALS})
         listed, first, again, sent = _time_in_turns([_list(direct, _TRIALS), page, page, table], rounds)

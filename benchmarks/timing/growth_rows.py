@@ -24,7 +24,7 @@ _TAIL = 10
 _CLIENT = """
 import atexit, pathlib, sys
 atexit.register(lambda: print(pathlib.Path("/proc/self/status").read_text(), file=sys.stderr))
-from paddlectl.cli import main
+from paddlectl.__main__ import main
 main()
 """
 # The job copies its files, so that it has as many to download, prints its lines, and waits to be killed.

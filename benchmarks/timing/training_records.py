@@ -17,7 +17,7 @@ from timing.benches import Bench
 
 METRICS = ("accuracy", "grad_norm", "loss")
 
-_HOME = names.home_path("sandbox", "alice")
+_HOME = names.home_path("main", "alice")
 _RUN_SECONDS = 1800
 _TRACEBACK = (
     'Traceback (most recent call last):\n  File "train.py", line 88, in step\nValueError: loss is nan\n'

@@ -31,3 +31,21 @@ def test_curves_grow_live_and_the_sweeps_table_sorts(page, user, sign_in):
     for order in (["lr-3", "lr-2", "lr-1"], ["lr-2", "lr-3", "lr-1"]):
         page.locator('[id="sort-metric.loss"]').click()
         expect(page.locator("tbody a")).to_have_text(order)
+
+
+def test_a_wide_sweep_keeps_its_place_when_it_changes_and_fits_a_phone(page, user, sign_in):
+    def add_trial(number):
+        parameters = {f"parameter{n}": f"{number}" * 30 for n in range(8)}
+        submit(user, f"wide-{number}", "true", suspend=True, sweep={"name": "wide", "parameters": parameters})
+
+    add_trial(1)
+    sign_in(user.name)
+    page.goto(f"sweeps/{user.name}/wide")
+    (table := page.get_by_role("group", name="Trials")).evaluate("table => table.scrollTo(300, 0)")
+    add_trial(2)
+    expect(page.get_by_role("link", name="wide-2")).to_be_visible()
+    expect(table).to_have_js_property("scrollLeft", 300)
+
+    page.set_viewport_size({"width": 390, "height": 844})
+    assert table.evaluate("table => table.scrollWidth - table.clientWidth") == 0
+    expect(page.get_by_text("2" * 30)).to_have_count(8)

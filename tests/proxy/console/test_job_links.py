@@ -1,6 +1,7 @@
 """The links on a waiting job's page lead somewhere."""
 
 from tests.support.apis import create
+from tests.support.storage import home, plant
 
 
 def links(page):
@@ -26,3 +27,11 @@ def test_folders_that_are_made_at_the_start_are_named_but_not_linked_before_it(u
     page = surfer.get(f"jobs/{user.name}/seed-1")
     assert "jobs/seed-1" in page.text and "checkpoints/seed-1-" in page.text
     assert not [link for link in links(page) if "seed-1" in link and "/files" in link]
+
+
+def test_a_waiting_jobs_folder_is_linked_once_it_exists(user, surfer):
+    create(user, "again", suspend=True, trainer={"workspace": f"/pfs/main/home/{user.name}/jobs/again"})
+    link = f"/console/files?namespace={user.name}&path=jobs/again"
+    assert link not in links(surfer.get(f"jobs/{user.name}/again"))
+    plant(home(user), {"jobs/again": None})
+    assert link in links(surfer.get(f"jobs/{user.name}/again"))

@@ -13,7 +13,7 @@ from paddle_core.accounts import Account
 from paddle_proxy import cli
 from paddle_proxy.accounts import tokens
 from paddle_proxy.base.refusals import Refusal
-from paddle_proxy.console import editor, page_request, size_plot
+from paddle_proxy.console import editor, page_request, renderer, size_plot
 from paddle_proxy.mail import smtp
 from paddle_proxy.policy import amendments
 from tests.support import mailboxes
@@ -148,3 +148,14 @@ def test_the_plot_runs_to_now_or_to_the_jobs_end():
 @pytest.mark.parametrize(("note", "shown"), [("a b" * 400, "a b" * 400), ("谢" * 500, "谢" * 266 + "...")])
 def test_a_note_that_overfills_its_cookie_is_cut_between_letters_and_says_so(note, shown):
     assert unquote(page_request._escape_note(note), errors="strict") == shown
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("Run `logs <b>` & go.", "Run <code>logs &lt;b&gt;</code> &amp; go."),
+        ("Cut at `<i>", "Cut at `&lt;i&gt;"),
+    ],
+)
+def test_a_command_in_a_message_is_shown_as_code_and_stays_text(text, shown):
+    assert renderer._environment().get_template("macros.html").module.message(text) == shown

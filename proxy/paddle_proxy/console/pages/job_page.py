@@ -17,6 +17,7 @@ from paddle_core import (
     job_logs,
     job_summary,
     names,
+    own_folders,
     shard_progress,
     snapshots,
     sweeps,
@@ -81,6 +82,7 @@ async def _job_page(page: PageRequest) -> web.StreamResponse:
         image=job_images.describe(job),
         snapshot=snapshots.snapshot_of(job.manifest),
         commit=snapshots.describe_commit(job.manifest),
+        has_early_folder=not job.status.start_time and await _has_working_folder(page, job),
         output=zoo_commands.output_of(job),
         checkpoints=job_folders.checkpoint_folder(
             job, names.home_path(page.context.settings.datacenter, namespace)
@@ -174,6 +176,16 @@ async def _names_sweep(page: PageRequest) -> bool:
         return False
     listed = await jobs.list_jobs(page.context, namespace)
     return bool(sweeps.trials_of(listed.jobs, page.parts["name"]))
+
+
+async def _has_working_folder(page: PageRequest, job: TrainingJob) -> bool:
+    home = names.home_path(page.context.settings.datacenter, job.namespace)
+    path = own_folders.relative_to_home(job.spec.workspace, home) if job.spec else ""
+    if not (path and page.can("list", FILES, job.namespace)):
+        return False
+    with contextlib.suppress(Refusal):
+        return await files.list_folder(page.context, job.namespace, path) is not None
+    return False
 
 
 def _shown_uid(page: PageRequest) -> str:

@@ -39,7 +39,9 @@ function replace(part, fresh) {
   if (part.innerHTML === fresh.innerHTML) return true;
   if (inUse(part)) return false;
   const focused = part.contains(document.activeElement) && document.activeElement.id;
+  const scrolled = [...part.querySelectorAll("[data-scrolls]")].map((table) => [table.id, table.scrollLeft]);
   part.replaceChildren(...fresh.childNodes);
+  for (const [id, left] of scrolled) document.getElementById(id)?.scrollTo({ left });
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
   return true;
 }
