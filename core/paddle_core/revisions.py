@@ -80,7 +80,7 @@ def files_of(config_map: dict[str, Any], earlier: Sequence[Revision] = ()) -> di
 
 
 def to_config_map(metadata: dict[str, Any], files: Mapping[str, str], change: Change) -> dict[str, Any]:
-    record = {"format": FORMAT, **_record_digests(files), **asdict(change)}
+    record = _record_change(files, change)
     annotations = metadata.get("annotations", {}) | {_CHANGE: json.dumps(record)}
     annotations.pop(_TESTS_DIGEST, None)
     if "tests" in record:
@@ -91,6 +91,17 @@ def to_config_map(metadata: dict[str, Any], files: Mapping[str, str], change: Ch
         "metadata": metadata | {"annotations": annotations},
         "data": {name: text for name, text in files.items() if text or name != TESTS},
     }
+
+
+def with_change(config_map: dict[str, Any], change: Change) -> dict[str, Any]:
+    """Return the ConfigMap with the same files, and another record of who wrote them."""
+    metadata, record = config_map["metadata"], _record_change(files_of(config_map), change)
+    annotations = metadata.get("annotations", {}) | {_CHANGE: json.dumps(record)}
+    return config_map | {"metadata": metadata | {"annotations": annotations}}
+
+
+def _record_change(files: Mapping[str, str], change: Change) -> dict[str, Any]:
+    return {"format": FORMAT, **_record_digests(files), **asdict(change)}
 
 
 def _record_digests(files: Mapping[str, str]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import json
 import shutil
 import stat
+import time
 
 import pytest
 
@@ -77,7 +78,8 @@ def test_nothing_is_overwritten_unless_asked(operate, admin, new_user, tmp_path)
     assert "replace" in operate(admin, "restore", file, "--overwrite", "--dry-run").stdout
     assert user.request("GET", ME).status == 401
 
-    operate(admin, "restore", "-", "--overwrite", input=file.read_text())
+    restored = operate(admin, "restore", "-", "--overwrite", input=file.read_text())
+    assert "restored 1 account to " in restored.stdout
     eventually(lambda: user.request("GET", ME).status == 200)
 
 
@@ -121,6 +123,26 @@ def test_a_plan(present, mode, expected):
         plan = restore_plan.plan(SAVED, list(map(stored, present)), mode)
         parts = (plan.create, plan.replace, plan.history)
         assert tuple(" ".join(entry["metadata"]["name"] for entry in part) for part in parts) == expected
+
+
+def test_a_policy_that_replaces_one_in_use_is_credited_to_the_restore():
+    began = int(time.time())
+    (written,) = restore_plan.plan([policy("ours")], [stored(policy("theirs"))], "overwrite").replace
+    change = revisions.change_of(written)
+    assert change.author == "(restore)" and change.time >= began
+    assert revisions.files_of(written) == revisions.files_of(policy("ours"))
+    assert restore_plan.plan([policy("ours")], [written], "careful").replace == []
+
+
+def test_a_policy_that_replaces_the_shipped_one_keeps_its_author():
+    (written,) = restore_plan.plan(SAVED, list(map(stored, NEW)), "careful").replace
+    assert revisions.change_of(written).author == "chief"
+
+
+def test_a_restored_edit_of_the_config_map_still_has_to_pass_the_tests():
+    edited = policy("ours") | {"data": policy("edited")["data"]}
+    (written,) = restore_plan.plan([edited], [stored(policy("theirs"))], "overwrite").replace
+    assert revisions.change_of(written) is None
 
 
 GOOD = backup_format.encode(SAVED, "https://cluster.example.com", 0)

@@ -1,6 +1,7 @@
 """Puts a backup into a cluster whose servers may be running. It makes a plan first, and then writes."""
 
 import contextlib
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -15,6 +16,7 @@ from paddlectl.cluster.kubectl import Cluster
 Mode = Literal["careful", "keep-existing", "overwrite"]
 
 _LIVE = f"configmap/{revisions.LIVE}"
+_AUTHOR = "(restore)"
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,11 @@ def plan(backup: Sequence[Object], present: Sequence[Object], mode: Mode) -> Pla
     # A new installation holds only the policy that its proxy started with, which is nobody's work.
     untouched = all(_is_shipped(item) for item in present if _revision_number(item) or key_of(item) == _LIVE)
     records = [item for item in backup if not _revision_number(item)]
+    if not untouched:
+        # A cluster's own history is never rewritten. There, the backup's policy becomes the next revision.
+        records = [
+            _as_next_revision(item, by_key.get(_LIVE)) if key_of(item) == _LIVE else item for item in records
+        ]
     create = [item for item in records if key_of(item) not in by_key]
     differing = [
         item for item in records if key_of(item) in by_key and not _is_same(item, by_key[key_of(item)])
@@ -64,7 +71,6 @@ def plan(backup: Sequence[Object], present: Sequence[Object], mode: Mode) -> Pla
         )
     kept = [] if mode == "overwrite" else [key_of(item) for item in clashes]
     replace = [_as_replacement(item, by_key[key_of(item)]) for item in differing if key_of(item) not in kept]
-    # A cluster's own history is never rewritten. There, the backup's policy becomes the next revision.
     history = (
         sorted(filter(_revision_number, backup), key=_revision_number, reverse=True) if untouched else []
     )
@@ -118,6 +124,17 @@ def _with_owner_uids(item: Object, uids: dict[str, str]) -> Object:
         if (key := f"{owner['kind'].lower()}/{owner['name']}") in uids
     ]
     return item | {"metadata": item["metadata"] | {"ownerReferences": owners}}
+
+
+def _as_next_revision(saved: Object, live: Object | None) -> Object:
+    """Credit the backup's policy to this restore, and not to whoever last changed it before the backup."""
+    if live and live.get("data") == saved.get("data"):
+        return portable(live)
+    if revisions.change_of(saved) is None:
+        # This was edited in the cluster. Without a recorded change, a proxy runs the policy's tests on it.
+        return saved
+    change = revisions.Change(_AUTHOR, int(time.time()), "restore a backup")
+    return revisions.with_change(saved, change)
 
 
 def _as_replacement(item: Object, present: Object) -> Object:

@@ -11,6 +11,7 @@ from typing import BinaryIO
 import click
 
 from paddle_core import accounts, revisions
+from paddle_core.formatting import format_count
 from paddlecloud.connection import Object
 from paddlecloud.errors import Error
 from paddlectl import options, terminal
@@ -129,4 +130,5 @@ def _summary(objects: Sequence[Object]) -> str:
     account_count = sum(item.get("type") == accounts.LABEL for item in objects)
     policy_count = sum(item["metadata"]["name"].startswith(revisions.LIVE) for item in objects)
     other_count = len(objects) - account_count - policy_count
-    return f"{account_count} accounts, {policy_count} records of the policy and {other_count} others"
+    counts = ((account_count, "account"), (policy_count, "policy record"), (other_count, "other record"))
+    return ", ".join(format_count(count, noun) for count, noun in counts if count) or "nothing"
