@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from paddle_core import durations, names, sweeps
+from paddle_core.problems import quote
 from paddle_core.training_job import TrainingJob
 from paddlecloud.connection import Connection
 from paddlecloud.errors import Error
@@ -113,6 +114,16 @@ def parse_names(_: click.Context, option: click.Parameter, given: Sequence[str])
             example = " ".join(f"{option.opts[0]} {part}" for part in parts)
             raise click.BadParameter(f"give one name, and repeat the flag: {terminal.plain(example)}")
     return list(given) or None
+
+
+def parse_pairs(_: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    pairs = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise click.BadParameter(f"write {quote(text)} as {parameter.metavar}")
+        pairs[name] = value
+    return pairs
 
 
 def parse_duration(_: click.Context, __: click.Parameter, text: str | None) -> int | None:

@@ -43,7 +43,9 @@ def test_a_sound_sandbox_lacks_only_nodes_and_a_deployment(operate, admin, new_u
     found = by_check(result)
     assert result.returncode == 1 and found["nodes"][-1].startswith("fail: no node")
     assert found["proxy"] == ["warn: there is no Deployment paddle-proxy"]
-    assert found["image"] == ["warn: a job that names no image gets the one from 2017"]
+    assert found["image"] == [
+        "warn: a job that names no image gets paddlepaddle/paddlecloud-job, which dates from 2017"
+    ]
     for check in ("devices", "runtime", "autoscaler", "dns", "mesh"):
         assert [outcome.partition(":")[0] for outcome in found[check]] == ["ok"], found[check]
     for check in ("cluster", "crd", "rbac", "controller", "certificate", "storage", "policy", "admin"):
@@ -217,3 +219,12 @@ def test_a_policy_is_sound_once_a_proxy_has_recorded_it(live, status):
 
     maps = [stored("paddle-policy-1", "checked"), *([stored(revisions.LIVE, live)] if live else [])]
     assert service_checks.judge_policy(maps).status == status
+
+
+@pytest.mark.parametrize(
+    ("file", "command"),
+    [("policy.csv", "edit"), ("limits.yaml", "edit --limits"), ("tests.yaml", "edit --tests")],
+)
+def test_the_fix_for_a_warning_about_the_policy_opens_the_file_that_has_it(file, command):
+    found = service_checks.describe_policy_warning({"file": file, "line": 3, "message": "odd"})
+    assert (found.message, found.fix) == (f"{file}:3: odd", f"`paddlectl admin policy {command}`")

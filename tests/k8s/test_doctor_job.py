@@ -8,13 +8,15 @@ import subprocess
 import pytest
 
 from paddle_sandbox.nodes.networks import SUBNET
-from tests.support import policies
+from tests.support import job_rules, policies
 from tests.support.doctor_jobs import find_traces, run_job_checks
 
 
 def test_the_jobs_find_that_the_sandbox_neither_isolates_tenants_nor_has_gpus(farm, operate):
-    with policies.limited(farm.admin, "format: 1\ndefault: {quota: {gpus: 0}}\n"):
-        result = operate(farm.admin, "doctor", "--job", "--image=any:1", "-ojson", check=False)
+    # The jobs must get past the example rules, which ask for a label, a tag and a deadline.
+    with policies.limited(farm.admin, f"{job_rules.EXAMPLES}    runSeconds: 500\n  quota: {{gpus: 0}}\n"):
+        options = ("--job", "--image=any:1", "--label=cost-center=7", "-ojson")
+        result = operate(farm.admin, "doctor", *options, check=False)
         assert find_traces(farm.admin, farm.cluster) == []
     rows = {row["check"]: row for row in json.loads(result.stdout)}
     checks = ("job", "job-dns", "job-volume", "job-gpu", "isolation")

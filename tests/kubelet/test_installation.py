@@ -49,7 +49,7 @@ def test_the_first_admin_adds_a_user_and_the_doctor_misses_only_an_image_and_a_s
 
     found = json.loads(desk.run("paddlectl --kubeconfig chief.kubeconfig admin doctor -o json"))
     assert [(one["check"], one["message"]) for one in found if one["status"] != "ok"] == [
-        ("image", "a job that names no image gets the one from 2017"),
+        ("image", "a job that names no image gets paddlepaddle/paddlecloud-job, which dates from 2017"),
         *(
             (server, f"2 of 2 replicas are ready, all on the node {configs.NODE}")
             for server in ("controller", "proxy")

@@ -38,7 +38,7 @@ def run_job_checks(
         mock.patch.object(job_checks, "ProbeJob", submit),
         connect(admin.kubeconfig, None, Reporter()) as proxy,
     ):
-        found = job_checks.run(Survey(Cluster(cluster.kubeconfig), lambda: proxy), image, seconds, print)
+        found = job_checks.run(Survey(Cluster(cluster.kubeconfig), lambda: proxy), image, {}, seconds, print)
     print(found)
     assert find_traces(admin, cluster) == []
     return found

@@ -8,7 +8,7 @@ import contextlib
 import secrets
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,7 +69,9 @@ def choose_image(survey: Survey) -> str:
     return survey.limits.default.job.default_image or (str(own[0]["image"]) if own else _FALLBACK_IMAGE)
 
 
-def run(survey: Survey, image: str | None, seconds: int, note: Callable[[str], None]) -> dict[str, Finding]:
+def run(
+    survey: Survey, image: str | None, labels: Mapping[str, str], seconds: int, note: Callable[[str], None]
+) -> dict[str, Finding]:
     """Run the jobs for at most `seconds`, remove all that they needed, and return each check's finding."""
     found: dict[str, Finding] = {}
     left: dict[str, str] = {}
@@ -87,6 +89,8 @@ def run(survey: Survey, image: str | None, seconds: int, note: Callable[[str], N
                 time.monotonic() + seconds,
                 queue_seconds=seconds // 5,
                 patience_seconds=min(_PATIENCE_SECONDS, seconds // 3),
+                labels=labels,
+                run_seconds=survey.limits.default.job.run_seconds,
             )
             note(f"Running jobs with the image {plan.image}, for at most {durations.exact(seconds)}.")
             limit = durations.exact(temporary_teams.REMOVAL_SECONDS)

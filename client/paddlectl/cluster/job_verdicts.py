@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from paddle_core.job_status import Reason
-from paddlecloud.errors import Error, NotSignedIn, Refused
+from paddle_core.problems import RULE_REASON
+from paddlecloud.errors import Error, NotSignedIn, Refused, RefusedWithCauses
 from paddlectl.cluster.findings import SETTINGS, Finding, fail, not_checked, ok
 from paddlectl.cluster.probe_jobs import NoReport, Report, Reports
 
@@ -22,8 +23,10 @@ def describe_refusal(error: Error) -> Finding:
     fix = "see the other checks"
     if isinstance(error, NotSignedIn) or (isinstance(error, Refused) and error.code == 403):
         fix = "give an admin's kubeconfig with --kubeconfig; the policy must let them add teams and run jobs"
+    elif isinstance(error, RefusedWithCauses) and any(c.get("reason") == RULE_REASON for c in error.causes):
+        fix = "meet the rule with --label or --image, or exempt the doctor's teams as docs/job-rules.md shows"
     elif isinstance(error, Refused) and error.code == 422:
-        fix = "the default limits must allow the job; choose another image with --image"
+        fix = "the default limits must allow the job, with its --image and each --label"
     return fail(f"not checked: {error.message}", fix)
 
 

@@ -5,6 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
+from paddle_core import job_images
 from paddle_core.compute_resources import GPU
 from paddle_core.limits import Limits, matches
 from paddle_core.settings_report import SettingsReport
@@ -245,6 +246,6 @@ def judge_image(limits: Limits) -> Finding:
     if default := limits.default.job.default_image:
         return ok(f"a job that names no image gets {default}")
     return warn(
-        "a job that names no image gets the one from 2017",
+        f"a job that names no image gets {job_images.default(limits.default.job)}, which dates from 2017",
         f"set job.defaultImage under default in {_LIMITS}",
     )

@@ -49,6 +49,10 @@ class Plan:
     queue_seconds: int
     # This is how long to wait for what another pod does.
     patience_seconds: int
+    # The admin's rules may require labels.
+    labels: Mapping[str, str]
+    # This is `job.runSeconds`, the longest deadline that a job may have. 0 means no limit.
+    run_seconds: int
 
 
 class NoReport(Error):
@@ -69,12 +73,13 @@ def parse_reports(log: str) -> Reports:
 def build_job(name: str, pods: int, plan: Plan, variables: Mapping[str, str], device: str) -> Object:
     """Build a TrainingJob that ends by itself soon after the deadline, even if the doctor is killed."""
     seconds = max(1, math.ceil(plan.deadline - time.monotonic()))
+    lifetime = seconds + _SPARE_SECONDS
     variables = {
         "SCRIPT": _SCRIPT,
         "TOKEN": plan.token,
         "PORT": _PORT,
         "PATIENCE": str(plan.patience_seconds),
-        "SECONDS": str(seconds + _SPARE_SECONDS),
+        "SECONDS": str(lifetime),
         **variables,
     }
     spec = {
@@ -83,6 +88,8 @@ def build_job(name: str, pods: int, plan: Plan, variables: Mapping[str, str], de
         "tolerations": [{"key": key, "operator": "Exists"} for key in plan.tolerations],
         # The controller's word on why a job did not start must come before the doctor gives up.
         "startDeadlineSeconds": max(1, seconds * 3 // 4),
+        # The script ends by itself, but the admin's rules may require a deadline.
+        "activeDeadlineSeconds": min(lifetime, plan.run_seconds or lifetime),
         "trainer": {
             # The script is not the entrypoint, which a pod searches for pipes and for bash's syntax.
             "entrypoint": 'eval "$DOCTOR_SCRIPT"',
@@ -90,7 +97,8 @@ def build_job(name: str, pods: int, plan: Plan, variables: Mapping[str, str], de
             "resources": {"limits": _LIMITS | ({device: "1"} if device else {})},
         },
     }
-    return {"apiVersion": names.API_VERSION, "kind": names.KIND, "metadata": {"name": name}, "spec": spec}
+    metadata = {"name": name, "labels": dict(plan.labels)}
+    return {"apiVersion": names.API_VERSION, "kind": names.KIND, "metadata": metadata, "spec": spec}
 
 
 class ProbeJob:

@@ -14,6 +14,7 @@ from paddlectl.cluster.storage_checks import CHOWN
 from paddlectl.cluster.survey import NO_SETTINGS, Survey
 
 _TOKEN_NOTICE_SECONDS = 14 * 86_400
+_EDIT_OPTIONS = {revisions.LIMITS: " --limits", revisions.TESTS: " --tests"}
 _BOOTSTRAP = "run `paddle-proxy bootstrap-admin NAME --server URL` with cluster credentials"
 _SIGN_IN = "give an admin's kubeconfig with --kubeconfig"
 
@@ -71,8 +72,13 @@ def policy(survey: Survey) -> Iterator[Finding]:
     files = survey.proxy.call("GET", route("policy"))["files"]
     answer = survey.proxy.call("PUT", route("policy"), {"files": files}, query={"dryRun": "All"})
     for warning in answer["warnings"]:
-        place = ":".join(str(warning[key]) for key in ("file", "line") if warning.get(key))
-        yield warn(f"{place}: {warning['message']}", "`paddlectl admin policy edit`")
+        yield describe_policy_warning(warning)
+
+
+def describe_policy_warning(warning: Object) -> Finding:
+    place = ":".join(str(warning[key]) for key in ("file", "line") if warning.get(key))
+    option = _EDIT_OPTIONS.get(warning.get("file", ""), "")
+    return warn(f"{place}: {warning['message']}", f"`paddlectl admin policy edit{option}`")
 
 
 def judge_policy(config_maps: list[Object]) -> Finding:

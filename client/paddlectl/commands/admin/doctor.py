@@ -23,6 +23,14 @@ _LEAST_JOB_SECONDS = 30
 @click.option("--job", is_flag=True, help="Also try DNS, the volume, a GPU and isolation, with small jobs.")
 @click.option("--image", help="The image of those jobs. Default: job.defaultImage, or else the servers'.")
 @click.option(
+    "--label",
+    "labels",
+    multiple=True,
+    callback=job_arguments.parse_pairs,
+    metavar="KEY=VALUE",
+    help="A label for those jobs, if job.rules requires one. Repeatable.",
+)
+@click.option(
     "--timeout",
     callback=job_arguments.parse_duration,
     metavar="TIME",
@@ -35,6 +43,7 @@ def doctor(
     strict: bool,
     job: bool,
     image: str | None,
+    labels: dict[str, str],
     timeout: int | None,
     output: str | None,
 ) -> None:
@@ -55,8 +64,8 @@ def doctor(
     from paddlectl.cluster.survey import Survey
     from paddlectl.cluster.temporary_teams import MOST_RUN_SECONDS
 
-    if not job and (image is not None or timeout is not None):
-        raise click.UsageError("--image and --timeout need --job")
+    if not job and (image is not None or labels or timeout is not None):
+        raise click.UsageError("--image, --label and --timeout need --job")
     if timeout is not None and not _LEAST_JOB_SECONDS <= timeout <= MOST_RUN_SECONDS:
         raise click.BadParameter("it must be from 30s to 2h", param_hint="--timeout")
     survey = Survey(kubectl.Cluster(cluster_kubeconfig, context), options.connect)
@@ -101,7 +110,8 @@ def doctor(
         except Error as error:
             report(name, service_checks.describe_unfinished(error))
     if job:
-        for name, finding in job_checks.run(survey, image, timeout or _JOB_SECONDS, terminal.note).items():
+        found = job_checks.run(survey, image, labels, timeout or _JOB_SECONDS, terminal.note)
+        for name, finding in found.items():
             report(name, finding)
     if output:
         terminal.dump(rows, output)

@@ -2,7 +2,9 @@
 
 import pytest
 
+from paddle_core.problems import RULE_REASON
 from paddle_core.training_job import TrainingJob
+from paddlecloud.errors import RefusedWithCauses
 from paddlectl.cluster import job_verdicts
 from paddlectl.cluster.probe_jobs import NoReport, Report, parse_reports
 
@@ -76,3 +78,12 @@ def test_busy_gpus_are_neither_a_pass_nor_a_failure():
     waiting = job_verdicts.judge_stopped_gpu_job(stopped(phase="Pending", reason="WaitingForNodes"))
     assert waiting.status == "warn" and waiting.message.startswith("not checked")
     assert job_verdicts.judge_stopped_gpu_job(stopped(phase="Failed")).status == "fail"
+
+
+@pytest.mark.parametrize(
+    ("reason", "fix"), [(RULE_REASON, "meet the rule"), ("FieldValueInvalid", "default limits")]
+)
+def test_a_job_that_a_rule_refuses_has_a_fix_of_its_own(reason, fix):
+    refusal = RefusedWithCauses("the job is invalid", 422)
+    refusal.causes = [{"reason": reason, "message": "no"}]
+    assert fix in job_verdicts.describe_refusal(refusal).fix
