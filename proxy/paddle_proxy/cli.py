@@ -166,6 +166,11 @@ def bootstrap_admin(name: str, kubeconfig: Path | None, server: str, ca_file: Pa
         async with Api(Credentials(kubeconfig), "paddle-proxy") as api:
             token = await admin_bootstrap.bootstrap(api, name)
         click.echo(kubeconfigs.render(server.rstrip("/"), ca, name, token), nl=False)
+        click.echo(
+            f"{name} is an admin. This kubeconfig works for {admin_bootstrap.TOKEN_DAYS} days;"
+            " to sign in after that, set a password with `paddlectl passwd`.",
+            err=True,
+        )
 
     try:
         server_process.run(work())

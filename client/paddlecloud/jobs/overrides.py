@@ -87,9 +87,7 @@ def default_draft(overrides: Overrides, folder_name: str, *, with_pservers: bool
     if pservers or overrides.pservers:
         spec["pserver"] = {"min-instance": pservers, **size}
     metadata = {"generateName": f"{name_prefix(folder_name)}-"}
-    return Draft.of(
-        {"apiVersion": names.API_VERSION, "kind": names.KIND, "metadata": metadata, "spec": spec}, "defaults"
-    )
+    return Draft.of({"apiVersion": names.API_VERSION, "kind": names.KIND, "metadata": metadata, "spec": spec})
 
 
 def apply(overrides: Overrides, draft: Draft) -> Draft:

@@ -15,6 +15,8 @@ from paddle_proxy.policy import policy_files, policy_store, rules
 from paddle_proxy.services import case_runner
 from paddle_proxy.services.replica_state import State
 
+TOKEN_DAYS = tokens.DEFAULT_SECONDS // tokens.DAY
+
 _MANAGED = ("users", "policy")
 
 

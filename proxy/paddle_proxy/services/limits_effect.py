@@ -147,9 +147,8 @@ def review_job(job: TrainingJob, old: NamespaceLimits, new: NamespaceLimits) -> 
     if (caps := _find_lowered_caps(old.quota, new.quota)) and job.spec:
         for key, amount in _sum_requests(job.spec, job.spec.min_trainers).items():
             if amount > caps.get(key, amount):
-                message = (
-                    f"needs {_format(key, amount)} to start, and quota.{key} is {_format(key, caps[key])}"
-                )
+                cap, need = _format(key, caps[key]), _format(key, amount)
+                message = f"quota.{key} is {cap}, and the job needs {need} to start"
                 problems.append(("deny", Problem((), message)))
     return [
         JobExcess(job.namespace, job.name, job.status.phase.value, action, problem.field, problem.message)

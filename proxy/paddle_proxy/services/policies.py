@@ -142,7 +142,20 @@ async def roll_back(context: Context, number: int, base: int, dry_run: bool = Fa
         return _files_after_rollback(store.history, target.number)
 
     note = f"roll back to revision {target.number}"
-    result = await _write(context, edit, note, dry_run=dry_run, is_rollback=True)
+    try:
+        result = await _write(context, edit, note, dry_run=dry_run, is_rollback=True)
+    except Refusal as refusal:
+        if refusal.reason != case_gate.TESTS_FAILED:
+            raise
+        # The remedy names the revision, because an edit of the tests changes which one is the previous.
+        remedy = f". To go back anyway, delete what fails from {revisions.TESTS}, then {note}"
+        raise Refusal(
+            refusal.code,
+            refusal.message + remedy,
+            reason=refusal.reason,
+            details=refusal.details,
+            summary=refusal.summary + remedy,
+        ) from None
     warnings = await asyncio.to_thread(case_warnings.about_rollback, target, result.before)
     causes = [refusals.cause(problem, revisions.TESTS) for problem in warnings]
     return dataclasses.replace(result, warnings=[*causes, *result.warnings])

@@ -100,6 +100,7 @@ def test_a_name_held_by_a_damaged_record_is_explained(admin, cluster):
         ("user add Carol", 1, "lower-case"),
         ("user add \udcff", 1, "not a valid name"),
         ("user add paddle-system", 1, "is reserved"),
+        ("quota set default --gpus 2", 2, "policy edit --limits"),
         ("user add carol --password-stdin", 1, "holds no password"),
         ("user add carol --expires 400d", 1, "366 days"),
         ("user add carol --expires 12", 2, "such as 12h"),

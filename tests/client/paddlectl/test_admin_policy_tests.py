@@ -66,6 +66,15 @@ def test_no_apply_or_rollback_gets_past_the_tests(admin, bob, before, tmp_path):
 
 
 @pytest.mark.usefixtures("guarded")
+def test_a_rollback_that_the_tests_refuse_names_a_way_that_works(admin, before):
+    refusal = policy(admin, "rollback").stderr
+    _, _, number = refusal.strip().partition("delete what fails from tests.yaml, then roll back to revision ")
+    policies.put(admin, {TESTS: ""})
+    assert policy(admin, "rollback", number).returncode == 0
+    assert policies.live(admin)[POLICY] == before[POLICY]
+
+
+@pytest.mark.usefixtures("guarded")
 def test_a_rollback_restores_the_tests_of_its_revision_and_says_what_is_lost(admin, before):
     policies.put(admin, {POLICY: before[POLICY], TESTS: stored_text(BOB_LISTS.replace("allow", "deny"))})
     result = policy(admin, "rollback")

@@ -40,7 +40,9 @@ def signed_in(sandbox, result, path):
 
 
 def test_it_makes_an_admin_with_one_more_line(sandbox, bootstrap, before, tmp_path):
-    root = signed_in(sandbox, bootstrap("root"), tmp_path / "root")
+    result = bootstrap("root")
+    root = signed_in(sandbox, result, tmp_path / "root")
+    assert "works for 90 days" in result.stderr
     assert policies.live(root)[POLICY] == before[POLICY] + "g, root, role:admin, *\n"
 
 

@@ -32,7 +32,7 @@ def review(old, new):
         ("job: {trainers: 3}", "deny", "spec.trainer.max-instance", "limit of 3"),
         ("job: {runSeconds: 3600}", "deny", "", "longer than the limit"),
         ("job: {images: [new], defaultImage: new}", "deny", "spec.image", "started:1"),
-        ("quota: {gpus: 3}", "deny", "", "needs 4 to start, and quota.gpus is 3"),
+        ("quota: {gpus: 3}", "deny", "", "quota.gpus is 3, and the job needs 4 to start"),
         (f"job: {{rules: [{RULE % 'deny'}]}}", "deny", "spec.image", "no latest"),
         (f"job: {{rules: [{RULE % 'warn'}]}}", "warn", "spec.image", "no latest"),
     ],

@@ -55,8 +55,20 @@ def quota() -> None:
     """Read and change what a user or a team may hold at once."""
 
 
+def _refuse_default(_: click.Context, __: click.Parameter, name: str) -> str:
+    if name == "default":
+        raise click.BadParameter(
+            "name a user or a team; the default quota is in limits.yaml,"
+            " which `paddlectl admin policy edit --limits` opens"
+        )
+    return name
+
+
+_tenant = click.argument("name", callback=_refuse_default)
+
+
 @quota.command("get")
-@click.argument("name")
+@_tenant
 @options.output
 def get_quota(name: str, output: str | None) -> None:
     """Show the quota and the share of NAME, and which values are the default."""
@@ -64,7 +76,7 @@ def get_quota(name: str, output: str | None) -> None:
 
 
 @quota.command("set")
-@click.argument("name")
+@_tenant
 @_quota_options
 @click.option("--weight", metavar="NUMBER", help="Its part of a busy cluster, against the others' weights.")
 @click.option(
