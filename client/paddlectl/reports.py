@@ -91,9 +91,8 @@ def show_problem(problem: Problem, *, warning: bool = False) -> None:
         place = ":".join(str(part) for part in (problem.file, problem.line, problem.column) if part)
         text = ": ".join(filter(None, (problem.field, problem.message)))
     label = click.style("warning: ", fg="yellow") if warning else ""
-    click.echo(
-        f"{click.style(terminal.plain(place) + ':', bold=True)} {label}{terminal.plain(text)}", err=True
-    )
+    prefix = click.style(f"{terminal.plain(place)}:", bold=True) + " " if place else ""
+    click.echo(f"{prefix}{label}{terminal.plain(text)}", err=True)
     if problem.excerpt:
         start = max(0, problem.column - 1 - _COLUMNS_AROUND)
         excerpt = problem.excerpt.replace("\t", " ")[start : start + 2 * _COLUMNS_AROUND]

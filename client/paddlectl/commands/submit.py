@@ -46,16 +46,6 @@ class CommandWithEntry(options.Command):
         return rest
 
 
-def _parse_pairs(_: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
-    pairs = {}
-    for text in texts:
-        name, equals, value = text.partition("=")
-        if not equals:
-            raise click.BadParameter(f"write {quote(text)} as {parameter.metavar}")
-        pairs[name] = value
-    return pairs
-
-
 def _parse_duration(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
     if text is None:
         return None
@@ -146,7 +136,11 @@ def _parse_secrets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]
 )
 @option("--registry", metavar="NAME", help="Pull the image with this `paddlectl registry` entry.")
 @option(
-    "--env", multiple=True, callback=_parse_pairs, metavar="NAME=VALUE", help="Set a variable. Repeatable."
+    "--env",
+    multiple=True,
+    callback=job_arguments.parse_pairs,
+    metavar="NAME=VALUE",
+    help="Set a variable. Repeatable.",
 )
 @option(
     "--secret",
@@ -160,7 +154,7 @@ def _parse_secrets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]
     "--label",
     "labels",
     multiple=True,
-    callback=_parse_pairs,
+    callback=job_arguments.parse_pairs,
     metavar="KEY=VALUE",
     help="Label the job. Repeatable.",
 )

@@ -115,6 +115,13 @@ def test_paddlectl_shows_the_refusal_and_each_warning_once(user, name, tmp_path)
 
 
 @pytest.mark.heavy
+def test_a_fault_of_a_job_with_no_file_names_no_file(user, tmp_path):
+    (tmp_path / "train.py").touch()
+    result = user.paddlectl("submit", tmp_path, "--image=a:1", "-e", "true", "--dry-run")
+    assert f"warning: {OWNER}: {ADVICE}" in result.stderr.splitlines()
+
+
+@pytest.mark.heavy
 def test_the_console_shows_the_refusal_and_the_warning(admin, user, name):
     console = console_clients.signed_in(admin, user.name)
     form = {"name": name, "command": "true", "image": "a:1", "framework": "paddle", "fewest": "1"}
