@@ -240,8 +240,11 @@ def test_a_compiled_schema_agrees_with_plain_jsonschema(schema, values):
 
 def test_the_rules_on_the_docs_page_do_what_it_says():
     page = (Path(__file__).parents[2] / "docs" / "job-rules.md").read_text()
-    first, exemption = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    first, exemption, doctor = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
     (problem,) = job_review.review(job("a"), limits.parse(first).default.job).problems
     assert problem.describe() in page
     allowed = limits.parse(limits_text(*documents.read_yaml(exemption.encode())[0].value)).default.job
     assert [len(job_review.review(job("a"), allowed, name).problems) for name in ("team-lab", "a")] == [0, 1]
+    allowed = limits.parse(limits_text(*documents.read_yaml(doctor.encode())[0].value)).default.job
+    teams = ("doctor-0123456789ab", "doctor-who")
+    assert [len(job_review.review(job("a"), allowed, name).problems) for name in teams] == [0, 1]
