@@ -26,6 +26,8 @@ SERVERS = (
     *("aiohttp", "casbin", "kubernetes", "jinja2", "uvloop"),
     *("paddle_proxy", "paddle_controller", "paddle_core.kube"),
 )
+# These run beside a user's own code, and import the framework that it brings.
+RUNTIME = ("paddle_job", "paddle_zoo")
 # The tests make certificates with cryptography.
 TEST_TOOLS = ("pytest", "pytest-asyncio", "pytest-timeout", "pytest-xdist", "hypothesis", "cryptography")
 # Its subject is that the doctor agrees with the NetworkPolicy that the controller's own code builds.
@@ -138,12 +140,24 @@ def test_it_holds_the_whole_client_and_nothing_of_the_servers(laptop):
 def test_it_has_the_libraries_that_it_imports_only_on_first_use(laptop):
     imported = set()
     for file in laptop.home.glob("venv/lib/*/site-packages/paddle*/**/*.py"):
+        if file.parent.name in RUNTIME:
+            continue
         for node in ast.walk(ast.parse(file.read_bytes())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 name = node.module if isinstance(node, ast.ImportFrom) else node.names[0].name
                 imported.add(name.partition(".")[0])
     libraries = imported - sys.stdlib_module_names
     assert libraries - set(laptop.can_import(libraries)) == {"cryptography"}
+
+
+@pytest.mark.heavy
+def test_a_jobs_script_runs_on_the_laptop_too(laptop):
+    script = (
+        "import paddle_job, paddle_shards; paddle_job.log(loss=1);"
+        " print(list(paddle_shards.ElasticSampler(range(3), shuffle=False)))"
+    )
+    assert laptop.run("python", "-c", script) == "[0, 1, 2]\n"
+    assert "--model_def" in laptop.run("python", "-m", "paddle_zoo", "train", "--help")
 
 
 @pytest.mark.heavy

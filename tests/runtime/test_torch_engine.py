@@ -103,7 +103,7 @@ def test_a_run_that_is_stopped_loses_a_process_and_changes_size_ends_with_the_sa
     assert model.saved_steps() == [4, 13, 17]
 
     # The checkpoint's global batch holds, although this job's own would be smaller.
-    assert "26 steps of 33 records" in model.train(1, max_workers=1).check().logs[0]
+    assert "26 steps of 33 records each" in model.train(1, max_workers=1).check().logs[0]
     assert model.weights() == pytest.approx(trained[0].weights(), abs=1e-5)
     assert model.weights() != pytest.approx(model.weights(17), abs=1e-3)
 
