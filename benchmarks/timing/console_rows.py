@@ -3,8 +3,10 @@
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from urllib.parse import urlencode
 
 import click
+import orjson
 
 from paddle_core import names
 from paddle_proxy.console.page_request import ROWS
@@ -15,6 +17,8 @@ from timing.page_reader import Get
 from timing.wrk_load import Effort
 
 _TRIALS, _STEPS = 500, 1000
+# The proxy asks the API server for this many.
+_JOBS_PER_CALL = 250
 # Each page of the sweep's table plots other trials, so it can be asked for the first time this often.
 _PAGES = _TRIALS // ROWS
 
@@ -52,25 +56,45 @@ def measure(bench: Bench, rounds: int) -> Iterator[Figure]:
         shown = {'id="trial-': ROWS, 'data-label="loss">0.': ROWS, '<path class="curve-': 30}
         page = _Request(browser, "/console/sweeps/alice/lr?sort=metric.loss&page={page}", shown)
         table = _Request(client, "/paddle/v1/namespaces/alice/sweeps/lr", {'"loss":': _TRIALS})
-        listed, first, again, sent = _time_in_turns([_list(direct, _TRIALS), page, page, table], rounds)
-        note = f"{again:.0f} ms, or {again / listed:.2f} times, when the proxy has the page's curves already"
-        yield Figure("a sweep's page, 500 trials", "ms", first, listed, "API server's list", 2, note=note)
-        yield Figure(
-            "a sweep's table for `paddlectl`, 500 trials", "ms", sent, listed, "API server's list", 2
+        whole, paged, first, again, sent = _time_in_turns(
+            [*_lists(direct, _TRIALS), page, page, table], rounds
         )
+        yield _figure(
+            "a sweep's page, 500 trials", first, whole, paged, f"; with its curves cached, {again:.0f} ms"
+        )
+        yield _figure("a sweep's table for `paddlectl`, 500 trials", sent, whole, paged)
 
         training_records.add_trials(bench, "depth", _TRIALS)
         page = _Request(browser, "/console/?page={page}", {'id="job-': ROWS, 'data-count="1000"': 1})
-        listed, first = _time_in_turns([_list(direct, 2 * _TRIALS), page], rounds)
-        yield Figure("the console's list of 1,000 jobs", "ms", first, listed, "API server's list", 2)
+        whole, paged, first = _time_in_turns([*_lists(direct, 2 * _TRIALS), page], rounds)
+        yield _figure("the console's list of 1,000 jobs", first, whole, paged)
+
+
+def _figure(work: str, ours: float, whole: float, paged: float, remark: str = "") -> Figure:
+    note = f"the API server's list takes {whole:.0f} ms whole, and {paged:.0f} ms in pages{remark}"
+    return Figure(work, "ms", ours, min(whole, paged), "API server's list", 2, note=note)
 
 
 def _bearer(token: str) -> dict[str, str]:
     return {"Authorization": f"Bearer {token}"}
 
 
-def _list(direct: Get, jobs: int) -> _Request:
-    return _Request(direct, names.jobs_path("alice"), {f'"kind":"{names.KIND}"': jobs})
+def _lists(direct: Get, jobs: int) -> list[_Request]:
+    """List the jobs whole, and in pages as the proxy does, since either may be the quicker."""
+
+    def get_pages(path: str) -> tuple[float, str]:
+        total, bodies, token = 0.0, "", ""
+        while token or not bodies:
+            seconds, body = direct(f"{path}?{urlencode({'limit': _JOBS_PER_CALL, 'continue': token})}")
+            total, bodies, token = (
+                total + seconds,
+                bodies + body,
+                orjson.loads(body)["metadata"].get("continue"),
+            )
+        return total, bodies
+
+    counts = {f'"kind":"{names.KIND}"': jobs}
+    return [_Request(get, names.jobs_path("alice"), counts) for get in (direct, get_pages)]
 
 
 def _time_in_turns(requests: Sequence[_Request], rounds: int) -> list[float]:
