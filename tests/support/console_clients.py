@@ -9,10 +9,11 @@ from http.cookies import SimpleCookie
 from typing import Any
 from urllib.parse import urlencode
 
-from paddle_proxy.base import cookies
 from tests.support.people import Person, Response
 
 PASSWORD = "correct horse"
+# Spelled out, because the client's tests import this module where the proxy is not installed.
+SESSION_COOKIE = "__Host-paddle"
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 
 
@@ -90,7 +91,7 @@ class ConsoleClient:
 
     def post(self, path: str, /, **fields: object) -> Page:
         if not self.proof:
-            self.get("account" if cookies.SESSION in self.jar else "sign-in")
+            self.get("account" if SESSION_COOKIE in self.jar else "sign-in")
         return self._land(path, self.send("POST", _whole(path), urlencode({"proof": self.proof, **fields})))
 
     def sign_in(self, name: str, password: str = PASSWORD) -> Page:
