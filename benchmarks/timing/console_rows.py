@@ -60,7 +60,11 @@ def measure(bench: Bench, rounds: int) -> Iterator[Figure]:
             [*_lists(direct, _TRIALS), page, page, table], rounds
         )
         yield _figure(
-            "a sweep's page, 500 trials", first, whole, paged, f"; with its curves cached, {again:.0f} ms"
+            "a sweep's page, 500 trials",
+            first,
+            whole,
+            paged,
+            f"; with its curves cached, {statistics.median(again):.0f} ms",
         )
         yield _figure("a sweep's table for `paddlectl`, 500 trials", sent, whole, paged)
 
@@ -70,9 +74,15 @@ def measure(bench: Bench, rounds: int) -> Iterator[Figure]:
         yield _figure("the console's list of 1,000 jobs", first, whole, paged)
 
 
-def _figure(work: str, ours: float, whole: float, paged: float, remark: str = "") -> Figure:
-    note = f"the API server's list takes {whole:.0f} ms whole, and {paged:.0f} ms in pages{remark}"
-    return Figure(work, "ms", ours, min(whole, paged), "API server's list", 2, note=note)
+def _figure(
+    work: str, ours: Sequence[float], whole: Sequence[float], paged: Sequence[float], remark: str = ""
+) -> Figure:
+    """Report the round with the median ratio, because the API server's speed can halve between two rounds."""
+    pairs = sorted(zip(ours, map(min, whole, paged), strict=True), key=lambda pair: pair[0] / pair[1])
+    taken, reference = pairs[len(pairs) // 2]
+    note = f"the API server's list takes {statistics.median(whole):.0f} ms whole"
+    note += f", and {statistics.median(paged):.0f} ms in pages{remark}"
+    return Figure(work, "ms", taken, reference, "API server's list", 2, note=note)
 
 
 def _bearer(token: str) -> dict[str, str]:
@@ -97,7 +107,7 @@ def _lists(direct: Get, jobs: int) -> list[_Request]:
     return [_Request(get, names.jobs_path("alice"), counts) for get in (direct, get_pages)]
 
 
-def _time_in_turns(requests: Sequence[_Request], rounds: int) -> list[float]:
-    """Return each request's median milliseconds. One more round comes first, to warm up."""
+def _time_in_turns(requests: Sequence[_Request], rounds: int) -> list[list[float]]:
+    """Return each request's milliseconds in each round. One more round comes first, to warm up."""
     times = [[request.time(page) for request in requests] for page in range(1, rounds + 2)]
-    return [1000 * statistics.median(samples) for samples in zip(*times[1:], strict=True)]
+    return [[1000 * seconds for seconds in samples] for samples in zip(*times[1:], strict=True)]
