@@ -24,6 +24,9 @@ from paddle_proxy.storage.link_store import LinkStore
 from paddle_proxy.storage.metric_reader import CurveReader
 from paddle_proxy.storage.quota_meter import QuotaMeter
 
+# With this resourceVersion, the API server answers from its cache, however old that is.
+ANY_VERSION = "0"
+
 
 class State:
     def __init__(self, api: Api, run_cases: CaseRunner, stale_seconds: int = Settings.stale_seconds) -> None:
@@ -47,6 +50,8 @@ class State:
         self.link_downloads = SourceThrottle(10, 100)
         # The newest upstream call for each read that is under way.
         self.reads: dict[Hashable, SharedRead[Any]] = {}
+        # The resourceVersion of the last trial of a sweep that this replica wrote.
+        self.newest_trial_version = ANY_VERSION
         # Each open stream has a function here that authorizes it again.
         self.stream_checks: set[Callable[[], None]] = set()
         # It is held from the check that a change leaves an admin until the change is stored.

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from paddle_core import names
+from tests.support.waiting import eventually
 
 
 def manifest(name, sweep=None):
@@ -46,3 +47,14 @@ def test_a_trial_may_join_a_sweep_but_not_be_moved_to_a_jobs_name(user):
     patch = json.dumps({"spec": {"sweep": {"name": "plain"}}})
     result = user.kubectl("patch", "tj", "lr-2", "--type=merge", "-p", patch, check=False)
     assert 'a job is named "plain"' in result.stderr
+
+
+def test_a_name_is_taken_as_soon_as_its_sweep_exists_and_free_as_soon_as_it_is_gone(user):
+    for name in ("x", "y", "z"):
+        assert create(user, manifest(f"{name}-1", name)).status == 201
+        assert create(user, manifest(name)).status == 422
+        assert user.request("DELETE", names.jobs_path(user.name, f"{name}-1")).status == 200
+        eventually(
+            lambda name=name: user.request("GET", names.jobs_path(user.name, f"{name}-1")).status == 404
+        )
+        assert create(user, manifest(name)).status == 201

@@ -7,8 +7,11 @@ from paddle_core.kube.api import Object
 from paddle_core.problems import Problem
 from paddle_core.training_job import TrainingJob
 from paddle_proxy.base.calls import JOBS, Call
+from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.services.context import Context
 from paddle_proxy.services.kubernetes import forwarder
+from paddle_proxy.services.kubernetes.forwarder import Answer
+from paddle_proxy.services.replica_state import ANY_VERSION
 
 
 async def check(
@@ -33,20 +36,42 @@ async def check(
     return results
 
 
+def note_write(context: Context, call: Call, job: Object, answer: Answer) -> None:
+    """Remember the version at which a trial was stored, so that the next check cannot miss its sweep."""
+    if answer.ok and "dryRun" not in call.query and job["spec"].get("sweep"):
+        context.state.newest_trial_version = answer.json()["metadata"]["resourceVersion"]
+
+
 async def _find_sweeps(context: Context, namespace: str, wanted: set[str]) -> set[str]:
-    """Return the names of stored sweeps, with all of `wanted` that exist."""
+    """Return those of `wanted` that name a stored sweep.
+
+    A list from etcd decodes every job in the namespace, so the API server's cache is asked first. The cache
+    may still hold a sweep that was deleted, so only etcd's word refuses a name.
+    """
     if not wanted:
         return set()
+    version = context.state.newest_trial_version
+    try:
+        cached = {"resourceVersion": version, "resourceVersionMatch": "NotOlderThan"}
+        if not await _list_sweeps(context, namespace, wanted, cached):
+            return set()
+    except Refusal:
+        # After etcd was restored from a backup, the cache would never reach that version.
+        context.state.newest_trial_version = ANY_VERSION
+    return await _list_sweeps(context, namespace, wanted, {})
+
+
+async def _list_sweeps(context: Context, namespace: str, wanted: set[str], query: dict[str, str]) -> set[str]:
+    async def list_jobs(query: dict[str, str]) -> Answer:
+        return await forwarder.send(context, Call("list", JOBS, namespace, version="v1", query=query))
+
     selector = f"spec.sweep.name={min(wanted)}" if len(wanted) == 1 else "spec.sweep.name!="
-    answer = await forwarder.send(
-        context, Call("list", JOBS, namespace, version="v1", query={"fieldSelector": selector})
-    )
-    if answer.status == 400:
+    if (answer := await list_jobs(query | {"fieldSelector": selector})).status == 400:
         # Kubernetes 1.30 cannot select by a field of the spec.
-        answer = await forwarder.send(context, Call("list", JOBS, namespace, version="v1"))
+        answer = await list_jobs(query)
     if not answer.ok:
         raise answer.refusal()
-    return {sweeps.sweep_name(TrainingJob.read(manifest)) for manifest in answer.json()["items"]}
+    return wanted & {sweeps.sweep_name(TrainingJob.read(manifest)) for manifest in answer.json()["items"]}
 
 
 async def _has_job(context: Context, namespace: str, name: str) -> bool:

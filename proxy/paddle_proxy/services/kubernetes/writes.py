@@ -98,7 +98,9 @@ async def send_job(
     context: Context, call: Call, job: Object, old: Object | None = None, accept: str = JSON
 ) -> Answer:
     """Create or replace an admitted job, with the record of who did so."""
-    return await forwarder.send(context, call, _record(context, job, old), accept=accept)
+    answer = await forwarder.send(context, call, _record(context, job, old), accept=accept)
+    sweep_names.note_write(context, call, job, answer)
+    return answer
 
 
 def _record(context: Context, job: Object, old: Object | None) -> Object:
@@ -177,6 +179,7 @@ async def _try_patch(context: Context, call: Call, body: Write) -> Answer | None
         # The dry run found no conflict in the user's fields, so this takes over only the records.
         call = dataclasses.replace(call, query={**call.query, "force": "true"})
     answer = await forwarder.send(context, call, patches.pinned(kind, patch, old), kind, body.accept)
+    sweep_names.note_write(context, call, result, answer)
     return None if answer.status == 409 else answer.with_warnings(warnings)
 
 
