@@ -112,6 +112,9 @@ class ProgressPrinter:
         if progress.kind == "transfer":
             if self._bar is not None:
                 self._bar.update(progress.done - self._bar.n)
+                # tqdm skips an update that follows another closely, and the last one stays on the screen.
+                if progress.done == progress.total:
+                    self._bar.refresh()
             elif sys.stderr.isatty():
                 self._bar = _start_bar(progress)
         elif progress.kind == "transfer-end":
@@ -143,8 +146,12 @@ class ProgressPrinter:
 
 
 def _start_bar(transfer: Progress) -> "tqdm[NoReturn]":
+    import shutil
+
     from tqdm import tqdm
 
+    # A container's terminal may give its size as 0. shutil then assumes a size, and tqdm would draw nothing.
+    columns, rows = shutil.get_terminal_size()
     return tqdm(
         desc=terminal.plain(transfer.message)[-40:],
         total=transfer.total,
@@ -153,6 +160,7 @@ def _start_bar(transfer: Progress) -> "tqdm[NoReturn]":
         unit_scale=True,
         unit_divisor=1024,
         miniters=1,
-        dynamic_ncols=True,
+        ncols=columns - 1,
+        nrows=rows,
         leave=False,
     )

@@ -182,7 +182,7 @@ def test_a_terminal_gets_a_progress_bar_and_a_pipe_none(user, tmp_path):
     command = [*python_command("paddlectl"), "--kubeconfig", user.kubeconfig, "cp", tmp_path / "f", "pfs:"]
     try:
         subprocess.run(command, stderr=terminal, env={**environment(), "TERM": "xterm"}, check=True)
-        assert b"3.0/3.0 MiB" in os.read(screen, 2**16)
+        assert b"3.00M/3.00M" in os.read(screen, 2**16)
     finally:
         os.close(screen)
         os.close(terminal)
