@@ -21,6 +21,7 @@ import orjson
 
 from paddle_core import log_layout
 from paddle_core.metric_curves import Curve
+from paddle_core.stored_formats import NewerFormatError
 
 FORMAT = 1
 MAX_NAMES = 1000
@@ -37,10 +38,6 @@ _FILE_NAME = re.compile(
     r"attempt-([0-9]{1,9})\.((?:trainer|pserver)-[0-9]{1,9})\.([0-9]{1,9})\.v([0-9]{1,9})\.jsonl"
 )
 _NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
-
-
-class LaterFormatError(Exception):
-    """A later release wrote the files."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +78,7 @@ def select_files(files: Sequence[MetricFile], process: str = "") -> list[MetricF
     process = process or next(iter(list_processes(files)), "")
     selected = [file for file in files if file.process == process]
     if any(file.format > FORMAT for file in selected):
-        raise LaterFormatError("the metrics were written by a later release of PaddleCloud")
+        raise NewerFormatError("the metrics were written by a later release of PaddleCloud")
     return selected
 
 

@@ -3,6 +3,7 @@ import math
 import pytest
 
 from paddle_core import metric_files
+from paddle_core.stored_formats import NewerFormatError
 from tests.support.metrics import as_lines
 
 
@@ -57,5 +58,5 @@ def test_the_lowest_rank_stands_for_the_job_with_its_attempts_in_order():
 
 
 def test_a_later_format_is_not_guessed_at():
-    with pytest.raises(metric_files.LaterFormatError):
+    with pytest.raises(NewerFormatError):
         metric_files.select_files(metric_files.find_files(["attempt-1.trainer-0.0.v2.jsonl"]))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from paddle_core import log_layout, metric_files, names, sweep_results
 from paddle_core.metric_curves import Curve
 from paddle_core.problems import quote
+from paddle_core.stored_formats import NewerFormatError
 from paddle_core.sweep_results import TrialResult
 from paddlecloud.connection import Connection, route
 from paddlecloud.errors import Error, NotFound
@@ -38,7 +39,7 @@ def read_job(connection: Connection, namespace: str, log_folder: str, worker: st
         raise Error(f"{quote(worker)} has logged no metrics" + f"; these have: {listed}" * bool(processes))
     try:
         files = metric_files.select_files(found, process)
-    except metric_files.LaterFormatError as error:
+    except NewerFormatError as error:
         raise Error(f"{error}; upgrade paddlectl and the SDK") from None
     if sum(sizes[file.name] for file in files) > MAX_BYTES:
         raise Error(f"the metrics exceed {MAX_BYTES // 2**30} GiB; their files are in {home.show(folder)}")

@@ -13,6 +13,7 @@ from paddle_core import file_versions, log_layout, metric_curves, metric_files
 from paddle_core.file_paths import Steps
 from paddle_core.metric_curves import Curve
 from paddle_core.metric_files import MetricFile
+from paddle_core.stored_formats import NewerFormatError
 from paddle_core.training_job import TrainingJob
 from paddle_proxy.base.refusals import Refusal
 from paddle_proxy.storage.areas import Area, open_plain_file
@@ -193,7 +194,7 @@ def _open_folder(area: Area, logs: int, job: TrainingJob) -> Iterator[tuple[int,
             with os.scandir(folder) as found:
                 entries = [entry.name for entry in itertools.islice(found, metric_files.MAX_FOLDER_ENTRIES)]
             yield folder, entries
-        except metric_files.LaterFormatError as error:
+        except NewerFormatError as error:
             raise Refusal(409, str(error)) from None
         finally:
             os.close(folder)
