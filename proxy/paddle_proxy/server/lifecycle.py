@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import logging
 import ssl
 import sys
@@ -15,6 +14,7 @@ from paddle_core.kube.api import Api, ApiError, UnreachableError
 from paddle_core.kube.cluster_credentials import Credentials
 from paddle_proxy.base import metrics
 from paddle_proxy.middleware.audit_log import AuditLog
+from paddle_proxy.server import garbage_collector
 from paddle_proxy.server.client_connection import Timeouts
 from paddle_proxy.server.listener import Listener
 from paddle_proxy.server.request_pipeline import RequestPipeline
@@ -28,7 +28,6 @@ logger = logging.getLogger(__name__)
 
 # A shutdown gives the requests under way at least this long.
 _FINISH_SECONDS = 2
-_ACCOUNTS_UNFROZEN = 1000
 
 
 def tls_context(certificate: Path, key: Path, client_ca: Path | None = None) -> ssl.SSLContext:
@@ -68,20 +67,6 @@ async def _warn_of_excess_rights(api: Api) -> None:
             )
 
 
-async def _freeze_long_lived_objects(state: State) -> None:
-    """Exempt the modules and accounts from garbage collection, which stops every request while it runs."""
-    await state.accounts.informer.synced.wait()
-    # A few dozen requests hold more than the default of 700 objects, which would then be promoted.
-    gc.set_threshold(10_000)
-    while True:
-        gc.collect()
-        gc.freeze()
-        # This is done seldom, because a cycle among frozen objects is never freed.
-        enough = len(state.accounts.all) + _ACCOUNTS_UNFROZEN
-        while len(state.accounts.all) < enough:
-            await asyncio.sleep(1)
-
-
 async def serve(
     credentials: Credentials,
     host: str,
@@ -116,7 +101,7 @@ async def serve(
         tasks.append(asyncio.create_task(partial_uploads.run(state.disks, settings.storage_dir)))
         tasks.append(asyncio.create_task(certificates.run()))
         tasks.append(asyncio.create_task(state.guests.run()))
-        tasks.append(asyncio.create_task(_freeze_long_lived_objects(state)))
+        tasks.append(asyncio.create_task(garbage_collector.run(state)))
         logger.info("listening on https://%s", place)
         try:
             await _warn_of_excess_rights(api)
