@@ -125,5 +125,5 @@ def polling(bench: Bench, effort: Effort) -> Iterator[Figure]:
         one_user, many_users, direct = run_interleaved(
             [load("ours", _job_list), viewers, load("direct", _job_list)], 32, effort
         )
-    yield Figure("32 clients of one user poll 50 jobs", "/s", one_user.rate, direct.rate, _DIRECT, 5, True)
-    yield Figure("32 different users poll 50 jobs", "/s", many_users.rate, direct.rate, _DIRECT, 5, True)
+    yield Figure("32 clients of one user poll 50 jobs", "/s", one_user.rate, direct.rate, _DIRECT, 7, True)
+    yield Figure("32 different users poll 50 jobs", "/s", many_users.rate, direct.rate, _DIRECT, 7, True)
