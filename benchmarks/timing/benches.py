@@ -63,6 +63,12 @@ class Bench:
     def token(self, person: str) -> str:
         return yaml.safe_load(self.folder.kubeconfig(person).read_text())["users"][0]["user"]["token"]
 
+    def command_environment(self) -> dict[str, str]:
+        # An installed package has its bytecode. A checkout may not, and may be told never to write any.
+        environment = processes.environment() | {"PYTHONPYCACHEPREFIX": str(self.folder.root / "bytecode")}
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        return environment
+
     def api(self) -> Api:
         return Api(Credentials(self.folder.kubeconfig("cluster")), "speed")
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 
-from paddle_sandbox import ports, processes
+from paddle_sandbox import ports
 from timing import benches
 from timing.benches import Bench
 from timing.figures import Figure
@@ -43,9 +43,7 @@ def time_interleaved(
     bench: Bench, commands: Sequence[Command], rounds: int, warm_ups: int = 1
 ) -> list[float]:
     """Return the median seconds of each command."""
-    # An installed package has its bytecode. A checkout may not, and may be told never to write any.
-    environment = processes.environment() | {"PYTHONPYCACHEPREFIX": str(bench.folder.root / "bytecode")}
-    environment.pop("PYTHONDONTWRITEBYTECODE", None)
+    environment = bench.command_environment()
     times: dict[Command, list[float]] = {command: [] for command in commands}
     for number in range(warm_ups + rounds):
         for command in reversed(commands) if number % 2 else commands:
@@ -58,8 +56,11 @@ def time_interleaved(
 
 
 def paddlectl_command(bench: Bench, *arguments: str | Path) -> list[str | Path]:
-    program = Path(sys.executable).with_name("paddlectl")
-    return [program, "--kubeconfig", bench.folder.kubeconfig("alice"), *arguments]
+    return paddlectl_with(bench.folder.kubeconfig("alice"), *arguments)
+
+
+def paddlectl_with(kubeconfig: Path, *arguments: str | Path) -> list[str | Path]:
+    return [Path(sys.executable).with_name("paddlectl"), "--kubeconfig", kubeconfig, *arguments]
 
 
 def kubectl(bench: Bench, effort: Effort) -> Iterator[Figure]:

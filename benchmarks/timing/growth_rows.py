@@ -1,7 +1,6 @@
 """The rows about growth: what ten times the log lines, metric points or files cost in time and memory."""
 
 import json
-import re
 import subprocess
 import sys
 import time
@@ -13,11 +12,10 @@ import click
 
 from paddle_core import names
 from paddle_core.kube.api import Object
-from paddle_sandbox import processes
 from timing import benches, page_reader, training_records
 from timing.benches import Bench
 from timing.figures import Figure
-from timing.wrk_load import Effort, peak_megabytes
+from timing.wrk_load import Effort, peak_megabytes, read_peak_megabytes
 
 _TAIL = 10
 # The client reports its own peak memory, because the figure from wait4 starts at its parent's peak.
@@ -129,11 +127,7 @@ class _Job:
 
     def _run(self, *arguments: str) -> tuple[Cost, str]:
         folder = self._bench.folder
-        environment = processes.environment() | {
-            "PYTHONPYCACHEPREFIX": str(folder.root / "bytecode"),
-            "XDG_CACHE_HOME": str(folder.root / "cache"),
-        }
-        environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        environment = self._bench.command_environment() | {"XDG_CACHE_HOME": str(folder.root / "cache")}
         words = [sys.executable, "-c", _CLIENT, "--kubeconfig", str(folder.kubeconfig("alice")), *arguments]
         self._reset_peak()
         started = time.perf_counter()
@@ -141,7 +135,7 @@ class _Job:
         seconds = time.perf_counter() - started
         if done.returncode:
             raise click.ClickException(f"paddlectl {' '.join(arguments)} failed: {done.stderr}")
-        client = int(re.findall(r"VmHWM:\s+(\d+) kB", done.stderr)[0]) * 1024 / 1e6
+        client = read_peak_megabytes(done.stderr)
         return Cost(seconds, peak_megabytes(self._bench.pid("proxy")), client), done.stdout
 
 

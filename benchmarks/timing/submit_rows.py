@@ -6,9 +6,8 @@ import itertools
 import os
 import shutil
 import statistics
-import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
@@ -18,7 +17,7 @@ from paddle_core import homes, names
 from paddle_core.kube.api import Object
 from timing import benches, byte_counter
 from timing.benches import Bench
-from timing.command_rows import Command, time_interleaved
+from timing.command_rows import Command, paddlectl_with, time_interleaved
 from timing.figures import Figure
 from timing.wrk_load import Effort
 
@@ -45,7 +44,7 @@ def resubmit(bench: Bench, effort: Effort) -> Iterator[Figure]:
             # Without this, one command would pay for writing out what the one before it left in memory.
             os.sync()
             arguments = ("submit", str(package), "--name", name, "--label", f"{_LABEL}=1", "-e", "true")
-            return ["env", f"XDG_CACHE_HOME={cache}", *_paddlectl(config, *arguments)]
+            return ["env", f"XDG_CACHE_HOME={cache}", *paddlectl_with(config, *arguments)]
 
         return command
 
@@ -60,7 +59,7 @@ def resubmit(bench: Bench, effort: Effort) -> Iterator[Figure]:
         for folder in (store, cache, copy, *folders.glob("resubmit-*")):
             shutil.rmtree(folder, ignore_errors=True)
 
-    run(lambda _: _paddlectl(kubeconfig, "submit", str(package), "-e", "true", "--dry-run"))
+    run(lambda _: paddlectl_with(kubeconfig, "submit", str(package), "-e", "true", "--dry-run"))
     rounds = []
     for number in range(min(effort.rounds, 3)):
         clear()
@@ -95,8 +94,8 @@ def submit_many(bench: Bench, effort: Effort) -> Iterator[Figure]:
         job["metadata"]["labels"] = {_LABEL: "1"}
     file.write_text(yaml.safe_dump_all(jobs))
 
-    def after_clearing(words: list[str]) -> Command:
-        def command(_: int) -> list[str]:
+    def after_clearing(words: Sequence[str | Path]) -> Command:
+        def command(_: int) -> Sequence[str | Path]:
             nonlocal created
             _delete_jobs(bench, created)
             created = _JOBS
@@ -105,7 +104,7 @@ def submit_many(bench: Bench, effort: Effort) -> Iterator[Figure]:
         return command
 
     commands = [
-        after_clearing(_paddlectl(bench.folder.kubeconfig(_USER), "submit", "-f", str(file))),
+        after_clearing(paddlectl_with(bench.folder.kubeconfig(_USER), "submit", "-f", str(file))),
         after_clearing(bench.cluster.kubectl("cluster", "create", f"--namespace={_USER}", "-f", str(file))),
     ]
     ours, theirs = (seconds * 1000 for seconds in time_interleaved(bench, commands, min(effort.rounds, 5)))
@@ -135,10 +134,6 @@ async def _create_directly(bench: Bench, jobs: list[Object], at_once: int) -> tu
         versions = await asyncio.gather(*map(create, jobs))
         seconds = time.perf_counter() - started
     return seconds, sum(later < earlier for earlier, later in itertools.pairwise(versions))
-
-
-def _paddlectl(kubeconfig: Path, *arguments: str) -> list[str]:
-    return [str(Path(sys.executable).with_name("paddlectl")), "--kubeconfig", str(kubeconfig), *arguments]
 
 
 def _require_copy(package: Path, folder: Path) -> None:

@@ -45,7 +45,12 @@ def cpu_seconds(pid: int) -> float:
 
 
 def peak_megabytes(pid: int) -> float:
-    return int(re.findall(r"VmHWM:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
+    return read_peak_megabytes(Path(f"/proc/{pid}/status").read_text())
+
+
+def read_peak_megabytes(status: str) -> float:
+    """Find the peak resident size in the text of a process's status file."""
+    return int(re.findall(r"VmHWM:\s+(\d+) kB", status)[0]) * 1024 / 1e6
 
 
 def request(path: str, token: str, body: object = None) -> str:
